@@ -1,0 +1,88 @@
+// Command mcpguard is a local security daemon for MCP servers.
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpguard/mcpguard/internal/home"
+	"github.com/mcpguard/mcpguard/internal/termtext"
+)
+
+func main() { os.Exit(run(os.Args[1:])) }
+
+// app is what every command shares. Its home is set before any command runs.
+type app struct {
+	home home.Dir
+}
+
+// misuse is an error in how a command was called. It exits 2.
+type misuse struct{ error }
+
+func misusef(format string, args ...any) error { return misuse{fmt.Errorf(format, args...)} }
+
+// errReported exits 1 without a word, for a command that has printed its findings.
+var errReported = errors.New("reported")
+
+func run(args []string) int {
+	var (
+		a        app
+		homeFlag string
+		accepted bool // cobra took the arguments, so a later error is not misuse
+	)
+	root := &cobra.Command{
+		Use:           "mcpguard",
+		Short:         "A local security daemon for MCP servers",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(*cobra.Command, []string) (err error) {
+			accepted = true
+			a.home, err = home.Find(homeFlag)
+			return err
+		},
+	}
+	root.PersistentFlags().StringVar(&homeFlag, "home", "", "mcpguard's `folder` (default $MCPGUARD_HOME, or ~/.mcpguard)")
+	root.AddCommand(a.commands()...)
+	root.SetArgs(args)
+
+	cmd, err := root.ExecuteC()
+	if err == nil {
+		return 0
+	}
+	if errors.Is(err, errReported) {
+		return 1
+	}
+	for line := range strings.SplitSeq("mcpguard: "+strings.TrimSpace(err.Error()), "\n") {
+		fmt.Fprintln(os.Stderr, termtext.Escape(strings.ReplaceAll(line, "\t", "  ")))
+	}
+	if !accepted || errors.As(err, new(misuse)) {
+		fmt.Fprintf(os.Stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
+		return 2
+	}
+	return 1
+}
+
+// group is a command that only holds others. A word that names none of them is misuse.
+func group(use, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   use,
+		Short: short,
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(commands...)
+	return cmd
+}
+
+func printJSON[T any](w io.Writer, report T) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(report)
+}

@@ -1,0 +1,63 @@
+// Package atomicfile replaces a file so that a crash leaves the old content or the new, never a mix.
+package atomicfile
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// Write replaces the file at path, creating private folders above it. A symlink stays a symlink
+// and an existing file keeps its mode; a new file is readable by its owner alone.
+func Write(path string, data []byte) error {
+	path, err := follow(path)
+	if err != nil {
+		return err
+	}
+	dir := filepath.Dir(path)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	temp, err := os.CreateTemp(dir, "."+filepath.Base(path)+".*.tmp")
+	if err != nil {
+		return err
+	}
+	_, err = temp.Write(data)
+	if old, statErr := os.Stat(path); statErr == nil && err == nil {
+		err = temp.Chmod(old.Mode().Perm())
+	}
+	if err = errors.Join(err, temp.Sync(), temp.Close()); err == nil {
+		err = os.Rename(temp.Name(), path)
+	}
+	if err != nil {
+		_ = os.Remove(temp.Name())
+		return err
+	}
+	// Makes the rename last through a power cut, where folders can be synced at all.
+	if folder, err := os.Open(dir); err == nil {
+		_ = folder.Sync()
+		_ = folder.Close()
+	}
+	return nil
+}
+
+// follow resolves symlinks, also one whose target does not exist yet.
+func follow(path string) (string, error) {
+	resolved, err := filepath.EvalSymlinks(path)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return resolved, err
+	}
+	target, err := os.Readlink(path)
+	if err != nil {
+		return path, nil //nolint:nilerr // not a link: a new file
+	}
+	if !filepath.IsAbs(target) {
+		dir, err := filepath.EvalSymlinks(filepath.Dir(path))
+		if err != nil {
+			return "", err
+		}
+		target = filepath.Join(dir, target)
+	}
+	return follow(target)
+}

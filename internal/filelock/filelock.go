@@ -1,0 +1,65 @@
+// Package filelock is a lock between processes that the system releases when its holder dies.
+package filelock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+// ErrHeld means that another holder has the lock.
+var ErrHeld = errors.New("locked by another process")
+
+// Lock is a held lock.
+type Lock struct{ file *os.File }
+
+// Try takes the lock at path, or returns ErrHeld at once.
+func Try(path string) (*Lock, error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := lock(file); err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	return &Lock{file}, nil
+}
+
+// Wait takes the lock at path, waiting for it until ctx ends.
+func Wait(ctx context.Context, path string) (*Lock, error) {
+	for {
+		held, err := Try(path)
+		if !errors.Is(err, ErrHeld) {
+			return held, err
+		}
+		select {
+		case <-ctx.Done():
+			return nil, fmt.Errorf("%s is %w", path, ErrHeld)
+		case <-time.After(5 * time.Millisecond):
+		}
+	}
+}
+
+// Intact reports whether the locked file is still at its path. Once it is not, the lock excludes no one.
+func (l *Lock) Intact() bool {
+	held, err := l.file.Stat()
+	if err != nil {
+		return false
+	}
+	current, err := os.Stat(l.file.Name())
+	return err == nil && os.SameFile(held, current)
+}
+
+// Release gives the lock up.
+func (l *Lock) Release() {
+	// A child between fork and exec shares the descriptor, so closing alone could leave it locked.
+	unlock(l.file)
+	_ = l.file.Close()
+}
