@@ -1,0 +1,81 @@
+package mask
+
+import (
+	"net/url"
+	"strings"
+	"unicode"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Distinctive reports whether a value is long and random enough to be masked wherever it stands.
+// Masking "postgres" or "password1" everywhere would corrupt ordinary text, and give the value away.
+func Distinctive(value string) bool {
+	different, changes, last := map[rune]bool{}, -1, -1
+	for _, r := range value {
+		different[r] = true
+		if kind := kindOf(r); kind != last {
+			changes, last = changes+1, kind
+		}
+	}
+	switch {
+	case len(different) < 6:
+		return len(value) >= 32
+	case len(value) >= 16:
+		return true
+	default:
+		return len(value) >= 10 && changes >= 3 || len(value) >= 8 && changes >= 5
+	}
+}
+
+func kindOf(r rune) int {
+	switch {
+	case unicode.IsLower(r):
+		return 0
+	case unicode.IsUpper(r):
+		return 1
+	case unicode.IsDigit(r):
+		return 2
+	default:
+		return 3
+	}
+}
+
+// spellings lists the ways in which a secret comes back from a server.
+func spellings(value string, variables []string) []needle {
+	var needles []needle
+	add := func(before, secret, after string) {
+		escaped := url.QueryEscape(secret)
+		inURL := strings.TrimPrefix(url.UserPassword("", secret).String(), ":")
+		// A server that prints JSON as text escapes the secret once before the wire does.
+		for _, text := range []string{secret, quote(secret), escaped, strings.ReplaceAll(escaped, "+", "%20"), inURL} {
+			needles = append(needles, needle{text: []byte(before + text + after), before: len(before), after: len(after)})
+		}
+	}
+	addSecret := func(secret string, variables []string) {
+		switch {
+		case secret == "":
+		case Distinctive(secret):
+			add("", secret, "")
+		default:
+			add(":", secret, "@")
+			for _, name := range variables {
+				add(name+"=", secret, "")
+				add(`"`+name+`":"`, secret, `"`)
+				add(`"`+name+`": "`, secret, `"`)
+			}
+		}
+	}
+	addSecret(strings.TrimSpace(value), variables)
+	if address, err := url.Parse(value); err == nil {
+		password, _ := address.User.Password()
+		addSecret(password, nil)
+	}
+	return needles
+}
+
+// quote is text as it stands between a JSON string's quotes.
+func quote(text string) string {
+	quoted, _ := jsontext.AppendQuote(nil, text) // on invalid UTF-8 it still writes what a client would see
+	return string(quoted[1 : len(quoted)-1])
+}

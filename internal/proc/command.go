@@ -1,0 +1,82 @@
+// Package proc holds the operating systems' hazards around processes: finding a program, starting
+// it, and ending everything that it started.
+package proc
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// Getenv reads a variable from a list of NAME=value. The last one wins, as it does for a child.
+func Getenv(env []string, name string) string {
+	for _, entry := range slices.Backward(env) {
+		key, value, _ := strings.Cut(entry, "=")
+		if key == name || runtime.GOOS == "windows" && strings.EqualFold(key, name) {
+			return value
+		}
+	}
+	return ""
+}
+
+// LookPath finds a program as a process in dir with the environment env would. exec.LookPath would
+// use the daemon's folder and PATH, which are nobody's.
+func LookPath(name, dir string, env []string) (string, error) {
+	if filepath.Base(name) != name {
+		if path, ok := executable(under(dir, name), env); ok {
+			return path, nil
+		}
+		return "", fmt.Errorf("the command %s does not exist or is not executable", under(dir, name))
+	}
+	search := Getenv(env, "PATH")
+	if search == "" {
+		search = defaultPath
+	}
+	for _, folder := range filepath.SplitList(search) {
+		if path, ok := executable(filepath.Join(under(dir, folder), name), env); ok {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("the command %q was not found on PATH (%s)", name, search)
+}
+
+func under(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(dir, path)
+}
+
+func executable(path string, env []string) (string, bool) {
+	for _, candidate := range spellings(path, env) {
+		info, err := os.Stat(candidate)
+		if err == nil && !info.IsDir() && (runtime.GOOS == "windows" || info.Mode()&0o111 != 0) {
+			return candidate, true
+		}
+	}
+	return "", false
+}
+
+// Command is exec.CommandContext for a path from LookPath. On Windows the arguments of a batch
+// file arrive whole, or the command fails to start.
+func Command(ctx context.Context, path string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, path, args...)
+	adapt(cmd)
+	return cmd
+}
+
+// starting is held while a child starts, because StartTree lends process-wide settings to its child.
+var starting sync.Mutex
+
+// Start starts a child that belongs to no Tree. The daemon starts every child here or in StartTree.
+func Start(cmd *exec.Cmd) error {
+	starting.Lock()
+	defer starting.Unlock()
+	return cmd.Start()
+}
