@@ -12,3 +12,19 @@ const (
 	Sessions     = 1_024
 	QueuedBytes  = 2 * MessageBytes // a session's messages that its server has not read yet
 )
+
+// Secrets.
+const (
+	SecretBytes          = 64 << 10
+	SecretNameBytes      = 128
+	KeystoreSeconds      = 20 // one read or write, with any wait for another writer
+	SecretCommandSeconds = 60 // long enough to answer a password manager's prompt
+)
+
+// The audit log. What is longer is cut short, not refused.
+const (
+	AuditArgumentBytes = 4 << 10
+	AuditNameBytes     = 256 // a session, agent, client, server, tool, reason, event or argument name
+	AuditDetailBytes   = 1 << 10
+	AuditFileBytes     = 32 << 20
+)

@@ -1,0 +1,171 @@
+package audit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/glob"
+)
+
+// Filter selects records. Its zero value selects all.
+type Filter struct {
+	Server       string
+	Tool         string // a glob
+	Outcomes     []Outcome
+	Since, Until time.Time // from Since, and before Until
+}
+
+func (f *Filter) matches(r *Record) bool {
+	return (f.Server == "" || r.Server == f.Server) &&
+		(f.Tool == "" || r.Tool != "" && glob.Match(f.Tool, r.Tool)) &&
+		(len(f.Outcomes) == 0 || slices.Contains(f.Outcomes, r.Outcome)) &&
+		f.overlaps(r.Time, r.Time)
+}
+
+func (f *Filter) overlaps(from, to time.Time) bool {
+	return !to.Before(f.Since) && (f.Until.IsZero() || from.Before(f.Until))
+}
+
+// Reader reads records in the order they were written. It changes nothing on disk and checks no hash.
+type Reader struct {
+	Dir    string
+	Filter Filter
+	// Skipped counts the lines that Read passed over because they are not records.
+	Skipped int
+
+	file   uint64
+	offset int64
+	newer  error
+}
+
+// Recent returns the newest records from since on, at most limit of them, oldest first.
+func Recent(dir string, since time.Time, limit int) ([]Record, error) {
+	reader := Reader{Dir: dir, Filter: Filter{Since: since}}
+	if err := reader.SeekLast(limit); err != nil {
+		return nil, err
+	}
+	var records []Record
+	err := reader.Read(func(r Record) error {
+		records = append(records, r)
+		return nil
+	})
+	return records[max(0, len(records)-max(0, limit)):], err // more may have come since the seek
+}
+
+// files leaves out what has expired but is not deleted yet, because Verify does not vouch for it.
+func (r *Reader) files() ([]segment, error) {
+	h, _, err := readHead(r.Dir)
+	if err != nil {
+		return nil, unreadable(err)
+	}
+	files, err := segments(r.Dir, h.expired.file)
+	return files, unreadable(err)
+}
+
+func (r *Reader) wants(file segment) bool { return r.Filter.overlaps(file.day, file.day.Add(day)) }
+
+// SeekLast makes Read begin with the last count matching records. It reads back only as far as they go.
+func (r *Reader) SeekLast(count int) error {
+	files, err := r.files()
+	if err != nil {
+		return err
+	}
+	for _, file := range slices.Backward(files) {
+		if r.file, r.offset = file.number, 0; !r.wants(file) {
+			continue
+		}
+		found := false
+		err := file.backward(func(line []byte, offset int64) bool {
+			if unfinished(line) {
+				return true
+			}
+			if count <= 0 {
+				r.offset, found = offset+int64(len(line)), true
+			} else if record, err := decode(line); err == nil && r.Filter.matches(&record) {
+				if count--; count == 0 {
+					r.offset, found = offset, true
+				}
+			}
+			return !found
+		})
+		if err = unreadable(err); err != nil || found {
+			return err
+		}
+	}
+	return nil
+}
+
+// Read calls emit for each matching record written so far that it has not been called for.
+func (r *Reader) Read(emit func(Record) error) error {
+	// Listing comes first: a file that has a successor is complete, so nothing is missed on leaving it.
+	files, err := r.files()
+	if err != nil {
+		return err
+	}
+	if len(files) == 0 || files[len(files)-1].number < r.file {
+		r.file, r.offset = 0, 0 // the log was removed, and may begin again
+	}
+	for _, file := range files {
+		if file.number < r.file {
+			continue
+		}
+		if file.number > r.file {
+			r.file, r.offset = file.number, 0
+		}
+		if r.wants(file) {
+			if err := r.readFile(file, emit); err != nil {
+				return err
+			}
+		}
+	}
+	return r.newer
+}
+
+func (r *Reader) readFile(file segment, emit func(Record) error) (failed error) {
+	if info, err := os.Stat(file.path); err == nil && info.Size() < r.offset {
+		r.offset = 0 // cut or replaced
+	}
+	err := file.forward(r.offset, func(line []byte, offset int64) bool {
+		if unfinished(line) {
+			return false
+		}
+		r.offset = offset + int64(len(line))
+		switch record, err := decode(line); {
+		case errors.Is(err, errNotRecord):
+			r.Skipped++
+		case err != nil:
+			r.newer = fmt.Errorf("%s has records %w", file.path, err)
+		case r.Filter.matches(&record):
+			failed = emit(record)
+		}
+		return failed == nil
+	})
+	return errors.Join(failed, unreadable(err))
+}
+
+// Follow reads until ctx ends, and calls idle each time that it has caught up.
+func (r *Reader) Follow(ctx context.Context, emit func(Record) error, idle func() error) error {
+	for {
+		if err := errors.Join(r.Read(emit), idle()); err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}
+
+// unreadable passes over a file that expired after it was listed.
+func unreadable(err error) error {
+	if err == nil || errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return fmt.Errorf("cannot read the audit log: %w", err)
+}
