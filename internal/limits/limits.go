@@ -28,3 +28,9 @@ const (
 	AuditDetailBytes   = 1 << 10
 	AuditFileBytes     = 32 << 20
 )
+
+// TOML files.
+const (
+	ConfigBytes = 1 << 20
+	TOMLNesting = 32
+)

@@ -1,0 +1,76 @@
+// Package config reads, checks, edits and follows config.toml.
+//
+// A key is a struct field with a toml tag, and an optional oneof tag that lists its values. Its
+// default goes in Default, and any further rule in validate.go.
+package config
+
+import "reflect"
+
+// version is the newest config format that this build reads.
+const version = 1
+
+// Config is a loaded file with its defaults applied. It is shared, so nothing may change it.
+type Config struct {
+	Version  int               `toml:"version"`
+	Keystore string            `toml:"keystore" oneof:"os file"` // empty until one is chosen
+	Secrets  map[string]Secret `toml:"secrets"`
+	Audit    Audit             `toml:"audit"`
+	// Defaults comes before Servers because keys are read in this order, and a server starts from it.
+	Defaults Guards             `toml:"defaults"`
+	Servers  map[string]*Server `toml:"servers"`
+}
+
+// Secret is a secret that a command prints.
+type Secret struct {
+	Command []string `toml:"command"`
+}
+
+// Audit is what the audit log keeps.
+type Audit struct {
+	KeepDays  int    `toml:"keep_days"`
+	Hold      bool   `toml:"hold"`
+	Arguments string `toml:"arguments" oneof:"masked names"`
+}
+
+// Server is one [servers.NAME] table.
+type Server struct {
+	Name string
+	Launch
+	Guards
+}
+
+// Launch holds the keys that take effect when the server's process starts. References are not filled.
+type Launch struct {
+	Command string            `toml:"command"`
+	Args    []string          `toml:"args"`
+	Env     map[string]string `toml:"env"`
+	Cwd     string            `toml:"cwd"`
+	PassEnv []string          `toml:"pass_env"` // nil passes the whole environment; empty narrows it
+}
+
+// Guards holds the keys that take effect at once, and that [defaults] may set.
+type Guards struct {
+	List string `toml:"list" oneof:"auto strict"`
+}
+
+// Default is the config of an empty file.
+func Default() *Config {
+	return &Config{
+		Version:  version,
+		Audit:    Audit{KeepDays: 30, Arguments: "masked"},
+		Defaults: Guards{List: "auto"},
+	}
+}
+
+// Equal reports whether a process started from l may go on serving other.
+func (l Launch) Equal(other Launch) bool { return reflect.DeepEqual(l.normal(), other.normal()) }
+
+func (l Launch) normal() Launch {
+	if len(l.Args) == 0 {
+		l.Args = nil
+	}
+	if len(l.Env) == 0 {
+		l.Env = nil
+	}
+	return l
+}

@@ -1,0 +1,126 @@
+package config
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+	"unicode/utf8"
+
+	"github.com/mcpguard/mcpguard/internal/atomicfile"
+	"github.com/mcpguard/mcpguard/internal/filelock"
+	"github.com/mcpguard/mcpguard/internal/nearest"
+	"github.com/mcpguard/mcpguard/internal/tomledit"
+)
+
+const lockPatience = 10 * time.Second
+
+// SetKeystore records which keystore holds the secrets.
+func SetKeystore(ctx context.Context, path, kind string) error {
+	return edit(ctx, path, func(_ *Config, doc *tomledit.Document) ([]byte, error) {
+		return doc.Set([]string{"keystore"}, tomledit.String(kind))
+	})
+}
+
+// AddServer adds a server under a name that is free. Keys at their zero value are left out.
+func AddServer(ctx context.Context, path string, s *Server) error {
+	if bad := s.validate(); bad != nil {
+		return bad
+	}
+	pairs, err := s.pairs()
+	if err != nil {
+		return err
+	}
+	return edit(ctx, path, func(cfg *Config, doc *tomledit.Document) ([]byte, error) {
+		if cfg.Servers[s.Name] != nil {
+			return nil, fmt.Errorf("server %[1]s exists already; choose another name, or run `mcpguard remove %[1]s` first", s.Name)
+		}
+		return doc.AddTable([]string{"servers", s.Name}, pairs)
+	})
+}
+
+// RemoveServer removes a server, however the file spells it.
+func RemoveServer(ctx context.Context, path, name string) error {
+	return edit(ctx, path, func(cfg *Config, doc *tomledit.Document) ([]byte, error) {
+		if cfg.Servers[name] != nil {
+			return doc.Remove("servers", name)
+		}
+		if near := nearest.To(name, slices.Collect(maps.Keys(cfg.Servers)), 1); len(near) > 0 {
+			return nil, fmt.Errorf("there is no server %q; the nearest name is %s", name, near[0])
+		}
+		return nil, fmt.Errorf("there is no server %q; %s has none", name, path)
+	})
+}
+
+func (s *Server) pairs() ([]tomledit.Pair, error) {
+	var pairs []tomledit.Pair
+	names, fields := keysOf(reflect.TypeFor[Server]())
+	for i, name := range names {
+		field := reflect.ValueOf(Server{Launch: s.normal(), Guards: s.Guards}).FieldByIndex(fields[i].Index)
+		if field.IsZero() {
+			continue
+		}
+		pair := tomledit.Pair{Key: name}
+		switch value := field.Interface().(type) {
+		case string:
+			pair.Value = tomledit.String(value)
+		case []string:
+			pair.Value = tomledit.Strings(value)
+		case map[string]string:
+			pair.Value = tomledit.StringMap(value)
+		default:
+			return nil, fmt.Errorf("cannot write %s; set it in the config by hand", name)
+		}
+		if !utf8.ValidString(string(pair.Value)) {
+			return nil, fmt.Errorf("%s is not UTF-8 text, which a config cannot hold", name)
+		}
+		pairs = append(pairs, pair)
+	}
+	return pairs, nil
+}
+
+// edit replaces the file with what change makes of it, provided that both load.
+func edit(ctx context.Context, path string, change func(*Config, *tomledit.Document) ([]byte, error)) error {
+	ctx, cancel := context.WithTimeout(ctx, lockPatience)
+	defer cancel()
+	lock, err := filelock.Wait(ctx, path+".lock")
+	if err != nil {
+		return fmt.Errorf("cannot edit the config: %w", err)
+	}
+	defer lock.Release()
+
+	before, err := read(path)
+	if err != nil {
+		return err
+	}
+	base := before
+	if base == nil {
+		base = fmt.Appendf(nil, "version = %d\n", version)
+	}
+	cfg, doc, err := parse(path, base)
+	if err != nil {
+		return fmt.Errorf("%w\nFix that first; nothing was changed", err)
+	}
+	after, err := change(cfg, doc)
+	if err != nil {
+		return err
+	}
+	if _, _, err := parse(path, after); err != nil {
+		if bad, ok := errors.AsType[*keyError](err); ok {
+			return bad // without its line, which the file never had
+		}
+		return err
+	}
+	// A text editor does not take the lock.
+	if now, err := read(path); err != nil || !bytes.Equal(now, before) {
+		return fmt.Errorf("%s was saved by another program just now; run the command again", path)
+	}
+	if err := atomicfile.Write(path, after); err != nil {
+		return fmt.Errorf("cannot write the config: %w; nothing was changed", err)
+	}
+	return nil
+}

@@ -1,0 +1,148 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Slots is what a session brings to a server's definition.
+type Slots struct {
+	Cwd    string
+	Env    []string
+	Args   []string
+	Secret func(name string) (string, error)
+}
+
+// Filled is a process ready to start. It holds secrets.
+type Filled struct {
+	Command string
+	Args    []string
+	Env     []string // the complete environment, never nil
+	Dir     string
+}
+
+// Fill resolves the server's references. No error holds a value, and those of slots.Secret are wrapped.
+func (s *Server) Fill(slots Slots) (Filled, error) {
+	f := filler{Slots: slots, server: s, env: newEnvironment(slots.Env, runtime.GOOS == "windows")}
+	filled, err := f.fill()
+	if err != nil {
+		return Filled{}, fmt.Errorf("server %s: %w", s.Name, err)
+	}
+	return filled, nil
+}
+
+type filler struct {
+	Slots
+	server  *Server
+	env     environment
+	secrets map[string]string // nil until the shim's own slots are known to be good
+}
+
+func (f *filler) fill() (Filled, error) {
+	wanted := 0
+	for _, number := range f.server.referred(argRef) {
+		n, _ := strconv.Atoi(number)
+		wanted = max(wanted, n)
+	}
+	if len(f.Args) != wanted {
+		return Filled{}, fmt.Errorf("its ${arg:N} slots take %d argument(s) and the editor passed %d; change what follows `mcpguard connect %s --`, or the server's args in the config",
+			wanted, len(f.Args), f.server.Name)
+	}
+	// A trial without secrets, since reading one may prompt the user.
+	if _, err := f.process(); err != nil {
+		return Filled{}, err
+	}
+	f.secrets = map[string]string{}
+	for _, name := range f.server.SecretNames() {
+		if f.Secret == nil {
+			return Filled{}, errors.New("no keystore is open")
+		}
+		value, err := f.Secret(name)
+		if err != nil {
+			return Filled{}, err
+		}
+		f.secrets[name] = value
+	}
+	return f.process()
+}
+
+func (f *filler) process() (filled Filled, err error) {
+	s := f.server
+	if filled.Command, err = f.path(s.Command, plain); err != nil {
+		return Filled{}, fmt.Errorf("command %w", err)
+	}
+	if filled.Dir, err = f.path(s.Cwd, f.expand); err != nil {
+		return Filled{}, fmt.Errorf("cwd %w", err)
+	}
+	if !filepath.IsAbs(filled.Dir) {
+		filled.Dir = filepath.Join(f.Cwd, filled.Dir)
+	}
+	for _, arg := range s.Args {
+		if arg, err = f.expand(arg); err != nil {
+			return Filled{}, fmt.Errorf("args %w", err)
+		}
+		filled.Args = append(filled.Args, arg)
+	}
+	env := f.env.narrowed(s.PassEnv)
+	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
+		value, err := f.expand(s.Env[name])
+		if err != nil {
+			return Filled{}, fmt.Errorf("env.%s %w", name, err)
+		}
+		env.set(name, value)
+	}
+	filled.Env = env.list()
+	return filled, nil
+}
+
+// path expands a tilde that the config has, never one that a filled value brings.
+func (f *filler) path(text string, expand func(string) (string, error)) (string, error) {
+	rest, tilde := strings.CutPrefix(text, "~")
+	if !tilde || rest != "" && !os.IsPathSeparator(rest[0]) {
+		return expand(text)
+	}
+	home := f.env.home()
+	if home == "" {
+		return "", errors.New("starts with ~, but the editor passed no HOME; write the whole path in the config")
+	}
+	rest, err := expand(rest)
+	return filepath.Join(home, rest), err
+}
+
+func (f *filler) expand(text string) (string, error) {
+	return expand(text, func(ref part) (string, error) {
+		value, err := f.lookup(ref)
+		if strings.ContainsRune(value, 0) {
+			return "", fmt.Errorf("takes a NUL character from ${%s:%s}, which no process can be given; set it again as text", ref.kind, ref.text)
+		}
+		return value, err
+	})
+}
+
+func (f *filler) lookup(ref part) (string, error) {
+	switch ref.kind {
+	case secretRef:
+		return f.secrets[ref.text], nil
+	case argRef:
+		n, err := strconv.Atoi(ref.text)
+		return f.Args[n-1], err
+	case cwdRef:
+		if f.Cwd == "" {
+			return "", errors.New("needs ${cwd}, but the session has no folder; start the editor in one that exists")
+		}
+		return f.Cwd, nil
+	default:
+		value, ok := f.env.get(ref.text)
+		if !ok {
+			return "", fmt.Errorf("needs ${env:%[1]s}, but the editor did not pass %[1]s; set it in the env of the editor's entry for this server", ref.text)
+		}
+		return value, nil
+	}
+}

@@ -1,0 +1,237 @@
+package tomledit
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+)
+
+// splice puts text in place of a range of the document.
+type splice struct {
+	start, end int
+	text       string
+}
+
+// Set returns the file with value at path. A table with a header of its own cannot be replaced.
+func (d *Document) Set(path []string, value Value) ([]byte, error) {
+	return d.apply(path, value, d.setting(path, value))
+}
+
+func (d *Document) setting(path []string, value Value) splice {
+	for _, e := range d.entries {
+		if (e.role == pair || e.role == inlinePair) && slices.Equal(e.path, path) {
+			return splice{e.value, e.end, string(value)}
+		}
+	}
+	if inserted, ok := d.intoBraces(path, value); ok {
+		return inserted
+	}
+	// A new line goes last in the deepest table on the way to path.
+	after, depth, inside := -1, 0, true
+	for _, e := range d.entries {
+		if e.role == header {
+			if inside = len(e.path) > depth && len(e.path) < len(path) && within(path, e.path); inside {
+				depth = len(e.path)
+			}
+		}
+		if inside {
+			after = max(after, e.end)
+		}
+	}
+	line := assignment(path[depth:], value)
+	if after < 0 {
+		return splice{0, 0, line + d.newline()}
+	}
+	return d.insertLines(d.lineEnd(after), line)
+}
+
+// AddTable returns the file with a new table at path: at its end, unless braces hold the parent.
+func (d *Document) AddTable(path []string, pairs []Pair) ([]byte, error) {
+	inserted, ok := d.intoBraces(path, inline(pairs))
+	if !ok {
+		lines := append([]string{"[" + Key(path...) + "]"}, assignments(pairs)...)
+		if len(d.text) > 0 {
+			lines = slices.Insert(lines, 0, "")
+		}
+		inserted = d.insertLines(len(d.text), lines...)
+	}
+	return d.apply(path, inline(pairs), inserted)
+}
+
+// intoBraces makes value the first pair of the deepest inline table on the way to path, if there is one.
+func (d *Document) intoBraces(path []string, value Value) (splice, bool) {
+	for _, e := range slices.Backward(d.entries) {
+		if e.inlineTable && len(e.path) < len(path) && within(path, e.path) {
+			text := " " + assignment(path[len(e.path):], value)
+			if d.text[d.nextToken(e.value+1)] != '}' {
+				text += ","
+			}
+			return splice{e.value + 1, e.value + 1, text}, true
+		}
+	}
+	return splice{}, false
+}
+
+// insertLines keeps a file without a final newline that way, so that Remove undoes it exactly.
+func (d *Document) insertLines(at int, lines ...string) splice {
+	text := strings.Join(lines, d.newline())
+	if at > 0 && d.text[at-1] != '\n' {
+		return splice{at, at, d.newline() + text}
+	}
+	return splice{at, at, text + d.newline()}
+}
+
+// Remove returns the file without path and all that is under it. A table takes with it the comments
+// from its header to its last key, and one blank line above.
+func (d *Document) Remove(path ...string) ([]byte, error) {
+	var cuts []splice
+	inTable := false
+	for _, e := range d.entries {
+		if e.role == header {
+			inTable = within(e.path, path)
+		}
+		switch {
+		case !within(e.path, path) || e.role == item:
+		case e.role == header:
+			start := d.lineStart(e.start)
+			if above := d.lineStart(max(start-1, 0)); len(bytes.TrimSpace(d.text[above:start])) == 0 {
+				start = above
+			}
+			cuts = append(cuts, splice{start: start, end: d.lineEnd(e.end)})
+		case e.role == pair && inTable:
+			cuts[len(cuts)-1].end = d.lineEnd(e.end)
+		case e.role == pair:
+			cuts = append(cuts, splice{start: d.lineStart(e.start), end: d.lineEnd(e.end)})
+		case len(cuts) == 0 || cuts[len(cuts)-1].end <= e.start:
+			cuts = d.cutInline(cuts, e)
+		}
+	}
+	slices.SortFunc(cuts, func(a, b splice) int { return cmp.Compare(a.start, b.start) })
+	return d.apply(path, "", append(cuts, d.danglingNewline(cuts)...)...)
+}
+
+// cutInline adds the cuts for a pair in braces, and for its comma. The last pair may have none, and
+// then takes the comma of the last pair that stays.
+func (d *Document) cutInline(cuts []splice, e entry) []splice {
+	start := e.start
+	if d.text[start-1] == ' ' {
+		start--
+	}
+	if comma := d.nextToken(e.end); d.text[comma] == ',' {
+		return append(cuts, splice{start: start, end: e.end}, splice{start: comma, end: comma + 1})
+	}
+	kept := e.previous
+	for i := len(cuts) - 2; i >= 0 && cuts[i].end == kept; i -= 2 {
+		kept = d.pairEnding(kept).previous
+	}
+	if kept > 0 {
+		comma := d.nextToken(kept)
+		cuts = append(cuts, splice{start: comma, end: comma + 1})
+	}
+	return append(cuts, splice{start: start, end: e.end})
+}
+
+func (d *Document) pairEnding(end int) entry {
+	return d.entries[slices.IndexFunc(d.entries, func(e entry) bool { return e.end == end })]
+}
+
+// danglingNewline cuts the newline that sorted cuts would leave last in a file that had none there.
+func (d *Document) danglingNewline(cuts []splice) []splice {
+	end := len(d.text)
+	for _, cut := range slices.Backward(cuts) {
+		if cut.end == end {
+			end = cut.start
+		}
+	}
+	rest, ok := bytes.CutSuffix(d.text[:end], []byte("\n"))
+	if !ok || bytes.HasSuffix(d.text, []byte("\n")) {
+		return nil
+	}
+	return []splice{{start: len(bytes.TrimSuffix(rest, []byte("\r"))), end: end}}
+}
+
+// apply makes the splices, then proves that path holds want (empty: nothing) and no other key changed.
+func (d *Document) apply(path []string, want Value, splices ...splice) ([]byte, error) {
+	slices.SortFunc(splices, func(a, b splice) int { return cmp.Compare(a.start, b.start) })
+	var text []byte
+	at := 0
+	for _, s := range splices {
+		text = append(append(text, d.text[at:max(at, s.start)]...), s.text...)
+		at = max(at, s.end)
+	}
+	text = append(text, d.text[at:]...)
+
+	var after, wanted map[string]any
+	err := toml.Unmarshal(text, &after)
+	if want != "" && err == nil {
+		err = toml.Unmarshal([]byte(assignment(path, want)), &wanted)
+	}
+	_, oldRest := take(d.Values, path)
+	got, newRest := take(after, path)
+	expected, _ := take(wanted, path)
+	if err != nil || !same(oldRest, newRest) || !same(got, expected) {
+		return nil, fmt.Errorf("cannot change %s without harm to the file; edit it by hand", Key(path...))
+	}
+	return d.encoding.encode(text), nil
+}
+
+// take splits a table into the last key of path and the rest, less the tables that this leaves empty.
+func take(table map[string]any, path []string) (taken, rest map[string]any) {
+	key := path[0]
+	rest = maps.Clone(table)
+	if value, ok := table[key]; ok && len(path) == 1 {
+		delete(rest, key)
+		return map[string]any{key: value}, rest
+	}
+	if inner, ok := table[key].(map[string]any); ok {
+		taken, inner = take(inner, path[1:])
+		if rest[key] = inner; len(inner) == 0 {
+			delete(rest, key)
+		}
+	}
+	return taken, rest
+}
+
+// same compares encodings, in which nan equals nan.
+func same(a, b map[string]any) bool {
+	first, errA := toml.Marshal(a)
+	second, errB := toml.Marshal(b)
+	return errA == nil && errB == nil && bytes.Equal(first, second)
+}
+
+func within(path, parent []string) bool {
+	return len(path) >= len(parent) && slices.Equal(path[:len(parent)], parent)
+}
+
+func (d *Document) newline() string {
+	if bytes.HasSuffix(d.text[:d.lineEnd(0)], []byte("\r\n")) {
+		return "\r\n"
+	}
+	return "\n"
+}
+
+func (d *Document) lineStart(at int) int { return bytes.LastIndexByte(d.text[:at], '\n') + 1 }
+
+// lineEnd is the offset after the newline.
+func (d *Document) lineEnd(at int) int {
+	if length := bytes.IndexByte(d.text[at:], '\n'); length >= 0 {
+		return at + length + 1
+	}
+	return len(d.text)
+}
+
+// nextToken skips space and comments inside braces.
+func (d *Document) nextToken(at int) int {
+	for {
+		at = len(d.text) - len(bytes.TrimLeft(d.text[at:], " \t\r\n"))
+		if d.text[at] != '#' {
+			return at
+		}
+		at = d.lineEnd(at)
+	}
+}

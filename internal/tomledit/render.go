@@ -1,0 +1,88 @@
+package tomledit
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Value is a value written as TOML, on one line.
+type Value string
+
+// Pair is a key and its value.
+type Pair struct {
+	Key   string
+	Value Value
+}
+
+// String writes text in double quotes. Text that is not UTF-8 makes the edit that uses it fail.
+func String(text string) Value {
+	if !utf8.ValidString(text) {
+		return Value(text)
+	}
+	var out strings.Builder
+	for _, r := range text {
+		switch {
+		case r == '"' || r == '\\' || r == '\n' || r == '\t':
+			out.WriteString(strconv.Quote(string(r))[1:3])
+		case unicode.IsControl(r):
+			fmt.Fprintf(&out, `\u%04X`, r)
+		default:
+			out.WriteRune(r)
+		}
+	}
+	return Value(`"` + out.String() + `"`)
+}
+
+// Strings writes an array of strings.
+func Strings(items []string) Value {
+	written := make([]string, len(items))
+	for i, text := range items {
+		written[i] = string(String(text))
+	}
+	return Value("[" + strings.Join(written, ", ") + "]")
+}
+
+// StringMap writes an inline table of strings, sorted by key.
+func StringMap(table map[string]string) Value {
+	var pairs []Pair
+	for _, key := range slices.Sorted(maps.Keys(table)) {
+		pairs = append(pairs, Pair{key, String(table[key])})
+	}
+	return inline(pairs)
+}
+
+func inline(pairs []Pair) Value {
+	if len(pairs) == 0 {
+		return "{}"
+	}
+	return Value("{ " + strings.Join(assignments(pairs), ", ") + " }")
+}
+
+func assignments(pairs []Pair) []string {
+	written := make([]string, len(pairs))
+	for i, p := range pairs {
+		written[i] = assignment([]string{p.Key}, p.Value)
+	}
+	return written
+}
+
+func assignment(path []string, value Value) string { return Key(path...) + " = " + string(value) }
+
+var bareKey = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
+
+// Key writes a dotted key, quoting the parts that need it.
+func Key(path ...string) string {
+	parts := slices.Clone(path)
+	for i, part := range parts {
+		if !bareKey.MatchString(part) {
+			parts[i] = string(String(part))
+		}
+	}
+	return strings.Join(parts, ".")
+}
