@@ -1,0 +1,115 @@
+package keystore
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"filippo.io/age"
+)
+
+const fileRepair = "restore it from a backup, or move secrets.age and key.txt away and set each secret again"
+
+// fileStore keeps every value in one age file. The key is written first and never replaced,
+// so a reader that finds the file finds its key.
+type fileStore struct{ dir string }
+
+func (f fileStore) dataPath() string { return filepath.Join(f.dir, "secrets.age") }
+func (f fileStore) keyPath() string  { return filepath.Join(f.dir, "key.txt") }
+
+func (f fileStore) get(_ context.Context, name string) (string, error) {
+	values, err := f.load()
+	if err != nil {
+		return "", err
+	}
+	value, ok := values[name]
+	if !ok {
+		return "", ErrNotFound
+	}
+	return string(value), nil
+}
+
+func (f fileStore) set(_ context.Context, name, value string) error {
+	values, err := f.load()
+	if err != nil {
+		return err
+	}
+	values[name] = []byte(value)
+	return f.save(values)
+}
+
+func (f fileStore) remove(_ context.Context, name string) error {
+	values, err := f.load()
+	if err != nil {
+		return err
+	}
+	if _, ok := values[name]; !ok {
+		return ErrNotFound
+	}
+	delete(values, name)
+	return f.save(values)
+}
+
+// load returns values as bytes, which JSON carries unchanged even when they are not UTF-8.
+func (f fileStore) load() (map[string][]byte, error) {
+	sealed, err := os.ReadFile(f.dataPath())
+	if errors.Is(err, fs.ErrNotExist) {
+		return map[string][]byte{}, nil
+	}
+	if err != nil {
+		return nil, diskError(err)
+	}
+	key, err := f.key()
+	if err != nil {
+		return nil, err
+	}
+	var plain []byte
+	reader, err := age.Decrypt(bytes.NewReader(sealed), key)
+	if err == nil {
+		plain, err = io.ReadAll(reader)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w: %s is damaged or has another key; %s", ErrUnavailable, f.dataPath(), fileRepair)
+	}
+	return decode[[]byte](plain, f.dataPath(), fileRepair)
+}
+
+func (f fileStore) save(values map[string][]byte) error {
+	key, err := f.key()
+	if errors.Is(err, fs.ErrNotExist) { // load came first, so there is no file that needs the old key
+		if key, err = age.GenerateX25519Identity(); err == nil {
+			err = writeFile(f.keyPath(), []byte(key.String()+"\n"))
+		}
+	}
+	if err != nil {
+		return err
+	}
+	var sealed bytes.Buffer
+	writer, err := age.Encrypt(&sealed, key.Recipient())
+	if err != nil {
+		return err
+	}
+	_, err = writer.Write(encode(values))
+	if err = errors.Join(err, writer.Close()); err != nil {
+		return err
+	}
+	return writeFile(f.dataPath(), sealed.Bytes())
+}
+
+func (f fileStore) key() (*age.X25519Identity, error) {
+	text, err := os.ReadFile(f.keyPath())
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w; %s", ErrUnavailable, err, fileRepair)
+	}
+	key, err := age.ParseX25519Identity(strings.TrimSpace(string(text)))
+	if err != nil {
+		return nil, fmt.Errorf("%w: %s is damaged; %s", ErrUnavailable, f.keyPath(), fileRepair)
+	}
+	return key, nil
+}

@@ -1,0 +1,88 @@
+package keystore
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/atomicfile"
+)
+
+// Info is what is known of a secret without reading it.
+type Info struct {
+	Name    string
+	Updated time.Time
+}
+
+type entry struct {
+	Updated time.Time `json:"updated"`
+}
+
+type entries = map[string]entry
+
+// List returns the stored secrets in order of name. It reads only an index, never the keychain.
+func (s *Store) List() ([]Info, error) {
+	known, err := s.readIndex()
+	if err != nil {
+		return nil, err
+	}
+	var list []Info
+	for _, name := range slices.Sorted(maps.Keys(known)) {
+		list = append(list, Info{Name: name, Updated: known[name].Updated})
+	}
+	return list, nil
+}
+
+func (s *Store) indexPath() string { return filepath.Join(s.dir, string(s.kind)+"-index.json") }
+
+func (s *Store) readIndex() (entries, error) {
+	data, err := os.ReadFile(s.indexPath())
+	if errors.Is(err, fs.ErrNotExist) {
+		return entries{}, nil
+	}
+	if err != nil {
+		return nil, diskError(err)
+	}
+	return decode[entry](data, s.indexPath(), "delete it: it holds only names, and the secrets stay readable")
+}
+
+func (s *Store) writeIndex(known entries) error { return writeFile(s.indexPath(), encode(known)) }
+
+const formatVersion = 1
+
+// document is the shape of both the index and the file store's plaintext.
+type document[T entry | []byte] struct {
+	Version int          `json:"version"`
+	Secrets map[string]T `json:"secrets"`
+}
+
+func encode[T entry | []byte](secrets map[string]T) []byte {
+	data, _ := json.Marshal(document[T]{formatVersion, secrets}) //nolint:errchkjson // these types always encode
+	return append(data, '\n')
+}
+
+// decode keeps the parser's error to itself, since that may quote a value.
+func decode[T entry | []byte](data []byte, path, repair string) (map[string]T, error) {
+	var doc document[T]
+	err := json.Unmarshal(data, &doc)
+	if doc.Version > formatVersion {
+		return nil, fmt.Errorf("%w: %s has version %d; upgrade mcpguard", ErrUnavailable, path, doc.Version)
+	}
+	if err != nil || doc.Version != formatVersion || doc.Secrets == nil {
+		return nil, fmt.Errorf("%w: %s is damaged; %s", ErrUnavailable, path, repair)
+	}
+	return doc.Secrets, nil
+}
+
+func writeFile(path string, data []byte) error {
+	if err := atomicfile.Write(path, data); err != nil {
+		return diskError(err)
+	}
+	return nil
+}

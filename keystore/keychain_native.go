@@ -1,0 +1,64 @@
+//go:build darwin || windows
+
+package keystore
+
+import (
+	"context"
+	"errors"
+	"os/exec"
+	"regexp"
+	"runtime"
+	"slices"
+
+	"github.com/zalando/go-keyring"
+)
+
+func platformKeychain() backend { return chunked{native{}} }
+
+// native is the macOS Keychain or the Windows Credential Manager.
+type native struct{}
+
+func (native) get(ctx context.Context, name string) (string, error) {
+	return within(ctx, func() (string, error) {
+		value, err := keyring.Get(service, account(name))
+		return value, classify(err)
+	})
+}
+
+func (native) set(ctx context.Context, name, value string) error {
+	_, err := within(ctx, func() (string, error) { return "", classify(keyring.Set(service, account(name), value)) })
+	return err
+}
+
+func (native) remove(ctx context.Context, name string) error {
+	_, err := within(ctx, func() (string, error) { return "", classify(keyring.Delete(service, account(name))) })
+	return err
+}
+
+var capital = regexp.MustCompile(`[A-Z]`)
+
+// account marks capitals on Windows, which would take "API" and "api" for one item.
+func account(name string) string {
+	if runtime.GOOS == "windows" {
+		return capital.ReplaceAllString(name, "^$0")
+	}
+	return name
+}
+
+// lockedExits are how macOS's security tool reports that it may not prompt, that the password
+// was wrong, and that the prompt was cancelled.
+var lockedExits = []int{36, 51, 128}
+
+func classify(err error) error {
+	var exit *exec.ExitError
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, keyring.ErrNotFound):
+		return ErrNotFound
+	case errors.As(err, &exit) && slices.Contains(lockedExits, exit.ExitCode()):
+		return errKeychainLocked
+	default:
+		return keychainUnavailable(err)
+	}
+}
