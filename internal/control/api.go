@@ -1,0 +1,113 @@
+package control
+
+import "time"
+
+// Greeting says which daemon this is.
+type Greeting struct {
+	Version string `json:"version"`
+	PID     int    `json:"pid"`
+}
+
+// Op is what a Request asks for.
+type Op string
+
+// The operations.
+const (
+	OpConnect       Op = "connect"        // open a session for Origin, going on from State
+	OpStatus        Op = "status"         // reply with Live
+	OpReload        Op = "reload"         // read the config now
+	OpSecretChanged Op = "secret_changed" // restart the servers that hold the secret Name
+	OpStop          Op = "stop"           // end every session and exit
+	OpHandOver      Op = "hand_over"      // exit for the newer Version, once no call is in flight
+)
+
+// Request opens a connection.
+type Request struct {
+	Op      Op      `json:"op"`
+	Version string  `json:"version"`
+	Name    string  `json:"name,omitempty"`
+	Origin  *Origin `json:"origin,omitempty"`
+	State   []byte  `json:"state,omitempty"`
+}
+
+// Origin is where a session comes from. The daemon has no folder or environment of its own to give.
+type Origin struct {
+	Server string   `json:"server"`
+	Agent  string   `json:"agent"`
+	Cwd    Text     `json:"cwd"`
+	Env    TextList `json:"env"`
+	Args   TextList `json:"args,omitempty"`
+	Umask  int      `json:"umask"`
+}
+
+// Text is a string from the operating system. It need not be UTF-8, so it travels as bytes.
+type Text []byte
+
+// TextList is several of them.
+type TextList []Text
+
+// Texts prepares strings for an Origin.
+func Texts(strings []string) TextList {
+	list := make(TextList, len(strings))
+	for i, text := range strings {
+		list[i] = Text(text)
+	}
+	return list
+}
+
+// Strings is the reverse of Texts.
+func (l TextList) Strings() []string {
+	strings := make([]string, len(l))
+	for i, text := range l {
+		strings[i] = string(text)
+	}
+	return strings
+}
+
+// Reply answers a Request.
+type Reply struct {
+	Error string `json:"error,omitempty"`
+	Live  *Live  `json:"live,omitempty"`
+}
+
+// Bye ends a session's connection in good order.
+type Bye struct {
+	HandOver bool   `json:"hand_over"` // a newer daemon is about to listen
+	Taken    uint64 `json:"taken"`     // no line after this one was acted on
+}
+
+// Live is what only a running daemon knows.
+type Live struct {
+	Started   time.Time          `json:"started"`
+	Successor string             `json:"successor,omitempty"` // the version that waits to take over
+	Audit     string             `json:"audit,omitempty"`     // why the log cannot be written
+	Problems  map[string]Problem `json:"problems"`            // by server
+	Sessions  []Session          `json:"sessions"`
+}
+
+// Problem is a server's last failure to start or to stay up.
+type Problem struct {
+	Time time.Time `json:"time"`
+	Text string    `json:"text"`
+	// Crash is set when the server ran and then ended, so that the next call may well work.
+	Crash bool `json:"crash,omitempty"`
+}
+
+// Session describes one session, as `status --json` prints it.
+type Session struct {
+	ID             string    `json:"id"`
+	Server         string    `json:"server"`
+	Client         string    `json:"client"`
+	Agent          string    `json:"agent"`
+	Folder         string    `json:"folder"`
+	Protocol       string    `json:"protocol"`
+	Started        time.Time `json:"started"`
+	State          string    `json:"state"` // of its server: starting, running or stopped
+	PID            int       `json:"pid,omitempty"`
+	Tools          int       `json:"tools"`
+	InFlight       int       `json:"in_flight"`
+	Calls          int       `json:"calls"`
+	Refused        int       `json:"refused"`
+	Restarts       int       `json:"restarts"`
+	PendingRestart bool      `json:"pending_restart"`
+}

@@ -1,0 +1,136 @@
+// Package refusal is how mcpguard says no: the reasons, and the answer that carries one.
+package refusal
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/mcpguard/mcpguard/mcp"
+)
+
+// Key marks an answer as mcpguard's, in error.data or result._meta.
+const Key = "mcpguard/refusal"
+
+// Reason is why a message was refused.
+type Reason string
+
+// The reasons.
+const (
+	Malformed      Reason = "malformed"
+	TooLarge       Reason = "too_large"
+	Unlisted       Reason = "unlisted"
+	Unavailable    Reason = "unavailable"
+	OutcomeUnknown Reason = "outcome_unknown"
+)
+
+var precedence = []Reason{Malformed, TooLarge, Unlisted, Unavailable, OutcomeUnknown}
+
+// Before reports whether r is the one to give when both apply.
+func (r Reason) Before(other Reason) bool {
+	return slices.Index(precedence, r) < slices.Index(precedence, other)
+}
+
+// JSON-RPC's error codes.
+const (
+	CodeParse          = -32700
+	CodeInvalidRequest = -32600
+	CodeMethodNotFound = -32601
+	CodeInvalidParams  = -32602
+	CodeInternal       = -32603
+)
+
+// Refusal is a reason with its explanation. Several editors show the model nothing but the text, so
+// it says what happened, whether the call ran, whether trying again can help, and what the user can do.
+type Refusal struct {
+	Reason    Reason `json:"reason"`
+	Retryable bool   `json:"retryable"`
+	Text      string `json:"-"`
+	Code      int    `json:"-"` // if set, the answer is this JSON-RPC error even for a call
+}
+
+// Unreadable refuses a client's message that mcp.Parse or a guard could not read.
+func Unreadable(err error) Refusal {
+	text := fmt.Sprintf("the message was not passed on: %v. Nothing ran, and the same message will be refused again. ", err)
+	switch {
+	case errors.Is(err, mcp.ErrTooLarge):
+		return Refusal{Reason: TooLarge, Text: text + "Send less at a time."}
+	case errors.Is(err, mcp.ErrSyntax):
+		return Refusal{Reason: Malformed, Text: text + "Send one JSON-RPC message at a time.", Code: CodeParse}
+	default:
+		return Refusal{Reason: Malformed, Text: text + "Correct it and send it again.", Code: CodeInvalidRequest}
+	}
+}
+
+// NotSent refuses a request that could not be passed on just now. cause names the fix.
+func NotSent(cause error) Refusal {
+	return Refusal{Reason: Unavailable, Retryable: true,
+		Text: fmt.Sprintf("%v. The request did not run; try it again once that is resolved.", cause)}
+}
+
+// Lost answers a request that was passed on, and whose answer will never come.
+func Lost(cause error) Refusal {
+	return Refusal{Reason: OutcomeUnknown, Text: fmt.Sprintf("%v. The request was in flight, so it may or may not have run, "+
+		"and mcpguard will not send it again. Check its effect before you repeat it; new requests can be sent now.", cause)}
+}
+
+type marker map[string]Refusal
+
+type response struct {
+	JSONRPC string          `json:"jsonrpc"`
+	ID      json.RawMessage `json:"id,omitempty"`
+	Result  *callResult     `json:"result,omitempty"`
+	Error   *rpcError       `json:"error,omitempty"`
+}
+
+type rpcError struct {
+	Code    int    `json:"code"`
+	Message string `json:"message"`
+	Data    marker `json:"data"`
+}
+
+type callResult struct {
+	ResultType string    `json:"resultType,omitempty"`
+	Content    []content `json:"content"`
+	IsError    bool      `json:"isError"`
+	Meta       marker    `json:"_meta"`
+}
+
+type content struct {
+	Type string `json:"type"`
+	Text string `json:"text"`
+}
+
+// Answer is the response that gives the refusal to a request, valid in that request's revision.
+// revision is the session's, if known; it matters only when the request has no id.
+func (r Refusal) Answer(request *mcp.Message, revision string) []byte {
+	answer := response{JSONRPC: "2.0", ID: request.ID.Raw}
+	if answer.ID == nil && revision < "2025-11-25" {
+		answer.ID = json.RawMessage("null") // later revisions leave it out
+	}
+	text := "mcpguard: " + r.Text
+	// A call that asks for a task must be answered with a task or an error.
+	if r.Code == 0 && request.Kind == mcp.Request && request.Method == mcp.MethodCallTool && !request.Params.Get("task").Present() {
+		answer.Result = &callResult{Content: []content{{"text", text}}, IsError: true, Meta: marker{Key: r}}
+		// Of an unreadable request the revision is unknown, and the older ones allow the extra field.
+		if request.Modern() || request.Raw == nil {
+			answer.Result.ResultType = "complete"
+		}
+	} else {
+		answer.Error = &rpcError{r.errorCode(), text, marker{Key: r}}
+	}
+	raw, _ := json.Marshal(answer) // the id was valid JSON
+	return raw
+}
+
+func (r Refusal) errorCode() int {
+	switch {
+	case r.Code != 0:
+		return r.Code
+	case r.Reason == TooLarge:
+		return CodeInvalidRequest
+	default:
+		return CodeInternal
+	}
+}

@@ -1,0 +1,28 @@
+package mcp
+
+// The methods that mcpguard acts on. Every other passes without being understood.
+const (
+	MethodInitialize   = "initialize"
+	MethodInitialized  = "notifications/initialized"
+	MethodDiscover     = "server/discover"
+	MethodListTools    = "tools/list"
+	MethodCallTool     = "tools/call"
+	MethodToolsChanged = "notifications/tools/list_changed"
+	MethodCancelled    = "notifications/cancelled"
+	MethodListen       = "subscriptions/listen"
+	MethodAcknowledged = "notifications/subscriptions/acknowledged"
+	MethodSubscribe    = "resources/subscribe"
+	MethodUnsubscribe  = "resources/unsubscribe"
+	MethodSetLevel     = "logging/setLevel"
+)
+
+// Keys of _meta, from revision 2026-07-28 on.
+const (
+	MetaVersion      = "io.modelcontextprotocol/protocolVersion"
+	MetaClient       = "io.modelcontextprotocol/clientInfo"
+	MetaCapabilities = "io.modelcontextprotocol/clientCapabilities"
+	MetaSubscription = "io.modelcontextprotocol/subscriptionId"
+)
+
+// Modern reports whether a request names its own revision, as every one does from 2026-07-28 on.
+func (m *Message) Modern() bool { return m.Meta(MetaVersion).Present() }

@@ -1,0 +1,140 @@
+package mcp
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Value is a JSON value inside a message. The zero Value is one that is not there.
+type Value struct {
+	Raw []byte
+	at  int
+}
+
+// Object is a Value whose members have been found. For anything but a JSON object it is zero.
+type Object struct {
+	Value
+	Members []Member
+}
+
+// Member is one key of an object, with its value.
+type Member struct {
+	Value
+	key  Value
+	name []byte
+}
+
+// Name is the member's key, unescaped.
+func (m Member) Name() string { return string(m.name) }
+
+// Present reports whether the value is there and is not null.
+func (v Value) Present() bool { return len(v.Raw) > 0 && v.Raw[0] != 'n' }
+
+// Text returns a string's content. A lone surrogate is not text: parsers disagree on what it is.
+func (v Value) Text() (string, bool) {
+	if len(v.Raw) == 0 || v.Raw[0] != '"' {
+		return "", false
+	}
+	var small [64]byte
+	text, err := jsontext.AppendUnquote(small[:0], v.Raw)
+	return string(text), err == nil
+}
+
+// Key is equal for two ids or tokens that a peer might take for the same, and empty for a value that
+// cannot be one. Numbers count as floats, since that is how most peers will echo them.
+func (v Value) Key() string {
+	switch jsontext.Value(v.Raw).Kind() {
+	case '"':
+		text, _ := v.Text()
+		return `"` + text
+	case '0':
+		number, _ := strconv.ParseFloat(string(v.Raw), 64)
+		if number == 0 {
+			return "0" // also for -0
+		}
+		return strconv.FormatFloat(number, 'g', -1, 64)
+	}
+	return ""
+}
+
+// Object finds the members of an object.
+func (v Value) Object() Object {
+	if len(v.Raw) == 0 || v.Raw[0] != '{' {
+		return Object{}
+	}
+	s := scan(v, lenient)
+	defer s.release()
+	object, _ := s.object(flat)
+	return object
+}
+
+// Items returns the elements of an array, or nil for anything else.
+func (v Value) Items() []Value {
+	if len(v.Raw) == 0 || v.Raw[0] != '[' {
+		return nil
+	}
+	s := scan(v, lenient)
+	defer s.release()
+	items := []Value{}
+	_, err := s.decoder.ReadToken()
+	for err == nil && s.decoder.PeekKind() != ']' {
+		var item Value
+		item, err = s.value()
+		items = append(items, item)
+	}
+	for err == nil && s.decoder.StackDepth() > 0 {
+		_, err = s.decoder.ReadToken()
+	}
+	if _, after := s.decoder.ReadToken(); err != nil || !errors.Is(after, io.EOF) {
+		return nil
+	}
+	return items
+}
+
+// Get returns the member with exactly this name.
+func (o Object) Get(name string) Value {
+	for i := range o.Members {
+		if string(o.Members[i].name) == name {
+			return o.Members[i].Value
+		}
+	}
+	return Value{}
+}
+
+// Unambiguous fails if a key is not one of names, yet some parser would read it as one.
+// Whoever acts on a key's value asks this first.
+func (o Object) Unambiguous(names ...string) error {
+next:
+	for i := range o.Members {
+		for _, name := range names {
+			if string(o.Members[i].name) == name {
+				continue next
+			}
+		}
+		for _, name := range names {
+			if Resembles(o.Members[i].Name(), name) {
+				return fmt.Errorf("it has another spelling of the key %q", name)
+			}
+		}
+	}
+	return nil
+}
+
+var separators = strings.NewReplacer("_", "", "-", "")
+
+// Resembles reports whether some parser could take word for name. Go's ignore case, with Unicode
+// folding, and may ignore _ and -; C's stop at a NUL; some dispatchers trim.
+func Resembles(word, name string) bool {
+	word, _, _ = strings.Cut(word, "\x00")
+	if word = strings.TrimSpace(word); !strings.Contains(name, "_") {
+		word = separators.Replace(word)
+	}
+	// .NET and Java compare in upper case, where a dotless ı is an I.
+	return strings.EqualFold(word, name) || len(word) > len(name) && len(word) <= 3*len(name) &&
+		strings.EqualFold(strings.ToUpper(strings.ToLower(word)), name)
+}
