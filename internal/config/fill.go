@@ -46,12 +46,7 @@ type filler struct {
 }
 
 func (f *filler) fill() (Filled, error) {
-	wanted := 0
-	for _, number := range f.server.referred(argRef) {
-		n, _ := strconv.Atoi(number)
-		wanted = max(wanted, n)
-	}
-	if len(f.Args) != wanted {
+	if wanted := f.server.ArgSlots(); len(f.Args) != wanted {
 		return Filled{}, fmt.Errorf("its ${arg:N} slots take %d argument(s) and the editor passed %d; change what follows `mcpguard connect %s --`, or the server's args in the config",
 			wanted, len(f.Args), f.server.Name)
 	}

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/mcpguard/mcpguard/keystore"
 )
 
 // The kinds of part. All but literal are references.
@@ -43,6 +45,15 @@ func (s *Server) templates() []template {
 // SecretNames lists the secrets that the server refers to, sorted and each once.
 func (s *Server) SecretNames() []string { return s.referred(secretRef) }
 
+// ArgSlots is how many arguments the server takes from its shim: the highest N of its ${arg:N}.
+func (s *Server) ArgSlots() (count int) {
+	for _, number := range s.referred(argRef) {
+		n, _ := strconv.Atoi(number) // the parser lets only digits through
+		count = max(count, n)
+	}
+	return count
+}
+
 func (s *Server) referred(kind string) []string {
 	var names []string
 	for _, t := range s.templates() {
@@ -55,12 +66,6 @@ func (s *Server) referred(kind string) []string {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
-}
-
-// HasReference reports whether a value takes anything from a secret or from the shim.
-func HasReference(text string) bool {
-	parts, _ := parseTemplate(text)
-	return slices.ContainsFunc(parts, func(p part) bool { return p.kind != literal })
 }
 
 // plain is the text of a value in which no reference is allowed.
@@ -126,7 +131,7 @@ func parseReference(text string) (found part, length int, err error) {
 		if kind == "" {
 			return part{kind: cwdRef}, len(match[0]), nil
 		}
-		if nameRules[kind].MatchString(name) {
+		if validName[kind](name) {
 			return part{kind, name}, len(match[0]), nil
 		}
 	}
@@ -141,7 +146,7 @@ func parseReference(text string) (found part, length int, err error) {
 	return part{literal, "$"}, 0, nil
 }
 
-var nameRules = map[string]*regexp.Regexp{secretRef: secretName, envRef: envName, argRef: argNumber}
+var validName = map[string]func(string) bool{secretRef: keystore.ValidName, envRef: envName.MatchString, argRef: argNumber.MatchString}
 
 var forms = []struct{ kind, usage string }{
 	{secretRef, "${secret:NAME}, where " + secretNameRule},
@@ -163,3 +168,8 @@ func resembles(word, kind string) bool {
 	}
 	return max(len(word), len(kind)) <= 1 || len(word) == 2 && kind == word[1:]+word[:1]
 }
+
+var dollarsAndBrace = regexp.MustCompile(`(\$+)\{`)
+
+// Literal escapes text so that nothing in it is read as a reference.
+func Literal(text string) string { return dollarsAndBrace.ReplaceAllString(text, "$1$1{") }

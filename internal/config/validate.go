@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/mcpguard/mcpguard/keystore"
 )
 
 // maxKeepDays keeps the audit log's retention within what a time.Duration holds.
@@ -15,12 +17,11 @@ const maxKeepDays = 36_500
 var (
 	serverName    = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9._-]{0,62}[A-Za-z0-9_-])?$`)
 	windowsDevice = regexp.MustCompile(`(?i)^(con|prn|aux|nul|com\d|lpt\d)(\.|$)`)
-	secretName    = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$`)
 	variableName  = regexp.MustCompile(`^[^=\s\pC${}*]+$`)
 )
 
 const (
-	secretNameRule   = "a secret's name is up to 128 letters, digits, '.', '_' and '-', and starts with a letter or digit"
+	secretNameRule   = "a secret's name is a short run of letters, digits, '.', '_' and '-', and starts with a letter or digit"
 	variableNameRule = "must be the name of one environment variable, as in API_TOKEN"
 )
 
@@ -63,7 +64,7 @@ func (c *Config) validate() *keyError {
 // validate also undoes the escapes in the command, which nothing fills later.
 func (s Secret) validate(name string) *keyError {
 	path := []string{"secrets", name, "command"}
-	if !secretName.MatchString(name) {
+	if !keystore.ValidName(name) {
 		return badKey(path[:2], secretNameRule)
 	}
 	if len(s.Command) == 0 || s.Command[0] == "" {
