@@ -1,0 +1,160 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/control"
+	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/mask"
+	"github.com/mcpguard/mcpguard/internal/secrets"
+	"github.com/mcpguard/mcpguard/internal/termtext"
+	"github.com/mcpguard/mcpguard/keystore"
+)
+
+func (a *app) secretCommand() *cobra.Command {
+	cmd := group("secret", "Store the secrets that servers are given",
+		a.secretSetCommand(), a.secretListCommand(), a.secretRmCommand(), a.secretMoveCommand())
+	cmd.Example = "  mcpguard secret set github\n  mcpguard secret list"
+	return cmd
+}
+
+// oneSecretName never quotes an argument: it may be the value, in the wrong place.
+func oneSecretName(_ *cobra.Command, args []string) error {
+	if len(args) != 1 || !keystore.ValidName(args[0]) {
+		return misusef("give one name, of up to %d letters, digits, '.', '_' and '-', starting with a letter or digit", limits.SecretNameBytes)
+	}
+	return nil
+}
+
+func (a *app) secretSetCommand() *cobra.Command {
+	const notAnArgument = "a value is never taken as an argument, where shell history and `ps` show it; " +
+		"give only the name, then type the value at the prompt or pipe it in"
+	cmd := &cobra.Command{
+		Use:     "set NAME",
+		Short:   "Store a secret, from a prompt or standard input",
+		Example: "  mcpguard secret set github\n  gh auth token | mcpguard secret set github",
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 1 || len(args) == 1 && strings.Contains(args[0], "=") {
+				return misusef(notAnArgument)
+			}
+			return oneSecretName(cmd, args)
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			name := args[0]
+			value, err := secrets.ReadValue(os.Stdin, cmd.ErrOrStderr(), name)
+			if err != nil {
+				return err
+			}
+			if err := secrets.Set(cmd.Context(), a.home, name, value, cmd.ErrOrStderr()); err != nil {
+				return err
+			}
+			if !mask.Distinctive(value) {
+				cmd.PrintErrln("This value is too short or ordinary to be masked wherever it appears. " +
+					"It is masked only inside its URL or KEY=value.")
+			}
+			return a.secretChanged(cmd, name, fmt.Sprintf("Stored %s. Refer to it as ${secret:%[1]s}.", name))
+		},
+	}
+	// The parser's own error would quote a value that begins with a dash.
+	cmd.SetFlagErrorFunc(func(*cobra.Command, error) error { return misusef("unknown or incomplete flag; " + notAnArgument) })
+	return cmd
+}
+
+func (a *app) secretRmCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "rm NAME",
+		Short:   "Delete a secret",
+		Example: "  mcpguard secret rm github",
+		Args:    oneSecretName,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := secrets.Remove(cmd.Context(), a.home, args[0], cmd.ErrOrStderr()); err != nil {
+				return err
+			}
+			return a.secretChanged(cmd, args[0], "Removed "+args[0]+".")
+		},
+	}
+}
+
+func (a *app) secretChanged(cmd *cobra.Command, name, done string) error {
+	_, err := fmt.Fprintln(cmd.OutOrStdout(), done)
+	if err := control.SecretChanged(cmd.Context(), a.home, name); err != nil {
+		return fmt.Errorf("the daemon was not told: %w\nRunning servers keep the old value until `mcpguard daemon stop`", err)
+	}
+	return err
+}
+
+func (a *app) secretListCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:     "list",
+		Short:   "List secrets and the servers that use them, without values",
+		Example: "  mcpguard secret list --json",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg, err := config.Load(a.home.Config())
+			if err != nil {
+				return err
+			}
+			list, err := secrets.List(a.home, cfg)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return printJSON(cmd.OutOrStdout(), map[string][]secrets.Entry{"secrets": list})
+			}
+			return printSecrets(cmd.OutOrStdout(), list)
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func printSecrets(w io.Writer, list []secrets.Entry) error {
+	if len(list) == 0 {
+		_, err := fmt.Fprintln(w, "No secrets. Store one with `mcpguard secret set NAME`.")
+		return err
+	}
+	text, fixes := "NAME\tSOURCE\tUPDATED\tUSED BY\n", ""
+	for _, entry := range list {
+		name, updated := termtext.Escape(entry.Name), "-"
+		if !entry.Updated.IsZero() {
+			updated = entry.Updated.Local().Format("2006-01-02 15:04")
+		}
+		users := cmp.Or(termtext.Escape(strings.Join(entry.UsedBy, ", ")), "-")
+		text += strings.Join([]string{name, entry.Source, updated, users}, "\t") + "\n"
+		if entry.Source == secrets.SourceMissing {
+			fixes += "Run `mcpguard secret set " + name + "`.\n"
+		}
+	}
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	if _, err := io.WriteString(table, text+fixes); err != nil {
+		return err
+	}
+	return table.Flush()
+}
+
+func (a *app) secretMoveCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:       "move os|file",
+		Short:     "Move every secret to the OS keychain or to the encrypted file",
+		Example:   "  mcpguard secret move os",
+		ValidArgs: []string{string(keystore.OS), string(keystore.File)},
+		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			moved, err := secrets.Move(cmd.Context(), a.home, keystore.Kind(args[0]), cmd.ErrOrStderr())
+			if err != nil {
+				return err
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Secrets moved to the %s keystore: %d.\n", args[0], moved)
+			return err
+		},
+	}
+}

@@ -1,0 +1,105 @@
+// Package keychaintest runs a real gnome-keyring for a test, on a private bus with a throw-away HOME.
+package keychaintest
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/godbus/dbus/v5"
+)
+
+// The bus has no service folders, so it can start nothing that is installed on the machine.
+const busConfig = `<busconfig><type>session</type><listen>ADDRESS</listen><auth>EXTERNAL</auth>
+<policy context="default"><allow send_destination="*"/><allow receive_sender="*"/><allow own="*"/></policy></busconfig>`
+
+// Session is a desktop session in which nothing runs yet.
+type Session struct {
+	t            *testing.T
+	dir, address string
+	running      []*exec.Cmd
+}
+
+// New points the test at a private bus address, or skips it where the programs are not installed.
+func New(t *testing.T) *Session {
+	t.Helper()
+	for _, program := range []string{"dbus-daemon", "gnome-keyring-daemon"} {
+		if _, err := exec.LookPath(program); err != nil || runtime.GOOS != "linux" {
+			t.Skip("needs Linux and " + program)
+		}
+	}
+	dir, err := os.MkdirTemp("", "bus") // t.TempDir can be too long for a socket
+	s := &Session{t: t, dir: dir, address: "unix:path=" + dbus.EscapeBusAddressValue(filepath.Join(dir, "bus"))}
+	s.check(err)
+	t.Cleanup(func() {
+		s.Stop()
+		_ = os.RemoveAll(dir)
+	})
+	t.Setenv("DBUS_SESSION_BUS_ADDRESS", s.address)
+	return s
+}
+
+// StartBus starts the bus, with no keyring on it.
+func (s *Session) StartBus() {
+	config := filepath.Join(s.dir, "bus.conf")
+	s.check(os.WriteFile(config, []byte(strings.Replace(busConfig, "ADDRESS", s.address, 1)), 0o600))
+	s.start("dbus-daemon", "--nofork", "--config-file="+config)
+	s.await("org.freedesktop.DBus", "/", "org.freedesktop.DBus.GetId")
+}
+
+// StartKeyring starts the keyring, unlocked, with whatever it held before.
+func (s *Session) StartKeyring() {
+	s.start("gnome-keyring-daemon", "--foreground", "--unlock", "--components=secrets")
+	s.await("org.freedesktop.secrets", login, "org.freedesktop.DBus.Properties.Get", "org.freedesktop.Secret.Collection", "Locked")
+}
+
+const login dbus.ObjectPath = "/org/freedesktop/secrets/collection/login"
+
+// Lock locks the keyring.
+func (s *Session) Lock() {
+	s.await("org.freedesktop.secrets", "/org/freedesktop/secrets", "org.freedesktop.Secret.Service.Lock", []dbus.ObjectPath{login})
+}
+
+// Stop ends the keyring and the bus.
+func (s *Session) Stop() {
+	for _, cmd := range s.running {
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
+	}
+	s.running = nil
+	_ = os.Remove(filepath.Join(s.dir, "bus"))
+}
+
+func (s *Session) start(program string, args ...string) {
+	cmd := exec.CommandContext(s.t.Context(), program, args...)
+	cmd.Env = []string{"HOME=" + s.dir, "XDG_RUNTIME_DIR=" + s.dir, "DBUS_SESSION_BUS_ADDRESS=" + s.address}
+	cmd.Stdin = strings.NewReader("test")
+	s.check(cmd.Start())
+	s.running = append(s.running, cmd)
+}
+
+// await repeats a call until it succeeds.
+func (s *Session) await(service string, path dbus.ObjectPath, method string, args ...any) {
+	for start := time.Now(); ; time.Sleep(20 * time.Millisecond) {
+		conn, err := dbus.Connect(s.address)
+		if err == nil {
+			err = conn.Object(service, path).Call(method, 0, args...).Err
+			_ = conn.Close()
+		}
+		if err == nil || time.Since(start) > time.Minute {
+			s.check(err)
+			return
+		}
+	}
+}
+
+func (s *Session) check(err error) {
+	s.t.Helper()
+	if err != nil {
+		s.t.Fatal(err)
+	}
+}

@@ -1,0 +1,95 @@
+package secrets
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/home"
+	"github.com/mcpguard/mcpguard/keystore"
+)
+
+// Move puts every stored secret in the keystore of that kind, and returns how many it moved.
+// It copies, switches the config, and only then deletes: at every moment the config names
+// a keystore that has them all. Run again, it finishes a move that was interrupted.
+func Move(ctx context.Context, h home.Dir, to keystore.Kind, notices io.Writer) (moved int, err error) {
+	err = exclusively(ctx, h, func(cfg *config.Config) error {
+		if to == keystore.OS && keystore.Detect(ctx) != keystore.OS {
+			return fmt.Errorf("%w: no OS keychain was found, so nothing was moved; start one, or run this in a desktop session", keystore.ErrUnavailable)
+		}
+		m := move{
+			source:   keystore.Open(h.Keystore(), other(to)),
+			target:   keystore.Open(h.Keystore(), to),
+			switched: cfg.Keystore == string(to),
+			notices:  notices,
+		}
+		copied, err := m.copyAll(ctx, cfg)
+		if err != nil {
+			return fmt.Errorf("%w\nNothing was deleted, and the config is unchanged", err)
+		}
+		if !m.switched {
+			if err := record(ctx, h, to, notices); err != nil {
+				return err
+			}
+		}
+		for _, name := range copied {
+			if err := m.source.Delete(ctx, name); err != nil {
+				return fmt.Errorf("%w\nThe secrets have moved, but old copies remain; run `mcpguard secret move %s` again", err, to)
+			}
+		}
+		moved = len(copied)
+		return nil
+	})
+	return moved, err
+}
+
+type move struct {
+	source, target *keystore.Store
+	switched       bool // the config names the target already, so its values are the ones in use
+	notices        io.Writer
+}
+
+// copyAll returns the names that are now safe to delete from the source.
+func (m move) copyAll(ctx context.Context, cfg *config.Config) ([]string, error) {
+	listed, err := storedNames(m.source)
+	if err != nil {
+		return nil, err
+	}
+	names := slices.Clone(listed)
+	if cfg.Keystore != "" && !m.switched {
+		// A server may be using an item that the index does not know.
+		for name := range usedBy(cfg) {
+			if !slices.Contains(listed, name) {
+				names = append(names, name)
+			}
+		}
+	}
+	var copied []string
+	for at, name := range names {
+		value, err := m.source.Get(ctx, name)
+		if errors.Is(err, keystore.ErrNotFound) || at >= len(listed) && errors.Is(err, keystore.ErrUnavailable) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		if m.switched {
+			current, err := m.target.Get(ctx, name)
+			if err != nil && !errors.Is(err, keystore.ErrNotFound) {
+				return nil, err
+			}
+			if err == nil && current != value {
+				_, _ = fmt.Fprintf(m.notices, "Secret %s has another value in each keystore. Both were kept; `mcpguard secret rm %[1]s` deletes both.\n", name)
+				continue
+			}
+		}
+		if err := m.target.Set(ctx, name, value); err != nil {
+			return nil, err
+		}
+		copied = append(copied, name)
+	}
+	return copied, nil
+}
