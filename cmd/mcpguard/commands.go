@@ -4,6 +4,10 @@ import "github.com/spf13/cobra"
 
 func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
+		a.secretCommand(),
+		a.addCommand(),
+		a.removeCommand(),
+		a.logCommand(),
 		versionCommand(),
 	}
 }

@@ -1,0 +1,116 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/control"
+	"github.com/mcpguard/mcpguard/internal/secrets"
+	"github.com/mcpguard/mcpguard/internal/termtext"
+)
+
+func (a *app) addCommand() *cobra.Command {
+	var env []string
+	cmd := &cobra.Command{
+		Use:     "add NAME [--env KEY=VALUE]... -- COMMAND [ARG]...",
+		Short:   "Add a server to the config",
+		Example: "  mcpguard add github --env 'GITHUB_TOKEN=${secret:github}' -- npx -y some-server",
+		Args: func(cmd *cobra.Command, args []string) error {
+			if cmd.ArgsLenAtDash() != 1 || len(args) < 2 {
+				return misusef("give a name, then --, then the server's command: mcpguard add NAME -- COMMAND [ARG]")
+			}
+			return config.ValidName(args[0])
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			server, err := newServer(args[0], args[1], args[2:], env)
+			if err != nil {
+				return err
+			}
+			if err := a.home.Create(); err != nil {
+				return err
+			}
+			if err := config.AddServer(cmd.Context(), a.home.Config(), server); err != nil {
+				return err
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "Added %s. In your editor, set the server's command to:\n  %s\n", server.Name, a.connectLine(server))
+			cfg, err := a.enforceEdit(cmd.Context())
+			a.adviseOnServer(cmd.ErrOrStderr(), cfg, server)
+			return err
+		},
+	}
+	cmd.Flags().StringArrayVar(&env, "env", nil, "set `KEY=VALUE` for the server; the value may hold ${secret:NAME}")
+	return cmd
+}
+
+func newServer(name, command string, args, env []string) (*config.Server, error) {
+	server := &config.Server{Name: name, Launch: config.Launch{Command: command, Args: args, Env: map[string]string{}}}
+	for i, pair := range env {
+		key, value, ok := strings.Cut(pair, "=")
+		if _, repeated := server.Env[key]; !ok || repeated {
+			// The flag is not quoted: it may be a bare token.
+			return nil, misusef("--env number %d must be KEY=VALUE, with a KEY not given before", i+1)
+		}
+		server.Env[key] = value
+	}
+	// The server starts in the editor's folder, not in this one.
+	if strings.Contains(filepath.ToSlash(command), "/") && !filepath.IsAbs(command) && !underHome(command) {
+		folder, err := os.Getwd()
+		if err != nil {
+			return nil, fmt.Errorf("cannot find the current folder: %w; give the command's whole path", err)
+		}
+		server.Command = filepath.Join(config.Literal(folder), command)
+	}
+	return server, nil
+}
+
+func underHome(command string) bool { return strings.HasPrefix(filepath.ToSlash(command), "~/") }
+
+// connectLine names a home that is not the default, because editors do not pass MCPGUARD_HOME on.
+func (a *app) connectLine(server *config.Server) string {
+	line := "mcpguard connect " + server.Name
+	if user, _ := os.UserHomeDir(); filepath.Join(user, ".mcpguard") != string(a.home) {
+		line += ` --home "` + termtext.Escape(string(a.home)) + `"`
+	}
+	if count := server.ArgSlots(); count > 0 {
+		line += " --" + strings.Repeat(" ARG", count)
+	}
+	return line
+}
+
+// enforceEdit makes the edited file the last good config, and puts it in force in a running daemon.
+func (a *app) enforceEdit(ctx context.Context) (*config.Config, error) {
+	cfg, _, problem := config.NewSource(a.home).Refresh()
+	if err := control.Reload(ctx, a.home); err != nil {
+		return cfg, fmt.Errorf("the config is saved, but the daemon did not confirm it: %w; see `mcpguard status`", err)
+	}
+	return cfg, problem
+}
+
+func (a *app) adviseOnServer(w io.Writer, cfg *config.Config, server *config.Server) {
+	note := func(format string, args ...any) { fmt.Fprintln(w, termtext.Escape(fmt.Sprintf(format, args...))) }
+	if _, err := exec.LookPath(server.Command); err != nil && !underHome(server.Command) {
+		note("Note: %q is not a program on this shell's PATH. The editor must be able to find it.", server.Command)
+	}
+	entries, err := secrets.List(a.home, cfg)
+	if err != nil {
+		note("Note: cannot tell whether its secrets are set: %v", err)
+	}
+	for _, entry := range entries {
+		if entry.Source == secrets.SourceMissing && slices.Contains(entry.UsedBy, server.Name) {
+			note("Note: secret %[1]s is not set yet. Run: mcpguard secret set %[1]s", entry.Name)
+		}
+	}
+	for _, key := range server.PlainCredentials() {
+		note("Warning: %s looks like a credential, and is now plain text in %s.", key, a.home.Config())
+		note("  Run `mcpguard secret set NAME`, and change its value there to ${secret:NAME}.")
+	}
+}
