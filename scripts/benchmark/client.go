@@ -1,0 +1,67 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"io"
+	"strconv"
+	"time"
+)
+
+// client sends one request at a time, and parses nothing while the clock runs.
+type client struct {
+	route string
+	in    io.Writer
+	out   *bufio.Reader
+	id    int
+}
+
+func newClient(route string, in io.Writer, out io.Reader) (*client, error) {
+	c := &client{route: route, in: in, out: bufio.NewReaderSize(out, 2<<20)}
+	answer, _, err := c.request("initialize", `{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"bench","version":"1"}}`)
+	if err != nil {
+		return nil, err
+	}
+	if !bytes.HasPrefix(answer, []byte(answerStart)) {
+		return nil, fmt.Errorf("%s: the handshake failed: %s", route, answer)
+	}
+	if _, err := io.WriteString(in, `{"jsonrpc":"2.0","method":"notifications/initialized"}`+"\n"); err != nil {
+		return nil, err
+	}
+	_, _, err = c.request("tools/list", `{}`)
+	return c, err
+}
+
+// request returns the answer's line, which is valid until the next request.
+func (c *client) request(method, params string) (answer []byte, took time.Duration, err error) {
+	c.id++
+	line := fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%d,"method":%q,"params":%s}`+"\n", c.id, method, params)
+	start := time.Now()
+	if _, err = c.in.Write(line); err == nil {
+		answer, err = c.out.ReadSlice('\n')
+	}
+	took = time.Since(start)
+	if err != nil {
+		return nil, 0, fmt.Errorf("%s: %s: %w", c.route, method, err)
+	}
+	return answer, took, nil
+}
+
+func (c *client) call(tool string) ([]byte, time.Duration, error) {
+	return c.request("tools/call", fmt.Sprintf(`{"name":%q,"arguments":{"path":"docs/page-%d.md"}}`, tool, c.id))
+}
+
+// timeCall fails unless the answer is, byte for byte, the result with this call's id.
+func (c *client) timeCall(tool, result string) (time.Duration, error) {
+	answer, took, err := c.call(tool)
+	if err != nil {
+		return 0, err
+	}
+	body, started := bytes.CutPrefix(answer, []byte(answerStart))
+	body, ended := bytes.CutSuffix(body, []byte(answerMiddle+strconv.Itoa(c.id)+answerEnd))
+	if !started || !ended || string(body) != result {
+		return 0, fmt.Errorf("%s: wrong answer to %s: %.300s", c.route, tool, answer)
+	}
+	return took, nil
+}

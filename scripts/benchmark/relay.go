@@ -1,0 +1,66 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+)
+
+// nearRelay stands where the shim does: between the client's pipes and a unix socket.
+func nearRelay(socket string) error {
+	conn, err := net.Dial("unix", socket)
+	if err != nil {
+		return err
+	}
+	return relay(conn, os.Stdin, os.Stdout)
+}
+
+// farRelay stands where the daemon does: between the socket and the server's pipes.
+// It prints a line once it listens.
+func farRelay(socket string) error {
+	listener, err := net.Listen("unix", socket)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	fmt.Println("listening")
+	conn, err := listener.Accept()
+	if err != nil {
+		return err
+	}
+	server := exec.Command(os.Args[0], "server")
+	stdin, stdout, err := startPiped(server)
+	if err != nil {
+		return err
+	}
+	return errors.Join(relay(conn, stdout, stdin), stdin.Close(), server.Wait())
+}
+
+// relay copies both ways until either ends.
+func relay(conn net.Conn, in io.Reader, out io.Writer) error {
+	done := make(chan error, 2)
+	pump := func(to io.Writer, from io.Reader) {
+		// The wrappers hide splice from io.Copy: a relay that is to judge bytes has to read them.
+		_, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, 256<<10))
+		done <- err
+	}
+	go pump(conn, in)
+	go pump(out, conn)
+	return <-done
+}
+
+func startPiped(cmd *exec.Cmd) (io.WriteCloser, io.Reader, error) {
+	stdin, err := cmd.StdinPipe()
+	if err != nil {
+		return nil, nil, err
+	}
+	stdout, err := cmd.StdoutPipe()
+	if err != nil {
+		return nil, nil, err
+	}
+	cmd.Stderr = os.Stderr
+	return stdin, stdout, cmd.Start()
+}

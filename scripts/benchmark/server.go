@@ -1,0 +1,98 @@
+package main
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"math/rand/v2"
+	"os"
+	"strconv"
+	"strings"
+)
+
+const (
+	secretVariable = "BENCH_SECRET"
+	secretTool     = "secret" // returns the secret, to show that masking is on
+)
+
+// serve is an MCP server that does as little as it can: every result is ready before it is asked for.
+func serve() error {
+	secret := os.Getenv(secretVariable)
+	if secret == "" {
+		return errors.New("the server was not given " + secretVariable)
+	}
+	results := map[string]string{secretTool: textResult(secret)}
+	tools := []string{describe(secretTool)}
+	for _, s := range sizes {
+		results[s.name] = textResult(sampleText(s.bytes))
+		tools = append(tools, describe(s.name))
+	}
+	results["tools/list"] = `{"tools":[` + strings.Join(tools, ",") + `]}`
+	results["initialize"] = `{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"bench","version":"1"}}`
+	starts := map[string][]byte{}
+	for key, result := range results {
+		starts[key] = append(make([]byte, 0, len(result)+256), answerStart+result+answerMiddle...) // with room for the id
+	}
+
+	requests := bufio.NewScanner(os.Stdin)
+	for requests.Scan() {
+		var request struct {
+			ID     json.RawMessage
+			Method string
+			Params struct{ Name string }
+		}
+		if err := json.Unmarshal(requests.Bytes(), &request); err != nil {
+			return err
+		}
+		if request.ID == nil {
+			continue
+		}
+		key := request.Method
+		if key == "tools/call" {
+			key = request.Params.Name
+		}
+		start, ok := starts[key]
+		if !ok {
+			start = []byte(`{"error":{"code":-32601,"message":"not found"}` + answerMiddle)
+		}
+		if _, err := os.Stdout.Write(append(append(start, request.ID...), answerEnd...)); err != nil {
+			return err
+		}
+	}
+	return requests.Err()
+}
+
+// An answer has its id last, as the TypeScript SDK writes it.
+const (
+	answerStart  = `{"result":`
+	answerMiddle = `,"jsonrpc":"2.0","id":`
+	answerEnd    = "}\n"
+)
+
+func describe(tool string) string {
+	return `{"name":"` + tool + `","inputSchema":{"type":"object"}}`
+}
+
+// textResult relies on text having only characters that Go and JSON quote alike.
+func textResult(text string) string {
+	return `{"content":[{"type":"text","text":` + strconv.Quote(text) + `}]}`
+}
+
+// sampleText is n bytes like a file that a tool returns: prose and code in short lines, with
+// quotes, tabs and a few words beyond ASCII. It is the same in every run.
+func sampleText(n int) string {
+	words := strings.Fields(`the a of to and in is that for with when it not from each request server
+		returns value error file user should before after between connection configuration default key
+		token skip task func if else return nil := == { } items[i] ctx.Done() parseHeader(line) 42 2048
+		src/app/main.go https://example.com/docs?page=2 3f9a1c7 "name": "not found" café —`)
+	random := rand.New(rand.NewPCG(1, 2)) //nolint:gosec // sample text, seeded to repeat
+	var text strings.Builder
+	for text.Len() < n {
+		text.WriteString(strings.Repeat("\t", random.IntN(3)))
+		for range 3 + random.IntN(10) {
+			text.WriteString(words[random.IntN(len(words))] + " ")
+		}
+		text.WriteString("\n")
+	}
+	return strings.ToValidUTF8(text.String()[:n], ".")
+}

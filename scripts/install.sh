@@ -1,0 +1,65 @@
+# Sourced by the scripts that need more than Go. Each function does nothing when its part
+# is in place. All but Debian's packages goes under $cache, outside the checkout.
+
+cache=${MCPGUARD_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/mcpguard-dev}
+mkdir -p "$cache"
+cache=$(cd "$cache" && pwd)
+
+die() {
+	echo "$0: $*" >&2
+	exit 1
+}
+
+# need_debian COMMAND:PACKAGE… installs the package of each command that is missing.
+need_debian() {
+	local pair missing=() as_root=()
+	for pair; do
+		PATH=$PATH:/usr/sbin:/sbin command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
+	done
+	((${#missing[@]})) || return 0
+	((EUID == 0)) || as_root=(sudo)
+	if ! command -v apt-get >/dev/null || ! "${as_root[@]}" true; then
+		die "install these packages (Debian's names), then run this again: ${missing[*]}"
+	fi
+	"${as_root[@]}" apt-get update -qq
+	"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
+}
+
+# need_node MAJOR puts npm, and a Node of that version or newer, on PATH.
+need_node() {
+	local version prefix=$cache/node-$1
+	version=$(node --version 2>/dev/null) || version=v0
+	version=${version#v}
+	if ((${version%%.*} >= $1)) && command -v npm >/dev/null; then return; fi
+	if [[ ! -x $prefix/bin/npm ]]; then
+		command -v micromamba >/dev/null || die "install Node $1 or newer with npm, or micromamba to fetch it"
+		micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "nodejs=$1"
+	fi
+	PATH=$prefix/bin:$PATH
+}
+
+# need_npm copies scripts/interoptest/node to $npm_dir and installs its packages there.
+npm_dir=$cache/npm
+need_npm() {
+	need_node 20
+	mkdir -p "$npm_dir"
+	cp -R scripts/interoptest/node/. "$npm_dir"
+	(
+		cd "$npm_dir"
+		wanted=$(node --version && cksum package.json)
+		[[ $wanted != "$(cat node_modules/.installed 2>/dev/null)" ]] || exit 0
+		npm install --ignore-scripts --no-package-lock --no-audit --no-fund
+		# These two put their binary in place with an install script. No other package's is run.
+		npm rebuild @anthropic-ai/claude-code opencode-ai
+		echo "$wanted" >node_modules/.installed
+	)
+}
+
+# need_linter puts golangci-lint on PATH. Installed by version, it stays out of go.mod.
+need_linter() {
+	local version=v2.15.0
+	local folder=$cache/golangci-lint-$version
+	[[ -x $folder/golangci-lint ]] ||
+		GOBIN=$folder go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$version"
+	PATH=$folder:$PATH
+}
