@@ -50,6 +50,8 @@ func (l *Log) resume(now time.Time) error {
 		l.head = next
 		err = l.note(eventHeadLost, lost.Error(), now)
 	} else {
+		// In place if it can be, so that files can expire on a full disk.
+		l.headFile, _ = os.OpenFile(headPath(l.dir), os.O_WRONLY, 0)
 		err = l.saveHead(next)
 	}
 	if err != nil {
@@ -110,21 +112,16 @@ func findEnd(files []segment, known mark) (end mark, torn int, intact bool) {
 				ok = ok && later.follows(e.link)
 			}
 			later = entry{e.link, bytes.Clone(e.body)}
-			intact, done = ok && e.link == known.link, !ok || e.seq <= known.seq
+			intact = ok && (e.link == known.link || e.follows(known.link))
+			done = intact || !ok || e.seq <= known.seq
 			return !done
 		})
 		if err != nil || done {
 			return end, torn, intact
 		}
 	}
-	// No file holds the known record. That is right only if it came before them all.
-	if known.file >= files[0].number {
-		return known, 0, false
-	}
-	if later.seq == 0 {
-		return known, torn, true
-	}
-	return end, torn, later.follows(known.link)
+	// Files without a record are right only if they were begun after the known one.
+	return known, torn, later.seq == 0 && known.file < files[0].number
 }
 
 // guessHead takes the files at their word, for want of a head.
