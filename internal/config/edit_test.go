@@ -19,7 +19,7 @@ func content(t *testing.T, path string) string {
 }
 
 func TestAddThenRemoveGivesTheSameBytes(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
+	random := rand.New(rand.NewPCG(1, 2)) //nolint:gosec // seeded on purpose
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
 	word := func() (text string) {
 		for range 5 {
@@ -71,7 +71,7 @@ func TestSetKeystoreKeepsLinkAndMode(t *testing.T) {
 		t.Skip("needs symlinks and modes")
 	}
 	target, link := file(t, "keystore = 'os' # mine\n"), filepath.Join(t.TempDir(), "config.toml")
-	must(t, os.Chmod(target, 0o640))
+	must(t, os.Chmod(target, 0o640)) //nolint:gosec // a mode other than the default
 	must(t, os.Symlink(target, link))
 	must(t, SetKeystore(t.Context(), link, "file"))
 	if SetKeystore(t.Context(), link, "other") == nil {

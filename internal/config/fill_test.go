@@ -14,7 +14,7 @@ func marked(text string) (string, error) {
 }
 
 func TestReferences(t *testing.T) {
-	for text, want := range map[string]string{
+	for text, want := range map[string]string{ //nolint:gosec // references, not credentials
 		"a${secret:x.y}b${env:X}${cwd}${arg:12}": "a<secret x.y>b<env X><cwd ><arg 12>",
 		"$${cwd} $$${cwd} $$ $":                  "${cwd} $<cwd > $$ $",
 		"${FOO:-${env:X}}":                       "${FOO:-<env X>}",
@@ -85,7 +85,7 @@ func TestFill(t *testing.T) {
 func TestFillErrors(t *testing.T) {
 	locked := errors.New("locked")
 	slots := Slots{Args: []string{"canary"}, Env: []string{"NUL=canary\x00"}, Secret: func(string) (string, error) { return "", locked }}
-	for arg, want := range map[string]string{
+	for arg, want := range map[string]string{ //nolint:gosec // references, not credentials
 		"":                              "take 0 argument(s) and the editor passed 1",
 		"${arg:2}":                      "take 2 argument(s)",
 		"${arg:1}${secret:a}${env:FOO}": "did not pass FOO",

@@ -43,7 +43,7 @@ func watch(ctx context.Context, path string, watcher *fsnotify.Watcher, poll tim
 		select {
 		case <-ctx.Done():
 			return
-		case <-failures: // events were lost, which the poll makes up for
+		case <-failures: //nolint:errcheck // events were lost, which the poll makes up for
 		case event := <-events:
 			// Later events do not put the check off, or a busy file would never be read.
 			if !due && slices.Contains(names, filepath.Base(event.Name)) {

@@ -33,4 +33,5 @@ const (
 const (
 	ConfigBytes = 1 << 20
 	TOMLNesting = 32
+	TOMLEntries = 10_000 // keys, tables and list items; the parser's cost grows with their square
 )

@@ -62,23 +62,29 @@ func Parse(file []byte) (*Document, error) {
 		return nil, err
 	}
 	if err := toml.Unmarshal(text, &d.Values); err != nil {
-		return nil, explain(err)
+		return nil, explain(err, text)
 	}
 	return d, nil
 }
 
 // explain rewords the parser's error, whose own text can hold part of a value.
-func explain(err error) *SyntaxError {
+func explain(err error, text []byte) *SyntaxError {
 	line, column := 1, 1
 	if located, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, column = located.Position()
 	}
 	advice := `check the quotes, commas and brackets; a line is [table] or key = "text"`
+	lines := strings.Split(string(text), "\n")
+	content := strings.TrimSuffix(lines[min(line, len(lines))-1], "\r")
 	switch message := err.Error(); {
 	case strings.Contains(message, "already"):
 		advice = "this key or table is defined twice; keep one"
 	case strings.Contains(message, "escape"):
 		advice = `a backslash starts an escape between double quotes; write paths in single quotes, as in 'C:\tools'`
+	case strings.Contains(content, "\r"):
+		advice = "a line ends in a lone CR; save the file with LF or CRLF"
+	case strings.ContainsAny(content, "\u00a0\u200b\ufeff“”‘’"):
+		advice = "the line has a curly quote or an unusual space, as pasted text often does; type it again"
 	}
 	return &SyntaxError{line, fmt.Sprintf("not valid TOML at column %d: %s", column, advice)}
 }
@@ -117,8 +123,8 @@ func (d *Document) index() error {
 			continue
 		}
 		keys, start, end := keysOf(node)
-		if len(keys) > limits.TOMLNesting {
-			return d.tooDeep(start)
+		if err := d.checkLimits(keys, start); err != nil {
+			return err
 		}
 		table = nil
 		id := ""
@@ -147,8 +153,8 @@ func (d *Document) indexPair(node *unstable.Node, e entry) error {
 }
 
 func (d *Document) indexValue(node *unstable.Node, e entry) error {
-	if len(e.path) > limits.TOMLNesting {
-		return d.tooDeep(e.start)
+	if err := d.checkLimits(e.path, e.start); err != nil {
+		return err
 	}
 	d.entries = append(d.entries, e)
 	previous := 0
@@ -168,8 +174,14 @@ func (d *Document) indexValue(node *unstable.Node, e entry) error {
 	return nil
 }
 
-func (d *Document) tooDeep(at int) error {
-	return &SyntaxError{lineAt(d.text, at), fmt.Sprintf("nested more than %d deep", limits.TOMLNesting)}
+func (d *Document) checkLimits(path []string, at int) error {
+	if len(path) > limits.TOMLNesting {
+		return &SyntaxError{lineAt(d.text, at), fmt.Sprintf("nested more than %d deep", limits.TOMLNesting)}
+	}
+	if len(d.entries) >= limits.TOMLEntries {
+		return &SyntaxError{lineAt(d.text, at), fmt.Sprintf("more than %d keys and list items; shorten the file", limits.TOMLEntries)}
+	}
+	return nil
 }
 
 func keysOf(node *unstable.Node) (keys []string, start, end int) {
