@@ -24,14 +24,14 @@ type scanner struct {
 var (
 	scanners = sync.Pool{New: func() any { return new(scanner) }}
 	// Node writes lone surrogates, which jsontext counts as invalid UTF-8. Parse checks the bytes apart.
-	strict  = jsontext.AllowInvalidUTF8(true)
-	lenient = jsontext.JoinOptions(strict, jsontext.AllowDuplicateNames(true))
+	strict  = []jsontext.Options{jsontext.AllowInvalidUTF8(true)}
+	lenient = []jsontext.Options{jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)}
 )
 
-func scan(within Value, options jsontext.Options) *scanner {
+func scan(within Value, options []jsontext.Options) *scanner {
 	s := scanners.Get().(*scanner) //nolint:errcheck // the pool holds nothing else
 	s.within, s.input = within, *bytes.NewBuffer(within.Raw)
-	s.decoder.Reset(&s.input, options)
+	s.decoder.Reset(&s.input, options...)
 	return s
 }
 

@@ -4,13 +4,15 @@ package limits
 
 // Messages and sessions.
 const (
-	MessageBytes = 64 << 20
-	Nesting      = 512
-	ListTools    = 10_000
-	ListPages    = 1_000
-	InFlight     = 1_024 // requests a session, in each direction
-	Sessions     = 1_024
-	QueuedBytes  = 2 * MessageBytes // a session's messages that its server has not read yet
+	MessageBytes  = 64 << 20
+	Nesting       = 512
+	ListTools     = 10_000
+	ListPages     = 1_000
+	InFlight      = 1_024 // requests a session, in each direction
+	Sessions      = 1_024
+	HeldBytes     = 4 * MessageBytes // a session's messages that wait to be sent or answered
+	ToolName      = 1_024            // bytes
+	Subscriptions = 10_000           // resources a session
 )
 
 // Secrets.
