@@ -64,7 +64,7 @@ func (s segment) forward(offset int64, visit visitor) error {
 	if err != nil {
 		return err
 	}
-	defer file.Close() //nolint:errcheck // only read
+	defer file.Close()
 	if _, err := file.Seek(offset, io.SeekStart); err != nil {
 		return err
 	}
@@ -87,7 +87,7 @@ func (s segment) backward(visit visitor) error {
 	if err != nil {
 		return err
 	}
-	defer file.Close() //nolint:errcheck // only read
+	defer file.Close()
 	end, err := file.Seek(0, io.SeekEnd)
 	if err != nil {
 		return err

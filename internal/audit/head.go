@@ -95,7 +95,7 @@ func readHead(dir string) (h head, lost, err error) {
 	} else if err != nil {
 		return emptyHead, nil, err
 	}
-	defer file.Close() //nolint:errcheck // only read
+	defer file.Close()
 	// A read can overlap the daemon's write and see part of each head.
 	for range 10 {
 		data, err := io.ReadAll(io.NewSectionReader(file, 0, 16*headBytes))

@@ -292,7 +292,7 @@ func TestRecentAcrossBlocksAndFiles(t *testing.T) {
 	f.add(992)
 	for _, limit := range []int{0, 1, 500, 997, 2000} {
 		records, err := Recent(f.dir, time.Time{}, limit)
-		if err != nil || len(records) != min(limit, 1000) || limit > 0 && records[0].Seq != uint64(1001-len(records)) {
+		if err != nil || len(records) != min(limit, 1000) || limit > 0 && records[0].Seq+uint64(len(records)) != 1001 {
 			t.Fatal(limit, len(records), err)
 		}
 	}

@@ -132,7 +132,7 @@ func TestAnyByteChangedOrLineRemovedIsCaught(t *testing.T) {
 	f.Configure(2, false, false)
 	must(t, f.Expire())
 	f.restart()
-	random := rand.New(rand.NewPCG(1, 2))
+	random := rand.New(rand.NewPCG(1, 2)) //nolint:gosec // seeded on purpose
 	for _, path := range append(f.paths(), headPath(f.dir)) {
 		original := f.read(path)
 		caught := func(data []byte, line int) {
@@ -145,7 +145,7 @@ func TestAnyByteChangedOrLineRemovedIsCaught(t *testing.T) {
 		}
 		for at := range original {
 			data := bytes.Clone(original)
-			data[at] ^= byte(1 + random.IntN(255))
+			data[at] ^= byte(1 + random.IntN(255)) //nolint:gosec // at most 255
 			if path != headPath(f.dir) {
 				caught(data, 1+bytes.Count(original[:at], []byte("\n")))
 			} else if _, err := decodeHead(data); err == nil {

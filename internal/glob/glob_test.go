@@ -8,7 +8,7 @@ import (
 )
 
 func TestAgreesWithRegexp(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
+	random := rand.New(rand.NewPCG(1, 2)) //nolint:gosec // seeded on purpose
 	word := func(letters ...string) (text string) {
 		for range random.IntN(7) {
 			text += letters[random.IntN(len(letters))]
