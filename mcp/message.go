@@ -52,7 +52,7 @@ func Parse(raw []byte) (*Message, error) {
 func parse(raw []byte) (*Message, error) {
 	switch {
 	case len(raw) > limits.MessageBytes:
-		return nil, errTooLong
+		return nil, ErrTooLong
 	case !utf8.Valid(raw):
 		return nil, fmt.Errorf("%w: it is not UTF-8", ErrSyntax)
 	}

@@ -1,5 +1,7 @@
 package mcp
 
+import "strconv"
+
 // The methods that mcpguard acts on. Every other passes without being understood.
 const (
 	MethodInitialize   = "initialize"
@@ -26,3 +28,19 @@ const (
 
 // Modern reports whether a request names its own revision, as every one does from 2026-07-28 on.
 func (m *Message) Modern() bool { return m.Meta(MetaVersion).Present() }
+
+// Error codes, of JSON-RPC and of MCP.
+const (
+	CodeParse              = -32700
+	CodeInvalidRequest     = -32600
+	CodeInvalidParams      = -32602
+	CodeInternal           = -32603
+	CodeMissingCapability  = -32021
+	CodeUnsupportedVersion = -32022
+)
+
+// Code is an error response's code, and zero for any other message.
+func (m *Message) Code() int {
+	code, _ := strconv.Atoi(string(m.Error.Get("code").Raw))
+	return code
+}

@@ -9,7 +9,8 @@ import (
 	"github.com/mcpguard/mcpguard/internal/scratch"
 )
 
-var errTooLong = fmt.Errorf("%w of %d MiB a message", ErrTooLarge, limits.MessageBytes>>20)
+// ErrTooLong is the ErrTooLarge of a message over the size limit.
+var ErrTooLong = fmt.Errorf("%w of %d MiB a message", ErrTooLarge, limits.MessageBytes>>20)
 
 // Reader splits a stream into lines, the framing of the stdio transport.
 type Reader struct {
@@ -61,7 +62,7 @@ func (r *Reader) line() ([]byte, error) {
 			r.start = min(r.start+size+1, r.end)
 			switch {
 			case over != nil:
-				return over.json(), errTooLong
+				return over.json(), ErrTooLong
 			case at < 0 && size == 0:
 				return nil, r.err
 			}

@@ -4,7 +4,10 @@
 // default goes in Default, and any further rule in validate.go.
 package config
 
-import "reflect"
+import (
+	"reflect"
+	"slices"
+)
 
 // version is the newest config format that this build reads.
 const version = 1
@@ -73,4 +76,15 @@ func (l Launch) normal() Launch {
 		l.Env = nil
 	}
 	return l
+}
+
+// SameLaunch reports whether a process of the named server, started under was, may go on serving under c.
+func (c *Config) SameLaunch(was *Config, name string) bool {
+	if was == nil || was.Servers[name] == nil || c.Servers[name] == nil {
+		return false
+	}
+	return was.Servers[name].Launch.Equal(c.Servers[name].Launch) &&
+		!slices.ContainsFunc(c.Servers[name].SecretNames(), func(secret string) bool {
+			return !slices.Equal(was.Secrets[secret].Command, c.Secrets[secret].Command)
+		})
 }

@@ -10,6 +10,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"time"
 
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/scratch"
@@ -98,6 +99,9 @@ func (c *Conn) Write(frame Frame) error {
 	_, err := parts.WriteTo(c.socket)
 	return err
 }
+
+// StopReading ends a read in progress, and leaves writes alone.
+func (c *Conn) StopReading() { _ = c.socket.SetReadDeadline(time.Now()) }
 
 // Close ends reads and writes in progress.
 func (c *Conn) Close() error { return c.socket.Close() }

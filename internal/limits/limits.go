@@ -2,17 +2,22 @@
 // docs/limits.md states them for users.
 package limits
 
+import "time"
+
 // Messages and sessions.
 const (
-	MessageBytes  = 64 << 20
-	Nesting       = 512
-	ListTools     = 10_000
-	ListPages     = 1_000
-	InFlight      = 1_024 // requests a session, in each direction
-	Sessions      = 1_024
-	HeldBytes     = 4 * MessageBytes // a session's messages that wait to be sent or answered
-	ToolName      = 1_024            // bytes
-	Subscriptions = 10_000           // resources a session
+	MessageBytes   = 64 << 20
+	Nesting        = 512
+	ListTools      = 10_000
+	ListPages      = 1_000
+	InFlight       = 1_024 // requests a session, in each direction
+	Sessions       = 1_024
+	HeldBytes      = 4 * MessageBytes // a session's messages that wait to be sent or answered
+	ToolName       = 1_024            // bytes
+	Subscriptions  = 10_000           // resources a session
+	AskID          = 1_024            // bytes in the id of a server's request
+	OwnRequest     = 60 * time.Second // for a list or a handshake that mcpguard asks for itself
+	DaemonLogBytes = 1 << 20          // in each of two files
 )
 
 // Secrets.

@@ -67,6 +67,12 @@ func spellings(value string, variables []string) []needle {
 		}
 	}
 	addSecret(strings.TrimSpace(value), variables)
+	// A key of several lines may come back with each line in a log record of its own.
+	for line := range strings.Lines(value) {
+		if line = strings.TrimSpace(line); len(line) >= 32 && !strings.Contains(line, " ") {
+			addSecret(line, nil)
+		}
+	}
 	if address, err := url.Parse(value); err == nil {
 		password, _ := address.User.Password()
 		addSecret(password, nil)

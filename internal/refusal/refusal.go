@@ -32,15 +32,6 @@ func (r Reason) Before(other Reason) bool {
 	return slices.Index(precedence, r) < slices.Index(precedence, other)
 }
 
-// JSON-RPC's error codes.
-const (
-	CodeParse          = -32700
-	CodeInvalidRequest = -32600
-	CodeMethodNotFound = -32601
-	CodeInvalidParams  = -32602
-	CodeInternal       = -32603
-)
-
 // Refusal is a reason with its explanation. Several editors show the model nothing but the text, so
 // it says what happened, whether the call ran, whether trying again can help, and what the user can do.
 type Refusal struct {
@@ -57,9 +48,9 @@ func Unreadable(err error) Refusal {
 	case errors.Is(err, mcp.ErrTooLarge):
 		return Refusal{Reason: TooLarge, Text: text + "Send less at a time."}
 	case errors.Is(err, mcp.ErrSyntax):
-		return Refusal{Reason: Malformed, Text: text + "Send one JSON-RPC message at a time.", Code: CodeParse}
+		return Refusal{Reason: Malformed, Text: text + "Send one JSON-RPC message at a time.", Code: mcp.CodeParse}
 	default:
-		return Refusal{Reason: Malformed, Text: text + "Correct it and send it again.", Code: CodeInvalidRequest}
+		return Refusal{Reason: Malformed, Text: text + "Correct it and send it again.", Code: mcp.CodeInvalidRequest}
 	}
 }
 
@@ -129,8 +120,8 @@ func (r Refusal) errorCode() int {
 	case r.Code != 0:
 		return r.Code
 	case r.Reason == TooLarge:
-		return CodeInvalidRequest
+		return mcp.CodeInvalidRequest
 	default:
-		return CodeInternal
+		return mcp.CodeInternal
 	}
 }

@@ -1,0 +1,80 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpguard/mcpguard/daemon"
+	"github.com/mcpguard/mcpguard/internal/control"
+)
+
+func (a *app) daemonCommand() *cobra.Command {
+	return group("daemon", "Run, start or stop the daemon (it also starts on demand)", a.daemonRun(), a.daemonStart(), a.daemonStop())
+}
+
+func (a *app) daemonRun() *cobra.Command {
+	var detach, background bool
+	cmd := &cobra.Command{
+		Use:     "run",
+		Short:   "Run the daemon in the foreground",
+		Example: "  mcpguard daemon run",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if detach {
+				return control.Detach(a.home)
+			}
+			survivePipes()
+			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+			defer stop()
+			return daemon.Run(ctx, daemon.Options{Home: string(a.home), Background: background})
+		},
+	}
+	// Old shims start new binaries with these.
+	cmd.Flags().BoolVar(&detach, "detach", false, "start it in the background, and exit")
+	cmd.Flags().BoolVar(&background, "background", false, "write diagnostics to daemon.log")
+	_ = cmd.Flags().MarkHidden("detach")
+	_ = cmd.Flags().MarkHidden("background")
+	return cmd
+}
+
+func (a *app) daemonStart() *cobra.Command {
+	return &cobra.Command{
+		Use:     "start",
+		Short:   "Start the daemon in the background, or have it replace an older one",
+		Example: "  mcpguard daemon start",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			client, err := control.Ensure(cmd.Context(), a.home)
+			if err != nil {
+				return err
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "The daemon is running (pid %d, %s).\n", client.Daemon.PID, client.Daemon.Version)
+			return client.Close()
+		},
+	}
+}
+
+func (a *app) daemonStop() *cobra.Command {
+	return &cobra.Command{
+		Use:     "stop",
+		Short:   "Stop the daemon and its servers; an open editor starts it again with its next request",
+		Example: "  mcpguard daemon stop",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			switch err := control.Stop(cmd.Context(), a.home); {
+			case errors.Is(err, control.ErrNotRunning):
+				fmt.Fprintln(cmd.OutOrStdout(), "The daemon is not running.")
+			case err != nil:
+				return err
+			default:
+				fmt.Fprintln(cmd.OutOrStdout(), "The daemon has stopped.")
+			}
+			return nil
+		},
+	}
+}

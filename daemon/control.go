@@ -1,0 +1,109 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/mcpguard/mcpguard/auth"
+	"github.com/mcpguard/mcpguard/daemon/internal/front"
+	"github.com/mcpguard/mcpguard/daemon/internal/session"
+	"github.com/mcpguard/mcpguard/internal/control"
+	"github.com/mcpguard/mcpguard/internal/version"
+)
+
+// handle answers one connection to the socket.
+func (d *daemon) handle(ctx context.Context, socket *net.UnixConn) {
+	conn := control.NewConn(socket)
+	defer func() { _ = conn.Close() }()
+	if err := auth.CheckPeer(socket); err != nil {
+		d.log.Warn("refused a connection", "error", err)
+		return
+	}
+	_ = socket.SetReadDeadline(time.Now().Add(10 * time.Second))
+	keep := context.AfterFunc(ctx, conn.StopReading)
+	_ = control.Send(conn, control.KindGreeting, control.Greeting{Version: version.Current(), PID: os.Getpid()})
+	request, err := control.Receive[control.Request](conn, control.KindRequest)
+	if !keep() || err != nil {
+		return
+	}
+	_ = socket.SetReadDeadline(time.Time{})
+
+	var reply control.Reply
+	d.reload() // an edit made just before this request counts, however slow the watch
+	switch request.Op {
+	case control.OpConnect:
+		if err = d.connect(ctx, conn, request); err == nil {
+			return
+		}
+	case control.OpStatus:
+		reply.Live = d.live()
+	case control.OpReload:
+	case control.OpSecretChanged:
+		d.secretChanged(request.Name)
+	case control.OpStop:
+		d.stop(errStopped)
+		d.sessions.close()
+	case control.OpHandOver:
+		err = d.handOver(ctx, conn, request.Version)
+	default:
+		err = fmt.Errorf("the running daemon (%s) does not know %q; restart it with `mcpguard daemon stop`", version.Current(), request.Op)
+	}
+	if err != nil {
+		reply.Error = err.Error()
+	}
+	_ = control.Send(conn, control.KindReply, reply)
+}
+
+// connect serves a shim's session to its end. It fails only if there is to be none.
+func (d *daemon) connect(ctx context.Context, conn *control.Conn, request control.Request) error {
+	if request.Origin == nil {
+		return errors.New("a session needs an origin")
+	}
+	shim := &front.Shim{Conn: conn}
+	s, err := d.sessions.open(func() *session.Session {
+		_ = control.Send(conn, control.KindReply, control.Reply{})
+		return session.Open(&d.host, request.Origin, shim, request.State)
+	})
+	if errors.Is(err, errClosing) {
+		return nil // with no reply, the shim looks for the next daemon
+	}
+	if err != nil {
+		return err
+	}
+	defer d.sessions.remove(s)
+	shim.Serve(ctx, s)
+	return nil
+}
+
+func (d *daemon) secretChanged(name string) {
+	servers := d.config.Load().Servers
+	d.problems.forget(func(server string) bool {
+		return servers[server] == nil || slices.Contains(servers[server].SecretNames(), name)
+	})
+	for _, s := range d.sessions.all() {
+		s.Reconfigure(name)
+	}
+}
+
+func (d *daemon) live() *control.Live {
+	live := &control.Live{Started: d.started, Problems: d.problems.all(), Sessions: []control.Session{}}
+	if successor := d.successor.Load(); successor != nil {
+		live.Successor = *successor
+	}
+	if err := d.audit.Err(); err != nil {
+		live.Audit = err.Error()
+	}
+	for _, s := range d.sessions.all() {
+		live.Sessions = append(live.Sessions, s.Info())
+	}
+	slices.SortFunc(live.Sessions, func(a, b control.Session) int {
+		return cmp.Or(cmp.Compare(a.Server, b.Server), a.Started.Compare(b.Started))
+	})
+	return live
+}

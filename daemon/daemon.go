@@ -1,0 +1,171 @@
+// Package daemon is the one background process: it builds the parts, starts and stops them, and
+// answers control requests.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcpguard/mcpguard/daemon/internal/session"
+	"github.com/mcpguard/mcpguard/daemon/internal/upstream"
+	"github.com/mcpguard/mcpguard/internal/audit"
+	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/control"
+	"github.com/mcpguard/mcpguard/internal/filelock"
+	"github.com/mcpguard/mcpguard/internal/home"
+	"github.com/mcpguard/mcpguard/internal/mask"
+	"github.com/mcpguard/mcpguard/internal/proc"
+	"github.com/mcpguard/mcpguard/internal/version"
+)
+
+// Options says where a daemon runs.
+type Options struct {
+	// Home is mcpguard's folder. Empty means MCPGUARD_HOME, or ~/.mcpguard.
+	Home string
+	// Background sends diagnostics to daemon.log in the home, in place of standard error.
+	Background bool
+}
+
+var errStopped = errors.New("the mcpguard daemon was stopped")
+
+type daemon struct {
+	home    home.Dir
+	log     *slog.Logger
+	audit   *audit.Log
+	host    session.Host
+	started time.Time
+	stop    context.CancelCauseFunc
+
+	reloading sync.Mutex
+	source    *config.Source
+	config    atomic.Pointer[config.Config]
+
+	sessions  registry
+	problems  problems
+	successor atomic.Pointer[string]
+}
+
+// Run serves until ctx ends, the daemon is told to stop, or a newer one takes over. It takes over from
+// an older daemon, and fails if one that is not older is running. It shuts debuggers and core dumps
+// out of the calling process, and returns once every server's processes are gone.
+func Run(ctx context.Context, options Options) error {
+	h, err := home.Find(options.Home)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(proc.Harden(), h.Create()); err != nil {
+		return err
+	}
+	lock, err := claim(ctx, h)
+	if err != nil {
+		return err
+	}
+	defer lock.Release()
+
+	d := &daemon{home: h, audit: audit.Open(h.Audit()), source: config.NewSource(h), started: time.Now()}
+	var closeLog func()
+	d.log, closeLog = openLog(h, options.Background)
+	defer closeLog()
+	defer func() { _ = d.audit.Close() }()
+	launcher := &upstream.Launcher{Home: h, Secrets: new(mask.Set), Log: d.log}
+	d.host = session.Host{
+		Config: d.config.Load, Start: launcher.Start, Record: d.audit.Append,
+		Report: d.problems.set, Secrets: launcher.Secrets, Log: d.log,
+	}
+	d.reload()
+	launcher.Sweep()
+	return d.serve(ctx, lock)
+}
+
+func (d *daemon) serve(outer context.Context, lock *filelock.Lock) error {
+	ctx, stop := context.WithCancelCause(context.Background())
+	d.stop = stop
+	defer context.AfterFunc(outer, func() { stop(errStopped) })()
+	var work sync.WaitGroup
+	defer work.Wait()
+	defer stop(errStopped)
+	work.Go(func() { config.Watch(ctx, d.home.Config(), d.reload) })
+	work.Go(func() { d.expireAudit(ctx) })
+
+	for ctx.Err() == nil {
+		listener, err := control.Listen(d.home)
+		if err != nil {
+			return err
+		}
+		d.log.Info("listening", "version", version.Current(), "pid", os.Getpid(), "socket", d.home.Socket())
+		work.Go(func() { d.accept(ctx, listener, &work) })
+		d.watchSocket(ctx, lock)
+		_ = listener.Close()
+	}
+	if lock.Intact() {
+		_ = os.Remove(d.home.Socket())
+	}
+	d.log.Info("stopping", "cause", context.Cause(ctx))
+	return nil
+}
+
+func (d *daemon) accept(ctx context.Context, listener *net.UnixListener, work *sync.WaitGroup) {
+	for {
+		socket, err := listener.AcceptUnix()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil: // out of descriptors, until a session ends
+			time.Sleep(100 * time.Millisecond)
+		default:
+			work.Go(func() { d.handle(ctx, socket) })
+		}
+	}
+}
+
+// watchSocket returns when the socket must be made again, or the daemon is to stop. One whose home was
+// deleted stops, since nobody could reach it or keep a second from starting.
+func (d *daemon) watchSocket(ctx context.Context, lock *filelock.Lock) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(2 * time.Second):
+		}
+		if !lock.Intact() {
+			d.stop(errors.New("the mcpguard daemon's home was deleted"))
+		} else if _, err := os.Lstat(d.home.Socket()); errors.Is(err, os.ErrNotExist) {
+			return
+		}
+	}
+}
+
+func (d *daemon) expireAudit(ctx context.Context) {
+	for {
+		if err := d.audit.Expire(); err != nil {
+			d.log.Warn("cannot expire the audit log", "error", err)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(time.Hour):
+		}
+	}
+}
+
+// reload puts the config on disk in force, unless it is bad.
+func (d *daemon) reload() {
+	d.reloading.Lock()
+	defer d.reloading.Unlock()
+	cfg, changed, _ := d.source.Refresh() // status reads the problem from the file itself
+	if !changed {
+		return
+	}
+	was := d.config.Swap(cfg)
+	d.audit.Configure(cfg.Audit.KeepDays, cfg.Audit.Hold, cfg.Audit.Arguments == "names")
+	d.problems.forget(func(server string) bool { return !cfg.SameLaunch(was, server) })
+	for _, s := range d.sessions.all() {
+		s.Reconfigure("")
+	}
+}

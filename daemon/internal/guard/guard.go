@@ -1,0 +1,57 @@
+// Package guard holds the decisions: a message and facts in, a verdict out, and no I/O.
+package guard
+
+import (
+	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/refusal"
+	"github.com/mcpguard/mcpguard/mcp"
+)
+
+// Facts is what the guards know of a session.
+type Facts struct {
+	Guards  config.Guards
+	Listing *Listing
+}
+
+// Action is what happens to a message. The stricter ones come first, and the zero Action refuses.
+type Action int
+
+// The actions.
+const (
+	Refuse    Action = iota
+	ListFirst        // judge again once the session has a tool list
+	Allow
+)
+
+// Verdict is a guard's decision.
+type Verdict struct {
+	Action  Action
+	Refusal refusal.Refusal
+}
+
+var allow = Verdict{Action: Allow}
+
+func refuse(r refusal.Refusal) Verdict { return Verdict{Refusal: r} }
+
+var guards = []func(*mcp.Message, Facts) Verdict{spelling, listed}
+
+// Judge returns the strictest verdict on a client's request or notification.
+func Judge(message *mcp.Message, facts Facts) Verdict {
+	strictest := allow
+	for _, guard := range guards {
+		v := guard(message, facts)
+		if v.Action < strictest.Action || v.Action == Refuse && v.Refusal.Reason.Before(strictest.Refusal.Reason) {
+			strictest = v
+		}
+	}
+	return strictest
+}
+
+// Tool returns the name that a message calls, and whether it is a call at all.
+func Tool(message *mcp.Message) (name string, isCall bool) {
+	if message.Method != mcp.MethodCallTool {
+		return "", false
+	}
+	name, _ = message.Params.Get("name").Text()
+	return name, true
+}

@@ -1,0 +1,50 @@
+package guard
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/nearest"
+	"github.com/mcpguard/mcpguard/internal/refusal"
+	"github.com/mcpguard/mcpguard/internal/termtext"
+	"github.com/mcpguard/mcpguard/mcp"
+)
+
+// listed is the gate: a call passes only if its exact name is in the session's last tool list.
+func listed(message *mcp.Message, facts Facts) Verdict {
+	name, isCall := Tool(message)
+	list := facts.Listing
+	switch {
+	case !isCall:
+		return allow
+	case facts.Guards.List == "strict" && !list.Given():
+		return unlisted(name, "cannot be called before this session has asked for tools/list", "List the tools, then call one of them.")
+	case !list.Known():
+		return Verdict{Action: ListFirst}
+	case list.Has(name):
+		return allow
+	}
+	what := "is not in the tool list that this session was given"
+	if list.Withdrawn[name] {
+		what = "was listed earlier, but has been withdrawn from this session's tool list"
+	}
+	advice := "That list is empty."
+	if near := nearest.To(name, slices.Collect(maps.Keys(list.names)), 3); len(near) > 0 {
+		for i := range near {
+			near[i] = quoted(near[i])
+		}
+		advice = "Nearest listed tools: " + strings.Join(near, ", ") + "."
+	}
+	return unlisted(name, what, advice+" If the server has added the tool since, the user can reconnect the server to list again.")
+}
+
+func unlisted(name, what, advice string) Verdict {
+	return refuse(refusal.Refusal{Reason: refusal.Unlisted, Code: mcp.CodeInvalidParams,
+		Text: fmt.Sprintf("the tool %s %s. The call did not run, and repeating it will not help. %s", quoted(name), what, advice)})
+}
+
+func quoted(name string) string {
+	return `"` + strings.ReplaceAll(termtext.Line(name, 128), `"`, `\"`) + `"`
+}

@@ -1,0 +1,153 @@
+package guard
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+
+	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/mcp"
+)
+
+var errLongList = fmt.Errorf("%w of %d tools and %d pages a list", mcp.ErrTooLarge, limits.ListTools, limits.ListPages)
+
+// Listing is a session's tool list, page by page, so that reading one page again replaces that page
+// and no other. It travels from one daemon to the next as JSON.
+type Listing struct {
+	Pages     []Page          `json:"pages,omitempty"`
+	Fetched   bool            `json:"fetched,omitempty"` // by mcpguard, for a client that has not listed
+	Withdrawn map[string]bool `json:"withdrawn,omitempty"`
+
+	names map[string]int // on how many pages each stands
+}
+
+// Page is one answer to tools/list. Cursors are kept as digests, since they may be of any length.
+type Page struct {
+	Cursor string   `json:"cursor,omitempty"`
+	Next   string   `json:"next,omitempty"`
+	Tools  []string `json:"tools"`
+}
+
+// ReadPage reads the answer to a tools/list. An answer without a list, such as an error, is no page.
+func ReadPage(request, answer *mcp.Message) (*Page, error) {
+	if err := answer.Result.Unambiguous("tools", "nextCursor"); err != nil {
+		return nil, err
+	}
+	tools := answer.Result.Get("tools").Items()
+	if tools == nil && answer.Result.Get("tools").Raw == nil {
+		return nil, nil
+	}
+	if len(tools) > limits.ListTools {
+		return nil, errLongList
+	}
+	page := &Page{Cursor: digest(request.Params.Get("cursor")), Next: digest(answer.Result.Get("nextCursor"))}
+	for _, item := range tools {
+		tool := item.Object()
+		if err := tool.Unambiguous("name"); err != nil {
+			return nil, err
+		}
+		if name, isText := tool.Get("name").Text(); isText && len(name) <= limits.ToolName {
+			page.Tools = append(page.Tools, name)
+		}
+	}
+	return page, nil
+}
+
+func digest(cursor mcp.Value) string {
+	key := cursor.Key()
+	if key == "" || key == `"` { // servers take an empty cursor for none
+		return ""
+	}
+	sum := sha256.Sum256([]byte(key))
+	return hex.EncodeToString(sum[:12])
+}
+
+// Known reports whether there is a list to judge by.
+func (l *Listing) Known() bool { return len(l.Pages) > 0 }
+
+// Given reports whether the client has seen the list.
+func (l *Listing) Given() bool { return l.Known() && !l.Fetched }
+
+// Has reports whether exactly this name is listed.
+func (l *Listing) Has(name string) bool { return l.index()[name] > 0 }
+
+// Len is the number of names.
+func (l *Listing) Len() int { return len(l.index()) }
+
+func (l *Listing) index() map[string]int {
+	if l.names == nil {
+		l.names = map[string]int{}
+		for _, page := range l.Pages {
+			l.count(page)
+		}
+	}
+	return l.names
+}
+
+func (l *Listing) count(page Page) {
+	for _, name := range page.Tools {
+		l.names[name]++
+		delete(l.Withdrawn, name)
+	}
+}
+
+// Add puts a page in its place. more is false if the page ends the list, by having no next cursor or
+// one that repeats. A page that would pass the limits changes nothing.
+func (l *Listing) Add(page Page) (more bool, err error) {
+	at := l.place(page.Cursor)
+	repeats := func(p Page) bool { return p.Cursor == page.Next }
+	more = page.Next != "" && !repeats(page) && !slices.ContainsFunc(l.Pages[:at], repeats)
+	end := min(at+1, len(l.Pages))
+	if !more || l.Fetched {
+		end = len(l.Pages)
+	}
+	total := len(page.Tools)
+	for i, other := range l.Pages {
+		if i < at || i >= end {
+			total += len(other.Tools)
+		}
+	}
+	if at >= limits.ListPages || total > limits.ListTools {
+		return false, errLongList
+	}
+	l.index()
+	l.count(page)
+	for _, old := range l.Pages[at:end] {
+		l.withdraw(old)
+	}
+	l.Pages, l.Fetched = slices.Replace(l.Pages, at, end, page), false
+	return more, nil
+}
+
+// place finds a page's position. Cursors may differ from walk to walk, so it goes by the page before.
+func (l *Listing) place(cursor string) int {
+	if cursor == "" || l.Fetched {
+		return 0
+	}
+	if before := slices.IndexFunc(l.Pages, func(p Page) bool { return p.Next == cursor }); before >= 0 {
+		return before + 1
+	}
+	if same := slices.IndexFunc(l.Pages, func(p Page) bool { return p.Cursor == cursor }); same >= 0 {
+		return same
+	}
+	return len(l.Pages)
+}
+
+func (l *Listing) withdraw(page Page) {
+	if l.Withdrawn == nil {
+		l.Withdrawn = map[string]bool{}
+	}
+	for _, name := range page.Tools {
+		if l.names[name]--; l.names[name] > 0 {
+			continue
+		}
+		delete(l.names, name)
+		if !l.Fetched && len(l.Withdrawn) < limits.ListTools {
+			l.Withdrawn[name] = true
+		}
+	}
+}
+
+// Forget drops the list, so that the next call needs a new one.
+func (l *Listing) Forget() { *l = Listing{} }

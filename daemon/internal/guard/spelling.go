@@ -1,0 +1,38 @@
+package guard
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/mcpguard/mcpguard/internal/refusal"
+	"github.com/mcpguard/mcpguard/mcp"
+)
+
+// spelling refuses a call or a listing that a server could read differently from the other guards.
+func spelling(message *mcp.Message, _ Facts) Verdict {
+	if err := misspelled(message); err != nil {
+		return refuse(refusal.Unreadable(err))
+	}
+	return allow
+}
+
+func misspelled(message *mcp.Message) error {
+	switch message.Method {
+	case mcp.MethodCallTool:
+		if message.Kind != mcp.Request {
+			return errors.New("a tools/call needs an id")
+		}
+		if _, isText := message.Params.Get("name").Text(); !isText {
+			return errors.New("a tools/call needs the tool's name in params.name")
+		}
+		return message.Params.Unambiguous("name", "arguments", "_meta")
+	case mcp.MethodListTools:
+		return message.Params.Unambiguous("cursor")
+	}
+	for _, guarded := range []string{mcp.MethodCallTool, mcp.MethodListTools} {
+		if mcp.Resembles(message.Method, guarded) {
+			return fmt.Errorf("its method is another spelling of %s", guarded)
+		}
+	}
+	return nil
+}

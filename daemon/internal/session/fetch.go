@@ -1,0 +1,124 @@
+package session
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mcpguard/mcpguard/daemon/internal/guard"
+	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/refusal"
+	"github.com/mcpguard/mcpguard/mcp"
+)
+
+// fetch is mcpguard's own walk through the tool list, for a client that calls without having listed.
+type fetch struct {
+	call    *request // the one that set it off
+	listing guard.Listing
+	timer   *time.Timer
+	page    *request
+}
+
+func (s *Session) fetchList(call *request) {
+	if s.fetch != nil {
+		return
+	}
+	f := &fetch{call: call}
+	s.fetch = f
+	f.timer = time.AfterFunc(limits.OwnRequest, func() {
+		s.mu.Lock()
+		defer s.unlock()
+		s.endFetch(f, fmt.Errorf("no answer came in %v", limits.OwnRequest))
+	})
+	s.fetchPage(f, mcp.Value{})
+}
+
+func (s *Session) fetchPage(f *fetch, cursor mcp.Value) {
+	var params []string
+	if cursor.Present() {
+		params = append(params, `"cursor":`+string(cursor.Raw))
+	}
+	if f.call.message.Modern() { // the list may depend on who asks, and in which revision
+		var meta []string
+		for _, key := range []string{mcp.MetaVersion, mcp.MetaCapabilities, mcp.MetaClient} {
+			if value := f.call.message.Meta(key); value.Present() {
+				meta = append(meta, `"`+key+`":`+string(value.Raw))
+			}
+		}
+		params = append(params, `"_meta":{`+strings.Join(meta, ",")+`}`)
+	}
+	list, err := compose(mcp.Request, mcp.MethodListTools, []byte("{"+strings.Join(params, ",")+"}"))
+	if err != nil {
+		s.endFetch(f, err)
+		return
+	}
+	f.page = &request{message: list, own: func(answer *mcp.Message, err error) {
+		f.page = nil
+		if err != nil {
+			s.endFetch(f, err)
+		} else {
+			s.takePage(f, list, answer)
+		}
+	}}
+	s.waiting = append(s.waiting, f.page)
+}
+
+func (s *Session) takePage(f *fetch, list, answer *mcp.Message) {
+	page, err := guard.ReadPage(list, answer)
+	more := false
+	switch {
+	case page != nil:
+		more, err = f.listing.Add(*page)
+	case err != nil:
+	case f.call.message.Modern() && rejectsRequestMeta(answer) && slices.Contains(s.waiting, f.call):
+		// The call would have met the same error, and the client negotiates by it.
+		s.waiting = slices.DeleteFunc(s.waiting, func(r *request) bool { return r == f.call })
+		f.call.wireID = f.call.message.ID.Raw
+		s.deliver(f.call, answer)
+	case answer.Failed():
+		err = fmt.Errorf("the server answered with error %d", answer.Code())
+	default:
+		err = errors.New("the server's answer has no list")
+	}
+	if more {
+		s.fetchPage(f, answer.Result.Get("nextCursor"))
+		return
+	}
+	if err == nil && f.listing.Known() && !s.state.Listing.Known() {
+		f.listing.Fetched = true
+		s.state.Listing, s.unsaved = f.listing, true
+	}
+	s.endFetch(f, err)
+}
+
+func rejectsRequestMeta(answer *mcp.Message) bool {
+	return slices.Contains([]int{mcp.CodeUnsupportedVersion, mcp.CodeMissingCapability, mcp.CodeInvalidParams}, answer.Code())
+}
+
+// endFetch lets the waiting calls be judged. Without a list they are unavailable, not unlisted.
+func (s *Session) endFetch(f *fetch, err error) {
+	if s.fetch != f {
+		return
+	}
+	s.fetch = nil
+	f.timer.Stop()
+	if page := f.page; page != nil {
+		page.own = nil
+		s.waiting = slices.DeleteFunc(s.waiting, func(r *request) bool { return r == page })
+		if page.wireID != nil {
+			s.process.keepForLateAnswer(page)
+		}
+	}
+	if err == nil || s.state.Listing.Known() {
+		return
+	}
+	why := refusal.NotSent(fmt.Errorf("the call could not be checked, because the server's tool list could not be read: %w", err))
+	s.waiting = slices.DeleteFunc(s.waiting, func(r *request) bool {
+		if r.call != 0 {
+			s.refuse(r, why)
+		}
+		return r.call != 0
+	})
+}

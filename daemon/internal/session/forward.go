@@ -1,0 +1,129 @@
+package session
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/mcpguard/mcpguard/daemon/internal/guard"
+	"github.com/mcpguard/mcpguard/internal/audit"
+	"github.com/mcpguard/mcpguard/internal/refusal"
+	"github.com/mcpguard/mcpguard/mcp"
+)
+
+// write is the only code that writes to a server. It runs until the process is stopped.
+func (s *Session) write(p *process) {
+	for {
+		select {
+		case <-p.ctx.Done():
+			return
+		case <-p.wake:
+		}
+		for s.writeNext(p) {
+		}
+	}
+}
+
+func (s *Session) writeNext(p *process) bool {
+	s.mu.Lock()
+	r, message := s.next(p)
+	p.writing = message != nil
+	s.unlock()
+	if message == nil {
+		return false
+	}
+	err := p.conn.Write(message)
+	if err != nil {
+		s.mu.Lock()
+		if errors.Is(err, mcp.ErrNotSent) {
+			p.unsent = r
+		}
+		s.unlock()
+		p.deaf()
+		<-p.ctx.Done()
+	}
+	return err == nil
+}
+
+// next takes the first message that may go now. What is urgent passes a server that is not ready, and
+// everything passes a call that waits for a tool list.
+func (s *Session) next(p *process) (*request, *mcp.Message) {
+	for p.ctx.Err() == nil && len(p.urgent) > 0 {
+		r := p.urgent[0]
+		p.urgent = slices.Delete(p.urgent, 0, 1)
+		if message := s.release(p, r); message != nil {
+			return r, message
+		}
+	}
+	for at := 0; p.ctx.Err() == nil && p.ready && at < len(s.waiting); {
+		r := s.waiting[at]
+		verdict := s.judge(r)
+		if verdict.Action == guard.ListFirst {
+			s.fetchList(r)
+			at++
+			continue
+		}
+		s.waiting = slices.Delete(s.waiting, at, at+1)
+		if verdict.Action != guard.Allow {
+			s.refuse(r, verdict.Refusal)
+		} else if message := s.release(p, r); message != nil {
+			return r, message
+		}
+	}
+	return nil, nil
+}
+
+// judge asks the guards, with the config and the list as they are at this moment.
+func (s *Session) judge(r *request) guard.Verdict {
+	server := s.host.Config().Servers[s.origin.Server]
+	if server == nil {
+		return guard.Verdict{Refusal: refusal.NotSent(s.errNoServer())}
+	}
+	return guard.Judge(r.message, guard.Facts{Guards: server.Guards, Listing: &s.state.Listing})
+}
+
+// release records an allowed message and returns the bytes to send, or refuses it and returns nil.
+func (s *Session) release(p *process, r *request) *mcp.Message {
+	if r.message.Kind != mcp.Request {
+		s.rememberNotification(r.message)
+		s.settle(r, nil)
+		return r.message
+	}
+	// The client's id goes through unchanged, unless an answer to it could be taken for another's.
+	id := r.message.ID
+	taken := func(key string) bool { return p.inFlight[key] != nil }
+	if r.reply == nil || taken(id.Key()) {
+		id = s.freeID(taken)
+	}
+	message, err := withValue(r.message, r.message.ID, id.Raw)
+	if err != nil {
+		s.refuse(r, refusal.Unreadable(err))
+		return nil
+	}
+	if r.call != 0 {
+		if err := s.host.Record(s.entry(r, audit.Sent, "")); err != nil {
+			s.refuse(r, refusal.NotSent(fmt.Errorf("no call is passed on while it cannot be recorded: %w", err)))
+			return nil
+		}
+	}
+	r.wireID, p.inFlight[id.Key()] = id.Raw, r
+	return message
+}
+
+// refuseWaiting empties the queue when no server will take it. Subscriptions that the client believes
+// to be open stay, for the next process.
+func (s *Session) refuseWaiting(cause error) {
+	waiting := s.waiting
+	s.waiting = nil
+	for _, r := range waiting {
+		switch {
+		case r.own != nil:
+			r.own(nil, cause)
+		case r.listens() && (s.ended != nil || s.state.Acknowledged[r.message.ID.Key()]):
+			s.waiting = append(s.waiting, r)
+		default:
+			s.rememberNotification(r.message)
+			s.refuse(r, refusal.NotSent(cause))
+		}
+	}
+}

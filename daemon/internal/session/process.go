@@ -1,0 +1,123 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/mask"
+	"github.com/mcpguard/mcpguard/mcp"
+)
+
+// process is one life of a session's server.
+type process struct {
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	config *config.Config // as of its start
+	conn   mcp.Conn
+	wake   chan struct{}
+	log    *slog.Logger
+	logged atomic.Int32
+	stdout mask.Stream // for what it prints there that is no message
+	began  time.Time
+
+	// Under the session's lock.
+	pid      int
+	urgent   []*request          // answers, cancellations and the replay
+	inFlight map[string]*request // by the id that the server knows
+	late     []*request          // cancelled, oldest first
+	unsent   *request
+	writing  bool
+	ready    bool // the replay is done
+	heard    bool
+	outdated bool // to be replaced once nothing is in flight
+}
+
+// stopped is the cause of an end that mcpguard chose, and that is no fault of the server's.
+type stopped struct{ error }
+
+func (p *process) stop(why error) { p.cancel(stopped{why}) }
+
+// fail ends the process for a fault of its own. why completes "the server …".
+func (p *process) fail(why error) { p.cancel(why) }
+
+// deaf ends a process that no longer takes messages. Most often it has died, and its exit says more.
+func (p *process) deaf() {
+	select {
+	case <-p.ctx.Done():
+	case <-time.After(3 * time.Second):
+		p.fail(errors.New("closed its input"))
+	}
+}
+
+// live runs a process from its start to the end of its whole tree.
+func (s *Session) live(p *process) {
+	stderr := &stderr{client: s.client, stream: mask.Stream{Set: s.host.Secrets}}
+	conn, err := s.host.Start(p.ctx, p.config, s.origin, stderr)
+	if err != nil {
+		s.mu.Lock()
+		defer s.unlock()
+		s.notStarted(p, err)
+		return
+	}
+	s.mu.Lock()
+	p.conn = conn
+	if local, ok := conn.(interface{ PID() int }); ok {
+		p.pid = local.PID()
+	}
+	s.replay(p)
+	s.unlock()
+
+	var writer, closer sync.WaitGroup
+	writer.Go(func() { s.write(p) })
+	closer.Go(func() {
+		<-p.ctx.Done()
+		_ = conn.Close()
+	})
+	p.fail(s.read(p))
+	writer.Wait()
+
+	s.mu.Lock()
+	s.lost(p, stderr.lastWords())
+	s.unlock()
+
+	closer.Wait() // the next process may need this one's port or lock file
+	stderr.flush()
+	s.mu.Lock()
+	defer s.unlock()
+	s.process = nil
+}
+
+func (p *process) find(match func(*request) bool) *request {
+	for _, r := range p.inFlight {
+		if match(r) {
+			return r
+		}
+	}
+	return nil
+}
+
+// keepForLateAnswer keeps a cancelled request's id taken, so that its answer is recorded and is taken
+// for no other's. Most servers never send one, so only the newest are kept.
+func (p *process) keepForLateAnswer(r *request) {
+	r.cancelled, r.message, r.wireID = true, new(mcp.Message), append([]byte(nil), r.wireID...)
+	if p.late = append(p.late, r); len(p.late) > limits.InFlight {
+		if key := (mcp.Value{Raw: p.late[0].wireID}).Key(); p.inFlight[key] == p.late[0] {
+			delete(p.inFlight, key)
+		}
+		p.late = p.late[1:]
+	}
+}
+
+// complain notes a server's misbehaviour in the daemon's log, but not for ever.
+func (p *process) complain(what, detail string) {
+	const most = 20
+	if p.logged.Add(1) <= most {
+		p.log.Warn(what, "detail", detail)
+	}
+}

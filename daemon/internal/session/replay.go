@@ -1,0 +1,81 @@
+package session
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/mcp"
+)
+
+// replay brings a new process to where the last one was, unseen by the client, and then lets the
+// client's messages through. A client that is about to shake hands itself needs none of it.
+func (s *Session) replay(p *process) {
+	greets := func(r *request) bool { return r.message.Method == mcp.MethodInitialize }
+	if s.state.Initialize == nil || slices.ContainsFunc(s.waiting, greets) {
+		s.ready(p)
+		return
+	}
+	timer := time.AfterFunc(limits.OwnRequest, func() {
+		p.fail(fmt.Errorf("was restarted, and did not answer initialize in %v", limits.OwnRequest))
+	})
+	p.sendOwn(mcp.Request, mcp.MethodInitialize, s.state.Initialize, func(answer *mcp.Message, err error) {
+		timer.Stop()
+		if err != nil || answer.Failed() {
+			p.fail(errors.New("was restarted, and did not accept initialize again"))
+			return
+		}
+		if s.state.Initialized {
+			p.sendOwn(mcp.Notification, mcp.MethodInitialized, nil, nil)
+		}
+		if s.state.LogLevel != nil {
+			p.sendOwn(mcp.Request, mcp.MethodSetLevel, s.state.LogLevel, nil)
+		}
+		for _, uri := range slices.Sorted(maps.Keys(s.state.Subscriptions)) {
+			p.sendOwn(mcp.Request, mcp.MethodSubscribe, s.state.Subscriptions[uri], nil)
+		}
+		s.ready(p)
+	})
+}
+
+// sendOwn sends a message of mcpguard's ahead of the client's. Without answered, the answer is dropped.
+func (p *process) sendOwn(kind mcp.Kind, method string, params []byte, answered func(*mcp.Message, error)) {
+	message, err := compose(kind, method, params)
+	if err != nil {
+		p.fail(fmt.Errorf("cannot be sent %s again: %w", method, err))
+		return
+	}
+	p.urgent = append(p.urgent, &request{message: message, own: answered, cancelled: answered == nil})
+}
+
+func (s *Session) ready(p *process) {
+	p.ready = true
+	if !s.restart.redefined {
+		return
+	}
+	// Another command or secret may mean other tools.
+	s.restart.redefined = false
+	switch listing := &s.state.Listing; {
+	case listing.Fetched:
+		listing.Forget()
+		s.unsaved = true
+	case listing.Given():
+		s.announceToolsChanged()
+	}
+}
+
+// announceToolsChanged has the client list again, in the form that its revision allows.
+func (s *Session) announceToolsChanged() {
+	if s.state.Initialize != nil {
+		s.notify(mcp.MethodToolsChanged, "{}")
+	}
+	for _, listen := range s.listens() {
+		wants := listen.message.Params.Get("notifications").Object().Get("toolsListChanged")
+		if string(wants.Raw) == "true" && s.state.Acknowledged[listen.message.ID.Key()] {
+			s.notify(mcp.MethodToolsChanged, `{"_meta":{"`+mcp.MetaSubscription+`":`+string(listen.message.ID.Raw)+`}}`)
+		}
+	}
+}

@@ -1,0 +1,180 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/control"
+	"github.com/mcpguard/mcpguard/internal/mask"
+	"github.com/mcpguard/mcpguard/internal/refusal"
+	"github.com/mcpguard/mcpguard/mcp"
+)
+
+const (
+	firstBackOff = 100 * time.Millisecond // after the second crash in a row; it doubles from there
+	maxBackOff   = 30 * time.Second
+	maxHold      = 2 * time.Second  // a request waits this long for a restart, or is refused
+	settledAfter = 30 * time.Second // a process that lived this long was not in a crash loop
+)
+
+// restartPolicy decides when a session that has no process gets one.
+type restartPolicy struct {
+	wanted    bool // even with no message waiting
+	stalled   bool // the last start failed; wait for a request or an edit, since it may prompt the user
+	redefined bool
+	crashes   int
+	notBefore time.Time
+	cause     error
+	timer     *time.Timer
+}
+
+func (r *restartPolicy) stopTimer() {
+	if r.timer != nil {
+		r.timer.Stop()
+	}
+}
+
+// supervise starts, wakes or replaces the process, as the session's state now asks.
+func (s *Session) supervise() {
+	switch p := s.process; {
+	case s.ended != nil:
+	case p == nil:
+		if !s.restart.stalled && (s.restart.wanted || len(s.waiting) > 0) {
+			s.start()
+		}
+	case p.outdated && !s.busy():
+		p.stop(errors.New("the server was restarted because its config or a secret changed"))
+	case !p.writing && (len(p.urgent) > 0 || p.ready && s.sendable()):
+		select {
+		case p.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// sendable is false if all that waits is calls that wait for a list.
+func (s *Session) sendable() bool {
+	return slices.ContainsFunc(s.waiting, func(r *request) bool { return r.call == 0 || s.fetch == nil })
+}
+
+func (s *Session) start() {
+	if wait := time.Until(s.restart.notBefore); wait > 0 {
+		if wait > maxHold {
+			s.refuseWaiting(fmt.Errorf("%w. It keeps ending, so it is not started again for %v; `mcpguard status` has more",
+				s.restart.cause, wait.Round(time.Second)))
+		}
+		s.restart.stopTimer()
+		s.restart.timer = time.AfterFunc(wait, func() {
+			s.mu.Lock()
+			s.unlock()
+		})
+		return
+	}
+	cfg := s.host.Config()
+	if cfg.Servers[s.origin.Server] == nil {
+		s.restart.stalled = true
+		s.refuseWaiting(s.errNoServer())
+		return
+	}
+	p := &process{
+		config: cfg, wake: make(chan struct{}, 1), began: time.Now(), inFlight: map[string]*request{},
+		stdout: mask.Stream{Set: s.host.Secrets}, log: s.host.Log.With("server", s.origin.Server, "session", s.state.ID),
+	}
+	p.ctx, p.cancel = context.WithCancelCause(context.Background())
+	s.process, s.restart.wanted = p, false
+	s.stats.starts++
+	s.running.Go(func() { s.live(p) })
+}
+
+func (s *Session) errNoServer() error {
+	return fmt.Errorf("the config in force has no server named %q; see `mcpguard status`, or add it with `mcpguard add`", s.origin.Server)
+}
+
+func (s *Session) notStarted(p *process, err error) {
+	s.process = nil
+	if p.ctx.Err() != nil {
+		return
+	}
+	p.stop(err)
+	err = fmt.Errorf("the server %q cannot start: %w", s.origin.Server, err)
+	s.report(err, false)
+	s.restart.stalled = true
+	s.refuseWaiting(err)
+}
+
+func (s *Session) report(err error, crash bool) {
+	s.host.Report(s.origin.Server, &control.Problem{Time: time.Now(), Text: s.host.Secrets.Text(err.Error()), Crash: crash})
+}
+
+// lost gives everything that an ended process owed its one answer. A call is never sent again.
+func (s *Session) lost(p *process, lastWords string) {
+	cause := context.Cause(p.ctx)
+	// Some old servers exit on a probe. The client will go on to initialize, with a new process.
+	probed := !p.heard && p.find(func(r *request) bool { return r.message.Method == mcp.MethodDiscover }) != nil
+	if !errors.As(cause, new(stopped)) {
+		cause = fmt.Errorf("the server %q %w", s.origin.Server, cause)
+		if !p.heard && lastWords != "" {
+			cause = fmt.Errorf("%w before it answered anything. Its own words: %q", cause, lastWords)
+		}
+		s.crashed(p, cause)
+		if !p.ready {
+			s.refuseWaiting(cause)
+		}
+	}
+	s.withdrawAsks(p)
+	owed := slices.SortedFunc(maps.Values(p.inFlight), func(a, b *request) int { return a.began.Compare(b.began) })
+	owed, p.inFlight, p.urgent = append(owed, p.urgent...), nil, nil
+	var again []*request
+	for _, r := range owed {
+		switch method := r.message.Method; {
+		case r.own != nil:
+			r.own(nil, cause)
+		case r.reply == nil:
+		case r.closed:
+			s.settle(r, nil)
+		case r.listens() && s.state.Acknowledged[r.message.ID.Key()],
+			s.ended == nil && (r == p.unsent && p.heard || probed && method == mcp.MethodInitialize):
+			r.wireID, again = nil, append(again, r)
+		case r == p.unsent || repeatable(r.message) && !p.heard:
+			s.refuse(r, refusal.NotSent(cause))
+		default:
+			s.refuse(r, refusal.Lost(cause))
+		}
+	}
+	s.waiting = append(again, s.waiting...)
+	s.restart.wanted = s.restart.wanted || len(s.state.Subscriptions) > 0
+}
+
+func (s *Session) crashed(p *process, cause error) {
+	s.report(cause, p.heard)
+	if time.Since(p.began) > settledAfter {
+		s.restart.crashes = 0
+	}
+	if s.restart.crashes++; s.restart.crashes > 1 {
+		backOff := min(firstBackOff<<min(s.restart.crashes-2, 16), maxBackOff)
+		s.restart.notBefore, s.restart.cause = time.Now().Add(backOff), cause
+	}
+}
+
+// Reconfigure applies the config now in force. changedSecret, if not empty, has a new value.
+// The guards need no call: they read the config for each message.
+func (s *Session) Reconfigure(changedSecret string) {
+	s.mu.Lock()
+	cfg, name := s.host.Config(), s.origin.Server
+	server, p := cfg.Servers[name], s.process
+	switch {
+	case server == nil && p != nil:
+		p.stop(s.errNoServer())
+	case server == nil:
+	case p == nil:
+		s.restart.stalled, s.restart.crashes, s.restart.notBefore = false, 0, time.Time{}
+	case slices.Contains(server.SecretNames(), changedSecret) || !cfg.SameLaunch(p.config, name):
+		p.outdated, s.restart.redefined, s.restart.wanted = true, true, true
+	}
+	// A client that does not read must not hold up the daemon.
+	go s.unlock()
+}

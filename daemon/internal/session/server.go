@@ -1,0 +1,151 @@
+package session
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"unicode/utf8"
+
+	"github.com/mcpguard/mcpguard/daemon/internal/guard"
+	"github.com/mcpguard/mcpguard/internal/audit"
+	"github.com/mcpguard/mcpguard/internal/refusal"
+	"github.com/mcpguard/mcpguard/internal/termtext"
+	"github.com/mcpguard/mcpguard/mcp"
+)
+
+// read passes the server's messages on until it ends. While the client is slow, it does not read.
+func (s *Session) read(p *process) error {
+	for {
+		raw, err := p.conn.Read()
+		if err != nil && !errors.Is(err, mcp.ErrTooLarge) {
+			return err
+		}
+		parts := read(raw, err)
+		if errors.Is(parts[0].err, mcp.ErrSyntax) && !utf8.Valid(raw) {
+			// Clients would show a replacement character and carry on.
+			parts = read(bytes.ToValidUTF8(raw, []byte("\uFFFD")), err)
+		}
+		if len(parts) == 1 && parts[0].message.Kind == mcp.Unknown || parts[0].batched && parts[0].err != nil && !bytes.Contains(raw, []byte("jsonrpc")) {
+			s.noise(p, raw)
+			continue
+		}
+		for _, part := range parts {
+			s.fromServer(p, part.message, part.err)
+		}
+	}
+}
+
+func (s *Session) fromServer(p *process, message *mcp.Message, unreadable error) {
+	if unreadable == nil {
+		var clean *mcp.Message
+		if clean, unreadable = guard.Clean(message, s.host.Secrets); unreadable == nil {
+			message = clean
+		}
+	}
+	s.mu.Lock()
+	defer s.unlock()
+	if !p.heard {
+		p.heard = true
+		s.host.Report(s.origin.Server, nil)
+	}
+	switch {
+	case message.Kind == mcp.Response:
+		s.answer(p, message, unreadable)
+	case message.Kind == mcp.Request:
+		s.ask(p, message, unreadable)
+	case unreadable != nil:
+		p.complain("dropped a message", unreadable.Error())
+	default:
+		s.notification(p, message)
+	}
+}
+
+// noise keeps a banner or a stray print off the client's stdout. It goes where the server's stderr goes.
+func (s *Session) noise(p *process, line []byte) {
+	masked := p.stdout.Next(append(bytes.Clone(line), '\n'))
+	p.complain("not JSON-RPC on stdout", termtext.Cut(string(bytes.TrimSpace(masked)), 200))
+	s.client.Stderr(masked)
+}
+
+func (s *Session) answer(p *process, answer *mcp.Message, unreadable error) {
+	key := answer.ID.Key()
+	r := p.inFlight[key]
+	delete(p.inFlight, key)
+	switch {
+	case key == "" && unreadable == nil && answer.Failed():
+		s.later(func() { s.client.Send(answer) }) // the server could not read an id
+	case r == nil:
+		p.complain("dropped an answer", "no request has its id")
+	case r.cancelled:
+		// Not delivered: some clients drop the connection on an id that they have forgotten.
+		if r.call != 0 {
+			_ = s.host.Record(s.entry(r, audit.AfterCancel, ""))
+		}
+	case r.own != nil:
+		r.own(answer, unreadable)
+	case unreadable != nil:
+		s.refuse(r, unreadableAnswer(unreadable))
+	default:
+		s.deliver(r, answer)
+	}
+}
+
+func (s *Session) deliver(r *request, answer *mcp.Message) {
+	answer, err := withValue(answer, answer.ID, r.message.ID.Raw)
+	if subscription := answer.Result.Get("_meta"); err == nil && r.listens() {
+		answer, err = withSubscription(answer, subscription, r)
+	}
+	if err == nil {
+		err = s.remember(r.message, answer)
+	}
+	if err != nil {
+		s.refuse(r, unreadableAnswer(err))
+		return
+	}
+	s.settle(r, answer.Raw)
+	if r.call != 0 {
+		s.restart.crashes = 0
+		outcome := audit.OK
+		if answer.Failed() || string(answer.Result.Get("isError").Raw) == "true" {
+			outcome = audit.Error
+		}
+		// The call has run, so its answer does not wait for the log.
+		record := s.entry(r, outcome, "")
+		s.later(func() { _ = s.host.Record(record) })
+	}
+}
+
+func unreadableAnswer(err error) refusal.Refusal {
+	why := refusal.Refusal{Reason: refusal.Malformed, Text: fmt.Sprintf("the request ran, but the server's answer was "+
+		"withheld: %v. The same request will probably end the same way; ", err)}
+	if errors.Is(err, mcp.ErrTooLarge) {
+		why.Reason, why.Text = refusal.TooLarge, why.Text+"ask for less at a time."
+	} else {
+		why.Text += "the user can report this to the server's authors."
+	}
+	return why
+}
+
+func (s *Session) notification(p *process, message *mcp.Message) {
+	var err error
+	meta := message.Params.Get("_meta")
+	if message.Method == mcp.MethodCancelled {
+		message, err = s.serverCancelled(p, message)
+	} else if r := p.inFlight[meta.Object().Get(mcp.MetaSubscription).Key()]; r != nil {
+		if !r.listens() || message.Method == mcp.MethodAcknowledged && !s.acknowledge(r) {
+			return
+		}
+		message, err = withSubscription(message, meta, r)
+	}
+	if err == nil && message != nil {
+		s.later(func() { s.client.Send(message) })
+	}
+}
+
+// withSubscription puts the client's id for a subscription in place of the server's.
+func withSubscription(message *mcp.Message, meta mcp.Value, listen *request) (*mcp.Message, error) {
+	if id := meta.Object().Get(mcp.MetaSubscription); id.Present() {
+		return withValue(message, id, listen.message.ID.Raw)
+	}
+	return message, nil
+}

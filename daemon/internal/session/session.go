@@ -1,0 +1,200 @@
+// Package session is the one path: every message between a client and its server is judged, recorded
+// and forwarded here. In the order that a call travels: client.go, forward.go, server.go.
+//
+// One mutex guards a session. Nothing that can block on a peer happens under it: messages for the
+// server wait in queues for the process's writer, and those for the client go out in unlock.
+package session
+
+import (
+	"context"
+	"crypto/rand"
+	"io"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/audit"
+	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/control"
+	"github.com/mcpguard/mcpguard/internal/mask"
+	"github.com/mcpguard/mcpguard/mcp"
+)
+
+// Client is a front's end of a session. Its methods may block, and must not keep their argument.
+type Client interface {
+	// Send delivers a message that answers none of the client's.
+	Send(*mcp.Message)
+	// Stderr delivers the server's diagnostics, masked.
+	Stderr([]byte)
+	// Save keeps what Open needs to go on with this session in another daemon.
+	Save(state []byte)
+}
+
+// Reply settles one line from the client: with its answer, or with nil if none is due. It is called
+// once, but not for a subscription that is still open when the session ends.
+type Reply func(answer []byte)
+
+// Host is what the daemon provides to all its sessions.
+type Host struct {
+	Config  func() *config.Config
+	Start   func(ctx context.Context, cfg *config.Config, origin *control.Origin, stderr io.Writer) (mcp.Conn, error)
+	Record  func(audit.Record) error
+	Report  func(server string, problem *control.Problem) // nil says that the server works
+	Secrets *mask.Set
+	Log     *slog.Logger
+}
+
+// Session joins one client to one server, through as many processes as it takes.
+type Session struct {
+	host    *Host
+	origin  *control.Origin
+	client  Client
+	started time.Time
+	running sync.WaitGroup
+	saving  sync.Mutex // keeps saved states in order; taken before mu
+
+	mu      sync.Mutex
+	state   state
+	unsaved bool
+	outbox  []func()
+	paused  chan struct{} // closed when the pause is over
+	ended   error
+
+	waiting []*request      // judged and not sent yet, in order of arrival
+	asked   map[string]*ask // the server's requests, by the id that the client knows
+	held    struct{ requests, bytes int }
+	fetch   *fetch
+	lastID  int32
+	stats   struct{ calls, refused, starts int }
+	callID  uint64
+
+	process *process
+	restart restartPolicy
+}
+
+// Open starts a session, or goes on with one from its saved state. It does not wait for the client.
+func Open(host *Host, origin *control.Origin, client Client, saved []byte) *Session {
+	s := &Session{host: host, origin: origin, client: client, started: time.Now(), asked: map[string]*ask{}}
+	if saved == nil {
+		s.state.ID = strings.ToLower(rand.Text()[:8])
+		s.restart.wanted = true
+	} else {
+		s.restore(saved)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unsaved = true
+	s.supervise()
+	return s
+}
+
+// unlock lets the session move on from whatever changed, then delivers what was decided.
+func (s *Session) unlock() {
+	s.supervise()
+	outbox, unsaved := s.outbox, s.unsaved
+	s.outbox = nil
+	s.mu.Unlock()
+	if unsaved {
+		s.save() // first, so that the next daemon knows all that the client does
+	}
+	for _, deliver := range outbox {
+		deliver()
+	}
+}
+
+func (s *Session) later(deliver func()) { s.outbox = append(s.outbox, deliver) }
+
+// busy reports whether ending the server now would cost the client an answer.
+func (s *Session) busy() bool {
+	if s.process != nil {
+		for _, r := range s.process.inFlight {
+			if r.awaited() {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (s *Session) idle() bool {
+	for _, r := range s.waiting {
+		if !r.listens() {
+			return false
+		}
+	}
+	return !s.busy()
+}
+
+// Pause stops taking messages if no request is in flight, and reports whether it did.
+func (s *Session) Pause() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.paused == nil && s.idle() {
+		s.paused = make(chan struct{})
+	}
+	return s.paused != nil
+}
+
+// Resume ends a pause.
+func (s *Session) Resume() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.paused != nil {
+		close(s.paused)
+		s.paused = nil
+	}
+}
+
+// Drain waits a little for the answers that are still due to a client that has sent its last message.
+func (s *Session) Drain(ctx context.Context) {
+	const forStart, forAnswers, step = 20 * time.Second, 3 * time.Second, 5 * time.Millisecond
+	ctx, cancel := context.WithTimeout(ctx, forStart)
+	defer cancel()
+	for waited := time.Duration(0); waited < forAnswers && ctx.Err() == nil; time.Sleep(step) {
+		s.mu.Lock()
+		done, up := s.ended != nil || s.idle() && s.held.requests == s.listening(), s.process != nil && s.process.heard
+		s.mu.Unlock()
+		if done {
+			return
+		}
+		if up {
+			waited += step
+		}
+	}
+}
+
+// End answers what is outstanding with cause, and returns when the server's processes are gone.
+func (s *Session) End(cause error) {
+	s.mu.Lock()
+	if s.ended == nil {
+		s.ended = cause
+		s.restart.stopTimer()
+		s.refuseWaiting(cause)
+		if s.process != nil {
+			s.process.stop(cause)
+		}
+	}
+	s.unlock()
+	s.Resume()
+	s.running.Wait()
+}
+
+// Info describes the session for status.
+func (s *Session) Info() control.Session {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	info := control.Session{
+		ID: s.state.ID, Server: s.origin.Server, Client: s.state.Client, Agent: s.origin.Agent,
+		Folder: string(s.origin.Cwd), Protocol: s.state.Revision, Started: s.started, State: "stopped",
+		Tools: s.state.Listing.Len(), InFlight: s.held.requests - s.listening(),
+		Calls: s.stats.calls, Refused: s.stats.refused, Restarts: max(s.stats.starts-1, 0),
+	}
+	if p := s.process; p != nil {
+		info.State, info.PID, info.PendingRestart = "starting", p.pid, p.outdated
+		if p.ready {
+			info.State = "running"
+		}
+	}
+	return info
+}

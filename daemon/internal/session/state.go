@@ -1,0 +1,134 @@
+package session
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/mcpguard/mcpguard/daemon/internal/guard"
+	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/mcp"
+)
+
+// state is what a session has settled with its client. A new process is told it, and the shim keeps it
+// for the next daemon, which may be a later release: fields are only ever added.
+type state struct {
+	Version  int           `json:"version"`
+	ID       string        `json:"id"`
+	Client   string        `json:"client,omitempty"`
+	Revision string        `json:"revision,omitempty"`
+	Listing  guard.Listing `json:"listing"`
+
+	// The params of the requests that the server accepted, byte for byte.
+	Initialize    []byte            `json:"initialize,omitempty"`
+	LogLevel      []byte            `json:"log_level,omitempty"`
+	Subscriptions map[string][]byte `json:"subscriptions,omitempty"` // by URI
+
+	Initialized  bool            `json:"initialized,omitempty"`
+	Acknowledged map[string]bool `json:"acknowledged,omitempty"` // open subscriptions, by the client's id
+	Asked        [][]byte        `json:"asked,omitempty"`        // ids that the client may still answer
+}
+
+const stateVersion = 1
+
+func (s *Session) save() {
+	s.saving.Lock()
+	defer s.saving.Unlock()
+	s.mu.Lock()
+	var saved []byte
+	if s.unsaved {
+		s.state.Version, s.state.Asked = stateVersion, nil
+		for _, asked := range s.asked {
+			s.state.Asked = append(s.state.Asked, asked.clientID)
+		}
+		saved, _ = json.Marshal(&s.state) // plain data
+		s.unsaved = false
+	}
+	s.mu.Unlock()
+	if saved != nil {
+		s.client.Save(saved)
+	}
+}
+
+func (s *Session) restore(saved []byte) {
+	if err := json.Unmarshal(saved, &s.state); err != nil || s.state.Version != stateVersion {
+		// With a page that is empty every call is refused until the client lists again.
+		s.host.Log.Warn("cannot read a session's state", "server", s.origin.Server, "version", s.state.Version)
+		s.state = state{ID: s.state.ID, Listing: guard.Listing{Pages: []guard.Page{{}}}}
+	}
+	for _, id := range s.state.Asked {
+		s.asked[mcp.Value{Raw: id}.Key()] = &ask{clientID: id}
+	}
+	s.callID = uint64(time.Now().UnixMicro()) //nolint:gosec // past every number that the last daemon gave
+	s.restart.wanted = len(s.state.Subscriptions) > 0
+}
+
+// remember notes what an answered request has changed between client and server.
+func (s *Session) remember(request, answer *mcp.Message) error {
+	if answer.Failed() {
+		return nil
+	}
+	switch request.Method {
+	case mcp.MethodListTools:
+		page, err := guard.ReadPage(request, answer)
+		if page != nil {
+			_, err = s.state.Listing.Add(*page)
+		}
+		if err != nil {
+			return err
+		}
+	case mcp.MethodInitialize:
+		s.state.Initialize = bytes.Clone(request.Params.Raw)
+		revision, _ := answer.Result.Get("protocolVersion").Text()
+		s.state.Revision = revision[:min(len(revision), 32)]
+	case mcp.MethodSetLevel:
+		s.state.LogLevel = bytes.Clone(request.Params.Raw)
+	case mcp.MethodSubscribe:
+		if len(s.state.Subscriptions) >= limits.Subscriptions {
+			return fmt.Errorf("%w of %d subscribed resources", mcp.ErrTooLarge, limits.Subscriptions)
+		}
+		put(&s.state.Subscriptions, request.Params.Get("uri").Key(), bytes.Clone(request.Params.Raw))
+	case mcp.MethodUnsubscribe:
+		delete(s.state.Subscriptions, request.Params.Get("uri").Key())
+	default:
+		return nil
+	}
+	s.unsaved = true
+	return nil
+}
+
+func (s *Session) rememberNotification(message *mcp.Message) {
+	if message.Method == mcp.MethodInitialized {
+		s.state.Initialized, s.unsaved = true, true
+	}
+}
+
+// acknowledge reports whether this is the first acknowledgement of a subscription, and not a replay's.
+func (s *Session) acknowledge(listen *request) bool {
+	key := listen.message.ID.Key()
+	first := !s.state.Acknowledged[key]
+	put(&s.state.Acknowledged, key, true)
+	s.unsaved = true
+	return first
+}
+
+// listening counts the client's open subscriptions.
+func (s *Session) listening() int { return len(s.listens()) }
+
+func (s *Session) listens() []*request {
+	all := slices.Clone(s.waiting)
+	if s.process != nil {
+		all = slices.AppendSeq(all, maps.Values(s.process.inFlight))
+	}
+	return slices.DeleteFunc(all, func(r *request) bool { return !r.listens() })
+}
+
+func put[V any](into *map[string]V, key string, value V) {
+	if *into == nil {
+		*into = map[string]V{}
+	}
+	(*into)[key] = value
+}

@@ -1,0 +1,142 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"sync"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/proc"
+	"github.com/mcpguard/mcpguard/mcp"
+)
+
+// grace is how long a server gets to go after its input ends, and again after SIGTERM.
+const grace = time.Second
+
+// child is a server process, with everything that it starts.
+type child struct {
+	cmd                   *exec.Cmd
+	stdin, stdout, stderr *os.File
+	lines                 *mcp.Reader
+	out                   []byte
+
+	exited, drained chan struct{} // the process has been waited for; its stderr has ended
+	end             func()        // ends the tree, once
+}
+
+func (l *Launcher) startChild(filled config.Filled, umask int, diagnostics io.Writer) (mcp.Conn, error) {
+	if info, err := os.Stat(filled.Dir); err != nil || !info.IsDir() {
+		return nil, fmt.Errorf("its folder %s does not exist; create it, or change the server's cwd", filled.Dir)
+	}
+	path, err := proc.LookPath(filled.Command, filled.Dir, filled.Env)
+	if err != nil {
+		return nil, fmt.Errorf("%w; install it, or give its full path as `command` in %s", err, l.Home.Config())
+	}
+	args, container := labelContainer(path, filled.Args, filled.Env)
+	c := &child{cmd: proc.Command(context.Background(), path, args...), exited: make(chan struct{}), drained: make(chan struct{})}
+	c.cmd.Args[0], c.cmd.Dir, c.cmd.Env = filled.Command, filled.Dir, filled.Env
+	tree, err := c.start(umask)
+	if err != nil {
+		return nil, fmt.Errorf("%w; check that %s runs in a terminal", err, filled.Command)
+	}
+	forget := l.remember(leftover{Tree: tree, Container: container})
+	c.lines = mcp.NewReader(c.stdout)
+	c.end = sync.OnceFunc(func() {
+		tree.End(func() { _ = c.stdin.Close() }, grace)
+		container.stop(l.Log)
+		forget()
+	})
+	go func() {
+		_, _ = io.CopyBuffer(diagnostics, struct{ io.Reader }{c.stderr}, make([]byte, 4096))
+		close(c.drained)
+	}()
+	go func() {
+		_ = c.cmd.Wait()
+		close(c.exited)
+		// What it started may hold its pipes open, and would keep the reader from seeing the end.
+		c.end()
+		time.AfterFunc(grace, func() { _ = c.stdout.Close() })
+	}()
+	return c, nil
+}
+
+func (c *child) start(umask int) (*proc.Tree, error) {
+	var stdin, stdout, stderr *os.File
+	var errs [3]error
+	stdin, c.stdin, errs[0] = os.Pipe()
+	c.stdout, stdout, errs[1] = os.Pipe()
+	c.stderr, stderr, errs[2] = os.Pipe()
+	defer closeAll(stdin, stdout, stderr)
+	var tree *proc.Tree
+	err := errors.Join(errs[:]...)
+	if err == nil {
+		c.cmd.Stdin, c.cmd.Stdout, c.cmd.Stderr = stdin, stdout, stderr
+		tree, err = proc.StartTree(c.cmd, umask)
+	}
+	if err != nil {
+		closeAll(c.stdin, c.stdout, c.stderr)
+	}
+	return tree, err
+}
+
+func closeAll(files ...*os.File) {
+	for _, file := range files {
+		_ = file.Close()
+	}
+}
+
+// PID is for status.
+func (c *child) PID() int { return c.cmd.Process.Pid }
+
+// Read's final error completes the sentence "the server …".
+func (c *child) Read() ([]byte, error) {
+	line, err := c.lines.Read()
+	if err == nil || errors.Is(err, mcp.ErrTooLarge) {
+		return line, err
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) || !within(c.exited, grace) {
+		return nil, errors.New("closed its output")
+	}
+	within(c.drained, grace/10) // its last words may explain the exit
+	return nil, fmt.Errorf("ended (%s)", c.cmd.ProcessState)
+}
+
+func within(done <-chan struct{}, limit time.Duration) bool {
+	select {
+	case <-done:
+		return true
+	case <-time.After(limit):
+		return false
+	}
+}
+
+func (c *child) Write(message *mcp.Message) error {
+	const copyUpTo = 16 << 10 // a second write costs more than copying this much
+	line, rest := message.Raw, "\n"
+	if len(line) < copyUpTo {
+		c.out = append(append(c.out[:0], line...), '\n')
+		line, rest = c.out, ""
+	}
+	n, err := c.stdin.Write(line)
+	if err != nil && n == 0 {
+		return fmt.Errorf("%w: %w", mcp.ErrNotSent, err)
+	}
+	if err == nil && rest != "" {
+		_, err = c.stdin.WriteString(rest)
+	}
+	return err
+}
+
+func (c *child) Close() error {
+	// A deadline, not a close: a server that writes on its way out must not die of a broken pipe.
+	_ = c.stdout.SetReadDeadline(time.Now())
+	c.end()
+	within(c.drained, grace)
+	closeAll(c.stdout, c.stderr)
+	return nil
+}

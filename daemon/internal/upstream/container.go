@@ -1,0 +1,79 @@
+package upstream
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"log/slog"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/proc"
+)
+
+// container is what a `docker run` server leaves outside its process tree. A label that only this run
+// has finds it again; a --cidfile would not do, since a confined docker cannot write to our home.
+type container struct {
+	Command []string `json:"command"` // docker, with its options before `run`
+	Env     []string `json:"env"`     // only what finds the engine
+	Label   string   `json:"label"`
+}
+
+var engineVariables = []string{
+	"PATH", "HOME", "USERPROFILE", "SystemRoot", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME", "CONTAINER_HOST", "CONTAINER_CONNECTION",
+	"DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG", "DOCKER_CERT_PATH", "DOCKER_TLS_VERIFY", "SSH_AUTH_SOCK",
+}
+
+// labelContainer returns the arguments to run with. For anything but `docker run` and its likes they
+// are unchanged, and the container is nil.
+func labelContainer(path string, args, env []string) ([]string, *container) {
+	run := slices.Index(args, "run")
+	engine := strings.TrimSuffix(strings.ToLower(filepath.Base(path)), ".exe")
+	if run < 0 || !slices.Contains([]string{"docker", "podman", "nerdctl"}, engine) {
+		return args, nil
+	}
+	options := args[:run]
+	if run > 0 && options[run-1] == "container" {
+		options = options[:run-1]
+	}
+	for i, word := range options {
+		if !strings.HasPrefix(word, "-") && (i == 0 || !strings.HasPrefix(options[i-1], "-")) {
+			return args, nil // another command, such as `docker mcp gateway run`
+		}
+	}
+	c := &container{Command: append([]string{path}, options...), Label: "mcpguard.run=" + rand.Text()}
+	for _, name := range engineVariables {
+		if value := proc.Getenv(env, name); value != "" {
+			c.Env = append(c.Env, name+"="+value)
+		}
+	}
+	return slices.Insert(slices.Clone(args), run+1, "--label", c.Label), c
+}
+
+func (c *container) stop(log *slog.Logger) {
+	if c == nil {
+		return
+	}
+	ids, err := c.engine("ps", "--quiet", "--filter", "label="+c.Label)
+	if len(ids) > 0 {
+		_, err = c.engine(append([]string{"stop", "-t", "1"}, ids...)...)
+	}
+	if err != nil {
+		log.Warn("cannot stop a server's container", "label", c.Label, "error", err)
+	}
+}
+
+func (c *container) engine(args ...string) ([]string, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	var out bytes.Buffer
+	cmd := proc.Command(ctx, c.Command[0], slices.Concat(c.Command[1:], args)...)
+	cmd.Env, cmd.Stdout, cmd.WaitDelay = c.Env, &out, time.Second
+	err := proc.Start(cmd)
+	if err == nil {
+		err = cmd.Wait()
+	}
+	return strings.Fields(out.String()), err
+}

@@ -1,0 +1,25 @@
+package shim
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/mcpguard/mcpguard/internal/control"
+	"github.com/mcpguard/mcpguard/internal/proc"
+	"github.com/mcpguard/mcpguard/internal/termtext"
+)
+
+// Here describes this process as the origin of a session. With no agent given, it is the editor's.
+func Here(server, agent string, args []string) (*control.Origin, error) {
+	cwd, err := os.Getwd()
+	if err != nil {
+		return nil, fmt.Errorf("cannot tell which folder this is: %w; start it in one that exists", err)
+	}
+	if agent == "" {
+		agent = proc.Agent()
+	}
+	return &control.Origin{
+		Server: server, Agent: termtext.Line(agent, 64), Cwd: control.Text(cwd),
+		Env: control.Texts(os.Environ()), Args: control.Texts(args), Umask: proc.Umask(),
+	}, nil
+}

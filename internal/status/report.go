@@ -1,0 +1,180 @@
+// Package status gathers and shows the state of a home, with or without its daemon.
+package status
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/audit"
+	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/control"
+	"github.com/mcpguard/mcpguard/internal/home"
+	"github.com/mcpguard/mcpguard/internal/secrets"
+	"github.com/mcpguard/mcpguard/internal/version"
+)
+
+// Report is `status --json`. Its fields are a promise.
+type Report struct {
+	Needs    []Need            `json:"needs"`
+	Home     string            `json:"home"`
+	Daemon   Daemon            `json:"daemon"`
+	Keystore Keystore          `json:"keystore"`
+	Servers  []Server          `json:"servers"`
+	Sessions []control.Session `json:"sessions"`
+	Activity Activity          `json:"activity"`
+
+	// Unreadable is set if the config or some state could not be read.
+	Unreadable bool `json:"-"`
+}
+
+// Need is something that waits for the user.
+type Need struct {
+	Server string `json:"server,omitempty"`
+	Text   string `json:"text"`
+	Fix    string `json:"fix,omitempty"` // a command, where the text does not name the fix itself
+}
+
+// Daemon is the background process. With none running, its pid is 0.
+type Daemon struct {
+	Running bool      `json:"running"`
+	PID     int       `json:"pid"`
+	URL     string    `json:"url"`
+	Version string    `json:"version,omitempty"`
+	Started time.Time `json:"started,omitzero"`
+}
+
+// Keystore is where the secrets are. Its kind is empty until the first is set.
+type Keystore struct {
+	Kind    string          `json:"kind"`
+	Secrets []secrets.Entry `json:"secrets"`
+}
+
+// Server is a server of the config in force.
+type Server struct {
+	Name     string   `json:"name"`
+	State    string   `json:"state"` // idle, running, pending (a restart) or failing
+	Secrets  []string `json:"secrets"`
+	Sessions int      `json:"sessions"`
+	Tools    int      `json:"tools"`
+	Problem  string   `json:"problem,omitempty"`
+}
+
+// Activity sums up the newest records of the last day.
+type Activity struct {
+	Calls    int            `json:"calls"`
+	Refused  int            `json:"refused"`
+	Partial  bool           `json:"partial"`  // the day has more records than were read
+	Refusals []audit.Record `json:"refusals"` // the last few
+}
+
+const (
+	recordsRead   = 5000
+	refusalsShown = 3
+)
+
+// Gather reads what there is. It starts nothing, writes nothing and opens no keychain.
+func Gather(ctx context.Context, h home.Dir) *Report {
+	r := &Report{Home: string(h), Needs: []Need{}, Servers: []Server{}, Sessions: []control.Session{}}
+	cfg, err := config.InForce(h)
+	if err != nil {
+		r.unreadable(fmt.Errorf("%w. Until it is fixed, the last good config stays in force", err))
+	}
+	entries, err := secrets.List(h, cfg)
+	if err != nil {
+		r.unreadable(err)
+	}
+	r.Keystore = Keystore{cfg.Keystore, append([]secrets.Entry{}, entries...)}
+	problems := r.askDaemon(ctx, h)
+	for _, name := range slices.Sorted(maps.Keys(cfg.Servers)) {
+		r.addServer(cfg.Servers[name], problems[name])
+	}
+	for _, session := range r.Sessions {
+		need := Need{session.Server, "an editor asks for this server, which is not in the config", "mcpguard add " + session.Server + " -- COMMAND"}
+		if cfg.Servers[session.Server] == nil && !slices.Contains(r.Needs, need) {
+			r.Needs = append(r.Needs, need)
+		}
+	}
+	r.readActivity(h)
+	return r
+}
+
+func (r *Report) unreadable(err error) {
+	r.Needs, r.Unreadable = append(r.Needs, Need{Text: err.Error()}), true
+}
+
+func (r *Report) askDaemon(ctx context.Context, h home.Dir) map[string]control.Problem {
+	greeting, reply, err := control.Ask(ctx, h, control.Request{Op: control.OpStatus})
+	live := reply.Live
+	if err != nil || live == nil {
+		if err != nil && !errors.Is(err, control.ErrNotRunning) {
+			r.Needs = append(r.Needs, Need{Text: err.Error()})
+		}
+		return nil
+	}
+	r.Daemon = Daemon{Running: true, PID: greeting.PID, Version: greeting.Version, Started: live.Started}
+	r.Sessions = live.Sessions
+	if live.Audit != "" {
+		r.Needs = append(r.Needs, Need{Text: "calls are refused, because they cannot be recorded: " + live.Audit})
+	}
+	if live.Successor != "" {
+		r.Needs = append(r.Needs, Need{Text: "version " + live.Successor + " takes over as soon as no call is in flight"})
+	} else if version.Newer(version.Current(), greeting.Version) {
+		r.Needs = append(r.Needs, Need{Text: "the daemon is older than this mcpguard", Fix: "mcpguard daemon start"})
+	}
+	return live.Problems
+}
+
+func (r *Report) addServer(server *config.Server, problem control.Problem) {
+	s := Server{Name: server.Name, State: "idle", Secrets: append([]string{}, server.SecretNames()...), Problem: problem.Text}
+	for _, session := range r.Sessions {
+		if session.Server != s.Name {
+			continue
+		}
+		s.Sessions, s.Tools = s.Sessions+1, max(s.Tools, session.Tools)
+		if session.PendingRestart {
+			s.State = "pending"
+		} else if s.State == "idle" && session.State != "stopped" {
+			s.State = "running"
+		}
+	}
+	before := len(r.Needs)
+	for _, secret := range r.Keystore.Secrets {
+		if secret.Source == secrets.SourceMissing && slices.Contains(s.Secrets, secret.Name) {
+			s.Problem = "its secret " + secret.Name + " is not set"
+			r.Needs = append(r.Needs, Need{s.Name, s.Problem, "mcpguard secret set " + secret.Name})
+		}
+	}
+	if len(r.Needs) == before && problem.Text != "" {
+		text := problem.Text
+		if problem.Crash {
+			text += fmt.Sprintf(" %s ago. The next request starts it again; its stderr is in the editor's log", age(problem.Time))
+		}
+		r.Needs = append(r.Needs, Need{Server: s.Name, Text: text})
+	}
+	if s.Problem != "" && s.State == "idle" {
+		s.State = "failing"
+	}
+	r.Servers = append(r.Servers, s)
+}
+
+func (r *Report) readActivity(h home.Dir) {
+	records, err := audit.Recent(h.Audit(), time.Now().Add(-24*time.Hour), recordsRead)
+	if err != nil {
+		r.unreadable(err)
+	}
+	a := Activity{Partial: len(records) == recordsRead, Refusals: []audit.Record{}}
+	for _, record := range records {
+		switch record.Outcome {
+		case audit.Sent:
+			a.Calls++
+		case audit.Refused:
+			a.Refused++
+			a.Refusals = append(a.Refusals[max(len(a.Refusals)+1-refusalsShown, 0):], record)
+		}
+	}
+	r.Activity = a
+}

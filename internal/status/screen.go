@@ -1,0 +1,230 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/mcpguard/mcpguard/internal/secrets"
+	"github.com/mcpguard/mcpguard/internal/termtext"
+)
+
+// The most rows of each part, so that the whole fits a screen. --json has them all.
+const (
+	width        = 80
+	needsShown   = 4
+	serversShown = 8
+	agentsShown  = 4
+)
+
+// screen prints lines. Every string from outside passes termtext in need, table or field.
+type screen struct {
+	out   io.Writer
+	style termtext.Style
+}
+
+func (s screen) line(parts ...string) {
+	fmt.Fprintln(s.out, strings.TrimRight(strings.Join(parts, ""), " "))
+}
+
+// Print shows the report, leading with what needs the user.
+func (r *Report) Print(out io.Writer, style termtext.Style) {
+	s := screen{out, style}
+	if len(r.Needs) == 0 {
+		s.line(style.Good("Nothing needs you."))
+	} else {
+		s.line(style.Bold(style.Warn("Needs you")))
+	}
+	for _, need := range r.Needs[:min(len(r.Needs), needsShown)] {
+		s.need(need)
+	}
+	s.more(len(r.Needs) - needsShown)
+
+	s.line()
+	s.field("Daemon", r.daemonLine())
+	s.field("Keystore", r.keystoreLine())
+	s.field("Last day", r.activityLine())
+	for _, record := range r.Activity.Refusals {
+		s.field("", fmt.Sprintf("refused %s ago: %s %s (%s)", age(record.Time), record.Server,
+			termtext.Cut(cmp.Or(record.Tool, record.Event), 30), record.Reason))
+	}
+
+	s.line()
+	if len(r.Servers) == 0 {
+		s.line("No servers yet. Add one: ", style.Bold("mcpguard add NAME -- COMMAND"))
+		return
+	}
+	s.table([]string{"SERVER", "STATE", "SESSIONS", "TOOLS", "SECRETS"}, r.serverRows(), serversShown)
+	if len(r.Sessions) > 0 {
+		s.line()
+		s.table([]string{"CLIENT", "CALLS", "REFUSED", "SERVERS", "FOLDER"}, r.agentRows(), agentsShown)
+	}
+}
+
+func (r *Report) daemonLine() string {
+	if !r.Daemon.Running {
+		return "not running; it starts when an editor connects"
+	}
+	return fmt.Sprintf("running for %s, pid %d, %s", age(r.Daemon.Started), r.Daemon.PID, r.Daemon.Version)
+}
+
+func (r *Report) keystoreLine() string {
+	stored := 0
+	for _, secret := range r.Keystore.Secrets {
+		if secret.Source != secrets.SourceMissing && secret.Source != secrets.SourceCommand {
+			stored++
+		}
+	}
+	switch r.Keystore.Kind {
+	case "os":
+		return "OS keychain, " + count(stored, "secret")
+	case "file":
+		return "file, " + count(stored, "secret") + "; encrypted, but its key lies beside it"
+	}
+	return "none yet; `mcpguard secret set NAME` chooses one"
+}
+
+func (r *Report) activityLine() string {
+	text := fmt.Sprintf("%s passed, %d refused", count(r.Activity.Calls, "call"), r.Activity.Refused)
+	if r.Activity.Partial {
+		text += fmt.Sprintf(", in the newest %d records", recordsRead)
+	}
+	return text
+}
+
+func (r *Report) serverRows() [][]string {
+	order := []string{"failing", "pending", "running", "idle"}
+	servers := slices.Clone(r.Servers)
+	slices.SortStableFunc(servers, func(a, b Server) int { return slices.Index(order, a.State) - slices.Index(order, b.State) })
+	var rows [][]string
+	for _, s := range servers {
+		tools := "-"
+		if s.Tools > 0 {
+			tools = strconv.Itoa(s.Tools)
+		}
+		rows = append(rows, []string{s.Name, s.State, strconv.Itoa(s.Sessions), tools, cmp.Or(strings.Join(s.Secrets, ", "), "-")})
+	}
+	return rows
+}
+
+// agentRows has a row an editor, since each has a session for every server.
+func (r *Report) agentRows() [][]string {
+	type agent struct {
+		client, folder string
+		calls, refused int
+		servers        []string
+	}
+	var agents []*agent
+	byName := map[string]*agent{}
+	for _, session := range r.Sessions {
+		a := byName[session.Agent]
+		if a == nil {
+			a = &agent{folder: session.Folder}
+			byName[session.Agent], agents = a, append(agents, a)
+		}
+		a.client = cmp.Or(a.client, session.Client)
+		a.calls, a.refused, a.servers = a.calls+session.Calls, a.refused+session.Refused, append(a.servers, session.Server)
+	}
+	var rows [][]string
+	for _, a := range agents {
+		rows = append(rows, []string{
+			cmp.Or(a.client, "-"), strconv.Itoa(a.calls), strconv.Itoa(a.refused), strings.Join(slices.Compact(a.servers), ", "), a.folder,
+		})
+	}
+	return rows
+}
+
+func (s screen) need(need Need) {
+	text := need.Text
+	if need.Server != "" && !strings.Contains(text, strconv.Quote(need.Server)) {
+		text = need.Server + ": " + text
+	}
+	// Not wrapped here: a command in it must stay whole for copying.
+	s.line("  ", s.style.Warn("!"), " ", termtext.Escape(cutMiddle(text, 5*width)))
+	if need.Fix != "" {
+		s.line("    ", s.style.Bold(termtext.Escape(need.Fix)))
+	}
+}
+
+// cutMiddle keeps a long text's start, which is the cause, and its end, which is the fix.
+func cutMiddle(text string, limit int) string {
+	if runes := []rune(text); len(runes) > limit {
+		return string(runes[:limit/2]) + "…" + string(runes[len(runes)-limit/2:])
+	}
+	return text
+}
+
+func (s screen) field(name, text string) {
+	const indent = 10
+	s.line(s.style.Dim(fmt.Sprintf("%-*s", indent, name)), termtext.Line(text, width-indent))
+}
+
+func (s screen) table(header []string, rows [][]string, most int) {
+	const cellWidth = 24
+	shown := append([][]string{slices.Clone(header)}, rows[:min(len(rows), most)]...)
+	used := 0
+	for column := range header {
+		limit, widest := cellWidth, 0
+		if column == len(header)-1 {
+			limit = max(width-used, 8)
+		}
+		for _, row := range shown {
+			row[column] = termtext.Line(row[column], limit)
+			widest = max(widest, utf8.RuneCountInString(row[column]))
+		}
+		for i, row := range shown {
+			padding := strings.Repeat(" ", widest+2-utf8.RuneCountInString(row[column]))
+			row[column] = s.paint(i == 0, header[column], row[column]) + padding
+		}
+		used += widest + 2
+	}
+	for _, row := range shown {
+		s.line(row...)
+	}
+	s.more(len(rows) - most)
+}
+
+func (s screen) paint(isHeader bool, column, cell string) string {
+	switch {
+	case isHeader:
+		return s.style.Dim(cell)
+	case column != "STATE" || cell == "idle":
+		return cell
+	case cell == "running":
+		return s.style.Good(cell)
+	case cell == "pending":
+		return s.style.Warn(cell)
+	}
+	return s.style.Bad(cell)
+}
+
+func (s screen) more(hidden int) {
+	if hidden > 0 {
+		s.line(s.style.Dim(fmt.Sprintf("  and %d more: mcpguard status --json", hidden)))
+	}
+}
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
+func age(since time.Time) string {
+	switch d := max(time.Since(since), 0); {
+	case d < time.Minute:
+		return fmt.Sprintf("%ds", d/time.Second)
+	case d < time.Hour:
+		return fmt.Sprintf("%dm", d/time.Minute)
+	case d < 48*time.Hour:
+		return fmt.Sprintf("%dh", d/time.Hour)
+	default:
+		return fmt.Sprintf("%dd", d/(24*time.Hour))
+	}
+}
