@@ -87,7 +87,10 @@ func (c *conversation) hears(text string) {
 	c.note(c.client.await(text))
 }
 
-const emptyResult = `{"result":{}}`
+const (
+	emptyResult = `{"result":{}}`
+	document    = `{"uri":"demo://resource/static/document/features.md"}` // one of server-everything's
+)
 
 func talkToEverything(c *conversation) {
 	c.hears("notifications/tools/list_changed")
@@ -100,7 +103,6 @@ func talkToEverything(c *conversation) {
 	c.step(call("get-annotated-message", `{"messageType":"error"}`), `"priority"`)
 	c.step(call("get-resource-links", `{"count":2}`), "resource_link")
 
-	const document = `{"uri":"demo://resource/static/document/features.md"}`
 	c.step(ask("resources/list", `{}`), "features.md")
 	c.step(ask("resources/templates/list", `{}`), "uriTemplate")
 	c.step(ask("resources/read", document), "text/markdown")

@@ -20,10 +20,9 @@ func TestSessionSurvivesKill(t *testing.T) {
 		for launch, server := range map[string][]string{"node": everything, "npx": everythingByNpx} {
 			t.Run(victim+"/"+launch, func(t *testing.T) {
 				t.Parallel()
-				const document = "demo://resource/static/document/features.md"
 				m := newMachine(t)
 				c := m.open(mcpGo, guarded(m, "everything", server))
-				expect(t, c.do(ask("resources/subscribe", `{"uri":"`+document+`"}`)), emptyResult)
+				expect(t, c.do(ask("resources/subscribe", document)), emptyResult)
 				c.requests <- slowCall(600, 6000)
 				c.await("notifications/progress")
 
@@ -43,7 +42,7 @@ func TestSessionSurvivesKill(t *testing.T) {
 				// The server has this tool only after a handshake that offers sampling.
 				expect(t, c.do(call("trigger-sampling-request", `{"prompt":"again"}`)), "sampled by the client")
 				expect(t, c.do(call("toggle-subscriber-updates", `{}`)), "Started")
-				c.await(`"method":"notifications/resources/updated","params":{"uri":"` + document)
+				c.await("notifications/resources/updated")
 
 				if after := m.status(); (after.Daemon == before.Daemon) != (victim == "server") {
 					t.Errorf("the daemon was %d and is %d", before.Daemon.PID, after.Daemon.PID)

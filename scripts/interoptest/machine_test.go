@@ -28,6 +28,7 @@ func newMachine(t *testing.T) *machine {
 	t.Helper()
 	root, err := os.MkdirTemp("", "interop") // t.TempDir is too long for a socket's path
 	must(t, err)
+	t.Cleanup(func() { must(t, os.RemoveAll(root)) })
 	m := &machine{t: t, root: root, home: filepath.Join(root, "home"), project: filepath.Join(root, "project")}
 	m.env = []string{
 		"HOME=" + m.home,
@@ -49,7 +50,6 @@ func newMachine(t *testing.T) *machine {
 		if _, err := os.Stat(filepath.Join(m.home, ".mcpguard")); err == nil {
 			m.run("mcpguard", "daemon", "stop")
 		}
-		must(t, os.RemoveAll(root))
 	})
 	return m
 }

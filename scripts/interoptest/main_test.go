@@ -19,7 +19,7 @@ var (
 )
 
 // patience bounds every wait. It only turns a hang into a failure, so it is generous.
-const patience = 90 * time.Second
+const patience = 60 * time.Second
 
 func TestMain(m *testing.M) {
 	if err := checkContained(); err != nil {
