@@ -43,8 +43,9 @@ func Parse(raw []byte) (*Message, error) {
 	}
 	var skimmed outline
 	skimmed.feed(raw)
-	if message, _ = parse(skimmed.json()); message == nil {
-		return new(Message), err
+	message = &Message{Raw: skimmed.json()}
+	if message.scan() == nil {
+		_ = message.classify() // it notes the id even where it finds no kind
 	}
 	return &Message{Kind: message.Kind, ID: message.ID, Method: message.Method}, err
 }

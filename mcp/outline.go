@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"bytes"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -29,6 +30,8 @@ func (o *outline) feed(text []byte) {
 		case o.inString:
 			o.inString, o.escaped = o.escaped || c != '"', !o.escaped && c == '\\'
 		case c == ' ' || c == '\t' || c == '\r' || c == '\n':
+			continue
+		case o.depth == 0 && strings.IndexByte(byteOrderMark, c) >= 0:
 			continue
 		case o.depth == 0:
 			o.depth, o.done = 1, c != '{'

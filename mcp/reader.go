@@ -12,6 +12,8 @@ import (
 // ErrTooLong is the ErrTooLarge of a message over the size limit.
 var ErrTooLong = fmt.Errorf("%w of %d MiB a message", ErrTooLarge, limits.MessageBytes>>20)
 
+const byteOrderMark = "\xef\xbb\xbf"
+
 // Reader splits a stream into lines, the framing of the stdio transport.
 type Reader struct {
 	source     io.Reader
@@ -32,7 +34,7 @@ func NewReader(source io.Reader) *Reader {
 func (r *Reader) Read() ([]byte, error) {
 	for {
 		line, err := r.line()
-		line = bytes.TrimPrefix(bytes.TrimSuffix(line, []byte("\r")), []byte("\xef\xbb\xbf"))
+		line = bytes.TrimPrefix(bytes.TrimSuffix(line, []byte("\r")), []byte(byteOrderMark))
 		if err != nil || len(bytes.TrimSpace(line)) > 0 {
 			return line, err
 		}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -131,10 +132,13 @@ var separators = strings.NewReplacer("_", "", "-", "")
 // folding, and may ignore _ and -; C's stop at a NUL; some dispatchers trim.
 func Resembles(word, name string) bool {
 	word, _, _ = strings.Cut(word, "\x00")
-	if word = strings.TrimSpace(word); !strings.Contains(name, "_") {
+	if word = strings.TrimFunc(word, trimmed); !strings.Contains(name, "_") {
 		word = separators.Replace(word)
 	}
 	// .NET and Java compare in upper case, where a dotless ı is an I.
 	return strings.EqualFold(word, name) || len(word) > len(name) && len(word) <= 3*len(name) &&
 		strings.EqualFold(strings.ToUpper(strings.ToLower(word)), name)
 }
+
+// trimmed covers Java's trim, which takes control characters, and JavaScript's, which takes a BOM.
+func trimmed(r rune) bool { return r <= ' ' || r == '\ufeff' || unicode.IsSpace(r) }

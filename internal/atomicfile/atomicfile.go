@@ -3,6 +3,7 @@ package atomicfile
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -11,7 +12,7 @@ import (
 // Write replaces the file at path, creating private folders above it. A symlink stays a symlink
 // and an existing file keeps its mode; a new file is readable by its owner alone.
 func Write(path string, data []byte) error {
-	path, err := follow(path)
+	path, err := follow(path, maxLinks)
 	if err != nil {
 		return err
 	}
@@ -42,8 +43,11 @@ func Write(path string, data []byte) error {
 	return nil
 }
 
+// maxLinks ends a loop of links through a missing folder, which EvalSymlinks does not see as one.
+const maxLinks = 40
+
 // follow resolves symlinks, also one whose target does not exist yet.
-func follow(path string) (string, error) {
+func follow(path string, links int) (string, error) {
 	resolved, err := filepath.EvalSymlinks(path)
 	if !errors.Is(err, fs.ErrNotExist) {
 		return resolved, err
@@ -52,6 +56,9 @@ func follow(path string) (string, error) {
 	if err != nil {
 		return path, nil //nolint:nilerr // not a link: a new file
 	}
+	if links == 0 {
+		return "", fmt.Errorf("%s is a loop of symbolic links", path)
+	}
 	if !filepath.IsAbs(target) {
 		dir, err := filepath.EvalSymlinks(filepath.Dir(path))
 		if err != nil {
@@ -59,5 +66,5 @@ func follow(path string) (string, error) {
 		}
 		target = filepath.Join(dir, target)
 	}
-	return follow(target)
+	return follow(target, links-1)
 }

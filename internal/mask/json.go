@@ -38,7 +38,7 @@ func (s *Set) JSON(doc []byte) []byte {
 			return raw
 		}
 		for _, hit := range find(needles, text) {
-			spans = append(spans, span{advance(hit.start), advance(hit.end), hit.mask})
+			spans = append(spans, span{start: advance(hit.start), end: advance(hit.end), mask: hit.mask})
 		}
 	}
 }

@@ -26,6 +26,7 @@ type needle struct {
 // span is a stretch of input, and what replaces it.
 type span struct {
 	start, end int
+	context    int // where the text begins that made it a secret
 	mask       string
 }
 
@@ -41,7 +42,7 @@ func (s *Set) Add(name, value string, variables ...string) {
 	all := slices.Clone(s.needles())
 	for _, n := range spellings(value, variables) {
 		if !slices.ContainsFunc(all, func(known needle) bool { return bytes.Equal(known.text, n.text) }) {
-			n.mask, n.quoted = Placeholder(name), []byte(quote(string(n.text)))
+			n.mask, n.quoted = quote(Placeholder(name)), []byte(quote(string(n.text)))
 			all = append(all, n)
 		}
 	}
@@ -69,16 +70,17 @@ func find(needles []needle, text []byte) []span {
 			if at < 0 {
 				break
 			}
-			from += at + len(n.text)
-			found = append(found, span{from - len(n.text) + n.before, from - n.after, n.mask})
-			from -= n.after
+			at += from
+			from = at + len(n.text) - n.after
+			found = append(found, span{start: at + n.before, end: from, context: at, mask: n.mask})
 		}
 	}
-	slices.SortFunc(found, func(a, b span) int { return cmp.Or(a.start-b.start, b.end-a.end) })
+	slices.SortFunc(found, func(a, b span) int { return cmp.Or(a.start-b.start, b.end-a.end, cmp.Compare(a.mask, b.mask)) })
 	merged := found[:0]
 	for _, next := range found {
 		if last := len(merged) - 1; last >= 0 && next.start < merged[last].end {
 			merged[last].end = max(merged[last].end, next.end)
+			merged[last].context = min(merged[last].context, next.context)
 		} else {
 			merged = append(merged, next)
 		}

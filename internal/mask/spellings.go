@@ -1,9 +1,11 @@
 package mask
 
 import (
+	"fmt"
 	"net/url"
 	"strings"
 	"unicode"
+	"unicode/utf16"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -48,7 +50,8 @@ func spellings(value string, variables []string) []needle {
 		escaped := url.QueryEscape(secret)
 		inURL := strings.TrimPrefix(url.UserPassword("", secret).String(), ":")
 		// A server that prints JSON as text escapes the secret once before the wire does.
-		for _, text := range []string{secret, quote(secret), escaped, strings.ReplaceAll(escaped, "+", "%20"), inURL} {
+		for _, text := range []string{secret, quote(secret), htmlSafe.Replace(quote(secret)), asciiOnly(quote(secret)),
+			escaped, strings.ReplaceAll(escaped, "+", "%20"), inURL} {
 			needles = append(needles, needle{text: []byte(before + text + after), before: len(before), after: len(after)})
 		}
 	}
@@ -73,7 +76,7 @@ func spellings(value string, variables []string) []needle {
 			addSecret(line, nil)
 		}
 	}
-	if address, err := url.Parse(value); err == nil {
+	if address, err := url.Parse(strings.TrimSpace(value)); err == nil {
 		password, _ := address.User.Password()
 		addSecret(password, nil)
 	}
@@ -84,4 +87,20 @@ func spellings(value string, variables []string) []needle {
 func quote(text string) string {
 	quoted, _ := jsontext.AppendQuote(nil, text) // on invalid UTF-8 it still writes what a client would see
 	return string(quoted[1 : len(quoted)-1])
+}
+
+// htmlSafe escapes what Go's JSON encoder adds to quote.
+var htmlSafe = strings.NewReplacer("<", `\u003c`, ">", `\u003e`, "&", `\u0026`)
+
+// asciiOnly escapes what Python's JSON encoder adds to quote.
+func asciiOnly(text string) string {
+	var out []byte
+	for _, unit := range utf16.Encode([]rune(text)) {
+		if unit < unicode.MaxASCII {
+			out = append(out, byte(unit))
+		} else {
+			out = fmt.Appendf(out, `\u%04x`, unit)
+		}
+	}
+	return string(out)
 }

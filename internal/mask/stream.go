@@ -14,28 +14,36 @@ func (s *Stream) Next(piece []byte) []byte {
 	text := append(s.held, piece...) //nolint:gocritic // held is replaced below
 	spans := find(needles, text)
 	cut := len(text) - unfinished(needles, text)
-	for i, hit := range spans {
-		if hit.end <= cut {
-			continue
-		}
-		if hit.start < cut { // a whole secret overlaps the unfinished one: both wait
-			cut = hit.start
-			if len(text)-cut > maxHeld {
-				cut, i = hit.end, i+1
-			}
-		}
-		spans = spans[:i]
-		break
+	// A whole secret that reaches past the cut waits too, with the context by which it will be found again.
+	ready, wait := len(spans), cut
+	for ; ready > 0 && spans[ready-1].end > wait; ready-- {
+		wait = min(wait, spans[ready-1].context)
+	}
+	if len(text)-wait <= maxHeld(needles) {
+		cut, spans = wait, spans[:ready]
+	} else if len(spans) > 0 {
+		cut = max(cut, spans[len(spans)-1].end)
 	}
 	s.held = bytes.Clone(text[cut:])
 	return replace(text[:cut], spans)
 }
 
-// maxHeld ends the wait for a run of overlapping secrets that never stops.
-const maxHeld = 1 << 20
+// maxHeld ends the wait for a run of overlapping secrets that never stops. It is small
+// because what is held is searched again with every piece.
+func maxHeld(needles []needle) int {
+	most := 1 << 10
+	for _, n := range needles {
+		most = max(most, 4*len(n.text))
+	}
+	return most
+}
 
 // Rest returns what was held back, at the end of the stream.
-func (s *Stream) Rest() []byte { return replace(s.held, find(s.Set.needles(), s.held)) }
+func (s *Stream) Rest() []byte {
+	rest := s.held
+	s.held = nil
+	return replace(rest, find(s.Set.needles(), rest))
+}
 
 // unfinished is the length of the longest end of text that a needle starts with.
 func unfinished(needles []needle, text []byte) int {

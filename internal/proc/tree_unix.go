@@ -104,6 +104,7 @@ func (t *Tree) sameSession() func(process) bool {
 	reused := alive && now.Identity != t.Root
 	return func(p process) bool {
 		session, err := unix.Getsid(p.PID)
-		return err == nil && session == t.Root.PID && !reused
+		// Session 0 is everything that was started outside this pid namespace.
+		return err == nil && session > 0 && session == t.Root.PID && !reused
 	}
 }
