@@ -11,6 +11,7 @@ func (a *app) commands() []*cobra.Command {
 		a.addCommand(),
 		a.removeCommand(),
 		a.logCommand(),
+		demoCommand(),
 		versionCommand(),
 	}
 }

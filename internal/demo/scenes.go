@@ -1,0 +1,65 @@
+package demo
+
+import (
+	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/mask"
+	"github.com/mcpguard/mcpguard/internal/refusal"
+)
+
+// scenes play in this order, in one session. The audit log comes last, to account for the others.
+var scenes = []struct {
+	title string
+	play  func(*stage)
+}{
+	{"A listed tool works as usual", listedTool},
+	{"A secret reaches the server, and comes back masked", maskedSecret},
+	{"A tool that the server has, but did not list, is refused", unlistedTool},
+	{"A tool added later is refused until the client lists again", addedTool},
+	{"The server crashes in mid-call, and the session goes on", crash},
+	{"Every call is in the audit log", auditLog},
+}
+
+func listedTool(s *stage) {
+	s.list()
+	s.passes("greet", args{"name": "world"})
+	s.received("greet", 1)
+}
+
+func maskedSecret(s *stage) {
+	// Sent as an argument too, the secret would be in the audit log unless it is masked there.
+	text := s.passes("show_token", args{"expected": s.secret})
+	s.check(strings.Contains(text, mask.Placeholder(secretName)) && !strings.Contains(text, s.secret),
+		"the server has the real value, and its answer shows only a mask")
+	holding, searched := s.search(s.secret)
+	s.check(holding == 0 && searched > 0, "the value is in none of the %d files: config, keystore, log, state", searched)
+}
+
+func unlistedTool(s *stage) {
+	s.refused(hiddenTool, refusal.Unlisted)
+	s.received(hiddenTool, 0)
+}
+
+func addedTool(s *stage) {
+	s.passes("add_tool", args{})
+	s.refused("new_tool", refusal.Unlisted)
+	s.received("new_tool", 0)
+	s.list()
+	s.passes("new_tool", args{})
+	s.received("new_tool", 1)
+}
+
+func crash(s *stage) {
+	s.refused("crash", refusal.OutcomeUnknown)
+	s.passes("greet", args{"name": "again"})
+	s.received("crash", 1)
+}
+
+func auditLog(s *stage) {
+	sent, err := s.run("", "log", "--json", "--outcome", "sent")
+	s.must(err)
+	arrived := len(s.arrivals())
+	s.check(strings.Count(sent, "\n") == arrived, "the log has each of the %d calls that reached the server", arrived)
+	_, err = s.run("", "log", "verify")
+	s.check(s.must(err), "`mcpguard log verify` finds the hash chain whole")
+}
