@@ -40,8 +40,11 @@ func (s *Session) ask(p *process, message *mcp.Message, unreadable error) {
 // answerAsk passes on the client's answer, if the process that asked is still there.
 func (s *Session) answerAsk(answer *mcp.Message, unreadable error) {
 	asked := s.asked[answer.ID.Key()]
+	if asked == nil {
+		return
+	}
 	delete(s.asked, answer.ID.Key())
-	if asked == nil || asked.from == nil {
+	if s.unsaved = true; asked.from == nil {
 		return
 	}
 	if unreadable == nil {

@@ -1,7 +1,6 @@
 package session
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
@@ -11,38 +10,44 @@ import (
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
-// write is the only code that writes to a server. It runs until the process is stopped.
-func (s *Session) write(p *process) {
-	for {
-		select {
-		case <-p.ctx.Done():
+// quickConn can send a small message without waiting, which spares a call the switch to another thread.
+type quickConn interface {
+	// TryWrite sends all of the message or none, and reports which.
+	TryWrite(*mcp.Message) bool
+}
+
+// forward judges, records and sends what is queued. Nothing else gives a server a message. What the
+// server cannot take at once goes to write, and the rest waits behind it.
+func (s *Session) forward(p *process) {
+	for p.conn != nil && p.writing == nil {
+		r, message := s.next(p)
+		if message == nil {
 			return
-		case <-p.wake:
 		}
-		for s.writeNext(p) {
+		if quick, ok := p.conn.(quickConn); !ok || !quick.TryWrite(message) {
+			p.writing = r
+			p.slow <- message
 		}
 	}
 }
 
-func (s *Session) writeNext(p *process) bool {
-	s.mu.Lock()
-	r, message := s.next(p)
-	p.writing = message != nil
-	s.unlock()
-	if message == nil {
-		return false
-	}
-	err := p.conn.Write(message)
-	if err != nil {
-		s.mu.Lock()
-		if errors.Is(err, mcp.ErrNotSent) {
-			p.unsent = r
+// write does the writes that may block, outside the lock, until the process is stopped.
+func (s *Session) write(p *process) (err error) {
+	for {
+		select {
+		case <-p.ctx.Done():
+			return nil
+		case message := <-p.slow:
+			err = p.conn.Write(message)
 		}
+		if err != nil {
+			p.deaf()
+			return err
+		}
+		s.mu.Lock()
+		p.writing = nil
 		s.unlock()
-		p.deaf()
-		<-p.ctx.Done()
 	}
-	return err == nil
 }
 
 // next takes the first message that may go now. What is urgent passes a server that is not ready, and

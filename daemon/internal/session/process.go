@@ -20,7 +20,7 @@ type process struct {
 	cancel context.CancelCauseFunc
 	config *config.Config // as of its start
 	conn   mcp.Conn
-	wake   chan struct{}
+	slow   chan *mcp.Message // to the writer, one at a time
 	log    *slog.Logger
 	logged atomic.Int32
 	stdout mask.Stream // for what it prints there that is no message
@@ -31,9 +31,8 @@ type process struct {
 	urgent   []*request          // answers, cancellations and the replay
 	inFlight map[string]*request // by the id that the server knows
 	late     []*request          // cancelled, oldest first
-	unsent   *request
-	writing  bool
-	ready    bool // the replay is done
+	writing  *request            // with the writer
+	ready    bool                // the replay is done
 	heard    bool
 	outdated bool // to be replaced once nothing is in flight
 }
@@ -74,7 +73,8 @@ func (s *Session) live(p *process) {
 	s.unlock()
 
 	var writer, closer sync.WaitGroup
-	writer.Go(func() { s.write(p) })
+	var writeErr error
+	writer.Go(func() { writeErr = s.write(p) })
 	closer.Go(func() {
 		<-p.ctx.Done()
 		_ = conn.Close()
@@ -83,7 +83,11 @@ func (s *Session) live(p *process) {
 	writer.Wait()
 
 	s.mu.Lock()
-	s.lost(p, stderr.lastWords())
+	var unsent *request
+	if errors.Is(writeErr, mcp.ErrNotSent) || len(p.slow) > 0 {
+		unsent = p.writing
+	}
+	s.lost(p, unsent, stderr.lastWords())
 	s.unlock()
 
 	closer.Wait() // the next process may need this one's port or lock file

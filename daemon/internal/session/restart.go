@@ -38,7 +38,7 @@ func (r *restartPolicy) stopTimer() {
 	}
 }
 
-// supervise starts, wakes or replaces the process, as the session's state now asks.
+// supervise starts, feeds or replaces the process, as the session's state now asks.
 func (s *Session) supervise() {
 	switch p := s.process; {
 	case s.ended != nil:
@@ -48,17 +48,9 @@ func (s *Session) supervise() {
 		}
 	case p.outdated && !s.busy():
 		p.stop(errors.New("the server was restarted because its config or a secret changed"))
-	case !p.writing && (len(p.urgent) > 0 || p.ready && s.sendable()):
-		select {
-		case p.wake <- struct{}{}:
-		default:
-		}
+	default:
+		s.forward(p)
 	}
-}
-
-// sendable is false if all that waits is calls that wait for a list.
-func (s *Session) sendable() bool {
-	return slices.ContainsFunc(s.waiting, func(r *request) bool { return r.call == 0 || s.fetch == nil })
 }
 
 func (s *Session) start() {
@@ -81,7 +73,7 @@ func (s *Session) start() {
 		return
 	}
 	p := &process{
-		config: cfg, wake: make(chan struct{}, 1), began: time.Now(), inFlight: map[string]*request{},
+		config: cfg, slow: make(chan *mcp.Message, 1), began: time.Now(), inFlight: map[string]*request{},
 		stdout: mask.Stream{Set: s.host.Secrets}, log: s.host.Log.With("server", s.origin.Server, "session", s.state.ID),
 	}
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
@@ -110,8 +102,9 @@ func (s *Session) report(err error, crash bool) {
 	s.host.Report(s.origin.Server, &control.Problem{Time: time.Now(), Text: s.host.Secrets.Text(err.Error()), Crash: crash})
 }
 
-// lost gives everything that an ended process owed its one answer. A call is never sent again.
-func (s *Session) lost(p *process, lastWords string) {
+// lost gives everything that an ended process owed its one answer. A call is never sent again,
+// but for the one of which no byte left.
+func (s *Session) lost(p *process, unsent *request, lastWords string) {
 	cause := context.Cause(p.ctx)
 	// Some old servers exit on a probe. The client will go on to initialize, with a new process.
 	probed := !p.heard && p.find(func(r *request) bool { return r.message.Method == mcp.MethodDiscover }) != nil
@@ -137,9 +130,9 @@ func (s *Session) lost(p *process, lastWords string) {
 		case r.closed:
 			s.settle(r, nil)
 		case r.listens() && s.state.Acknowledged[r.message.ID.Key()],
-			s.ended == nil && (r == p.unsent && p.heard || probed && method == mcp.MethodInitialize):
+			s.ended == nil && (r == unsent && p.heard || probed && method == mcp.MethodInitialize):
 			r.wireID, again = nil, append(again, r)
-		case r == p.unsent || repeatable(r.message) && !p.heard:
+		case r == unsent || repeatable(r.message) && !p.heard:
 			s.refuse(r, refusal.NotSent(cause))
 		default:
 			s.refuse(r, refusal.Lost(cause))

@@ -2,7 +2,7 @@
 // and forwarded here. In the order that a call travels: client.go, forward.go, server.go.
 //
 // One mutex guards a session. Nothing that can block on a peer happens under it: messages for the
-// server wait in queues for the process's writer, and those for the client go out in unlock.
+// server wait in queues while it is slow, and those for the client go out in unlock.
 package session
 
 import (

@@ -60,7 +60,9 @@ func (s *Session) restore(saved []byte) {
 		s.state = state{ID: s.state.ID, Listing: guard.Listing{Pages: []guard.Page{{}}}}
 	}
 	for _, id := range s.state.Asked {
-		s.asked[mcp.Value{Raw: id}.Key()] = &ask{clientID: id}
+		asked := &ask{clientID: id}
+		s.asked[mcp.Value{Raw: id}.Key()] = asked
+		s.withdrawAsk(asked)
 	}
 	s.callID = uint64(time.Now().UnixMicro()) //nolint:gosec // past every number that the last daemon gave
 	s.restart.wanted = len(s.state.Subscriptions) > 0
