@@ -29,7 +29,7 @@ var (
 )
 
 func scan(within Value, options []jsontext.Options) *scanner {
-	s := scanners.Get().(*scanner) //nolint:errcheck // the pool holds nothing else
+	s := scanners.Get().(*scanner)
 	s.within, s.input = within, *bytes.NewBuffer(within.Raw)
 	s.decoder.Reset(&s.input, options...)
 	return s

@@ -11,7 +11,7 @@ import (
 
 func TestAnswer(t *testing.T) {
 	const call = `"id":9007199254740993,"method":"tools/call","params":`
-	cause := errors.New("a \"cause\"\n")
+	cause := errors.New("a \"quoted\"\ncause")
 	for _, c := range []struct {
 		refusal                  Refusal
 		request, revision, start string
