@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	tokenVariable = "SAMPLE_TOKEN" //nolint:gosec // a variable's name, not its value
+	tokenVariable = "SAMPLE_TOKEN"
 	hiddenTool    = "delete_all"
 )
 
