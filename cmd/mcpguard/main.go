@@ -76,6 +76,10 @@ func group(use, short string, commands ...*cobra.Command) *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
+	for _, command := range commands {
+		cmd.Example += command.Example + "\n"
+	}
+	cmd.Example = strings.TrimSuffix(cmd.Example, "\n")
 	cmd.AddCommand(commands...)
 	return cmd
 }

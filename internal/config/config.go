@@ -83,7 +83,7 @@ func (c *Config) SameLaunch(was *Config, name string) bool {
 	if was == nil || was.Servers[name] == nil || c.Servers[name] == nil {
 		return false
 	}
-	return was.Servers[name].Launch.Equal(c.Servers[name].Launch) &&
+	return was.Servers[name].Equal(c.Servers[name].Launch) &&
 		!slices.ContainsFunc(c.Servers[name].SecretNames(), func(secret string) bool {
 			return !slices.Equal(was.Secrets[secret].Command, c.Secrets[secret].Command)
 		})

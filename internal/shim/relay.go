@@ -50,7 +50,7 @@ func (s *shim) relay(conn *control.Conn) (bye *control.Bye, err error) {
 	for {
 		frame, readErr := conn.Read()
 		if readErr != nil {
-			return nil, nil //nolint:nilerr // the daemon died; half a frame never reaches the editor
+			return nil, nil // the daemon died; half a frame never reaches the editor
 		}
 		switch frame.Kind {
 		case control.KindMessage:

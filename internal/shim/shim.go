@@ -59,7 +59,7 @@ func Run(ctx context.Context, h home.Dir, origin *control.Origin, stdin io.Reade
 		client, err := s.connect(ctx, handOver)
 		if err == nil {
 			if bye, err = s.relay(client.Conn); err != nil {
-				return nil //nolint:nilerr // the editor has gone, and that ends a session
+				return nil
 			}
 			if failures++; bye != nil || time.Since(began) > time.Second {
 				failures = 0

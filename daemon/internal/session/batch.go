@@ -17,6 +17,9 @@ type part struct {
 	batched bool
 }
 
+// isRPC tells a message, however broken, from a banner or a line of a log.
+func (p part) isRPC() bool { return p.message.Kind != mcp.Unknown || p.message.ID.Present() }
+
 // read parses a line into at least one part. A batch is never passed on whole: each member takes the
 // path on its own.
 func read(raw []byte, readErr error) []part {

@@ -63,7 +63,9 @@ func (s *Session) refuse(r *request, why refusal.Refusal) {
 		outcome = audit.Unknown
 	}
 	if r.call != 0 || why.Reason == refusal.Malformed || why.Reason == refusal.TooLarge {
-		s.stats.refused++
+		if outcome == audit.Refused {
+			s.stats.refused++
+		}
 		_ = s.host.Record(s.entry(r, outcome, why.Reason))
 	}
 	var answer []byte

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/guard"
@@ -25,7 +26,7 @@ func (s *Session) read(p *process) error {
 			// Clients would show a replacement character and carry on.
 			parts = read(bytes.ToValidUTF8(raw, []byte("\uFFFD")), err)
 		}
-		if len(parts) == 1 && parts[0].message.Kind == mcp.Unknown || parts[0].batched && parts[0].err != nil && !bytes.Contains(raw, []byte("jsonrpc")) {
+		if !slices.ContainsFunc(parts, part.isRPC) {
 			s.noise(p, raw)
 			continue
 		}
@@ -49,7 +50,7 @@ func (s *Session) fromServer(p *process, message *mcp.Message, unreadable error)
 		s.host.Report(s.origin.Server, nil)
 	}
 	switch {
-	case message.Kind == mcp.Response:
+	case message.Kind == mcp.Response || message.Kind == mcp.Unknown && message.ID.Present():
 		s.answer(p, message, unreadable)
 	case message.Kind == mcp.Request:
 		s.ask(p, message, unreadable)
