@@ -35,8 +35,9 @@ var (
 	errHeadDamaged = errors.New("the chain's head was changed")
 )
 
-// headPath is outside the folder, so that removing the whole folder shows.
-func headPath(dir string) string { return filepath.Clean(dir) + ".head" }
+// headPath is outside the folder, so that removing the whole folder shows. It is not beside the
+// config, where each write would wake the config's watcher.
+func headPath(dir string) string { return filepath.Join(dir, "..", "state", "audit.head") }
 
 const checkKey = `,"check":`
 
