@@ -41,7 +41,7 @@ need_node() {
 # need_npm copies scripts/interoptest/node to $npm_dir and installs its packages there.
 npm_dir=$cache/npm
 need_npm() {
-	need_node 20
+	need_node 22
 	mkdir -p "$npm_dir"
 	cp -R scripts/interoptest/node/. "$npm_dir"
 	(
