@@ -39,6 +39,7 @@ need_node() {
 }
 
 # need_npm copies scripts/interoptest/node to $npm_dir and installs its packages there.
+# It sets $npm_path to a PATH with their commands, Node and the system's own.
 npm_dir=$cache/npm
 need_npm() {
 	need_node 22
@@ -53,6 +54,8 @@ need_npm() {
 		npm rebuild @anthropic-ai/claude-code opencode-ai
 		echo "$wanted" >node_modules/.installed
 	)
+	# A version manager's shim would not work in an empty environment.
+	npm_path=$npm_dir/node_modules/.bin:$(dirname "$(node --print process.execPath)"):/usr/bin:/bin
 }
 
 # need_linter puts golangci-lint on PATH. Installed by version, it stays out of go.mod.

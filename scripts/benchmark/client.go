@@ -12,22 +12,42 @@ import (
 // client sends one request at a time, and parses nothing while the clock runs.
 type client struct {
 	route string
-	in    io.Writer
-	out   *bufio.Reader
+	wire  wire
 	id    int
 }
 
-func newClient(route string, in io.Writer, out io.Reader) (*client, error) {
-	c := &client{route: route, in: in, out: bufio.NewReaderSize(out, 2<<20)}
-	answer, _, err := c.request("initialize", `{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"bench","version":"1"}}`)
+// A wire carries one message. For a request it returns the answer, valid until the next message,
+// and the time that it took.
+type wire interface {
+	send(message []byte, answered bool) ([]byte, time.Duration, error)
+}
+
+type pipes struct {
+	in  io.Writer
+	out *bufio.Reader
+}
+
+func (p pipes) send(message []byte, answered bool) (answer []byte, took time.Duration, err error) {
+	start := time.Now()
+	if _, err = p.in.Write(message); err == nil && answered {
+		answer, err = p.out.ReadSlice('\n')
+	}
+	return answer, time.Since(start), err
+}
+
+const protocolVersion = "2025-11-25"
+
+func newClient(route string, w wire) (*client, error) {
+	c := &client{route: route, wire: w}
+	answer, _, err := c.request("initialize", `{"protocolVersion":"`+protocolVersion+`","capabilities":{},"clientInfo":{"name":"bench","version":"1"}}`)
 	if err != nil {
 		return nil, err
 	}
 	if !bytes.HasPrefix(answer, []byte(answerStart)) {
 		return nil, fmt.Errorf("%s: the handshake failed: %s", route, answer)
 	}
-	if _, err := io.WriteString(in, `{"jsonrpc":"2.0","method":"notifications/initialized"}`+"\n"); err != nil {
-		return nil, err
+	if _, _, err := w.send([]byte(`{"jsonrpc":"2.0","method":"notifications/initialized"}`+"\n"), false); err != nil {
+		return nil, fmt.Errorf("%s: %w", route, err)
 	}
 	_, _, err = c.request("tools/list", `{}`)
 	return c, err
@@ -37,11 +57,7 @@ func newClient(route string, in io.Writer, out io.Reader) (*client, error) {
 func (c *client) request(method, params string) (answer []byte, took time.Duration, err error) {
 	c.id++
 	line := fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%d,"method":%q,"params":%s}`+"\n", c.id, method, params)
-	start := time.Now()
-	if _, err = c.in.Write(line); err == nil {
-		answer, err = c.out.ReadSlice('\n')
-	}
-	took = time.Since(start)
+	answer, took, err = c.wire.send(line, true)
 	if err != nil {
 		return nil, 0, fmt.Errorf("%s: %s: %w", c.route, method, err)
 	}

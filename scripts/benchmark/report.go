@@ -12,22 +12,29 @@ import (
 // A row is the median round trips for one size.
 type row struct {
 	size
-	direct, relayed, guarded time.Duration
+	medians []time.Duration // by route
 }
 
 // report prints the table, and fails if a bar is missed.
-func report(rows []row) error {
+func report(f front, routes []*client, rows []row) error {
 	fmt.Printf("%s, %d cores, %s/%s, %s\n", processor(), runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version())
-	fmt.Printf("Median round trip in µs, over %d interleaved rounds. The ratio is mcpguard to relays.\n\n", rounds)
-	fmt.Printf("%-6s %6s %8s %8s %9s %6s %4s\n", "result", "calls", "direct", "relays", "mcpguard", "ratio", "bar")
+	fmt.Printf("Median round trip in µs, over %d interleaved rounds. The ratio is mcpguard to %s.\n\n", rounds, f.against)
+	fmt.Printf("%-6s %6s", "result", "calls")
+	for _, c := range routes {
+		fmt.Printf(" %12s", c.route)
+	}
+	fmt.Printf(" %6s %6s\n", "ratio", "bar")
 	var missed []string
 	for _, r := range rows {
-		ratio, verdict := float64(r.guarded)/float64(r.relayed), "met"
+		ratio, verdict := float64(r.medians[len(routes)-1])/float64(f.baseline(r.medians)), "met"
 		if ratio > r.bar {
 			missed, verdict = append(missed, r.name), "MISSED"
 		}
-		fmt.Printf("%-6s %6d %8.1f %8.1f %9.1f %5.2fx %3gx  %s\n",
-			r.name, rounds*r.calls, micros(r.direct), micros(r.relayed), micros(r.guarded), ratio, r.bar, verdict)
+		fmt.Printf("%-6s %6d", r.name, rounds*r.calls)
+		for _, median := range r.medians {
+			fmt.Printf(" %12.1f", micros(median))
+		}
+		fmt.Printf(" %5.2fx %5.2fx  %s\n", ratio, r.bar, verdict)
 	}
 	if len(missed) > 0 {
 		return fmt.Errorf("missed the bar for %s", strings.Join(missed, ", "))

@@ -14,7 +14,7 @@ import (
 	"strings"
 )
 
-// rig starts the three routes to the server, in a throw-away home.
+// rig starts the routes to the server, in a throw-away home.
 type rig struct {
 	self, mcpguard string
 	home, secret   string
@@ -47,6 +47,18 @@ func (r *rig) relayed(ctx context.Context) (*client, error) {
 }
 
 func (r *rig) guarded(ctx context.Context) (*client, error) {
+	if err := r.configure(ctx); err != nil {
+		return nil, err
+	}
+	c, err := r.connect("mcpguard", r.command(ctx, r.mcpguard, "connect", "bench"))
+	if err != nil {
+		return nil, err
+	}
+	return c, r.checkMasked(c)
+}
+
+// configure gives mcpguard the server and its secret.
+func (r *rig) configure(ctx context.Context) error {
 	// Named outright, the file store keeps the benchmark out of the real keychain on every system.
 	config := fmt.Sprintf(`version = 1
 keystore = "file"
@@ -58,20 +70,18 @@ env = { %s = "${secret:bench}" }
 `, r.self, secretVariable)
 	folder := filepath.Join(r.home, ".mcpguard")
 	if err := errors.Join(os.Mkdir(folder, 0o700), os.WriteFile(filepath.Join(folder, "config.toml"), []byte(config), 0o600)); err != nil {
-		return nil, err
+		return err
 	}
-	if _, err := r.run(ctx, r.secret, "secret", "set", "bench"); err != nil {
-		return nil, err
-	}
-	c, err := r.connect("mcpguard", r.command(ctx, r.mcpguard, "connect", "bench"))
-	if err != nil {
-		return nil, err
-	}
+	_, err := r.run(ctx, r.secret, "secret", "set", "bench")
+	return err
+}
+
+func (r *rig) checkMasked(c *client) error {
 	answer, _, err := c.call(secretTool)
 	if err == nil && (!bytes.HasPrefix(answer, []byte(answerStart)) || bytes.Contains(answer, []byte(r.secret))) {
 		err = fmt.Errorf("mcpguard did not mask the secret: %s", answer)
 	}
-	return c, err
+	return err
 }
 
 // checkAudited fails unless the log has at least that many calls that went well.
@@ -97,6 +107,7 @@ func (r *rig) close() error {
 func (r *rig) command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Env = []string{
+		"PATH=" + os.Getenv("PATH"), // for Node
 		"HOME=" + r.home,
 		"USERPROFILE=" + r.home,
 		"DBUS_SESSION_BUS_ADDRESS=unix:path=" + filepath.Join(r.home, "no-bus"),
@@ -133,5 +144,5 @@ func (r *rig) connect(route string, cmd *exec.Cmd) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newClient(route, stdin, stdout)
+	return newClient(route, pipes{stdin, bufio.NewReaderSize(stdout, 2<<20)})
 }

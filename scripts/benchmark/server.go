@@ -23,12 +23,12 @@ func serve() error {
 	}
 	results := map[string]string{secretTool: textResult(secret)}
 	tools := []string{describe(secretTool)}
-	for _, s := range sizes {
+	for _, s := range stdioFront.sizes {
 		results[s.name] = textResult(sampleText(s.bytes))
 		tools = append(tools, describe(s.name))
 	}
 	results["tools/list"] = `{"tools":[` + strings.Join(tools, ",") + `]}`
-	results["initialize"] = `{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"bench","version":"1"}}`
+	results["initialize"] = `{"protocolVersion":"` + protocolVersion + `","capabilities":{"tools":{}},"serverInfo":{"name":"bench","version":"1"}}`
 	starts := map[string][]byte{}
 	for key, result := range results {
 		starts[key] = append(make([]byte, 0, len(result)+256), answerStart+result+answerMiddle...) // with room for the id
