@@ -18,7 +18,7 @@ var (
 	memory          = []string{"sh", "-c", `MEMORY_FILE_PATH="$PWD/memory.jsonl" exec mcp-server-memory`}
 )
 
-// TestSameAnswers holds one conversation with a server directly and again through mcpguard.
+// TestSameAnswers holds one conversation with a server directly, and again through each of mcpguard's fronts.
 func TestSameAnswers(t *testing.T) {
 	servers := []struct {
 		name    string
@@ -42,18 +42,24 @@ func TestSameAnswers(t *testing.T) {
 					server.talk(talk)
 					return talk.transcript
 				}
-				want, got := record(direct), record(guarded)
-				for i := range want {
-					if got[i] != want[i] {
-						at := 0
-						for at < min(len(got[i]), len(want[i])) && got[i][at] == want[i][at] {
-							at++
-						}
-						at = max(0, at-100)
-						t.Errorf("message %d differs\n direct: %.400s\nguarded: %.400s", i, want[i][at:], got[i][at:])
-					}
-				}
+				want := record(direct)
+				compare(t, "stdio", want, record(guarded))
+				compare(t, "HTTP", want, record(overHTTP))
 			})
+		}
+	}
+}
+
+func compare(t *testing.T, front string, want, got []string) {
+	t.Helper()
+	for i := range want {
+		if got[i] != want[i] {
+			at := 0
+			for at < min(len(got[i]), len(want[i])) && got[i][at] == want[i][at] {
+				at++
+			}
+			at = max(0, at-100)
+			t.Errorf("message %d differs over %s\n direct: %.400s\nguarded: %.400s", i, front, want[i][at:], got[i][at:])
 		}
 	}
 }

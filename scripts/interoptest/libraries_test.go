@@ -10,6 +10,7 @@ import (
 	"io"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	mcpclient "github.com/mark3labs/mcp-go/client"
 	"github.com/mark3labs/mcp-go/client/transport"
@@ -56,11 +57,20 @@ func typescript(m *machine, c *client, command []string) {
 
 // mcpGo is mcp-go's client.
 func mcpGo(m *machine, c *client, command []string) {
-	stdin, stdout := m.startPiped(c, command)
 	ctx := m.t.Context()
-	wire := &recorder{Stdio: transport.NewIO(stdout, stdin, nil)}
+	wire := &recorder{}
+	var connection transport.Interface = wire
+	if strings.HasPrefix(command[0], "http://") {
+		stream, err := transport.NewStreamableHTTP(command[0], transport.WithContinuousListening(), //nolint:staticcheck // the servers speak the revision that has it
+			transport.WithHTTPHeaders(map[string]string{"Authorization": "Bearer " + command[1]}))
+		must(m.t, err)
+		wire.BidirectionalInterface, connection = stream, httpRecorder{wire, stream}
+	} else {
+		stdin, stdout := m.startPiped(c, command)
+		wire.BidirectionalInterface = transport.NewIO(stdout, stdin, nil)
+	}
 	user := answers{c, m.project}
-	lib := mcpclient.NewClient(wire, mcpclient.WithSamplingHandler(user),
+	lib := mcpclient.NewClient(connection, mcpclient.WithSamplingHandler(user),
 		mcpclient.WithElicitationHandler(user), mcpclient.WithRootsHandler(user))
 	lib.OnNotification(func(n mcp.JSONRPCNotification) { c.hear(canonical(n)) })
 	must(m.t, lib.Start(ctx))
@@ -117,12 +127,20 @@ func typedEmpty[Request any](method func(context.Context, Request) error) func(c
 
 // recorder keeps the last answer whole, because mcp-go's structs drop the fields they do not know.
 type recorder struct {
-	*transport.Stdio
+	transport.BidirectionalInterface
 	last reply
 }
 
+// httpRecorder has the method by which mcp-go knows an HTTP transport.
+type httpRecorder struct {
+	*recorder
+	stream *transport.StreamableHTTP
+}
+
+func (r httpRecorder) SetProtocolVersion(version string) { r.stream.SetProtocolVersion(version) }
+
 func (r *recorder) SendRequest(ctx context.Context, sent transport.JSONRPCRequest) (*transport.JSONRPCResponse, error) {
-	response, err := r.Stdio.SendRequest(ctx, sent)
+	response, err := r.BidirectionalInterface.SendRequest(ctx, sent)
 	r.last = reply{}
 	if err == nil {
 		r.last = reply{Result: response.Result, Error: response.Error}

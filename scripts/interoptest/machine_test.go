@@ -138,6 +138,12 @@ func (p process) running() bool {
 type status struct {
 	Daemon   process   `json:"daemon"`
 	Sessions []process `json:"sessions"`
+	HTTP     struct {
+		Refused []struct {
+			Origin string `json:"origin"`
+			Count  int    `json:"count"`
+		} `json:"refused"`
+	} `json:"http"`
 }
 
 func (m *machine) status() (s status) {

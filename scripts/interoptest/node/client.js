@@ -1,9 +1,9 @@
-// Lets the Go tests drive the official TypeScript client: node client.js COMMAND [ARG…]
+// Lets the Go tests drive the official TypeScript client: node client.js COMMAND [ARG…] | URL TOKEN
 // Each line in is {method, params}. Each line out is {result} or {error}, the first for the
 // handshake, or {heard} for a request or notification from the server.
 import { createInterface } from "node:readline";
 import { pathToFileURL } from "node:url";
-import { Client, ProtocolError } from "@modelcontextprotocol/client";
+import { Client, ProtocolError, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import { z } from "zod";
 
@@ -41,8 +41,11 @@ client.fallbackNotificationHandler = async (notification) => hear(notification);
 
 const [command, ...args] = process.argv.slice(2);
 const env = /** @type {Record<string, string>} */ (process.env);
+const transport = command.startsWith("http://")
+  ? new StreamableHTTPClientTransport(new URL(command), { requestInit: { headers: { Authorization: `Bearer ${args[0]}` } } })
+  : new StdioClientTransport({ command, args, env });
 await report(async () => {
-  await client.connect(new StdioClientTransport({ command, args, env }));
+  await client.connect(transport);
   return {
     protocolVersion: client.getNegotiatedProtocolVersion(),
     serverInfo: client.getServerVersion(),
