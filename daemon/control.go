@@ -46,9 +46,13 @@ func (d *daemon) handle(ctx context.Context, socket *net.UnixConn) {
 	case control.OpReload:
 	case control.OpSecretChanged:
 		d.secretChanged(request.Name)
+	case control.OpNewToken:
+		reply.Token, err = d.web.NewToken(request.Origin, request.TTL)
+	case control.OpRevokeToken:
+		err = d.web.RevokeToken(request.Name)
 	case control.OpStop:
 		d.stop(errStopped)
-		d.sessions.close()
+		d.host.Close()
 	case control.OpHandOver:
 		err = d.handOver(ctx, conn, request.Version)
 	default:
@@ -65,18 +69,14 @@ func (d *daemon) connect(ctx context.Context, conn *control.Conn, request contro
 	if request.Origin == nil {
 		return errors.New("a session needs an origin")
 	}
-	shim := &front.Shim{Conn: conn}
-	s, err := d.sessions.open(func() *session.Session {
-		_ = control.Send(conn, control.KindReply, control.Reply{})
-		return session.Open(&d.host, request.Origin, shim, request.State)
-	})
-	if errors.Is(err, errClosing) {
+	shim := front.NewShim(conn)
+	s, err := d.host.Open(request.Origin, shim, request.State)
+	if errors.Is(err, session.ErrClosing) {
 		return nil // with no reply, the shim looks for the next daemon
 	}
 	if err != nil {
 		return err
 	}
-	defer d.sessions.remove(s)
 	shim.Serve(ctx, s)
 	return nil
 }
@@ -86,20 +86,20 @@ func (d *daemon) secretChanged(name string) {
 	d.problems.forget(func(server string) bool {
 		return servers[server] == nil || slices.Contains(servers[server].SecretNames(), name)
 	})
-	for _, s := range d.sessions.all() {
+	for _, s := range d.host.Sessions() {
 		s.Reconfigure(name)
 	}
 }
 
 func (d *daemon) live() *control.Live {
-	live := &control.Live{Started: d.started, Problems: d.problems.all(), Sessions: []control.Session{}}
+	live := &control.Live{Started: d.started, Problems: d.problems.all(), Sessions: []control.Session{}, HTTP: d.web.Status()}
 	if successor := d.successor.Load(); successor != nil {
 		live.Successor = *successor
 	}
 	if err := d.audit.Err(); err != nil {
 		live.Audit = err.Error()
 	}
-	for _, s := range d.sessions.all() {
+	for _, s := range d.host.Sessions() {
 		live.Sessions = append(live.Sessions, s.Info())
 	}
 	slices.SortFunc(live.Sessions, func(a, b control.Session) int {

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mcpguard/mcpguard/daemon/internal/front"
 	"github.com/mcpguard/mcpguard/daemon/internal/session"
 	"github.com/mcpguard/mcpguard/daemon/internal/upstream"
 	"github.com/mcpguard/mcpguard/internal/audit"
@@ -42,11 +43,12 @@ type daemon struct {
 	started time.Time
 	stop    context.CancelCauseFunc
 
-	reloading sync.Mutex
-	source    *config.Source
-	config    atomic.Pointer[config.Config]
+	reloading     sync.Mutex
+	source        *config.Source
+	config        atomic.Pointer[config.Config]
+	configProblem atomic.Pointer[error]
 
-	sessions  registry
+	web       *front.Web
 	problems  problems
 	successor atomic.Pointer[string]
 }
@@ -75,9 +77,11 @@ func Run(ctx context.Context, options Options) error {
 	defer func() { _ = d.audit.Close() }()
 	launcher := &upstream.Launcher{Home: h, Secrets: new(mask.Set), Log: d.log}
 	d.host = session.Host{
-		Config: d.config.Load, Start: launcher.Start, Record: d.audit.Append,
+		Config: d.config.Load, ConfigProblem: func() error { return *d.configProblem.Load() },
+		Start: launcher.Start, Record: d.audit.Append,
 		Report: d.problems.set, Secrets: launcher.Secrets, Log: d.log,
 	}
+	d.web = front.NewWeb(h, &d.host)
 	d.reload()
 	launcher.Sweep()
 	return d.serve(ctx, lock)
@@ -92,6 +96,8 @@ func (d *daemon) serve(outer context.Context, lock *filelock.Lock) error {
 	defer stop(errStopped)
 	work.Go(func() { config.Watch(ctx, d.home.Config(), d.reload) })
 	work.Go(func() { d.expireAudit(ctx) })
+	d.web.Start()
+	work.Go(func() { d.web.Run(ctx) })
 
 	for ctx.Err() == nil {
 		listener, err := control.Listen(d.home)
@@ -158,14 +164,16 @@ func (d *daemon) expireAudit(ctx context.Context) {
 func (d *daemon) reload() {
 	d.reloading.Lock()
 	defer d.reloading.Unlock()
-	cfg, changed, _ := d.source.Refresh() // status reads the problem from the file itself
+	cfg, changed, problem := d.source.Refresh()
+	d.configProblem.Store(&problem)
 	if !changed {
 		return
 	}
 	was := d.config.Swap(cfg)
 	d.audit.Configure(cfg.Audit.KeepDays, cfg.Audit.Hold, cfg.Audit.Arguments == "names")
 	d.problems.forget(func(server string) bool { return !cfg.SameLaunch(was, server) })
-	for _, s := range d.sessions.all() {
+	d.web.Rebind()
+	for _, s := range d.host.Sessions() {
 		s.Reconfigure("")
 	}
 }

@@ -55,7 +55,7 @@ func (d *daemon) handOver(ctx context.Context, conn *control.Conn, successor str
 		_, _ = conn.Read()
 		close(gone)
 	}()
-	for !d.sessions.pause() {
+	for !d.host.PauseAll() {
 		select {
 		case <-gone:
 			return nil

@@ -33,8 +33,10 @@ func (m *Message) Modern() bool { return m.Meta(MetaVersion).Present() }
 const (
 	CodeParse              = -32700
 	CodeInvalidRequest     = -32600
+	CodeMethodNotFound     = -32601
 	CodeInvalidParams      = -32602
 	CodeInternal           = -32603
+	CodeHeaderMismatch     = -32020
 	CodeMissingCapability  = -32021
 	CodeUnsupportedVersion = -32022
 )

@@ -10,6 +10,7 @@ func (a *app) commands() []*cobra.Command {
 		a.secretCommand(),
 		a.addCommand(),
 		a.removeCommand(),
+		a.tokenCommand(),
 		a.logCommand(),
 		demoCommand(),
 		versionCommand(),

@@ -61,7 +61,7 @@ var fieldBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // Append records r. Nil means that the kernel has the line; an error, that the log has no part of it.
 func (l *Log) Append(r Record) error {
-	r.fitArguments(l.namesOnly.Load())
+	r.fitArguments(r.NamesOnly || l.namesOnly.Load())
 	fields := fieldBuffers.Get().(*[]byte)
 	defer fieldBuffers.Put(fields)
 	*fields = r.appendFields((*fields)[:0])

@@ -62,7 +62,7 @@ type Record struct {
 	// Append sets these to say how Arguments differs from what it was given.
 	Cut       Cut      `json:"cut"`
 	Shortened []string `json:"shortened"`
-	NamesOnly bool     `json:"names_only"` // every value was replaced by null
+	NamesOnly bool     `json:"names_only"` // every value was replaced by null; a caller may ask for that
 }
 
 // format is the version of the lines and of the head.

@@ -14,10 +14,12 @@ const version = 1
 
 // Config is a loaded file with its defaults applied. It is shared, so nothing may change it.
 type Config struct {
-	Version  int               `toml:"version"`
-	Keystore string            `toml:"keystore" oneof:"os file"` // empty until one is chosen
-	Secrets  map[string]Secret `toml:"secrets"`
-	Audit    Audit             `toml:"audit"`
+	Version      int               `toml:"version"`
+	Keystore     string            `toml:"keystore" oneof:"os file"` // empty until one is chosen
+	Listen       string            `toml:"listen"`
+	AllowOrigins []string          `toml:"allow_origins"`
+	Secrets      map[string]Secret `toml:"secrets"`
+	Audit        Audit             `toml:"audit"`
 	// Defaults comes before Servers because keys are read in this order, and a server starts from it.
 	Defaults Guards             `toml:"defaults"`
 	Servers  map[string]*Server `toml:"servers"`

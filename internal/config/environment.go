@@ -2,6 +2,7 @@ package config
 
 import (
 	"maps"
+	"runtime"
 	"slices"
 	"strings"
 )
@@ -83,4 +84,13 @@ func (e environment) list() []string {
 	}
 	slices.Sort(list)
 	return list
+}
+
+// SplitEnvironment picks from an environment what any server needs to run: PATH, HOME, and the locale,
+// proxy and CA variables. named has the others that this server's definition asks for.
+func (s *Server) SplitEnvironment(list []string) (basic, named []string) {
+	env := newEnvironment(list, runtime.GOOS == "windows")
+	basic = env.narrowed([]string{}).list()
+	named = env.narrowed(append(append([]string{}, s.PassEnv...), s.referred(envRef)...)).list()
+	return basic, slices.DeleteFunc(named, func(entry string) bool { return slices.Contains(basic, entry) })
 }

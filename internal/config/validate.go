@@ -43,6 +43,9 @@ func (c *Config) validate() *keyError {
 	if c.Audit.KeepDays < 1 || c.Audit.KeepDays > maxKeepDays {
 		return badKey([]string{"audit", "keep_days"}, "must be from 1 to %d; to keep everything, set hold = true", maxKeepDays)
 	}
+	if bad := c.validateHTTP(); bad != nil {
+		return bad
+	}
 	for _, name := range slices.Sorted(maps.Keys(c.Secrets)) {
 		if bad := c.Secrets[name].validate(name); bad != nil {
 			return bad

@@ -17,17 +17,20 @@ const (
 	OpStatus        Op = "status"         // reply with Live
 	OpReload        Op = "reload"         // read the config now
 	OpSecretChanged Op = "secret_changed" // restart the servers that hold the secret Name
+	OpNewToken      Op = "new_token"      // make a token for Origin that lasts TTL
+	OpRevokeToken   Op = "revoke_token"   // end the token whose id is Name
 	OpStop          Op = "stop"           // end every session and exit
 	OpHandOver      Op = "hand_over"      // exit for the newer Version, once no call is in flight
 )
 
 // Request opens a connection.
 type Request struct {
-	Op      Op      `json:"op"`
-	Version string  `json:"version"`
-	Name    string  `json:"name,omitempty"`
-	Origin  *Origin `json:"origin,omitempty"`
-	State   []byte  `json:"state,omitempty"`
+	Op      Op            `json:"op"`
+	Version string        `json:"version"`
+	Name    string        `json:"name,omitempty"`
+	Origin  *Origin       `json:"origin,omitempty"`
+	State   []byte        `json:"state,omitempty"`
+	TTL     time.Duration `json:"ttl,omitempty"`
 }
 
 // Origin is where a session comes from. The daemon has no folder or environment of its own to give.
@@ -38,6 +41,7 @@ type Origin struct {
 	Env    TextList `json:"env"`
 	Args   TextList `json:"args,omitempty"`
 	Umask  int      `json:"umask"`
+	Token  string   `json:"token,omitempty"` // the id of the HTTP token, if that is how it came
 }
 
 // Text is a string from the operating system. It need not be UTF-8, so it travels as bytes.
@@ -66,8 +70,34 @@ func (l TextList) Strings() []string {
 
 // Reply answers a Request.
 type Reply struct {
-	Error string `json:"error,omitempty"`
-	Live  *Live  `json:"live,omitempty"`
+	Error string    `json:"error,omitempty"`
+	Live  *Live     `json:"live,omitempty"`
+	Token *NewToken `json:"token,omitempty"`
+}
+
+// NewToken is a token as it is shown, once.
+type NewToken struct {
+	ID      string    `json:"id"`
+	Token   string    `json:"token"`
+	URL     string    `json:"url"`
+	Server  string    `json:"server"`
+	Expires time.Time `json:"expires"`
+}
+
+// HTTP is the state of the HTTP front.
+type HTTP struct {
+	URL     string    `json:"url"`               // empty if it does not listen
+	Problem string    `json:"problem,omitempty"` // why not
+	Tokens  int       `json:"tokens"`
+	Refused []Refused `json:"refused"` // since the daemon started, the most frequent first
+}
+
+// Refused counts the requests from one origin that were turned away at the door.
+type Refused struct {
+	Origin string    `json:"origin"`
+	Count  int       `json:"count"`
+	Reason string    `json:"reason"` // of the last
+	Last   time.Time `json:"last"`
 }
 
 // Bye ends a session's connection in good order.
@@ -83,6 +113,7 @@ type Live struct {
 	Audit     string             `json:"audit,omitempty"`     // why the log cannot be written
 	Problems  map[string]Problem `json:"problems"`            // by server
 	Sessions  []Session          `json:"sessions"`
+	HTTP      HTTP               `json:"http"`
 }
 
 // Problem is a server's last failure to start or to stay up.
@@ -97,6 +128,7 @@ type Problem struct {
 type Session struct {
 	ID             string    `json:"id"`
 	Server         string    `json:"server"`
+	Token          string    `json:"token,omitempty"`
 	Client         string    `json:"client"`
 	Agent          string    `json:"agent"`
 	Folder         string    `json:"folder"`

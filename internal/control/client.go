@@ -83,11 +83,24 @@ func Ask(ctx context.Context, h home.Dir, request Request) (Greeting, Reply, err
 	if err != nil {
 		return Greeting{}, Reply{}, err
 	}
-	defer func() { _ = client.Close() }()
+	reply, err := client.once(ctx, request)
+	return client.Daemon, reply, err
+}
+
+// Call makes one request of the daemon, starting it if need be.
+func Call(ctx context.Context, h home.Dir, request Request) (Reply, error) {
+	client, err := Ensure(ctx, h)
+	if err != nil {
+		return Reply{}, err
+	}
+	return client.once(ctx, request)
+}
+
+func (c *Client) once(ctx context.Context, request Request) (Reply, error) {
+	defer func() { _ = c.Close() }()
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	reply, err := client.Do(ctx, request)
-	return client.Daemon, reply, err
+	return c.Do(ctx, request)
 }
 
 // tell informs the daemon of a change. One that is not running will see the change when it starts.

@@ -42,3 +42,19 @@ const (
 	TOMLNesting = 32
 	TOMLEntries = 10_000 // keys, tables and list items; the parser's cost grows with their square
 )
+
+// The HTTP front.
+const (
+	Tokens        = 1_024
+	TokenLife     = 366 * 24 * time.Hour
+	TokenSessions = 16               // Mcp-Session-Ids under one token
+	SessionIdle   = 10 * time.Minute // then its server is stopped until the next request
+	Strangers     = 256              // connections that have not shown a token yet
+	HeaderBytes   = 64 << 10
+	HeaderTime    = 5 * time.Second
+	TransferTime  = time.Minute // to send a body, or to take a message
+	KeepAlive     = 10 * time.Second
+	BacklogBytes  = 1 << 20 // a session's messages for a client that has no stream open
+	Origins       = 64      // counted by name
+	DoorRecords   = 10      // audit records a minute for requests turned away
+)

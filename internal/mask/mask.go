@@ -13,6 +13,7 @@ import (
 type Set struct {
 	adding  sync.Mutex
 	current atomic.Pointer[[]needle]
+	names   sync.Map
 }
 
 // needle is one spelling of a secret. Its first `before` and last `after` bytes are context, and stay.
@@ -47,6 +48,13 @@ func (s *Set) Add(name, value string, variables ...string) {
 		}
 	}
 	s.current.Store(&all)
+	s.names.Store(name, true)
+}
+
+// Has reports whether a secret of this name has been added.
+func (s *Set) Has(name string) bool {
+	_, added := s.names.Load(name)
+	return added
 }
 
 func (s *Set) needles() []needle {

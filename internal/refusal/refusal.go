@@ -43,15 +43,22 @@ type Refusal struct {
 
 // Unreadable refuses a client's message that mcp.Parse or a guard could not read.
 func Unreadable(err error) Refusal {
-	text := fmt.Sprintf("the message was not passed on: %v. Nothing ran, and the same message will be refused again. ", err)
+	text := fmt.Sprintf(notPassedOn, err)
 	switch {
 	case errors.Is(err, mcp.ErrTooLarge):
 		return Refusal{Reason: TooLarge, Text: text + "Send less at a time."}
 	case errors.Is(err, mcp.ErrSyntax):
 		return Refusal{Reason: Malformed, Text: text + "Send one JSON-RPC message at a time.", Code: mcp.CodeParse}
 	default:
-		return Refusal{Reason: Malformed, Text: text + "Correct it and send it again.", Code: mcp.CodeInvalidRequest}
+		return Invalid(mcp.CodeInvalidRequest, err)
 	}
+}
+
+const notPassedOn = "the message was not passed on: %v. Nothing ran, and the same message will be refused again. "
+
+// Invalid refuses a message that breaks the protocol, with the code that the specification gives.
+func Invalid(code int, err error) Refusal {
+	return Refusal{Reason: Malformed, Code: code, Text: fmt.Sprintf(notPassedOn+"Correct it and send it again.", err)}
 }
 
 // NotSent refuses a request that could not be passed on just now. cause names the fix.

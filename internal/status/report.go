@@ -14,6 +14,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/secrets"
+	"github.com/mcpguard/mcpguard/internal/tokens"
 	"github.com/mcpguard/mcpguard/internal/version"
 )
 
@@ -22,6 +23,7 @@ type Report struct {
 	Needs    []Need            `json:"needs"`
 	Home     string            `json:"home"`
 	Daemon   Daemon            `json:"daemon"`
+	HTTP     control.HTTP      `json:"http"`
 	Keystore Keystore          `json:"keystore"`
 	Servers  []Server          `json:"servers"`
 	Sessions []control.Session `json:"sessions"`
@@ -74,29 +76,42 @@ type Activity struct {
 const (
 	recordsRead   = 5000
 	refusalsShown = 3
+	crashShown    = 10 * time.Minute
 )
 
 // Gather reads what there is. It starts nothing, writes nothing and opens no keychain.
 func Gather(ctx context.Context, h home.Dir) *Report {
 	r := &Report{Home: string(h), Needs: []Need{}, Servers: []Server{}, Sessions: []control.Session{}}
 	cfg, err := config.InForce(h)
+	if err != nil && len(cfg.Servers) > 0 {
+		err = fmt.Errorf("%w. Until it is fixed, the last good config stays in force", err)
+	}
 	if err != nil {
-		r.unreadable(fmt.Errorf("%w. Until it is fixed, the last good config stays in force", err))
+		r.unreadable(err)
 	}
 	entries, err := secrets.List(h, cfg)
 	if err != nil {
 		r.unreadable(err)
 	}
 	r.Keystore = Keystore{cfg.Keystore, append([]secrets.Entry{}, entries...)}
+	live, err := tokens.Load(h)
+	if err != nil {
+		r.unreadable(err)
+	}
+	r.HTTP.Tokens = len(live)
 	problems := r.askDaemon(ctx, h)
+	r.HTTP.Refused = append([]control.Refused{}, r.HTTP.Refused...)
 	for _, name := range slices.Sorted(maps.Keys(cfg.Servers)) {
 		r.addServer(cfg.Servers[name], problems[name])
 	}
 	for _, session := range r.Sessions {
 		need := Need{session.Server, "an editor asks for this server, which is not in the config", "mcpguard add " + session.Server + " -- COMMAND"}
-		if cfg.Servers[session.Server] == nil && !slices.Contains(r.Needs, need) {
+		if cfg.Servers[session.Server] == nil && !r.Unreadable && !slices.Contains(r.Needs, need) {
 			r.Needs = append(r.Needs, need)
 		}
+	}
+	if !r.Daemon.Running && len(live) > 0 {
+		r.Needs = append(r.Needs, Need{Text: "HTTP tokens are live, and their clients cannot start the daemon", Fix: "mcpguard daemon start"})
 	}
 	r.readActivity(h)
 	return r
@@ -115,8 +130,11 @@ func (r *Report) askDaemon(ctx context.Context, h home.Dir) map[string]control.P
 		}
 		return nil
 	}
-	r.Daemon = Daemon{Running: true, PID: greeting.PID, Version: greeting.Version, Started: live.Started}
-	r.Sessions = live.Sessions
+	r.Daemon = Daemon{Running: true, PID: greeting.PID, Version: greeting.Version, Started: live.Started, URL: live.HTTP.URL}
+	r.Sessions, r.HTTP = live.Sessions, live.HTTP
+	if live.HTTP.Problem != "" {
+		r.Needs = append(r.Needs, Need{Text: "HTTP is off, while stdio works: " + live.HTTP.Problem})
+	}
 	if live.Audit != "" {
 		r.Needs = append(r.Needs, Need{Text: "calls are refused, because they cannot be recorded: " + live.Audit})
 	}
@@ -140,6 +158,9 @@ func (r *Report) addServer(server *config.Server, problem control.Problem) {
 		} else if s.State == "idle" && session.State != "stopped" {
 			s.State = "running"
 		}
+	}
+	if problem.Crash && (s.Sessions == 0 || time.Since(problem.Time) > crashShown) {
+		problem.Text, s.Problem = "", ""
 	}
 	before := len(r.Needs)
 	for _, secret := range r.Keystore.Secrets {

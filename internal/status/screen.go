@@ -19,6 +19,7 @@ const (
 	width        = 80
 	needsShown   = 4
 	serversShown = 8
+	originsShown = 3
 	agentsShown  = 4
 )
 
@@ -47,6 +48,13 @@ func (r *Report) Print(out io.Writer, style termtext.Style) {
 
 	s.line()
 	s.field("Daemon", r.daemonLine())
+	if r.HTTP.URL != "" {
+		s.field("HTTP", r.HTTP.URL+", loopback only, "+count(r.HTTP.Tokens, "token"))
+	}
+	for _, refused := range r.HTTP.Refused[:min(len(r.HTTP.Refused), originsShown)] {
+		s.field("", fmt.Sprintf("refused %d from origin %s (%s)", refused.Count, termtext.Cut(refused.Origin, 32), refused.Reason))
+	}
+	s.more(len(r.HTTP.Refused) - originsShown)
 	s.field("Keystore", r.keystoreLine())
 	s.field("Last day", r.activityLine())
 	for _, record := range r.Activity.Refusals {
@@ -56,7 +64,9 @@ func (r *Report) Print(out io.Writer, style termtext.Style) {
 
 	s.line()
 	if len(r.Servers) == 0 {
-		s.line("No servers yet. Add one: ", style.Bold("mcpguard add NAME -- COMMAND"))
+		if !r.Unreadable {
+			s.line("No servers yet. Add one: ", style.Bold("mcpguard add NAME -- COMMAND"))
+		}
 		return
 	}
 	s.table([]string{"SERVER", "STATE", "SESSIONS", "TOOLS", "SECRETS"}, r.serverRows(), serversShown)

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/session"
@@ -21,31 +22,43 @@ var errClientLeft = errors.New("the client has closed the session")
 // Shim is the client at the other end of the socket: `mcpguard connect`. A failed write needs no
 // handling, since the next read fails too.
 type Shim struct {
-	Conn  *control.Conn
-	taken uint64 // the last line that the session acted on
+	conn   *control.Conn
+	accept func() // tells the shim, before any other frame, that it has a session
+	taken  uint64 // the last line that the session acted on
+}
+
+// NewShim takes a connection that has asked for a session.
+func NewShim(conn *control.Conn) *Shim {
+	return &Shim{conn: conn, accept: sync.OnceFunc(func() { _ = control.Send(conn, control.KindReply, control.Reply{}) })}
+}
+
+func (c *Shim) write(frame control.Frame) {
+	c.accept()
+	_ = c.conn.Write(frame)
 }
 
 // Send implements session.Client.
 func (c *Shim) Send(message *mcp.Message) {
-	_ = c.Conn.Write(control.Frame{Kind: control.KindMessage, Payload: message.Raw})
+	c.write(control.Frame{Kind: control.KindMessage, Payload: message.Raw})
 }
 
 // Stderr implements session.Client.
 func (c *Shim) Stderr(text []byte) {
 	if len(text) > 0 {
-		_ = c.Conn.Write(control.Frame{Kind: control.KindStderr, Payload: text})
+		c.write(control.Frame{Kind: control.KindStderr, Payload: text})
 	}
 }
 
 // Save implements session.Client.
 func (c *Shim) Save(state []byte) {
 	if len(state) <= limits.MessageBytes {
-		_ = c.Conn.Write(control.Frame{Kind: control.KindState, Payload: state})
+		c.write(control.Frame{Kind: control.KindState, Payload: state})
 	}
 }
 
 // Serve feeds the session until the shim leaves or ctx ends, and returns when its server is gone.
 func (c *Shim) Serve(ctx context.Context, s *session.Session) {
+	c.accept()
 	ctx, end := context.WithCancelCause(ctx)
 	reading := make(chan struct{})
 	go func() {
@@ -54,25 +67,24 @@ func (c *Shim) Serve(ctx context.Context, s *session.Session) {
 	}()
 	<-ctx.Done()
 	// A shim that does not read must not keep its server, or the daemon, from ending.
-	defer time.AfterFunc(5*time.Second, func() { _ = c.Conn.Close() }).Stop()
+	defer time.AfterFunc(5*time.Second, func() { _ = c.conn.Close() }).Stop()
 	s.End(context.Cause(ctx))
-	c.Conn.StopReading()
+	c.conn.StopReading()
 	<-reading
-	_ = control.Send(c.Conn, control.KindBye, control.Bye{HandOver: errors.Is(context.Cause(ctx), ErrHandOver), Taken: c.taken})
+	_ = control.Send(c.conn, control.KindBye, control.Bye{HandOver: errors.Is(context.Cause(ctx), ErrHandOver), Taken: c.taken})
 }
 
 func (c *Shim) feed(ctx context.Context, s *session.Session, end context.CancelCauseFunc) {
 	defer end(errClientLeft)
 	for {
-		frame, err := c.Conn.Read()
+		frame, err := c.conn.Read()
 		if err != nil {
 			return
 		}
-		line := session.Line{Raw: bytes.Clone(frame.Payload), Lost: frame.Kind == control.KindLost}
 		switch frame.Kind {
 		case control.KindMessage, control.KindLost:
 		case control.KindOversize:
-			line.Err = mcp.ErrTooLong
+			err = mcp.ErrTooLong
 		case control.KindEOF:
 			go func() { // meanwhile the read notices a shim that is killed
 				s.Drain(ctx)
@@ -82,9 +94,10 @@ func (c *Shim) feed(ctx context.Context, s *session.Session, end context.CancelC
 		default:
 			continue
 		}
-		number := frame.Line
+		line, number := session.ReadLine(bytes.Clone(frame.Payload), err), frame.Line
+		line.Lost = frame.Kind == control.KindLost
 		if !s.Receive(line, func(answer []byte) {
-			_ = c.Conn.Write(control.Frame{Kind: control.KindMessage, Line: number, Payload: answer})
+			c.write(control.Frame{Kind: control.KindMessage, Line: number, Payload: answer})
 		}) {
 			return
 		}

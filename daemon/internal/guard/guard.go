@@ -2,6 +2,7 @@
 package guard
 
 import (
+	"github.com/mcpguard/mcpguard/daemon/internal/mirror"
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
@@ -11,6 +12,7 @@ import (
 type Facts struct {
 	Guards  config.Guards
 	Listing *Listing
+	Headers mirror.Lookup // of a request that came over HTTP and must repeat its body there; else nil
 }
 
 // Action is what happens to a message. The stricter ones come first, and the zero Action refuses.
@@ -33,7 +35,7 @@ var allow = Verdict{Action: Allow}
 
 func refuse(r refusal.Refusal) Verdict { return Verdict{Refusal: r} }
 
-var guards = []func(*mcp.Message, Facts) Verdict{spelling, listed}
+var guards = []func(*mcp.Message, Facts) Verdict{spelling, mirrored, listed}
 
 // Judge returns the strictest verdict on a client's request or notification.
 func Judge(message *mcp.Message, facts Facts) Verdict {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/mcpguard/mcpguard/daemon/internal/mirror"
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/mcp"
 )
@@ -27,6 +28,8 @@ type Page struct {
 	Cursor string   `json:"cursor,omitempty"`
 	Next   string   `json:"next,omitempty"`
 	Tools  []string `json:"tools"`
+
+	Bindings map[string][]mirror.Binding `json:"bindings,omitempty"` // by tool
 }
 
 // ReadPage reads the answer to a tools/list. An answer without a list, such as an error, is no page.
@@ -49,6 +52,12 @@ func ReadPage(request, answer *mcp.Message) (*Page, error) {
 		}
 		if name, isText := tool.Get("name").Text(); isText && len(name) <= limits.ToolName {
 			page.Tools = append(page.Tools, name)
+			if bindings, _ := mirror.Bindings(tool.Get("inputSchema")); bindings != nil {
+				if page.Bindings == nil {
+					page.Bindings = map[string][]mirror.Binding{}
+				}
+				page.Bindings[name] = bindings
+			}
 		}
 	}
 	return page, nil
@@ -71,6 +80,16 @@ func (l *Listing) Given() bool { return l.Known() && !l.Fetched }
 
 // Has reports whether exactly this name is listed.
 func (l *Listing) Has(name string) bool { return l.index()[name] > 0 }
+
+// Bindings returns the arguments that a call to this tool repeats in HTTP headers.
+func (l *Listing) Bindings(name string) []mirror.Binding {
+	for i := range l.Pages {
+		if bindings := l.Pages[i].Bindings[name]; bindings != nil {
+			return bindings
+		}
+	}
+	return nil
+}
 
 // Len is the number of names.
 func (l *Listing) Len() int { return len(l.index()) }

@@ -54,37 +54,19 @@ func (s *Session) answerAsk(answer *mcp.Message, unreadable error) {
 		asked.from.decline(asked.serverID, unreadable)
 		return
 	}
-	asked.from.urgent = append(asked.from.urgent, &request{message: answer})
+	asked.from.rush(answer)
 }
 
 // decline answers a server's request with an error, so that the server does not wait for ever.
 func (p *process) decline(id []byte, why error) {
 	p.complain("declined a request", why.Error())
-	if len(p.urgent) >= limits.InFlight || len(id) > limits.AskID {
-		return // it is not reading its answers
+	if len(id) > limits.AskID {
+		return
 	}
 	asked := &mcp.Message{Kind: mcp.Request, ID: mcp.Value{Raw: id}}
 	if answer, err := mcp.Parse(refusal.Unreadable(why).Answer(asked, "")); err == nil {
-		p.urgent = append(p.urgent, &request{message: answer})
+		p.rush(answer)
 	}
-}
-
-// serverCancelled gives a server's cancellation the id that the client knows. It ends one of the
-// server's own requests or, from 2026-07-28 on, a subscription. For anything else it returns nil.
-func (s *Session) serverCancelled(p *process, notice *mcp.Message) (*mcp.Message, error) {
-	id := notice.Params.Get("requestId")
-	key := id.Key()
-	for clientKey, asked := range s.asked {
-		if asked.from == p && (mcp.Value{Raw: asked.serverID}).Key() == key {
-			delete(s.asked, clientKey)
-			return withValue(notice, id, asked.clientID)
-		}
-	}
-	if r := p.inFlight[key]; r != nil && r.listens() {
-		r.closed = true
-		return withValue(notice, id, r.message.ID.Raw)
-	}
-	return nil, nil
 }
 
 // withdrawAsks tells the client that nobody waits for its answers any more.
@@ -98,5 +80,5 @@ func (s *Session) withdrawAsks(p *process) {
 }
 
 func (s *Session) withdrawAsk(asked *ask) {
-	s.notify(mcp.MethodCancelled, `{"requestId":`+string(asked.clientID)+`,"reason":"mcpguard: the server that asked has ended"}`)
+	s.notify(nil, mcp.MethodCancelled, `{"requestId":`+string(asked.clientID)+`,"reason":"mcpguard: the server that asked has ended"}`)
 }

@@ -7,24 +7,42 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/guard"
-	"github.com/mcpguard/mcpguard/internal/audit"
+	"github.com/mcpguard/mcpguard/daemon/internal/mirror"
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/refusal"
 	"github.com/mcpguard/mcpguard/internal/termtext"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
-// Line is what a client sent: a message, or a batch of them. The session keeps Raw.
+// Line is what a client sent: a message, or a batch of them.
 type Line struct {
-	Raw  []byte
-	Err  error // mcp.ErrTooLarge if Raw is only an outline
-	Lost bool  // an earlier daemon took it, and died
+	Lost    bool               // an earlier daemon took it, and died
+	Headers mirror.Lookup      // the HTTP headers that must repeat it, if any
+	Related func(*mcp.Message) // takes its progress or its subscription's events, in place of Client.Send
+
+	parts []part
+}
+
+// ReadLine parses a line, and keeps raw. err is mcp.ErrTooLarge if raw is only an outline.
+func ReadLine(raw []byte, err error) *Line { return &Line{parts: read(raw, err)} }
+
+// Message returns the line's one message, or nil if it is a batch.
+func (l *Line) Message() (*mcp.Message, error) {
+	if l.parts[0].batched {
+		return nil, nil
+	}
+	return l.parts[0].message, l.parts[0].err
+}
+
+// Asks reports whether the line has a request in it.
+func (l *Line) Asks() bool {
+	return slices.ContainsFunc(l.parts, func(p part) bool { return p.message.Kind == mcp.Request })
 }
 
 // Receive takes a line from the client. It never waits for the server. If it returns false the
 // session has ended, and the line was not acted on.
-func (s *Session) Receive(line Line, reply Reply) bool {
-	parts := read(line.Raw, line.Err)
+func (s *Session) Receive(line *Line, reply Reply) bool {
+	parts := line.parts
 	s.mu.Lock()
 	for s.paused != nil {
 		paused := s.paused
@@ -40,14 +58,15 @@ func (s *Session) Receive(line Line, reply Reply) bool {
 		reply = gather(len(parts), reply)
 	}
 	for _, part := range parts {
-		s.admit(&request{message: part.message, reply: reply, began: time.Now()}, part.err, line.Lost)
+		s.admit(&request{message: part.message, line: line, reply: reply, began: time.Now()}, part.err)
 	}
 	return true
 }
 
-func (s *Session) admit(r *request, unreadable error, lost bool) {
+func (s *Session) admit(r *request, unreadable error) {
 	s.hold(r, +1)
 	s.identify(r.message)
+	r.acknowledged = r.line.Lost && r.listens() && s.state.Acknowledged[r.message.ID.Key()]
 	if tool, isCall := guard.Tool(r.message); isCall {
 		s.callID++
 		s.stats.calls++
@@ -60,9 +79,9 @@ func (s *Session) admit(r *request, unreadable error, lost bool) {
 	case unreadable != nil:
 		s.refuse(r, refusal.Unreadable(unreadable))
 	case r.message.Kind == mcp.Notification && r.message.Method == mcp.MethodCancelled:
-		s.cancel(r.message)
+		s.cancelByID(r.message)
 		s.settle(r, nil)
-	case lost && r.message.Kind == mcp.Request && !repeatable(r.message):
+	case r.line.Lost && r.message.Kind == mcp.Request && !repeatable(r.message):
 		s.refuse(r, refusal.Lost(errors.New("the mcpguard daemon ended unexpectedly, and has been restarted")))
 	default:
 		s.enqueue(r)
@@ -91,6 +110,10 @@ func (s *Session) enqueue(r *request) {
 	}
 	if r.message.Kind == mcp.Request {
 		s.restart.stalled = false
+	} else if s.restart.stalled { // nothing would take it, and it is no reason to try another start
+		s.rememberNotification(r.message)
+		s.settle(r, nil)
+		return
 	}
 	s.waiting = append(s.waiting, r)
 }
@@ -110,40 +133,4 @@ func (s *Session) identify(message *mcp.Message) {
 	}
 	name, _ := info.Object().Get("name").Text()
 	s.state.Client, s.unsaved = termtext.Line(s.host.Secrets.Text(name), 64), true
-}
-
-// cancel withdraws a request that still waits, or tells the server ahead of every queue. One that has
-// finished needs neither.
-func (s *Session) cancel(notice *mcp.Message) {
-	id := notice.Params.Get("requestId")
-	key := id.Key()
-	meant := func(r *request) bool { return r.reply != nil && key != "" && r.message.ID.Key() == key }
-	if at := slices.IndexFunc(s.waiting, meant); at >= 0 {
-		s.abandon(s.waiting[at])
-		s.waiting = slices.Delete(s.waiting, at, at+1)
-		return
-	}
-	p := s.process
-	if p == nil {
-		return
-	}
-	r := p.inFlight[key]
-	if r == nil || !meant(r) {
-		r = p.find(meant)
-	}
-	if r == nil {
-		return
-	}
-	if notice, err := withValue(notice, id, r.wireID); err == nil {
-		p.urgent = append(p.urgent, &request{message: notice})
-	}
-	s.abandon(r)
-	p.keepForLateAnswer(r)
-}
-
-func (s *Session) abandon(r *request) {
-	if r.call != 0 {
-		_ = s.host.Record(s.entry(r, audit.Cancelled, ""))
-	}
-	s.settle(r, nil)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/guard"
+	"github.com/mcpguard/mcpguard/daemon/internal/mirror"
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
@@ -41,13 +42,7 @@ func (s *Session) fetchPage(f *fetch, cursor mcp.Value) {
 		params = append(params, `"cursor":`+string(cursor.Raw))
 	}
 	if f.call.message.Modern() { // the list may depend on who asks, and in which revision
-		var meta []string
-		for _, key := range []string{mcp.MetaVersion, mcp.MetaCapabilities, mcp.MetaClient} {
-			if value := f.call.message.Meta(key); value.Present() {
-				meta = append(meta, `"`+key+`":`+string(value.Raw))
-			}
-		}
-		params = append(params, `"_meta":{`+strings.Join(meta, ",")+`}`)
+		params = append(params, mirror.Identity(f.call.message))
 	}
 	list, err := compose(mcp.Request, mcp.MethodListTools, []byte("{"+strings.Join(params, ",")+"}"))
 	if err != nil {

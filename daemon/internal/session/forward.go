@@ -84,7 +84,11 @@ func (s *Session) judge(r *request) guard.Verdict {
 	if server == nil {
 		return guard.Verdict{Refusal: refusal.NotSent(s.errNoServer())}
 	}
-	return guard.Judge(r.message, guard.Facts{Guards: server.Guards, Listing: &s.state.Listing})
+	facts := guard.Facts{Guards: server.Guards, Listing: &s.state.Listing}
+	if r.line != nil {
+		facts.Headers = r.line.Headers
+	}
+	return guard.Judge(r.message, facts)
 }
 
 // release records an allowed message and returns the bytes to send, or refuses it and returns nil.
@@ -101,6 +105,9 @@ func (s *Session) release(p *process, r *request) *mcp.Message {
 		id = s.freeID(taken)
 	}
 	message, err := withValue(r.message, r.message.ID, id.Raw)
+	if err == nil && r.line != nil && r.line.Related != nil {
+		message, err = s.claimProgress(p, r, message)
+	}
 	if err != nil {
 		s.refuse(r, refusal.Unreadable(err))
 		return nil
@@ -124,7 +131,7 @@ func (s *Session) refuseWaiting(cause error) {
 		switch {
 		case r.own != nil:
 			r.own(nil, cause)
-		case r.listens() && (s.ended != nil || s.state.Acknowledged[r.message.ID.Key()]):
+		case r.listens() && (s.ended != nil || r.acknowledged):
 			s.waiting = append(s.waiting, r)
 		default:
 			s.rememberNotification(r.message)

@@ -97,6 +97,20 @@ func (s *Session) live(p *process) {
 	s.process = nil
 }
 
+// rush queues an answer or a cancellation ahead of the client's other messages. These cannot be
+// refused, so a server that lets them pile up is ended.
+func (p *process) rush(message *mcp.Message) {
+	size := len(message.Raw)
+	for _, r := range p.urgent {
+		size += len(r.message.Raw)
+	}
+	if size > limits.HeldBytes/2 || len(p.urgent) > limits.Subscriptions+limits.InFlight {
+		p.fail(errors.New("has stopped reading its input"))
+		return
+	}
+	p.urgent = append(p.urgent, &request{message: message})
+}
+
 func (p *process) find(match func(*request) bool) *request {
 	for _, r := range p.inFlight {
 		if match(r) {
@@ -109,7 +123,7 @@ func (p *process) find(match func(*request) bool) *request {
 // keepForLateAnswer keeps a cancelled request's id taken, so that its answer is recorded and is taken
 // for no other's. Most servers never send one, so only the newest are kept.
 func (p *process) keepForLateAnswer(r *request) {
-	r.cancelled, r.message, r.wireID = true, new(mcp.Message), append([]byte(nil), r.wireID...)
+	r.cancelled, r.message, r.line, r.wireID = true, new(mcp.Message), nil, append([]byte(nil), r.wireID...)
 	if p.late = append(p.late, r); len(p.late) > limits.InFlight {
 		if key := (mcp.Value{Raw: p.late[0].wireID}).Key(); p.inFlight[key] == p.late[0] {
 			delete(p.inFlight, key)

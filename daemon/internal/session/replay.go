@@ -70,12 +70,12 @@ func (s *Session) ready(p *process) {
 // announceToolsChanged has the client list again, in the form that its revision allows.
 func (s *Session) announceToolsChanged() {
 	if s.state.Initialize != nil {
-		s.notify(mcp.MethodToolsChanged, "{}")
+		s.notify(nil, mcp.MethodToolsChanged, "{}")
 	}
 	for _, listen := range s.listens() {
 		wants := listen.message.Params.Get("notifications").Object().Get("toolsListChanged")
-		if string(wants.Raw) == "true" && s.state.Acknowledged[listen.message.ID.Key()] {
-			s.notify(mcp.MethodToolsChanged, `{"_meta":{"`+mcp.MetaSubscription+`":`+string(listen.message.ID.Raw)+`}}`)
+		if string(wants.Raw) == "true" && listen.acknowledged {
+			s.notify(listen, mcp.MethodToolsChanged, `{"_meta":{"`+mcp.MetaSubscription+`":`+string(listen.message.ID.Raw)+`}}`)
 		}
 	}
 }

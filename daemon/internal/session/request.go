@@ -3,6 +3,7 @@ package session
 import (
 	"bytes"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -13,17 +14,20 @@ import (
 
 // request is a message on its way to the server: the client's, or mcpguard's own.
 type request struct {
-	message *mcp.Message
-	reply   Reply                     // the client's; nil once settled
-	own     func(*mcp.Message, error) // mcpguard's; called under the lock with the answer, or why none will come
-	wireID  []byte                    // the id that the server knows
-	began   time.Time
+	message  *mcp.Message
+	line     *Line                     // nil for mcpguard's own
+	reply    Reply                     // the client's; nil once settled
+	own      func(*mcp.Message, error) // mcpguard's; called under the lock with the answer, or why none will come
+	wireID   []byte                    // the id that the server knows
+	progress string                    // the key of the progress token that the server knows
+	began    time.Time
 
 	tool string
 	call uint64 // ties the records of a tools/call together; zero for anything else
 
-	cancelled bool
-	closed    bool // a subscription that the server has torn down
+	cancelled    bool
+	acknowledged bool // a subscription that the client knows to be open
+	closed       bool // a subscription that the server has torn down
 }
 
 func (r *request) listens() bool { return r.reply != nil && r.message.Method == mcp.MethodListen }
@@ -47,7 +51,7 @@ func (s *Session) settle(r *request, answer []byte) {
 	if reply == nil {
 		return
 	}
-	if r.listens() && s.state.Acknowledged[r.message.ID.Key()] {
+	if r.acknowledged {
 		delete(s.state.Acknowledged, r.message.ID.Key())
 		s.unsaved = true
 	}
@@ -87,10 +91,20 @@ func (s *Session) entry(r *request, outcome audit.Outcome, reason refusal.Reason
 		record.Event, record.Detail = "message", s.host.Secrets.Text(r.message.Method)
 	case r.wireID == nil:
 		record.Arguments = s.host.Secrets.JSON(r.message.Params.Get("arguments").Raw)
+		record.NamesOnly = !s.canMask()
 	default:
 		record.Duration = time.Since(r.began)
 	}
 	return record
+}
+
+// canMask is false until this daemon has read the server's secrets. The log cannot be cleaned later.
+func (s *Session) canMask() bool {
+	if s.process != nil && s.process.conn != nil {
+		return true
+	}
+	server := s.host.Config().Servers[s.origin.Server]
+	return server != nil && !slices.ContainsFunc(server.SecretNames(), func(name string) bool { return !s.host.Secrets.Has(name) })
 }
 
 // freeID returns an id that taken does not know. It fits 32 bits, as some servers demand, and counts
@@ -125,11 +139,4 @@ func compose(kind mcp.Kind, method string, params []byte) (*mcp.Message, error) 
 		raw = append(append(raw, `,"params":`...), params...)
 	}
 	return mcp.Parse(append(raw, '}'))
-}
-
-// notify tells the client something in mcpguard's own words.
-func (s *Session) notify(method, params string) {
-	if message, err := compose(mcp.Notification, method, []byte(params)); err == nil {
-		s.later(func() { s.client.Send(message) })
-	}
 }

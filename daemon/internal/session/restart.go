@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/mask"
 	"github.com/mcpguard/mcpguard/internal/refusal"
@@ -23,9 +24,10 @@ const (
 
 // restartPolicy decides when a session that has no process gets one.
 type restartPolicy struct {
-	wanted    bool // even with no message waiting
-	stalled   bool // the last start failed; wait for a request or an edit, since it may prompt the user
-	redefined bool
+	wanted    bool           // even with no message waiting
+	stalled   bool           // the last start failed; wait for a request or an edit, since it may prompt the user
+	redefined bool           // the next process may have other tools
+	last      *config.Config // as of the last start
 	crashes   int
 	notBefore time.Time
 	cause     error
@@ -77,12 +79,18 @@ func (s *Session) start() {
 		stdout: mask.Stream{Set: s.host.Secrets}, log: s.host.Log.With("server", s.origin.Server, "session", s.state.ID),
 	}
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
-	s.process, s.restart.wanted = p, false
+	if last := s.restart.last; last != nil && !cfg.SameLaunch(last, s.origin.Server) {
+		s.restart.redefined = true
+	}
+	s.process, s.restart.wanted, s.restart.last = p, false, cfg
 	s.stats.starts++
 	s.running.Go(func() { s.live(p) })
 }
 
 func (s *Session) errNoServer() error {
+	if err := s.host.ConfigProblem(); err != nil {
+		return fmt.Errorf("the server %q is not available, because the config does not load: %w", s.origin.Server, err)
+	}
 	return fmt.Errorf("the config in force has no server named %q; see `mcpguard status`, or add it with `mcpguard add`", s.origin.Server)
 }
 
@@ -108,7 +116,8 @@ func (s *Session) lost(p *process, unsent *request, lastWords string) {
 	cause := context.Cause(p.ctx)
 	// Some old servers exit on a probe. The client will go on to initialize, with a new process.
 	probed := !p.heard && p.find(func(r *request) bool { return r.message.Method == mcp.MethodDiscover }) != nil
-	if !errors.As(cause, new(stopped)) {
+	planned := errors.As(cause, new(stopped))
+	if !planned {
 		cause = fmt.Errorf("the server %q %w", s.origin.Server, cause)
 		if !p.heard && lastWords != "" {
 			cause = fmt.Errorf("%w before it answered anything. Its own words: %q", cause, lastWords)
@@ -129,7 +138,8 @@ func (s *Session) lost(p *process, unsent *request, lastWords string) {
 		case r.reply == nil:
 		case r.closed:
 			s.settle(r, nil)
-		case r.listens() && s.state.Acknowledged[r.message.ID.Key()],
+		case r.listens() && (planned || r.acknowledged),
+			planned && method == mcp.MethodDiscover && s.state.Initialize == nil && (s.ended == nil || s.handedOver),
 			s.ended == nil && (r == unsent && p.heard || probed && method == mcp.MethodInitialize):
 			r.wireID, again = nil, append(again, r)
 		case r == unsent || repeatable(r.message) && !p.heard:
@@ -163,8 +173,10 @@ func (s *Session) Reconfigure(changedSecret string) {
 	case server == nil && p != nil:
 		p.stop(s.errNoServer())
 	case server == nil:
-	case p == nil:
+	case p == nil || p.ctx.Err() != nil:
 		s.restart.stalled, s.restart.crashes, s.restart.notBefore = false, 0, time.Time{}
+		// Not left to the next call, which the old server's list might refuse.
+		s.restart.wanted = s.restart.wanted || s.restart.last != nil && !cfg.SameLaunch(s.restart.last, name)
 	case slices.Contains(server.SecretNames(), changedSecret) || !cfg.SameLaunch(p.config, name):
 		p.outdated, s.restart.redefined, s.restart.wanted = true, true, true
 	}

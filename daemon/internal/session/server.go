@@ -26,6 +26,9 @@ func (s *Session) read(p *process) error {
 			// Clients would show a replacement character and carry on.
 			parts = read(bytes.ToValidUTF8(raw, []byte("\uFFFD")), err)
 		}
+		if parts[0].err != nil && !parts[0].batched {
+			s.recogniseAnswer(p, raw, parts[0].message)
+		}
 		if !slices.ContainsFunc(parts, part.isRPC) {
 			s.noise(p, raw)
 			continue
@@ -33,6 +36,18 @@ func (s *Session) read(p *process) error {
 		for _, part := range parts {
 			s.fromServer(p, part.message, part.err)
 		}
+	}
+}
+
+// recogniseAnswer marks an unreadable line as the answer that it is plainly meant to be, so that its
+// request does not wait for ever.
+func (s *Session) recogniseAnswer(p *process, raw []byte, unreadable *mcp.Message) {
+	object := mcp.Value{Raw: bytes.TrimSpace(raw)}.Object()
+	id := object.Get("id")
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if p.inFlight[id.Key()] != nil && (object.Get("result").Present() || object.Get("error").Object().Get("code").Present()) {
+		unreadable.Kind, unreadable.ID = mcp.Response, id
 	}
 }
 
@@ -77,6 +92,7 @@ func (s *Session) answer(p *process, answer *mcp.Message, unreadable error) {
 		s.later(func() { s.client.Send(answer) }) // the server could not read an id
 	case r == nil:
 		p.complain("dropped an answer", "no request has its id")
+		s.later(func() { s.client.Stderr([]byte("mcpguard: dropped an answer whose id no request has\n")) })
 	case r.cancelled:
 		// Not delivered: some clients drop the connection on an id that they have forgotten.
 		if r.call != 0 {
@@ -125,28 +141,4 @@ func unreadableAnswer(err error) refusal.Refusal {
 		why.Text += "the user can report this to the server's authors."
 	}
 	return why
-}
-
-func (s *Session) notification(p *process, message *mcp.Message) {
-	var err error
-	meta := message.Params.Get("_meta")
-	if message.Method == mcp.MethodCancelled {
-		message, err = s.serverCancelled(p, message)
-	} else if r := p.inFlight[meta.Object().Get(mcp.MetaSubscription).Key()]; r != nil {
-		if !r.listens() || message.Method == mcp.MethodAcknowledged && !s.acknowledge(r) {
-			return
-		}
-		message, err = withSubscription(message, meta, r)
-	}
-	if err == nil && message != nil {
-		s.later(func() { s.client.Send(message) })
-	}
-}
-
-// withSubscription puts the client's id for a subscription in place of the server's.
-func withSubscription(message *mcp.Message, meta mcp.Value, listen *request) (*mcp.Message, error) {
-	if id := meta.Object().Get(mcp.MetaSubscription); id.Present() {
-		return withValue(message, id, listen.message.ID.Raw)
-	}
-	return message, nil
 }

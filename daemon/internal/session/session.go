@@ -8,16 +8,11 @@ package session
 import (
 	"context"
 	"crypto/rand"
-	"io"
-	"log/slog"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/audit"
-	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/control"
-	"github.com/mcpguard/mcpguard/internal/mask"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -27,23 +22,13 @@ type Client interface {
 	Send(*mcp.Message)
 	// Stderr delivers the server's diagnostics, masked.
 	Stderr([]byte)
-	// Save keeps what Open needs to go on with this session in another daemon.
+	// Save keeps what Host.Open needs to go on with this session in another daemon.
 	Save(state []byte)
 }
 
 // Reply settles one line from the client: with its answer, or with nil if none is due. It is called
 // once, but not for a subscription that is still open when the session ends.
 type Reply func(answer []byte)
-
-// Host is what the daemon provides to all its sessions.
-type Host struct {
-	Config  func() *config.Config
-	Start   func(ctx context.Context, cfg *config.Config, origin *control.Origin, stderr io.Writer) (mcp.Conn, error)
-	Record  func(audit.Record) error
-	Report  func(server string, problem *control.Problem) // nil says that the server works
-	Secrets *mask.Set
-	Log     *slog.Logger
-}
 
 // Session joins one client to one server, through as many processes as it takes.
 type Session struct {
@@ -54,12 +39,13 @@ type Session struct {
 	running sync.WaitGroup
 	saving  sync.Mutex // keeps saved states in order; taken before mu
 
-	mu      sync.Mutex
-	state   state
-	unsaved bool
-	outbox  []func()
-	paused  chan struct{} // closed when the pause is over
-	ended   error
+	mu         sync.Mutex
+	state      state
+	unsaved    bool
+	outbox     []func()
+	paused     chan struct{} // closed when the pause is over
+	ended      error
+	handedOver bool // it ended while paused, and another will go on with it
 
 	waiting []*request      // judged and not sent yet, in order of arrival
 	asked   map[string]*ask // the server's requests, by the id that the client knows
@@ -73,8 +59,7 @@ type Session struct {
 	restart restartPolicy
 }
 
-// Open starts a session, or goes on with one from its saved state. It does not wait for the client.
-func Open(host *Host, origin *control.Origin, client Client, saved []byte) *Session {
+func open(host *Host, origin *control.Origin, client Client, saved []byte) *Session {
 	s := &Session{host: host, origin: origin, client: client, started: time.Now(), asked: map[string]*ask{}}
 	if saved == nil {
 		s.state.ID = strings.ToLower(rand.Text()[:8])
@@ -168,7 +153,7 @@ func (s *Session) Drain(ctx context.Context) {
 func (s *Session) End(cause error) {
 	s.mu.Lock()
 	if s.ended == nil {
-		s.ended = cause
+		s.ended, s.handedOver = cause, s.paused != nil
 		s.restart.stopTimer()
 		s.refuseWaiting(cause)
 		if s.process != nil {
@@ -178,6 +163,7 @@ func (s *Session) End(cause error) {
 	s.unlock()
 	s.Resume()
 	s.running.Wait()
+	s.host.remove(s)
 }
 
 // Info describes the session for status.
@@ -185,7 +171,7 @@ func (s *Session) Info() control.Session {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	info := control.Session{
-		ID: s.state.ID, Server: s.origin.Server, Client: s.state.Client, Agent: s.origin.Agent,
+		ID: s.state.ID, Server: s.origin.Server, Token: s.origin.Token, Client: s.state.Client, Agent: s.origin.Agent,
 		Folder: string(s.origin.Cwd), Protocol: s.state.Revision, Started: s.started, State: "stopped",
 		Tools: s.state.Listing.Len(), InFlight: s.held.requests - s.listening(),
 		Calls: s.stats.calls, Refused: s.stats.refused, Restarts: max(s.stats.starts-1, 0),

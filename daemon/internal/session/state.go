@@ -110,10 +110,12 @@ func (s *Session) rememberNotification(message *mcp.Message) {
 
 // acknowledge reports whether this is the first acknowledgement of a subscription, and not a replay's.
 func (s *Session) acknowledge(listen *request) bool {
-	key := listen.message.ID.Key()
-	first := !s.state.Acknowledged[key]
-	put(&s.state.Acknowledged, key, true)
-	s.unsaved = true
+	first := !listen.acknowledged
+	listen.acknowledged = true
+	if listen.line.Related == nil { // a stream of its own ends with the daemon, and is not sent again
+		put(&s.state.Acknowledged, listen.message.ID.Key(), true)
+		s.unsaved = true
+	}
 	return first
 }
 

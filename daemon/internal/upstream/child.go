@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/config"
@@ -27,6 +28,7 @@ type child struct {
 
 	exited, drained chan struct{} // the process has been waited for; its stderr has ended
 	end             func()        // ends the tree, once
+	orphaned        atomic.Bool   // the tree is gone, so whatever still holds stdout has escaped it
 }
 
 func (l *Launcher) startChild(filled config.Filled, umask int, diagnostics io.Writer) (mcp.Conn, error) {
@@ -60,7 +62,8 @@ func (l *Launcher) startChild(filled config.Filled, umask int, diagnostics io.Wr
 		close(c.exited)
 		// What it started may hold its pipes open, and would keep the reader from seeing the end.
 		c.end()
-		time.AfterFunc(grace, func() { _ = c.stdout.Close() })
+		c.orphaned.Store(true)
+		_ = c.stdout.SetReadDeadline(time.Now().Add(grace))
 	}()
 	return c, nil
 }
@@ -95,6 +98,9 @@ func (c *child) PID() int { return c.cmd.Process.Pid }
 
 // Read's final error completes the sentence "the server …".
 func (c *child) Read() ([]byte, error) {
+	if c.orphaned.Load() { // for each read: what it wrote must last until a slow client has taken it
+		_ = c.stdout.SetReadDeadline(time.Now().Add(grace))
+	}
 	line, err := c.lines.Read()
 	if err == nil || errors.Is(err, mcp.ErrTooLarge) {
 		return line, err

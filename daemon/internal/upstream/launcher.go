@@ -29,7 +29,9 @@ func (l *Launcher) Start(ctx context.Context, cfg *config.Config, origin *contro
 		Cwd: string(origin.Cwd), Env: env, Args: origin.Args.Strings(),
 		Secret: func(name string) (string, error) {
 			value, err := secrets.Read(ctx, l.Home, cfg, name, env)
-			l.Secrets.Add(name, value, variablesWith(server, name)...)
+			if err == nil {
+				l.Secrets.Add(name, value, variablesWith(server, name)...)
+			}
 			return value, err
 		},
 	})

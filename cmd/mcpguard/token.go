@@ -1,0 +1,140 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpguard/mcpguard/internal/control"
+	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/shim"
+	"github.com/mcpguard/mcpguard/internal/termtext"
+	"github.com/mcpguard/mcpguard/internal/tokens"
+)
+
+func (a *app) tokenCommand() *cobra.Command {
+	return group("token", "Make, list and revoke the tokens that open a server over HTTP",
+		a.tokenNew(), a.tokenHeaders(), a.tokenList(), a.tokenRevoke())
+}
+
+// tokenFlags is what both ways of making a token take.
+type tokenFlags struct {
+	ttl   time.Duration
+	agent string
+}
+
+func (f *tokenFlags) addTo(cmd *cobra.Command, defaultAgent string) {
+	cmd.Flags().DurationVar(&f.ttl, "ttl", 8*time.Hour, "how long the token lasts")
+	cmd.Flags().StringVar(&f.agent, "agent", "", "the `name` of the agent that its sessions belong to (default: "+defaultAgent+")")
+}
+
+func (a *app) newToken(ctx context.Context, server string, flags tokenFlags, forEditor bool) (*control.NewToken, error) {
+	if flags.ttl <= 0 || flags.ttl > limits.TokenLife {
+		return nil, misusef("--ttl must be above zero and at most a year, as in 30m or 72h")
+	}
+	origin, err := shim.Here(server, flags.agent, nil)
+	if err != nil {
+		return nil, err
+	}
+	if flags.agent == "" && !forEditor {
+		origin.Agent = "" // the terminal is not who will use it
+	}
+	reply, err := control.Call(ctx, a.home, control.Request{Op: control.OpNewToken, Origin: origin, TTL: flags.ttl})
+	return reply.Token, err
+}
+
+func (a *app) tokenNew() *cobra.Command {
+	var flags tokenFlags
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:     "new SERVER",
+		Short:   "Make a token for one server, which will start in this folder",
+		Example: "  mcpguard token new github --ttl 1h",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			token, err := a.newToken(cmd.Context(), args[0], flags, false)
+			switch {
+			case err != nil:
+				return err
+			case asJSON:
+				return printJSON(cmd.OutOrStdout(), token)
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "URL     %s\nHeader  Authorization: Bearer %s\n\n"+
+				"It is shown only now, and lasts until %s. To end it sooner: mcpguard token revoke %s\n",
+				token.URL, token.Token, token.Expires.Local().Format(time.DateTime), token.ID)
+			return err
+		},
+	}
+	flags.addTo(cmd, "one of its own")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func (a *app) tokenHeaders() *cobra.Command {
+	var flags tokenFlags
+	cmd := &cobra.Command{
+		Use:     "headers SERVER",
+		Short:   "Print a new token as a JSON object of headers, for an editor that runs a helper",
+		Example: "  mcpguard token headers github",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			token, err := a.newToken(cmd.Context(), args[0], flags, true)
+			if err != nil {
+				return err
+			}
+			return printJSON(cmd.OutOrStdout(), map[string]string{"Authorization": "Bearer " + token.Token})
+		},
+	}
+	flags.addTo(cmd, "the editor's process")
+	return cmd
+}
+
+func (a *app) tokenList() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:     "list",
+		Short:   "List the live tokens, without their values",
+		Example: "  mcpguard token list",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			live, err := tokens.List(a.home)
+			switch {
+			case err != nil:
+				return err
+			case asJSON:
+				return printJSON(cmd.OutOrStdout(), live)
+			case len(live) == 0:
+				fmt.Fprintln(cmd.OutOrStdout(), "No live tokens. Make one: mcpguard token new SERVER")
+				return nil
+			}
+			table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+			fmt.Fprintln(table, "ID\tSERVER\tEXPIRES\tAGENT\tFOLDER")
+			for _, t := range live {
+				fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", t.ID, termtext.Escape(t.Server), t.Expires.Local().Format(time.DateTime),
+					termtext.Escape(t.Agent), termtext.Escape(t.Folder))
+			}
+			return table.Flush()
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func (a *app) tokenRevoke() *cobra.Command {
+	return &cobra.Command{
+		Use:     "revoke ID",
+		Short:   "End a token now, with its streams and its servers",
+		Example: "  mcpguard token revoke k3x7q2ma",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if _, err := control.Call(cmd.Context(), a.home, control.Request{Op: control.OpRevokeToken, Name: args[0]}); err != nil {
+				return err
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "Revoked %s.\n", args[0])
+			return nil
+		},
+	}
+}

@@ -1,0 +1,115 @@
+package front
+
+import (
+	"encoding/json"
+	"errors"
+	"mime"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/mcpguard/mcpguard/auth"
+	"github.com/mcpguard/mcpguard/daemon/internal/mirror"
+	"github.com/mcpguard/mcpguard/mcp"
+)
+
+// door decides who gets in, before a byte of the body is read. It is the only handler, so no route can
+// be open by mistake.
+func (w *Web) door(out http.ResponseWriter, r *http.Request) {
+	header := out.Header()
+	header.Set("Cache-Control", "no-store")
+	header.Set("X-Content-Type-Options", "nosniff")
+	if err := auth.CheckOrigin(r, w.host.Config().AllowOrigins); errors.Is(err, auth.ErrForeignHost) {
+		w.turnAway(out, r, http.StatusForbidden, "foreign_host", err.Error()+"; use the address that `mcpguard token new` prints")
+		return
+	} else if err != nil {
+		w.turnAway(out, r, http.StatusForbidden, "foreign_origin", err.Error()+"; add it to the config if you trust that page")
+		return
+	}
+	if allowCORS(header, r) {
+		out.WriteHeader(http.StatusNoContent)
+		return
+	}
+	if r.ContentLength != 0 && !isJSON(r.Header) {
+		w.turnAway(out, r, http.StatusUnsupportedMediaType, "not_json", "a body must be "+jsonType+", in UTF-8 and not compressed")
+		return
+	}
+	w.mu.RLock()
+	h := w.holders[auth.BearerHash(r)]
+	w.mu.RUnlock()
+	server, isEndpoint := strings.CutPrefix(strings.TrimSuffix(r.URL.Path, "/"), endpointPrefix)
+	if h == nil || h.token.Expired() || isEndpoint && server != h.origin.Server {
+		// With metadata here, editors would start an OAuth login that leads nowhere.
+		header.Set("Www-Authenticate", `Bearer realm="mcpguard"`)
+		w.turnAway(out, r, http.StatusUnauthorized, "no_token",
+			"this needs a live token for this server, as `Authorization: Bearer …`; make one with `mcpguard token new SERVER`")
+		return
+	}
+	w.strangers.admit(r.Context())
+	if !isEndpoint {
+		fail(out, http.StatusNotFound, "this token's endpoint is "+endpointPrefix+h.origin.Server)
+		return
+	}
+	h.serve(out, r)
+}
+
+// allowCORS lets a page of allow_origins read the response, and reports whether this is its preflight,
+// which browsers send without the token.
+func allowCORS(header http.Header, r *http.Request) (preflight bool) {
+	origin := r.Header.Get("Origin")
+	if origin == "" || strings.EqualFold(origin, "http://"+r.Host) {
+		return false
+	}
+	header.Set("Access-Control-Allow-Origin", origin)
+	header.Set("Access-Control-Expose-Headers", mirror.SessionID)
+	header.Set("Vary", "Origin")
+	if r.Method != http.MethodOptions || r.Header.Get("Access-Control-Request-Method") == "" || r.ContentLength != 0 {
+		return false
+	}
+	header.Set("Access-Control-Allow-Methods", methods)
+	header.Set("Access-Control-Allow-Headers", r.Header.Get("Access-Control-Request-Headers")) // Mcp-Param-* cannot be listed
+	header.Set("Access-Control-Allow-Private-Network", "true")
+	return true
+}
+
+// isJSON shuts out what a page may send without a preflight: forms and plain text.
+func isJSON(header http.Header) bool {
+	types := header.Values("Content-Type")
+	if len(types) != 1 || header.Get("Content-Encoding") != "" {
+		return false
+	}
+	if types[0] == jsonType {
+		return true
+	}
+	media, params, err := mime.ParseMediaType(types[0])
+	return err == nil && media == jsonType && (params["charset"] == "" || strings.EqualFold(params["charset"], "utf-8"))
+}
+
+func (w *Web) turnAway(out http.ResponseWriter, r *http.Request, status int, reason, text string) {
+	if record, ok := w.refused.count(r, reason, time.Now()); ok {
+		record.Detail = w.host.Secrets.Text(record.Detail)
+		_ = w.host.Record(record)
+	}
+	hangUpAfter(out)
+	fail(out, status, text)
+}
+
+// hangUpAfter keeps the server from waiting for the rest of a body that nobody will read.
+func hangUpAfter(out http.ResponseWriter) {
+	out.Header().Set("Connection", "close")
+	_ = http.NewResponseController(out).SetReadDeadline(time.Now().Add(time.Second))
+}
+
+// fail answers a request that has no JSON-RPC id, or none that was read.
+func fail(out http.ResponseWriter, status int, text string) {
+	type rpcError struct {
+		Code    int    `json:"code"`
+		Message string `json:"message"`
+	}
+	out.Header().Set("Content-Type", jsonType)
+	out.WriteHeader(status)
+	_ = json.NewEncoder(out).Encode(struct {
+		JSONRPC string   `json:"jsonrpc"`
+		Error   rpcError `json:"error"`
+	}{"2.0", rpcError{mcp.CodeInvalidRequest, "mcpguard: " + text}})
+}

@@ -1,0 +1,96 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/mcpguard/mcpguard/internal/audit"
+	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/control"
+	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/mask"
+	"github.com/mcpguard/mcpguard/mcp"
+)
+
+// ErrClosing means that the daemon admits no more sessions.
+var ErrClosing = errors.New("the daemon is stopping")
+
+// Host is what the daemon provides to its sessions, and the list of them.
+type Host struct {
+	Config        func() *config.Config
+	ConfigProblem func() error // why the file on disk is not what is in force
+	Start         func(ctx context.Context, cfg *config.Config, origin *control.Origin, stderr io.Writer) (mcp.Conn, error)
+	Record        func(audit.Record) error
+	Report        func(server string, problem *control.Problem) // nil says that the server works
+	Secrets       *mask.Set
+	Log           *slog.Logger
+
+	mu      sync.Mutex
+	live    map[*Session]bool
+	closing bool
+	left    sync.WaitGroup
+}
+
+// Open starts a session, or goes on with one from its saved state. It does not wait for the client.
+func (h *Host) Open(origin *control.Origin, client Client, saved []byte) (*Session, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	switch {
+	case h.closing:
+		return nil, ErrClosing
+	case len(h.live) >= limits.Sessions:
+		return nil, fmt.Errorf("the daemon is at its limit of %d sessions; close an editor, and see `mcpguard status`", limits.Sessions)
+	case h.live == nil:
+		h.live = map[*Session]bool{}
+	}
+	s := open(h, origin, client, saved)
+	h.live[s] = true
+	h.left.Add(1)
+	return s, nil
+}
+
+func (h *Host) remove(s *Session) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.live[s] {
+		delete(h.live, s)
+		h.left.Done()
+	}
+}
+
+// Sessions lists those that have not ended.
+func (h *Host) Sessions() []*Session {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Collect(maps.Keys(h.live))
+}
+
+// PauseAll stops every session from taking messages, or none if any has a request in flight.
+func (h *Host) PauseAll() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for s := range h.live {
+		if !s.Pause() {
+			for s := range h.live {
+				s.Resume()
+			}
+			return false
+		}
+	}
+	h.closing = true
+	return true
+}
+
+// Close admits no more sessions, and waits for the fronts to end the rest.
+func (h *Host) Close() {
+	h.mu.Lock()
+	h.closing = true
+	h.mu.Unlock()
+	h.left.Wait()
+}
