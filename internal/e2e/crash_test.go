@@ -6,6 +6,9 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/limits"
 )
 
 // endings are the ways in which a session loses its server and must go on.
@@ -175,4 +178,41 @@ func TestAnswersStillComeAfterStdinEnds(t *testing.T) {
 	s.answer("tools/call", done)
 	e.expect(result(1, done))
 	must(t, e.shim.Wait())
+}
+
+func TestLastAnswersWaitForASlowClient(t *testing.T) {
+	w := newWorld(t)
+	e, s := w.open("t")
+	pass(e.peer, s.peer, call(1, "t"))
+	pass(e.peer, s.peer, call(2, "t"))
+	must(t, e.shim.Process.Signal(syscall.SIGSTOP))
+	large := result(1, `{"a":"`+strings.Repeat("a", 4<<20)+`"}`)
+	s.send(large)
+	time.Sleep(300 * time.Millisecond) // the daemon is now stuck on the first answer
+	s.send(result(2, done), "!exit")
+	w.gone(s.PID)
+	time.Sleep(1500 * time.Millisecond) // longer than a dead server's pipe is waited on
+	must(t, e.shim.Process.Signal(syscall.SIGCONT))
+	e.expect(large)
+	e.expect(result(2, done))
+}
+
+func TestAServerThatAsksAndNeverReadsIsEnded(t *testing.T) {
+	w := newWorld(t)
+	e, s := w.open("t")
+	pass(e.peer, s.peer, call(1, "t"))
+	const questions = 10
+	for id := range questions {
+		pass(s.peer, e.peer, request(id, "roots/list", ""))
+	}
+	must(t, syscall.Kill(s.PID, syscall.SIGSTOP))
+	for id := range questions {
+		e.send(result(id, `{"a":"`+strings.Repeat("a", limits.HeldBytes/16)+`"}`))
+	}
+	line := e.next()
+	for field(line, "method") != "" {
+		line = e.next()
+	}
+	w.isRefusal(line, 1, "outcome_unknown")
+	w.contains(line, "stopped reading")
 }

@@ -145,3 +145,22 @@ func TestAClientThatNeverReadsHarmsNoOther(t *testing.T) {
 	w.run("daemon", "stop")
 	w.gone(flooding.PID)
 }
+
+func TestATakeoverWaitsForNeitherANotificationNorAProbe(t *testing.T) {
+	w := newWorld(t)
+	failing := w.connect(func(shim *exec.Cmd) { shim.Args[2] = "missing" })
+	failing.send(initialize)
+	failing.refusal(`"i"`, "unavailable")
+	e := w.connect()
+	probe := request(0, "server/discover", modern)
+	pass(e.peer, w.accept().peer, probe)
+	w.writeConfig(w.puppetTable("s") + "[servers.missing]\ncommand = \"no-such-program\"")
+	w.status()
+	failing.send(initialize)
+	failing.refusal(`"i"`, "unavailable")
+	failing.send(initialized)
+
+	w.binary = upgraded()
+	w.run("daemon", "start")
+	w.accept().expect(probe)
+}

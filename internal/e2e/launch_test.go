@@ -164,3 +164,37 @@ esac`, w.user, self)
 		t.Errorf("stopped %q", stopped)
 	}
 }
+
+func TestArgumentsAreNotLoggedBeforeTheyCanBeMasked(t *testing.T) {
+	w := newWorld(t, `env = { TOKEN = "${secret:tok}" }`)
+	token := w.setSecret("tok")
+	e, s := w.open("t")
+	pass(e.peer, s.peer, call(1, "t", `"arguments":{"key":"`+token+`"}`))
+	w.killDaemon()
+	e.refusal(1, "outcome_unknown")
+	w.outcomes("t sent", "t unknown outcome_unknown")
+	w.inNoFile(token)
+}
+
+func TestAReplacedServerBringsItsOwnList(t *testing.T) {
+	w := newWorld(t)
+	e, s := w.open()
+	e.send(call(1, "old"))
+	s.answer("tools/list", page("", "old"))
+	s.answer("tools/call", done)
+	e.expect(result(1, done))
+	w.run("remove", "s")
+	w.gone(s.PID)
+	w.configure(`env = { A = "new" }`)
+	s = w.replayed()
+	e.send(call(2, "new"))
+	s.answer("tools/list", page("", "new"))
+	s.expect(call(2, "new"))
+}
+
+func TestABrokenFirstConfigIsNamedToTheEditor(t *testing.T) {
+	w := newWorld(t, "evn = 1")
+	e := w.connect()
+	e.send(initialize)
+	w.contains(e.refusal(`"i"`, "unavailable"), "config.toml:5", "env")
+}

@@ -102,9 +102,11 @@ func TestBadMessagesAreAnsweredAndTheSessionGoesOn(t *testing.T) {
 	pass(e.peer, s.peer, call(6, "t", nested(limits.Nesting)))
 	s.send(result(6, `{"a":1,"a":2}`))
 	e.refusal(6, "malformed")
-	pass(e.peer, s.peer, call(6, "t"))
-	s.send(`{"jsonrpc":"2.0","id":6}`)
-	e.refusal(6, "malformed")
+	for _, broken := range []string{`{"jsonrpc":"2.0","id":6}`, `{"id":6,"result":{}}`, `{"jsonrpc":"2.0","id":6,"method":"tools/call","result":{}}`} {
+		pass(e.peer, s.peer, call(6, "t"))
+		s.send(broken)
+		e.refusal(6, "malformed")
+	}
 
 	// Neither side is left waiting for an answer that could not be read.
 	pass(s.peer, e.peer, request(1, "roots/list", ""))

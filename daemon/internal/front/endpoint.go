@@ -158,9 +158,6 @@ func (x *exchange) relay(v *visit, s *session.Session, answered session.Reply) {
 		if !x.out.event(message.Raw) && v.key != stateless {
 			v.Send(message)
 		}
-		if message.Method == mcp.MethodCancelled {
-			x.out.finish(http.StatusOK, nil) // the server has ended the subscription
-		}
 	}
 	taken := s.Receive(x.line, func(answer []byte) {
 		if answer == nil && !asks {

@@ -99,5 +99,9 @@ func (s *Session) serverCancelled(p *process, notice *mcp.Message) {
 	if r := p.inFlight[key]; r != nil && r.listens() {
 		r.closed = true
 		pass(r, r.message.ID.Raw)
+		if r.line.Related != nil { // its stream ends now; on stdio an answer may still follow
+			s.settle(r, nil)
+			p.keepForLateAnswer(r)
+		}
 	}
 }
