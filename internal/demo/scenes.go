@@ -17,6 +17,7 @@ var scenes = []struct {
 	{"A tool that the server has, but did not list, is refused", unlistedTool},
 	{"A tool added later is refused until the client lists again", addedTool},
 	{"The server crashes in mid-call, and the session goes on", crash},
+	{"The HTTP port opens for a token, and for no web page", webDoor},
 	{"Every call is in the audit log", auditLog},
 }
 

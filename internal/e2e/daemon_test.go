@@ -33,7 +33,7 @@ func TestTenShimsMakeOneDaemonOverAStaleSocket(t *testing.T) {
 
 func TestTheDaemonIsPrivateAndDetached(t *testing.T) {
 	w := newWorld(t)
-	must(t, os.Chmod(w.home, 0o755))
+	must(t, os.Chmod(w.home, 0o755)) //nolint:gosec // for the daemon to close
 	e := w.connect(func(shim *exec.Cmd) { shim.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} })
 	w.accept()
 	must(t, filepath.Walk(w.home, func(path string, info os.FileInfo, err error) error {

@@ -152,7 +152,7 @@ run) echo "label=$3" >label; exec %q puppet puppets "$@" ;;
 ps) if [ "$4" = "$(cat label)" ]; then echo ours; else echo ours theirs; fi ;;
 stop) shift 3; echo "$@" >stopped.new; mv stopped.new stopped ;;
 esac`, w.user, self)
-	must(t, os.WriteFile(w.user+"/docker", []byte(script), 0o700))
+	must(t, os.WriteFile(w.user+"/docker", []byte(script), 0o700)) //nolint:gosec // a program
 	w.writeConfig(fmt.Sprintf("[servers.s]\ncommand = %q\nargs = [\"run\", \"-i\", \"image\"]", w.user+"/docker"))
 	e, s := w.open()
 	if !slices.Equal(s.Args[3:], []string{"-i", "image"}) {

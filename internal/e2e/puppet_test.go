@@ -27,7 +27,7 @@ type launch struct {
 // puppet is a server process that joins its stdio to the test's socket. Lines that begin with ! are
 // orders, and the rest goes to stdout.
 func puppet(socket string, args []string) {
-	conn, err := net.Dial("unix", socket)
+	conn, err := net.Dial("unix", socket) //nolint:gosec // the test's own socket
 	if err != nil {
 		os.Exit(3)
 	}

@@ -77,7 +77,7 @@ func (w *Web) bind(address netip.AddrPort) (net.Listener, error) {
 func bindFree(addr netip.Addr, path string) (listener net.Listener, err error) {
 	const first, count = 20_000, 12_000
 	for range 50 {
-		port := first + rand.N[uint16](count) //nolint:gosec // the port is no secret
+		port := first + rand.N[uint16](count)
 		if listener, err = net.Listen("tcp", netip.AddrPortFrom(addr, port).String()); err != nil {
 			continue
 		}

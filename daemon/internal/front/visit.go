@@ -39,7 +39,7 @@ type visit struct {
 
 func (h *holder) newVisit(key string, used time.Time) *visit {
 	v := &visit{holder: h, key: key, lastUsed: used}
-	v.over, v.hangUp = context.WithCancel(context.Background()) //nolint:gosec // end calls it
+	v.over, v.hangUp = context.WithCancel(context.Background())
 	return v
 }
 

@@ -64,7 +64,7 @@ func (s *Session) restore(saved []byte) {
 		s.asked[mcp.Value{Raw: id}.Key()] = asked
 		s.withdrawAsk(asked)
 	}
-	s.callID = uint64(time.Now().UnixMicro()) //nolint:gosec // past every number that the last daemon gave
+	s.callID = uint64(time.Now().UnixMicro()) // past every number that the last daemon gave
 	s.restart.wanted = len(s.state.Subscriptions) > 0
 }
 
