@@ -19,19 +19,25 @@ import (
 )
 
 func (a *app) addCommand() *cobra.Command {
-	var env []string
+	var env, headers []string
+	var remote config.Launch
 	cmd := &cobra.Command{
-		Use:     "add NAME [--env KEY=VALUE]... -- COMMAND [ARG]...",
-		Short:   "Add a server to the config",
-		Example: "  mcpguard add github --env 'GITHUB_TOKEN=${secret:github}' -- npx -y some-server",
+		Use:   "add NAME ([--env KEY=VALUE]... -- COMMAND [ARG]... | --url URL [--header 'KEY: VALUE']...)",
+		Short: "Add a server to the config",
+		Example: "  mcpguard add github --env 'GITHUB_TOKEN=${secret:github}' -- npx -y some-server\n" +
+			"  mcpguard add tracker --url https://mcp.example.com/mcp",
 		Args: func(cmd *cobra.Command, args []string) error {
-			if cmd.ArgsLenAtDash() != 1 || len(args) < 2 {
-				return misusef("give a name, then --, then the server's command: mcpguard add NAME -- COMMAND [ARG]")
+			isCommand := remote.URL == "" && cmd.ArgsLenAtDash() == 1 && len(args) > 1 && headers == nil && !remote.InsecureHTTP
+			if isURL := remote.URL != "" && len(args) == 1 && env == nil; !isCommand && !isURL {
+				return misusef("give a name, then --, then the server's command: mcpguard add NAME -- COMMAND [ARG]; or a name and --url")
 			}
 			return config.ValidName(args[0])
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			server, err := newServer(args[0], args[1], args[2:], env)
+			server, err := newRemote(args[0], remote, headers)
+			if remote.URL == "" {
+				server, err = newServer(args[0], args[1], args[2:], env)
+			}
 			if err != nil {
 				return err
 			}
@@ -48,7 +54,22 @@ func (a *app) addCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringArrayVar(&env, "env", nil, "set `KEY=VALUE` for the server; the value may hold ${secret:NAME}")
+	cmd.Flags().StringVar(&remote.URL, "url", "", "the `URL` of a remote server")
+	cmd.Flags().StringArrayVar(&headers, "header", nil, "send the header `'KEY: VALUE'` to it; the value may hold ${secret:NAME}")
+	cmd.Flags().BoolVar(&remote.InsecureHTTP, "insecure-http", false, "allow plain http beyond loopback")
 	return cmd
+}
+
+func newRemote(name string, launch config.Launch, headers []string) (*config.Server, error) {
+	launch.Headers = map[string]string{}
+	for i, pair := range headers {
+		key, value, ok := strings.Cut(pair, ":")
+		if _, repeated := launch.Headers[key]; !ok || repeated {
+			return nil, misusef("--header number %d must be 'KEY: VALUE', with a KEY not given before", i+1)
+		}
+		launch.Headers[key] = strings.TrimSpace(value)
+	}
+	return &config.Server{Name: name, Launch: launch}, nil
 }
 
 func newServer(name, command string, args, env []string) (*config.Server, error) {
@@ -97,7 +118,11 @@ func (a *app) enforceEdit(ctx context.Context) (*config.Config, error) {
 
 func (a *app) adviseOnServer(w io.Writer, cfg *config.Config, server *config.Server) {
 	note := func(format string, args ...any) { fmt.Fprintln(w, termtext.Escape(fmt.Sprintf(format, args...))) }
-	if _, err := exec.LookPath(server.Command); err != nil && !underHome(server.Command) {
+	if server.Remote() {
+		if len(server.Headers) == 0 {
+			note("If it needs a login, do that before you start the editor: mcpguard login %s", server.Name)
+		}
+	} else if _, err := exec.LookPath(server.Command); err != nil && !underHome(server.Command) {
 		note("Note: %q is not a program on this shell's PATH. The editor must be able to find it.", server.Command)
 	}
 	entries, err := secrets.List(a.home, cfg)

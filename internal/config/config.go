@@ -51,6 +51,11 @@ type Launch struct {
 	Env     map[string]string `toml:"env"`
 	Cwd     string            `toml:"cwd"`
 	PassEnv []string          `toml:"pass_env"` // nil passes the whole environment; empty narrows it
+
+	URL          string            `toml:"url"`
+	Headers      map[string]string `toml:"headers"`
+	InsecureHTTP bool              `toml:"insecure_http"`
+	OAuth        OAuth             `toml:"oauth"`
 }
 
 // Guards holds the keys that take effect at once, and that [defaults] may set.
@@ -76,6 +81,9 @@ func (l Launch) normal() Launch {
 	}
 	if len(l.Env) == 0 {
 		l.Env = nil
+	}
+	if len(l.Headers) == 0 {
+		l.Headers = nil
 	}
 	return l
 }

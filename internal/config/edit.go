@@ -68,6 +68,8 @@ func (s *Server) pairs() ([]tomledit.Pair, error) {
 		switch value := field.Interface().(type) {
 		case string:
 			pair.Value = tomledit.String(value)
+		case bool:
+			pair.Value = "true"
 		case []string:
 			pair.Value = tomledit.Strings(value)
 		case map[string]string:

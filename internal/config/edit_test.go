@@ -41,7 +41,7 @@ func TestAddThenRemoveGivesTheSameBytes(t *testing.T) {
 		cfg, err := Load(path)
 		must(t, err)
 		if got := cfg.Servers[server.Name]; !got.Equal(server.Launch) {
-			t.Fatalf("wrote %q, read %q", server, got)
+			t.Fatalf("wrote %+v, read %+v", server, got)
 		}
 		must(t, RemoveServer(t.Context(), path, server.Name))
 		if after := content(t, path); after != before {

@@ -20,12 +20,16 @@ type Slots struct {
 	Secret func(name string) (string, error)
 }
 
-// Filled is a process ready to start. It holds secrets.
+// Filled is a process ready to start, or a URL ready to call. It holds secrets.
 type Filled struct {
 	Command string
 	Args    []string
 	Env     []string // the complete environment, never nil
 	Dir     string
+
+	URL          string
+	Headers      map[string]string
+	ClientSecret string
 }
 
 // Fill resolves the server's references. No error holds a value, and those of slots.Secret are wrapped.
@@ -70,6 +74,9 @@ func (f *filler) fill() (Filled, error) {
 
 func (f *filler) process() (filled Filled, err error) {
 	s := f.server
+	if s.Remote() {
+		return f.remote()
+	}
 	if filled.Command, err = f.path(s.Command, plain); err != nil {
 		return Filled{}, fmt.Errorf("command %w", err)
 	}

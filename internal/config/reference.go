@@ -32,12 +32,15 @@ type template struct {
 
 // templates lists the values that may hold references.
 func (s *Server) templates() []template {
-	all := []template{{[]string{"cwd"}, s.Cwd}}
+	all := []template{{[]string{"cwd"}, s.Cwd}, {[]string{"url"}, s.URL}, {[]string{"oauth", "client_secret"}, s.OAuth.ClientSecret}}
 	for i, arg := range s.Args {
 		all = append(all, template{[]string{"args", strconv.Itoa(i)}, arg})
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
 		all = append(all, template{[]string{"env", name}, s.Env[name]})
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Headers)) {
+		all = append(all, template{[]string{"headers", name}, s.Headers[name]})
 	}
 	return all
 }

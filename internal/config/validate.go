@@ -87,8 +87,11 @@ func (s *Server) validate() *keyError {
 	if err := ValidName(s.Name); err != nil {
 		return badKey(path, "%v", err)
 	}
-	if strings.TrimSpace(s.Command) == "" {
-		return badKey(at(path, "command"), `must name the program to run, as in command = "npx"`)
+	if strings.TrimSpace(s.Command) == "" && !s.Remote() {
+		return badKey(at(path, "command"), `must name the program to run, as in command = "npx", unless the server has a url`)
+	}
+	if bad := s.validateKind(path); bad != nil {
+		return bad
 	}
 	if _, err := plain(s.Command); err != nil {
 		return badKey(at(path, "command"), "%v", err)
@@ -107,6 +110,9 @@ func (s *Server) validate() *keyError {
 		if _, err := parseTemplate(t.text); err != nil {
 			return badKey(at(path, t.path...), "%v", err)
 		}
+	}
+	if s.Remote() {
+		return s.validateRemote(path)
 	}
 	return nil
 }

@@ -19,6 +19,7 @@ const (
 	OpSecretChanged Op = "secret_changed" // restart the servers that hold the secret Name
 	OpNewToken      Op = "new_token"      // make a token for Origin that lasts TTL
 	OpRevokeToken   Op = "revoke_token"   // end the token whose id is Name
+	OpLoginChanged  Op = "login_changed"  // act on Login
 	OpStop          Op = "stop"           // end every session and exit
 	OpHandOver      Op = "hand_over"      // exit for the newer Version, once no call is in flight
 )
@@ -29,8 +30,16 @@ type Request struct {
 	Version string        `json:"version"`
 	Name    string        `json:"name,omitempty"`
 	Origin  *Origin       `json:"origin,omitempty"`
+	Login   *LoginChange  `json:"login,omitempty"`
 	State   []byte        `json:"state,omitempty"`
 	TTL     time.Duration `json:"ttl,omitempty"`
+}
+
+// LoginChange says that a login was stored or removed.
+type LoginChange struct {
+	Server string `json:"server"`
+	Out    bool   `json:"out"`
+	Detail string `json:"detail"` // for the audit log
 }
 
 // Origin is where a session comes from. The daemon has no folder or environment of its own to give.

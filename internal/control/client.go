@@ -119,6 +119,12 @@ func SecretChanged(ctx context.Context, h home.Dir, name string) error {
 	return tell(ctx, h, Request{Op: OpSecretChanged, Name: name})
 }
 
+// LoginChanged has the change recorded. After a logout it returns once the server's connections have ended.
+func LoginChanged(ctx context.Context, h home.Dir, change LoginChange) error {
+	_, err := Call(ctx, h, Request{Op: OpLoginChanged, Login: &change})
+	return err
+}
+
 // Stop ends the daemon and its servers, and returns when they are gone.
 func Stop(ctx context.Context, h home.Dir) error {
 	if _, _, err := Ask(ctx, h, Request{Op: OpStop}); err != nil {

@@ -43,6 +43,13 @@ const (
 	TOMLEntries = 10_000 // keys, tables and list items; the parser's cost grows with their square
 )
 
+// Remote servers.
+const (
+	Connect     = 10 * time.Second // to open a connection, and again for TLS
+	QuickAnswer = 30 * time.Second // to a handshake, a list or a notification
+	Silence     = 10 * time.Minute // with no event or comment, while any other request is open
+)
+
 // The HTTP front.
 const (
 	Tokens        = 1_024
