@@ -65,3 +65,11 @@ const (
 	Origins       = 64      // counted by name
 	DoorRecords   = 10      // audit records a minute for requests turned away
 )
+
+// Requests to an OAuth issuer.
+const (
+	IssuerTime      = 30 * time.Second // for one request, its answer included
+	IssuerBytes     = 1 << 20
+	IssuerRedirects = 5
+	IssuerText      = 200 // characters of an issuer's words in an error
+)

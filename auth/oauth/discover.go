@@ -1,0 +1,179 @@
+package oauth
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// Issuer is an authorization server's validated metadata, as it applies to one MCP server.
+// It can be stored as JSON.
+type Issuer struct {
+	ID                    string `json:"issuer"`
+	AuthorizationEndpoint string `json:"authorization_endpoint"`
+	TokenEndpoint         string `json:"token_endpoint"`
+	RegistrationEndpoint  string `json:"registration_endpoint,omitempty"`
+	RevocationEndpoint    string `json:"revocation_endpoint,omitempty"`
+
+	AuthMethods       []string `json:"token_endpoint_auth_methods_supported,omitempty"`
+	GrantTypes        []string `json:"grant_types_supported,omitempty"`
+	SendsIss          bool     `json:"authorization_response_iss_parameter_supported,omitempty"`
+	MetadataDocuments bool     `json:"client_id_metadata_document_supported,omitempty"` // a client's ID may be a URL
+	OfflineAccess     bool     `json:"offline_access,omitempty"`                        // it lists that scope
+
+	// Resource names the MCP server in requests. It has no query, but may hold the server's path.
+	Resource string `json:"resource"`
+	// ResourceScopes are the scopes to ask for when neither the user nor a challenge names any.
+	ResourceScopes []string `json:"resource_scopes,omitempty"`
+}
+
+type resourceMetadata struct {
+	Resource string   `json:"resource"`
+	Issuers  []string `json:"authorization_servers"`
+	Scopes   []string `json:"scopes_supported"`
+}
+
+type issuerMetadata struct {
+	Issuer
+	Scopes           []string `json:"scopes_supported"`
+	ChallengeMethods []string `json:"code_challenge_methods_supported"`
+}
+
+type discovery struct {
+	client *http.Client
+	server *url.URL
+	hide   secrets
+}
+
+// Discover finds the issuer for an MCP server; of several, the first that it lists. The challenge
+// may be empty. The server chooses where client connects, so client should restrict addresses.
+func Discover(ctx context.Context, client *http.Client, serverURL string, c Challenge) (*Issuer, error) {
+	server, err := url.Parse(serverURL)
+	if err != nil || server.Hostname() == "" || server.Scheme != "https" && server.Scheme != "http" {
+		return nil, errors.New("the server's url is not an http or https address; correct it")
+	}
+	d := discovery{client, server, urlSecrets(serverURL)}
+	resource, err := d.resource(ctx, c.ResourceMetadata)
+	if err != nil {
+		return nil, err
+	}
+	if resource == nil {
+		return d.withoutResourceMetadata(ctx)
+	}
+	issuer, err := d.issuer(ctx, resource.Issuers[0])
+	if err != nil {
+		return nil, err
+	}
+	if issuer == nil {
+		return nil, fmt.Errorf("the issuer at %s publishes no OAuth metadata; tell the server's operator", hostOf(resource.Issuers[0]))
+	}
+	issuer.Resource, _ = cutAny(resource.Resource, "?#")
+	issuer.ResourceScopes = splitScopes(strings.Join(resource.Scopes, " "))
+	return issuer, nil
+}
+
+// resource returns nil if the server neither names nor has resource metadata.
+func (d discovery) resource(ctx context.Context, named string) (*resourceMetadata, error) {
+	root := origin(d.server) + "/.well-known/oauth-protected-resource"
+	places := []string{root + strings.TrimSuffix(d.server.EscapedPath(), "/"), root}
+	if named != "" {
+		if u, err := url.Parse(named); err != nil || !secure(u) && origin(u) != origin(d.server) {
+			return nil, errors.New("the server's resource metadata is at an address that is not https; tell its operator")
+		}
+		places = slices.Insert(places, 0, named)
+	}
+	for _, place := range slices.Compact(places) {
+		var doc resourceMetadata
+		found, err := request{url: place, hide: d.hide}.get(ctx, d.client, &doc)
+		switch {
+		case err != nil:
+			return nil, err
+		case !found || doc.Resource == "" && doc.Issuers == nil:
+			continue
+		case !covers(doc.Resource, d.server):
+			return nil, fmt.Errorf("the server asks for a login to another resource, at %s; check the server's url", hostOf(doc.Resource))
+		case len(doc.Issuers) == 0:
+			return nil, errors.New("the server's resource metadata names no issuer; tell its operator")
+		}
+		return &doc, nil
+	}
+	if named != "" {
+		return nil, fmt.Errorf("the resource metadata that the server names is not at %s; tell its operator", hostOf(named))
+	}
+	return nil, nil
+}
+
+// covers reports whether resource is the server or a path above it. Without this check a server
+// could collect tokens that are meant for another.
+func covers(resource string, server *url.URL) bool {
+	u, err := url.Parse(resource)
+	return err == nil && u.User == nil && origin(u) == origin(server) &&
+		strings.HasPrefix(server.EscapedPath()+"/", strings.TrimSuffix(u.EscapedPath(), "/")+"/")
+}
+
+// issuer returns nil if the issuer publishes no metadata. The document must call itself id or alias.
+func (d discovery) issuer(ctx context.Context, id string, alias ...string) (*Issuer, error) {
+	u, err := url.Parse(id)
+	if err != nil || !secure(u) || strings.ContainsAny(id, "?#") {
+		return nil, fmt.Errorf("the issuer at %s is not a plain https address; tell the server's operator", hostOf(id))
+	}
+	const oauth, openID = "/.well-known/oauth-authorization-server", "/.well-known/openid-configuration"
+	root, path := origin(u), strings.TrimSuffix(u.EscapedPath(), "/")
+	for _, place := range slices.Compact([]string{root + oauth + path, root + openID + path, root + path + openID}) {
+		var doc issuerMetadata
+		found, err := request{url: place, hide: d.hide}.get(ctx, d.client, &doc)
+		switch {
+		case err != nil:
+			return nil, err
+		case !found || doc.ID == "" && doc.TokenEndpoint == "":
+			continue
+		case doc.ID != id && !slices.Contains(alias, doc.ID):
+			return nil, fmt.Errorf("the metadata at %s is for another issuer than the server names (the two must match to the letter); tell the server's operator", hostOf(id))
+		case !slices.Contains(doc.ChallengeMethods, "S256"):
+			return nil, fmt.Errorf("the issuer at %s does not offer PKCE with S256, without which a login can be stolen; tell its operator", hostOf(id))
+		}
+		doc.OfflineAccess = slices.Contains(doc.Scopes, offlineAccess)
+		return &doc.Issuer, doc.checkEndpoints(onLoopback(u) || onLoopback(d.server))
+	}
+	return nil, nil
+}
+
+// checkEndpoints also keeps a distant issuer from sending the browser, which no dialer guards, to loopback.
+func (i *Issuer) checkEndpoints(local bool) error {
+	for _, endpoint := range []struct {
+		name, url string
+		optional  bool
+	}{
+		{"authorization", i.AuthorizationEndpoint, false},
+		{"token", i.TokenEndpoint, false},
+		{"registration", i.RegistrationEndpoint, true},
+		{"revocation", i.RevocationEndpoint, true},
+	} {
+		if endpoint.optional && endpoint.url == "" {
+			continue
+		}
+		u, err := url.Parse(endpoint.url)
+		if err != nil || !visibleASCII(endpoint.url) || !secure(u) || onLoopback(u) && !local {
+			return fmt.Errorf("the issuer at %s has no usable https %s endpoint; tell its operator", hostOf(i.ID), endpoint.name)
+		}
+	}
+	return nil
+}
+
+// withoutResourceMetadata follows the 2025-03-26 revision, in which a server is its own issuer.
+func (d discovery) withoutResourceMetadata(ctx context.Context) (*Issuer, error) {
+	root := origin(d.server)
+	issuer, err := d.issuer(ctx, root, root+"/")
+	if err != nil {
+		return nil, err
+	}
+	if issuer == nil {
+		issuer = &Issuer{ID: root, AuthorizationEndpoint: root + "/authorize", TokenEndpoint: root + "/token", RegistrationEndpoint: root + "/register"}
+	}
+	issuer.Resource, issuer.ResourceScopes = root+strings.TrimSuffix(d.server.EscapedPath(), "/"), nil
+	return issuer, nil
+}

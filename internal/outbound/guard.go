@@ -1,0 +1,186 @@
+package outbound
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/loopback"
+)
+
+// ErrForbiddenAddress is the guard's refusal, for errors.Is.
+var ErrForbiddenAddress = errors.New("a login may not lead to an address more private than its server")
+
+// Resolver looks up a name, as (*net.Resolver).LookupNetIP does.
+type Resolver func(ctx context.Context, network, host string) ([]netip.Addr, error)
+
+// Option adjusts Guarded and Classify.
+type Option func(*guard)
+
+// WithClass gives back the class that Classify found at login, so that the server's name is not
+// asked again. An unknown class counts as Public.
+func WithClass(class Class) Option {
+	return func(g *guard) { g.class = cmp.Or(class, Public) }
+}
+
+// WithResolver replaces the system's resolver.
+func WithResolver(resolve Resolver) Option {
+	return func(g *guard) { g.resolve = resolve }
+}
+
+type guard struct {
+	server          string // its host
+	resolve         Resolver
+	dial            func(ctx context.Context, network, address string) (net.Conn, error)
+	direct, proxied *http.Transport
+
+	mu    sync.Mutex
+	class Class // empty until known
+}
+
+func newGuard(serverURL string, options []Option) *guard {
+	g := &guard{resolve: net.DefaultResolver.LookupNetIP}
+	if u, err := url.Parse(serverURL); err == nil {
+		g.server = u.Hostname()
+	}
+	for _, option := range options {
+		option(g)
+	}
+	return g
+}
+
+// Classify finds a server's class, to be stored with its login. A name counts as the most public of
+// its addresses, so adding a private one gains it nothing; one that does not resolve is Public.
+func Classify(ctx context.Context, serverURL string, options ...Option) Class {
+	return newGuard(serverURL, options).serverClass(ctx)
+}
+
+// Guarded returns a client for the addresses that a server's OAuth discovery leads to. It connects
+// to none that is more private than the server. Without WithClass, the server is classified once,
+// at the first request.
+//
+// A proxy resolves names itself. Through one, only literals and the names that also resolve here
+// are checked, and a name may answer the proxy differently.
+func Guarded(base *http.Transport, serverURL string, options ...Option) *http.Client {
+	g := newGuard(serverURL, options)
+	g.direct, g.proxied, g.dial = base.Clone(), base.Clone(), base.DialContext
+	if g.dial == nil {
+		g.dial = new(net.Dialer).DialContext
+	}
+	g.direct.Proxy, g.direct.DialContext, g.direct.DialTLSContext = nil, g.dialChecked, nil
+	return &http.Client{Transport: g}
+}
+
+func (g *guard) RoundTrip(r *http.Request) (*http.Response, error) {
+	transport, err := g.route(r)
+	if err != nil {
+		if r.Body != nil {
+			_ = r.Body.Close() // a RoundTripper must
+		}
+		return nil, err
+	}
+	return transport.RoundTrip(r)
+}
+
+func (g *guard) CloseIdleConnections() {
+	g.direct.CloseIdleConnections()
+	g.proxied.CloseIdleConnections()
+}
+
+// route keeps the two transports apart, so that the proxy's own address is open to no request.
+func (g *guard) route(r *http.Request) (*http.Transport, error) {
+	if g.proxied.Proxy == nil {
+		return g.direct, nil
+	}
+	if proxy, err := g.proxied.Proxy(r); proxy == nil {
+		return g.direct, err
+	}
+	host := r.URL.Hostname()
+	addrs, err := g.addresses(r.Context(), host)
+	if err != nil && !plainName(host) {
+		return nil, fmt.Errorf("%w: a proxy could read %+q as any address", ErrForbiddenAddress, host)
+	}
+	class := g.serverClass(r.Context())
+	if at := slices.IndexFunc(addrs, class.forbids); at >= 0 {
+		return nil, forbidden(addrs[at])
+	}
+	return g.proxied, nil
+}
+
+// dialChecked dials by address, so that the name cannot change between check and use.
+func (g *guard) dialChecked(ctx context.Context, network, address string) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, limits.Connect)
+	defer cancel()
+	host, port, err := net.SplitHostPort(address)
+	if err != nil {
+		return nil, err
+	}
+	class := g.serverClass(ctx)
+	addrs, err := g.addresses(ctx, host)
+	if err != nil {
+		return nil, err
+	}
+	allowed := slices.DeleteFunc(slices.Clone(addrs), class.forbids)
+	if len(allowed) == 0 {
+		return nil, forbidden(addrs[0])
+	}
+	share := max(limits.Connect/time.Duration(len(allowed)), 2*time.Second) // a dead address leaves time for the next
+	for _, addr := range allowed {
+		turn, cancel := context.WithTimeout(ctx, share)
+		conn, dialErr := g.dial(turn, network, net.JoinHostPort(addr.Unmap().String(), port))
+		cancel()
+		if dialErr == nil {
+			return conn, nil
+		}
+		err = cmp.Or(err, dialErr)
+	}
+	return nil, err
+}
+
+func (g *guard) serverClass(ctx context.Context) Class {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.class == "" {
+		addrs, _ := g.addresses(ctx, g.server)
+		g.class = mostPublic(addrs)
+	}
+	return g.class
+}
+
+// addresses returns at least one address, or an error.
+func (g *guard) addresses(ctx context.Context, host string) ([]netip.Addr, error) {
+	if addr, err := netip.ParseAddr(host); err == nil {
+		return []netip.Addr{addr}, nil
+	}
+	name := strings.TrimSuffix(strings.ToLower(host), ".")
+	if addr, ok := loopback.Addr(name[strings.LastIndex(name, ".")+1:]); ok { // localhost and all below it
+		return []netip.Addr{addr, netip.IPv6Loopback()}, nil
+	}
+	addrs, err := g.resolve(ctx, "ip", host)
+	if err == nil && len(addrs) == 0 {
+		err = &net.DNSError{Err: "no such host", Name: host, IsNotFound: true}
+	}
+	return addrs, err
+}
+
+// plainName is false for what some resolvers read as an address: 2130706433, 0x7f.1, or wide digits.
+func plainName(host string) bool {
+	name := strings.TrimSuffix(strings.ToLower(host), ".")
+	last := name[strings.LastIndex(name, ".")+1:]
+	return strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-_.") == "" &&
+		strings.Trim(last, "0123456789") != "" && !strings.HasPrefix(last, "0x")
+}
+
+func forbidden(addr netip.Addr) error {
+	return fmt.Errorf("%w: %s is %s", ErrForbiddenAddress, addr.WithZone("").Unmap(), classOf(addr))
+}
