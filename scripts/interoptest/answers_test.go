@@ -33,21 +33,26 @@ func TestSameAnswers(t *testing.T) {
 		for name, lib := range libraries {
 			t.Run(server.name+"/"+name, func(t *testing.T) {
 				t.Parallel()
-				record := func(via route) []string {
-					m := newMachine(t)
-					c, handshake := m.connect(lib, via(m, server.name, server.command))
-					expect(t, handshake, `"serverInfo"`)
-					talk := &conversation{m: m, client: c}
-					talk.note(handshake.String())
-					server.talk(talk)
-					return talk.transcript
-				}
-				want := record(direct)
-				compare(t, "stdio", want, record(guarded))
-				compare(t, "HTTP", want, record(overHTTP))
+				compareFronts(t, lib, server.talk, func(*machine) []string { return server.command })
 			})
 		}
 	}
+}
+
+// compareFronts gives each route a machine of its own, for which server gives a command or a URL.
+func compareFronts(t *testing.T, lib library, talk func(*conversation), server func(*machine) []string) {
+	record := func(via route) []string {
+		m := newMachine(t)
+		c, handshake := m.connect(lib, via(m, "server", server(m)))
+		expect(t, handshake, `"serverInfo"`)
+		held := &conversation{m: m, client: c}
+		held.note(handshake.String())
+		talk(held)
+		return held.transcript
+	}
+	want := record(direct)
+	compare(t, "stdio", want, record(guarded))
+	compare(t, "HTTP", want, record(overHTTP))
 }
 
 func compare(t *testing.T, front string, want, got []string) {

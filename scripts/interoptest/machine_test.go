@@ -114,14 +114,18 @@ func (m *machine) read(path string) string {
 	return string(content)
 }
 
-// A route turns a server's command into the one that a client is given.
+// A route turns a server's command or URL into the one that a client is given.
 type route func(m *machine, name string, server []string) []string
 
 func direct(_ *machine, _ string, server []string) []string { return server }
 
 func guarded(m *machine, name string, server []string) []string {
 	m.t.Helper()
-	m.run(slices.Concat([]string{"mcpguard", "add", name, "--"}, server)...)
+	if strings.HasPrefix(server[0], "http://") {
+		m.run("mcpguard", "add", name, "--url", server[0])
+	} else {
+		m.run(slices.Concat([]string{"mcpguard", "add", name, "--"}, server)...)
+	}
 	return []string{"mcpguard", "connect", name}
 }
 

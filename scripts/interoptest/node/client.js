@@ -3,7 +3,7 @@
 // handshake, or {heard} for a request or notification from the server.
 import { createInterface } from "node:readline";
 import { pathToFileURL } from "node:url";
-import { Client, ProtocolError, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
+import { Client, ProtocolError, SSEClientTransport, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import { z } from "zod";
 
@@ -41,8 +41,9 @@ client.fallbackNotificationHandler = async (notification) => hear(notification);
 
 const [command, ...args] = process.argv.slice(2);
 const env = /** @type {Record<string, string>} */ (process.env);
+const HTTPTransport = command.endsWith("/sse") ? SSEClientTransport : StreamableHTTPClientTransport;
 const transport = command.startsWith("http://")
-  ? new StreamableHTTPClientTransport(new URL(command), { requestInit: { headers: { Authorization: `Bearer ${args[0]}` } } })
+  ? new HTTPTransport(new URL(command), { requestInit: { headers: { Authorization: `Bearer ${args[0]}` } } })
   : new StdioClientTransport({ command, args, env });
 await report(async () => {
   await client.connect(transport);
