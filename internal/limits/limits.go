@@ -56,6 +56,7 @@ const (
 	TokenLife     = 366 * 24 * time.Hour
 	TokenSessions = 16               // Mcp-Session-Ids under one token
 	SessionIdle   = 10 * time.Minute // then its server is stopped until the next request
+	SessionStuck  = time.Hour        // the same, even with a call in flight that nobody waits for
 	Strangers     = 256              // connections that have not shown a token yet
 	HeaderBytes   = 64 << 10
 	HeaderTime    = 5 * time.Second
@@ -72,4 +73,13 @@ const (
 	IssuerBytes     = 1 << 20
 	IssuerRedirects = 5
 	IssuerText      = 200 // characters of an issuer's words in an error
+)
+
+// Logins.
+const (
+	LoginWait      = 10 * time.Minute // for the user to finish in the browser
+	LoginLock      = 2 * time.Minute  // for a refresh that is under way
+	ScopeBytes     = 256
+	DemandedScopes = 32 // in one demand, and remembered for one server
+	MaskedTokens   = 16 // a server's newest tokens, beside those of its live sessions
 )

@@ -51,6 +51,17 @@ func (s *Set) Add(name, value string, variables ...string) {
 	s.names.Store(name, true)
 }
 
+// Forget stops masking a value that was added under this name, with no variables.
+func (s *Set) Forget(name, value string) {
+	s.adding.Lock()
+	defer s.adding.Unlock()
+	gone, mask := spellings(value, nil), quote(Placeholder(name))
+	all := slices.DeleteFunc(slices.Clone(s.needles()), func(known needle) bool {
+		return known.mask == mask && slices.ContainsFunc(gone, func(n needle) bool { return bytes.Equal(known.text, n.text) })
+	})
+	s.current.Store(&all)
+}
+
 // Has reports whether a secret of this name has been added.
 func (s *Set) Has(name string) bool {
 	_, added := s.names.Load(name)
