@@ -3,16 +3,20 @@
 package e2e
 
 import (
+	"crypto/rand"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/tokens"
 )
 
 func (c *webClient) address() string {
@@ -186,17 +190,79 @@ func TestATokenAndItsListOutliveTheDaemon(t *testing.T) {
 func TestATokenKeepsNoVariableThatMayBeACredential(t *testing.T) {
 	w := newWorld(t, `env = { KEY = "${env:MY_KEY}" }`)
 	cmd := w.command("token", "headers", "s")
-	cmd.Env = append(cmd.Env, "MY_KEY=asked-for", "OTHER_KEY=not-asked-for")
+	proxy := "me:" + rand.Text() + "@/@127.0.0.1:9"
+	cmd.Env = append(cmd.Env, "MY_KEY=asked-for", "OTHER_KEY=not-asked-for", "HTTPS_PROXY=http://"+proxy, "all_proxy="+proxy)
 	out, err := cmd.Output()
 	must(t, err)
 	c := &webClient{w: w}
 	c.URL, c.Token = w.status().Daemon.URL+"/mcp/s", strings.TrimPrefix(strings.Trim(field(string(out), "Authorization"), `"`), "Bearer ")
-	if _, s := c.greet(); s.getenv("KEY") != "asked-for" || s.getenv("OTHER_KEY") != "" || s.getenv("PATH") != "/usr/bin:/bin" || s.Dir != w.user {
+	if _, s := c.greet(); s.getenv("KEY") != "asked-for" || s.getenv("OTHER_KEY") != "" || s.getenv("HTTPS_PROXY") != "http://"+proxy ||
+		s.getenv("PATH") != "/usr/bin:/bin" || s.Dir != w.user {
 		t.Errorf("started as %+v", s.launch)
 	}
-	if stored := w.read(w.home + "/state/tokens.json"); strings.Contains(stored, "TVlfS0VZ") || strings.Contains(stored, "MY_KEY") { // also in base64
-		t.Errorf("the file has the variable: %s", stored)
+	stored, err := tokens.Load(home.Dir(w.home))
+	must(t, err)
+	if env := stored[0].Origin.Env.Strings(); !slices.Equal(env, []string{"HOME=" + w.user, "HTTPS_PROXY=http://127.0.0.1:9", "PATH=/usr/bin:/bin", "all_proxy=127.0.0.1:9"}) {
+		t.Errorf("the file has %q", env)
 	}
+}
+
+func TestARevocationIsSavedAsSoonAsItCanBe(t *testing.T) {
+	w := newWorld(t)
+	c, other := w.newToken(), w.newToken()
+	path := w.home + "/state/tokens.json"
+	must(t, os.Rename(path, path+".away"))
+	must(t, os.Mkdir(path, 0o700))
+	if out, err := w.command("token", "revoke", c.ID).CombinedOutput(); err == nil || !strings.Contains(string(out), "not saved") {
+		t.Errorf("%v: %s", err, out)
+	}
+	c.post(initialize).status(401)
+	other.greet()
+	must(t, os.Remove(path))
+	must(t, os.Rename(path+".away", path))
+	w.eventually("the save", func() bool { return !strings.Contains(w.run("token", "list"), c.ID) })
+	w.run("token", "revoke", c.ID)
+	w.killDaemon()
+	w.run("daemon", "start")
+	c.post(initialize).status(401)
+	other.greet()
+}
+
+func TestTheTokensThatWorkAreThoseOfTheFile(t *testing.T) {
+	w := newWorld(t)
+	c, revoked := w.newToken(), w.newToken()
+	_, s := c.greet()
+	path := w.home + "/state/tokens.json"
+	good := w.read(path)
+	must(t, os.WriteFile(path, []byte("{"), 0o600))
+	w.gone(s.PID)
+	c.post(initialize).status(401)
+
+	must(t, os.WriteFile(path, []byte(good), 0o600))
+	w.run("token", "revoke", revoked.ID) // which only the file has
+	revoked.post(initialize).status(401)
+	_, s = c.greet()
+	if list := w.run("token", "list"); strings.Contains(list, revoked.ID) || !strings.Contains(list, c.ID) {
+		t.Errorf("token list:\n%s", list)
+	}
+
+	must(t, os.Remove(path))
+	w.gone(s.PID)
+	c.post(initialize).status(401)
+}
+
+func TestRemovingAServerEndsItsTokens(t *testing.T) {
+	w := newWorld(t)
+	c := w.newToken()
+	w.writeConfig("not TOML")
+	w.status()
+	c.greet()
+	w.configure()
+	w.run("remove", "s")
+	w.configure()
+	w.contains(w.run("token", "list"), "No live tokens")
+	w.newToken().greet()
+	c.post(initialize).status(401)
 }
 
 func TestADamagedTokenFileIsNamedAndKept(t *testing.T) {

@@ -196,8 +196,45 @@ func TestAModernServersErrorsGetTheirStatus(t *testing.T) {
 	}
 }
 
+func TestAModernCallerCannotCancelOrHearAnother(t *testing.T) {
+	w := newWorld(t)
+	c := w.newToken()
+	s := c.discover(page("", "t"))
+	open := c.post(call(1, "t", modern))
+	s.take("tools/call")
+	c.post(cancel(1), "Mcp-Protocol-Version: 2026-07-28").status(202)
+	c.exchange(s, call(2, "t", strings.Replace(modern, "{", `{"progressToken":7,`, 1)), done)
+	s.send(notification("notifications/progress", `"progressToken":7,"progress":1`))
+	pass(s.peer, open.peer, result(1, done))
+}
+
+func TestAServerIsModernUntilItsLaunchChanges(t *testing.T) {
+	w := newWorld(t)
+	c := w.newToken()
+	s := c.discover(page("", "t"))
+	r := c.post(request(5, "server/discover", modern))
+	s.take("server/discover")
+	pass(s.peer, r.peer, `{"jsonrpc":"2.0","id":5,"error":{"code":-32602,"message":"no"}}`)
+	w.configure(`list = "strict"`)
+	w.run("status")
+	c.exchange(s, call(1, "t", modern), done)
+
+	w.configure(`env = { OTHER = "1" }`)
+	s = w.accept()
+	r = c.post(call(2, "t", modern))
+	s.answer("server/discover", "{}")
+	r.status(400).refusal(2, "unavailable")
+}
+
+func TestACallToAServerThatCannotStartGetsAResult(t *testing.T) {
+	w := newWorld(t, `env = { KEY = "${secret:missing}" }`)
+	c := w.newToken()
+	w.contains(c.post(call(1, "t", modern)).status(200).refusal(1, "unavailable"), `"isError":true`, `"retryable":true`, "missing")
+	w.contains(c.post(request(1, "tools/list", modern)).status(400).refusal(1, "unavailable"), `"code":-32600`, `"retryable":true`)
+}
+
 func TestAModernClientFallsBackFromALegacyServer(t *testing.T) {
-	for name, line := range map[string]string{"probe": request(1, "server/discover", modern), "call": call(1, "t", modern)} {
+	for name, line := range map[string]string{"probe": request(1, "server/discover", modern), "list": request(1, "tools/list", modern)} {
 		for how, reply := range map[string]func(id string) string{
 			"error": func(id string) string {
 				return `{"jsonrpc":"2.0","id":` + id + `,"error":{"code":-32601,"message":"no"}}`

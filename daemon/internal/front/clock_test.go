@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -45,7 +46,7 @@ func (f *fakeServer) Write(m *mcp.Message) error {
 	f.got = append(f.got, m.Method)
 	if delay, answers := f.delays[m.Method]; answers {
 		time.AfterFunc(delay, func() {
-			f.answers <- []byte(`{"jsonrpc":"2.0","id":` + string(m.ID.Raw) + `,"result":{"tools":[{"name":"t"}]}}`)
+			f.answers <- []byte(`{"jsonrpc":"2.0","id":` + string(m.ID.Raw) + `,"result":{"supportedVersions":[],"tools":[{"name":"t"}]}}`)
 		})
 	}
 	return nil
@@ -64,16 +65,18 @@ type rig struct {
 	web              *Web
 	token, sessionID string
 	servers          []*fakeServer
+	patience         time.Duration // of the client
 }
 
 // onFakeClock runs a test on a front with one token, and no sockets or processes.
 func onFakeClock(t *testing.T, delays map[string]time.Duration, test func(*testing.T, *rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := new(rig)
+		r := &rig{patience: 24 * time.Hour}
 		cfg := &config.Config{Servers: map[string]*config.Server{"s": {Name: "s"}}}
 		r.web = NewWeb(home.Dir(t.TempDir()), &session.Host{
 			Config: func() *config.Config { return cfg }, Record: func(audit.Record) error { return nil },
-			Report: func(string, *control.Problem) {}, Secrets: new(mask.Set), Log: slog.New(slog.DiscardHandler),
+			ConfigProblem: func() error { return nil },
+			Report:        func(string, *control.Problem) {}, Secrets: new(mask.Set), Log: slog.New(slog.DiscardHandler),
 			Start: func(context.Context, *config.Config, *control.Origin, io.Writer) (mcp.Conn, error) {
 				r.servers = append(r.servers, &fakeServer{delays: delays, answers: make(chan []byte, 8), closed: make(chan struct{})})
 				return r.servers[len(r.servers)-1], nil
@@ -81,7 +84,8 @@ func onFakeClock(t *testing.T, delays map[string]time.Duration, test func(*testi
 		})
 		var hash string
 		r.token, hash = auth.NewToken()
-		r.web.holders[hash] = r.web.newHolder(tokens.Token{ID: "a", Hash: hash, Expires: time.Now().Add(8 * time.Hour), Origin: control.Origin{Server: "s"}}, nil)
+		token := tokens.Token{ID: "a", Hash: hash, Expires: time.Now().Add(2 * time.Hour), Origin: control.Origin{Server: "s"}}
+		r.web.holders[hash] = r.web.newHolder(token, nil)
 		ctx, stop := context.WithCancelCause(t.Context())
 		go r.web.Run(ctx)
 		test(t, r)
@@ -91,7 +95,9 @@ func onFakeClock(t *testing.T, delays map[string]time.Duration, test func(*testi
 }
 
 func (r *rig) post(method, params string, headers ...string) *httptest.ResponseRecorder {
-	request := httptest.NewRequest(http.MethodPost, "http://localhost/mcp/s",
+	ctx, hangUp := context.WithTimeout(context.Background(), r.patience)
+	defer hangUp()
+	request := httptest.NewRequestWithContext(ctx, http.MethodPost, "http://localhost/mcp/s",
 		strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"`+method+`","params":{`+params+`}}`))
 	headers = append(headers, "Authorization", "Bearer "+r.token, "Content-Type", jsonType, "Mcp-Session-Id", r.sessionID)
 	for i := 0; i < len(headers); i += 2 {
@@ -102,7 +108,7 @@ func (r *rig) post(method, params string, headers ...string) *httptest.ResponseR
 	if method == mcp.MethodInitialize {
 		r.sessionID = out.Header().Get("Mcp-Session-Id")
 	}
-	synctest.Wait()
+	time.Sleep(time.Millisecond) // lets the session come to rest
 	return out.ResponseRecorder
 }
 
@@ -147,12 +153,89 @@ func TestAnAbandonedSessionIsParkedAndKeepsItsList(t *testing.T) {
 	})
 }
 
-func TestASilentServerMakesAModernClientFallBack(t *testing.T) {
-	onFakeClock(t, nil, func(t *testing.T, r *rig) {
-		out := r.post("tools/list", `"_meta":{"`+mcp.MetaVersion+`":"2026-07-28","`+mcp.MetaCapabilities+`":{}}`,
-			"Mcp-Protocol-Version", "2026-07-28", "Mcp-Method", "tools/list")
-		if out.Code != http.StatusBadRequest || strings.Contains(strings.Join(r.servers[0].got, " "), "tools/list") {
-			t.Errorf("status %d, and the server got %v", out.Code, r.servers[0].got)
+func TestACallThatNeverReturnsDoesNotKeepItsSessionForEver(t *testing.T) {
+	onFakeClock(t, map[string]time.Duration{"initialize": 0, "tools/list": 0}, func(t *testing.T, r *rig) {
+		r.post("initialize", "")
+		r.patience = time.Second
+		r.post("tools/call", `"name":"t"`)
+		if time.Sleep(limits.SessionStuck - time.Minute); !r.servers[0].running() {
+			t.Fatal("reaped too soon")
+		}
+		if time.Sleep(2 * time.Minute); r.servers[0].running() || !r.web.host.PauseAll() {
+			t.Error("it still runs, or blocks an upgrade")
+		}
+	})
+}
+
+func (r *rig) modernList() *httptest.ResponseRecorder {
+	return r.post("tools/list", `"_meta":{"`+mcp.MetaVersion+`":"2026-07-28","`+mcp.MetaCapabilities+`":{}}`,
+		"Mcp-Protocol-Version", "2026-07-28", "Mcp-Method", "tools/list")
+}
+
+func TestASlowServerIsToldFromOneThatIgnoresTheProbe(t *testing.T) {
+	const start = 30 * time.Second
+	for name, c := range map[string]struct {
+		delays map[string]time.Duration
+		status int
+		text   string
+	}{
+		"slow":              {map[string]time.Duration{"server/discover": start, "tools/list": 0}, 200, `"tools"`},
+		"slow, ping first":  {map[string]time.Duration{"server/discover": start, "ping": start - probeWait - time.Second, "tools/list": 0}, 200, `"tools"`},
+		"ignores the probe": {map[string]time.Duration{"ping": start}, 400, `"retryable":false`},
+		"silent":            {nil, 503, `"retryable":true`},
+	} {
+		onFakeClock(t, c.delays, func(t *testing.T, r *rig) {
+			out := r.modernList()
+			if got := r.servers[0].got; out.Code != c.status || !strings.Contains(out.Body.String(), c.text) || slices.Contains(got, "tools/list") != (c.status == 200) {
+				t.Errorf("%s: %d %s, and the server got %v", name, out.Code, out.Body, got)
+			}
+		})
+	}
+}
+
+func TestABodyCountsWhileItWaitsForTheProbe(t *testing.T) {
+	onFakeClock(t, map[string]time.Duration{"server/discover": time.Second, "tools/list": 2 * time.Second}, func(t *testing.T, r *rig) {
+		held := &r.web.allHolders()[0].bodyBytes
+		go r.modernList()
+		if synctest.Wait(); held.Load() == 0 {
+			t.Error("not counted during the probe")
+		}
+		if time.Sleep(2 * time.Second); held.Load() != 0 {
+			t.Error("still counted when the session has it")
+		}
+	})
+}
+
+func TestATokenIsRefusedAtItsLimits(t *testing.T) {
+	onFakeClock(t, map[string]time.Duration{"initialize": 0}, func(t *testing.T, r *rig) {
+		h := r.web.allHolders()[0]
+		expect := func(what string, status int) {
+			before := len(r.servers)
+			if got := r.post("initialize", "").Code; got != status || (len(r.servers) > before) != (status == 200) {
+				t.Errorf("%s: status %d, with %d new servers", what, got, len(r.servers)-before)
+			}
+		}
+		h.requests.Store(2 * limits.InFlight)
+		expect("too many requests", 429)
+		h.requests.Add(-1)
+		expect("the last request", 200)
+		h.bodyBytes.Store(limits.HeldBytes - 10)
+		expect("too many bytes", 429)
+		h.bodyBytes.Add(-100)
+		expect("the last bytes", 200)
+		time.Sleep(time.Until(h.token.Expires)) // nothing here retires it, so this is the door's own check
+		expect("expired", 401)
+	})
+}
+
+func TestAStoppingDaemonSaysSo(t *testing.T) {
+	onFakeClock(t, map[string]time.Duration{"initialize": 0}, func(t *testing.T, r *rig) {
+		r.post("initialize", "")
+		r.web.allHolders()[0].end(session.ErrClosing, false)
+		for _, out := range []*httptest.ResponseRecorder{r.post("ping", ""), r.modernList(), r.post("initialize", "")} {
+			if out.Code != http.StatusServiceUnavailable {
+				t.Errorf("%d %s", out.Code, out.Body)
+			}
 		}
 	})
 }

@@ -46,6 +46,9 @@ func (w *Web) door(out http.ResponseWriter, r *http.Request) {
 		return
 	}
 	w.strangers.admit(r.Context())
+	if r.ContentLength != 0 && (!isEndpoint || r.Method != http.MethodPost) {
+		hangUpAfter(out)
+	}
 	if !isEndpoint {
 		fail(out, http.StatusNotFound, "this token's endpoint is "+endpointPrefix+h.origin.Server)
 		return

@@ -30,6 +30,7 @@ type exchange struct {
 	line       *session.Line
 	message    *mcp.Message
 	unreadable error
+	held       int64 // its share of the holder's bodyBytes
 }
 
 // serve answers a request to the token's own endpoint. From here on no refusal is 401 or 403.
@@ -52,9 +53,11 @@ func (h *holder) serve(out http.ResponseWriter, r *http.Request) {
 
 func (x *exchange) post(sessionID string) {
 	if !x.out.acceptsJSON && !x.out.acceptsEvents {
+		hangUpAfter(x.out.w)
 		fail(x.out.w, http.StatusNotAcceptable, "the Accept header must allow "+jsonType+" or "+eventsType)
 		return
 	}
+	defer x.releaseBody()
 	body, err := x.readBody()
 	if err != nil {
 		hangUpAfter(x.out.w)
@@ -101,13 +104,12 @@ func (x *exchange) readBody() ([]byte, error) {
 	_ = x.out.control.SetReadDeadline(time.Now().Add(limits.TransferTime))
 	const step = 64 << 10
 	body := make([]byte, 0, min(max(x.r.ContentLength, 0), step)+1)
-	defer func() { x.holder.bodyBytes.Add(-int64(len(body))) }()
 	for {
 		if len(body) == cap(body) {
 			body = slices.Grow(body, max(len(body), step))
 		}
 		n, err := x.r.Body.Read(body[len(body):cap(body)])
-		body = body[:len(body)+n]
+		body, x.held = body[:len(body)+n], x.held+int64(n)
 		switch held := x.holder.bodyBytes.Add(int64(n)); {
 		case len(body) > limits.MessageBytes:
 			return nil, mcp.ErrTooLong
@@ -119,6 +121,12 @@ func (x *exchange) readBody() ([]byte, error) {
 			return nil, err
 		}
 	}
+}
+
+// releaseBody is due once the session has the line, and counts it itself.
+func (x *exchange) releaseBody() {
+	x.holder.bodyBytes.Add(-x.held)
+	x.held = 0
 }
 
 func (x *exchange) refuse(status int, why refusal.Refusal) {
@@ -135,12 +143,17 @@ func (x *exchange) invalid(err error) {
 	x.refuse(http.StatusBadRequest, refusal.Invalid(mcp.CodeInvalidRequest, err))
 }
 
+// noSession answers 503 while the daemon stops: on 404 a client would give up a session that lives on.
+func (x *exchange) noSession(status int, err error) {
+	if errors.Is(err, errGone) {
+		status = http.StatusServiceUnavailable
+	}
+	x.refuse(status, refusal.NotSent(err))
+}
+
 // enter opens the visit's session, or answers why it cannot.
 func (x *exchange) enter(v *visit) *session.Session {
-	s, err := (*session.Session)(nil), errGone
-	if v != nil {
-		s, err = v.enter()
-	}
+	s, err := v.enter()
 	if err != nil {
 		x.refuse(http.StatusServiceUnavailable, refusal.NotSent(err))
 	}
@@ -166,7 +179,7 @@ func (x *exchange) relay(v *visit, s *session.Session, answered session.Reply) {
 			answered(answer)
 		}
 	})
-	if !taken {
+	if x.releaseBody(); !taken {
 		x.refuse(http.StatusServiceUnavailable, refusal.NotSent(errGone))
 	} else if x.out.wait(x.r.Context(), v.over, asks) {
 		fail(x.out.w, http.StatusServiceUnavailable, "the session ended while the request was open; it may have run")

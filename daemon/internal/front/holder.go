@@ -60,14 +60,20 @@ func sessionKey(id string) string {
 	return hex.EncodeToString(sum[:16])
 }
 
-// find returns nil for a session that this token did not open.
-func (h *holder) find(key string) *visit {
+// find fails with errGone once the token has ended here, which says nothing of the session.
+func (h *holder) find(key string) (*visit, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if key == stateless && h.visits != nil && h.visits[key] == nil {
+	switch {
+	case h.visits == nil:
+		return nil, errGone
+	case h.visits[key] != nil:
+	case key == stateless:
 		h.visits[key] = h.newVisit(key, time.Now())
+	default:
+		return nil, errors.New("this token has no such session; send initialize to open a new one")
 	}
-	return h.visits[key]
+	return h.visits[key], nil
 }
 
 // begin makes a legacy session, which counts as busy until greeted. At the limit, an idle one makes room.

@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/mirror"
-	"github.com/mcpguard/mcpguard/internal/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -15,7 +14,7 @@ import (
 func (x *exchange) greet() {
 	id, v, err := x.holder.begin()
 	if err != nil {
-		x.refuse(http.StatusTooManyRequests, refusal.NotSent(err))
+		x.noSession(http.StatusTooManyRequests, err)
 		return
 	}
 	var accepted atomic.Bool
@@ -37,10 +36,10 @@ func (x *exchange) greet() {
 
 // inSession serves a request that names a legacy session. Hanging up does not cancel in these revisions.
 func (x *exchange) inSession(id string) {
-	v := x.holder.find(sessionKey(id))
+	v, err := x.holder.find(sessionKey(id))
 	switch {
-	case v == nil:
-		x.refuse(http.StatusNotFound, refusal.NotSent(errors.New("this token has no such session; send initialize to open a new one")))
+	case err != nil:
+		x.noSession(http.StatusNotFound, err)
 		return
 	case !legacyVersion(x.r.Header.Get(mirror.Version)):
 		x.invalid(fmt.Errorf("its %s is not one that has sessions", mirror.Version))

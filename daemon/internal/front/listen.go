@@ -14,12 +14,19 @@ import (
 	"github.com/mcpguard/mcpguard/internal/atomicfile"
 )
 
-// Rebind listens where the config says, unless it does already.
+// Rebind follows the config: it ends the tokens of servers that are gone, and listens where it says.
 func (w *Web) Rebind() {
 	w.binding.Lock()
 	defer w.binding.Unlock()
+	if !w.open {
+		return
+	}
+	w.saving.Lock()
+	finish, _ := w.followTokens() // status and revoke report what is wrong with the file
+	w.saving.Unlock()
+	w.work.Go(finish)
 	address, local := w.host.Config().ListenAddress()
-	if !w.open || !local || w.listener != nil && address == w.asked {
+	if !local || w.listener != nil && address == w.asked {
 		return
 	}
 	w.unbind()

@@ -49,6 +49,9 @@ func (r *routes) choose(message *mcp.Message, modern bool) (to *stream, taken bo
 	if modern && (own || message.Kind == mcp.Request) {
 		return nil, false // that revision has subscriptions and input_required for these
 	}
+	if modern && (message.Method == "notifications/progress" || message.Method == mcp.MethodAcknowledged) {
+		return nil, false // its request is over, and the others may be another caller's
+	}
 	if own && r.get != nil {
 		return r.get, true
 	}

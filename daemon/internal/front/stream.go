@@ -105,15 +105,13 @@ func (s *stream) finish(status int, answer []byte) {
 // wait keeps a quiet stream alive until it is finished, the client leaves or the session is over.
 // After it nothing touches the response. It reports whether there is still a status to send.
 func (s *stream) wait(client, over context.Context, keepAlive bool) (unanswered bool) {
-	// The writer that this cuts short may hold mu.
-	defer context.AfterFunc(over, func() { _ = s.control.SetWriteDeadline(time.Now().Add(100 * time.Millisecond)) })()
 	ticker := time.NewTicker(limits.KeepAlive)
 	defer ticker.Stop()
 	for waiting := true; waiting; {
 		select {
 		case <-ticker.C:
 			if keepAlive {
-				s.event(nil)
+				go s.event(nil) // it may block, and the end of the session must still be noticed
 			}
 		case <-s.done:
 			waiting = false
@@ -122,6 +120,9 @@ func (s *stream) wait(client, over context.Context, keepAlive bool) (unanswered 
 		case <-over.Done():
 			waiting = false
 		}
+	}
+	if client.Err() != nil || over.Err() != nil { // the writer that this cuts short may hold mu
+		_ = s.control.SetWriteDeadline(time.Now().Add(100 * time.Millisecond))
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

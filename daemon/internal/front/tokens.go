@@ -5,10 +5,13 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/mcpguard/mcpguard/auth"
@@ -23,14 +26,11 @@ const endpointPrefix = "/mcp/"
 // savedSessions has a folder a token, with the state of each of its sessions.
 func (w *Web) savedSessions() string { return w.home.State("http") }
 
-func (w *Web) loadTokens() {
+func (w *Web) removeStraySessions() {
 	stored, err := tokens.Load(w.home)
 	if err != nil {
 		w.host.Log.Warn("no HTTP token works", "error", err)
 		return
-	}
-	for _, token := range stored {
-		w.holders[token.Hash] = w.newHolder(token, nil)
 	}
 	folders, _ := os.ReadDir(w.savedSessions())
 	for _, folder := range folders {
@@ -40,13 +40,71 @@ func (w *Web) loadTokens() {
 	}
 }
 
-// saveTokens writes the live tokens, and any more that are given. The caller holds w.saving.
-func (w *Web) saveTokens(more ...tokens.Token) error {
-	for _, h := range w.allHolders() {
-		more = append(more, h.token)
+// followTokens makes the holders those of the file, so that what `token list` shows is what works. A token
+// that has been ended leaves the file, however often that has to be tried. The caller holds w.saving, and
+// then calls finish, which returns when the streams and processes of the tokens that went are gone.
+func (w *Web) followTokens() (finish func(), err error) {
+	stored, err := tokens.Load(w.home)
+	if errors.As(err, new(*fs.PathError)) { // perhaps only out of descriptors
+		for _, h := range w.allHolders() {
+			stored = append(stored, h.token)
+		}
 	}
-	return tokens.Save(w.home, more)
+	goodConfig, servers := w.host.ConfigProblem() == nil, w.host.Config().Servers
+	var kept []tokens.Token
+	live := map[string]*holder{}
+	for _, token := range stored {
+		if goodConfig && servers[token.Origin.Server] == nil && w.ended[token.ID] == "" {
+			w.endToken(token, "retired") // or it would open whatever is given that name next
+		}
+		if w.ended[token.ID] != "" || token.Expired() {
+			continue
+		}
+		kept = append(kept, token)
+		if live[token.Hash] = w.holders[token.Hash]; live[token.Hash] == nil {
+			live[token.Hash] = w.newHolder(token, nil)
+		}
+	}
+	w.mu.Lock()
+	was := w.holders
+	w.holders = live
+	w.mu.Unlock()
+
+	var ends []func()
+	outdated := len(kept) < len(stored)
+	for hash, h := range was {
+		if live[hash] != nil {
+			continue
+		}
+		how := w.ended[h.token.ID]
+		if how == "" {
+			if how = "lost"; h.token.Expired() {
+				how, outdated = "expired", true
+			}
+			w.recordToken(h.token, how)
+		}
+		forGood := how != "lost" || err == nil // a damaged file may yet be mended
+		ends = append(ends, func() { h.end(errors.New("this session's token is "+how), forGood) })
+	}
+	if err == nil && outdated {
+		err = tokens.Save(w.home, kept)
+	}
+	return func() {
+		var ending sync.WaitGroup
+		for _, end := range ends {
+			ending.Go(end)
+		}
+		ending.Wait()
+	}, err
 }
+
+func (w *Web) endToken(token tokens.Token, how string) {
+	w.ended[token.ID] = how
+	w.recordToken(token, how)
+}
+
+// proxyLogin finds the user and password in a proxy variable, whose URL may lack its scheme.
+var proxyLogin = regexp.MustCompile(`(?is)^(\w+_proxy=(?:\w+://)?).*@`)
 
 // NewToken makes a token whose sessions start in the origin's folder.
 func (w *Web) NewToken(origin *control.Origin, ttl time.Duration) (*control.NewToken, error) {
@@ -64,19 +122,25 @@ func (w *Web) NewToken(origin *control.Origin, ttl time.Duration) (*control.NewT
 	}
 	w.saving.Lock()
 	defer w.saving.Unlock()
-	if len(w.allHolders()) >= limits.Tokens {
-		return nil, fmt.Errorf("%d tokens are live, which is the limit; see `mcpguard token list`, and revoke some", limits.Tokens)
-	}
-	if _, err := tokens.Load(w.home); err != nil {
+	stored, err := tokens.Load(w.home)
+	if err != nil {
 		return nil, err // not ours to overwrite
+	}
+	if len(stored) >= limits.Tokens {
+		return nil, fmt.Errorf("%d tokens are live, which is the limit; see `mcpguard token list`, and revoke some", limits.Tokens)
 	}
 	value, hash := auth.NewToken()
 	now := time.Now().Round(0)
 	token := tokens.Token{ID: strings.ToLower(rand.Text()[:8]), Hash: hash, Created: now, Expires: now.Add(ttl), Origin: *origin}
 	// Variables beyond the basic ones may hold credentials, so they are not written down.
 	basic, named := server.SplitEnvironment(origin.Env.Strings())
+	for i, entry := range basic {
+		if basic[i] = proxyLogin.ReplaceAllString(entry, "$1"); basic[i] != entry {
+			named = append(named, entry)
+		}
+	}
 	token.Origin.Env, token.Origin.Token, token.Origin.Agent = control.Texts(basic), token.ID, cmp.Or(origin.Agent, "token-"+token.ID)
-	if err := w.saveTokens(token); err != nil {
+	if err := tokens.Save(w.home, append(stored, token)); err != nil {
 		return nil, err
 	}
 	w.mu.Lock()
@@ -88,29 +152,26 @@ func (w *Web) NewToken(origin *control.Origin, ttl time.Duration) (*control.NewT
 
 // RevokeToken returns once the token's streams and processes have ended.
 func (w *Web) RevokeToken(id string) error {
-	for _, h := range w.allHolders() {
-		if h.token.ID == id {
-			return w.retire(h, "revoked")
-		}
-	}
-	return errors.New("no live token has that id; `mcpguard token list` shows them")
-}
-
-func (w *Web) retire(h *holder, how string) error {
 	w.saving.Lock()
-	w.mu.Lock()
-	live := w.holders[h.token.Hash] != nil
-	delete(w.holders, h.token.Hash)
-	w.mu.Unlock()
-	var err error
-	if live {
-		err = w.saveTokens()
-		w.recordToken(h.token, how)
+	known, unreadable := tokens.Load(w.home)
+	for _, h := range w.allHolders() {
+		known = append(known, h.token)
 	}
+	switch at := slices.IndexFunc(known, func(t tokens.Token) bool { return t.ID == id }); {
+	case w.ended[id] != "":
+	case at >= 0:
+		w.endToken(known[at], "revoked")
+	case unreadable != nil: // it may be in the file once that is mended
+		w.endToken(tokens.Token{ID: id}, "revoked")
+	default:
+		w.saving.Unlock()
+		return errors.New("no live token has that id; `mcpguard token list` shows them")
+	}
+	finish, err := w.followTokens()
 	w.saving.Unlock()
-	h.end(errors.New("this session's token is "+how), true)
-	if err != nil {
-		return fmt.Errorf("the token is dead now, but would work again after a restart of the daemon: %w", err)
+	if finish(); err != nil {
+		return fmt.Errorf("the token is dead while this daemon runs, but that is not saved yet: %w. "+
+			"The daemon keeps trying; repeat this command to see whether it has succeeded", err)
 	}
 	return nil
 }

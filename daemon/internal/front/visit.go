@@ -83,11 +83,13 @@ func (v *visit) idleSince() (since time.Time, idle bool) {
 	return since, len(v.routes.posts) == 0 && !v.greeting
 }
 
-// abandoned is also true of a process that was started only to find that its server is legacy.
-func (v *visit) abandoned() bool {
+// abandoned is also true of a process that was started only to find that its server is legacy. stuck
+// says that a call still in flight is no longer worth waiting for.
+func (v *visit) abandoned() (abandoned, stuck bool) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return v.awake != nil && v.users == 0 && (time.Since(v.lastUsed) > limits.SessionIdle || v.era.legacy())
+	unused := time.Since(v.lastUsed)
+	return v.awake != nil && v.users == 0 && (unused > limits.SessionIdle || v.era.legacy()), unused > limits.SessionStuck
 }
 
 func (v *visit) park() {
@@ -95,7 +97,7 @@ func (v *visit) park() {
 		return
 	}
 	defer v.life.Unlock()
-	if v.abandoned() && v.session.Pause() {
+	if abandoned, stuck := v.abandoned(); abandoned && (v.session.Pause() || stuck) {
 		v.close(errors.New("the session was idle"))
 	}
 }

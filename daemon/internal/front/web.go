@@ -33,14 +33,15 @@ type Web struct {
 	asked    netip.AddrPort // what the config said when listener was bound
 	problem  error
 
-	saving  sync.Mutex // of the token file; taken before mu
+	saving  sync.Mutex        // of the token file; taken after binding and before mu
+	ended   map[string]string // why, by token id; no file brings these back
 	mu      sync.RWMutex
-	holders map[string]*holder // by the token's hash
+	holders map[string]*holder // by the token's hash; changed under saving too
 }
 
 // NewWeb neither listens nor reads anything until Start.
 func NewWeb(h home.Dir, host *session.Host) *Web {
-	w := &Web{home: h, host: host, holders: map[string]*holder{}}
+	w := &Web{home: h, host: host, ended: map[string]string{}, holders: map[string]*holder{}}
 	w.server = &http.Server{
 		Handler:                      http.HandlerFunc(w.door),
 		ReadHeaderTimeout:            limits.HeaderTime,
@@ -56,7 +57,7 @@ func NewWeb(h home.Dir, host *session.Host) *Web {
 
 // Start loads the tokens and listens. A failure of either shows in status, and stops nothing else.
 func (w *Web) Start() {
-	w.loadTokens()
+	w.removeStraySessions()
 	w.binding.Lock()
 	w.open = true
 	w.binding.Unlock()
@@ -69,9 +70,9 @@ func (w *Web) Run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 		case <-time.After(time.Second):
-			w.Rebind()
 			w.sweep()
 		}
+		w.Rebind() // also on the way out: it is the last chance to save a revocation
 	}
 	w.binding.Lock()
 	w.open = false
@@ -93,15 +94,11 @@ func (w *Web) allHolders() []*holder {
 	return slices.Collect(maps.Values(w.holders))
 }
 
-// sweep ends expired tokens, and stops the servers of abandoned sessions.
+// sweep stops the servers of abandoned sessions.
 func (w *Web) sweep() {
 	for _, h := range w.allHolders() {
-		if h.token.Expired() {
-			w.work.Go(func() { _ = w.retire(h, "expired") })
-			continue
-		}
 		for _, v := range h.allVisits() {
-			if v.abandoned() {
+			if abandoned, _ := v.abandoned(); abandoned {
 				w.work.Go(v.park)
 			}
 		}
