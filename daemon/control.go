@@ -50,6 +50,8 @@ func (d *daemon) handle(ctx context.Context, socket *net.UnixConn) {
 		reply.Token, err = d.web.NewToken(request.Origin, request.TTL)
 	case control.OpRevokeToken:
 		err = d.web.RevokeToken(request.Name)
+	case control.OpLoginChanged:
+		err = d.loginChanged(request.Login)
 	case control.OpStop:
 		d.stop(errStopped)
 		d.host.Close()
@@ -79,16 +81,6 @@ func (d *daemon) connect(ctx context.Context, conn *control.Conn, request contro
 	}
 	shim.Serve(ctx, s)
 	return nil
-}
-
-func (d *daemon) secretChanged(name string) {
-	servers := d.config.Load().Servers
-	d.problems.forget(func(server string) bool {
-		return servers[server] == nil || slices.Contains(servers[server].SecretNames(), name)
-	})
-	for _, s := range d.host.Sessions() {
-		s.Reconfigure(name)
-	}
 }
 
 func (d *daemon) live() *control.Live {

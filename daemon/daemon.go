@@ -20,6 +20,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/filelock"
 	"github.com/mcpguard/mcpguard/internal/home"
+	"github.com/mcpguard/mcpguard/internal/logins"
 	"github.com/mcpguard/mcpguard/internal/mask"
 	"github.com/mcpguard/mcpguard/internal/proc"
 	"github.com/mcpguard/mcpguard/internal/version"
@@ -48,6 +49,7 @@ type daemon struct {
 	config        atomic.Pointer[config.Config]
 	configProblem atomic.Pointer[error]
 
+	logins    *logins.Keeper
 	web       *front.Web
 	problems  problems
 	successor atomic.Pointer[string]
@@ -75,11 +77,13 @@ func Run(ctx context.Context, options Options) error {
 	d.log, closeLog = openLog(h, options.Background)
 	defer closeLog()
 	defer func() { _ = d.audit.Close() }()
-	launcher := &upstream.Launcher{Home: h, Secrets: new(mask.Set), Log: d.log}
+	masks := new(mask.Set)
+	d.logins = logins.NewKeeper(h, masks, d.audit.Append)
+	launcher := &upstream.Launcher{Home: h, Secrets: masks, Logins: d.logins, Log: d.log}
 	d.host = session.Host{
 		Config: d.config.Load, ConfigProblem: func() error { return *d.configProblem.Load() },
 		Start: launcher.Start, Record: d.audit.Append,
-		Report: d.problems.set, Secrets: launcher.Secrets, Log: d.log,
+		Report: d.problems.set, Secrets: masks, Log: d.log,
 	}
 	d.web = front.NewWeb(h, &d.host)
 	d.reload()
@@ -174,6 +178,6 @@ func (d *daemon) reload() {
 	d.problems.forget(func(server string) bool { return !cfg.SameLaunch(was, server) })
 	d.web.Rebind()
 	for _, s := range d.host.Sessions() {
-		s.Reconfigure("")
+		s.Reconfigure(false)
 	}
 }

@@ -20,6 +20,9 @@ type Slots struct {
 	Secret func(name string) (string, error)
 }
 
+// ErrNoVariable is in the error for an ${env:NAME} that is not set.
+var ErrNoVariable = errors.New("the editor did not pass")
+
 // Filled is a process ready to start, or a URL ready to call. It holds secrets.
 type Filled struct {
 	Command string
@@ -143,7 +146,7 @@ func (f *filler) lookup(ref part) (string, error) {
 	default:
 		value, ok := f.env.get(ref.text)
 		if !ok {
-			return "", fmt.Errorf("needs ${env:%[1]s}, but the editor did not pass %[1]s; set it in the env of the editor's entry for this server", ref.text)
+			return "", fmt.Errorf("needs ${env:%[1]s}, but %[2]w %[1]s; set it in the env of the editor's entry for this server", ref.text, ErrNoVariable)
 		}
 		return value, nil
 	}

@@ -18,6 +18,7 @@ var scenes = []struct {
 	{"A tool added later is refused until the client lists again", addedTool},
 	{"The server crashes in mid-call, and the session goes on", crash},
 	{"The HTTP port opens for a token, and for no web page", webDoor},
+	{"A remote server's credential follows no redirect", redirect},
 	{"Every call is in the audit log", auditLog},
 }
 

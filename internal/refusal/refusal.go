@@ -21,11 +21,12 @@ const (
 	Malformed      Reason = "malformed"
 	TooLarge       Reason = "too_large"
 	Unlisted       Reason = "unlisted"
+	Login          Reason = "login"
 	Unavailable    Reason = "unavailable"
 	OutcomeUnknown Reason = "outcome_unknown"
 )
 
-var precedence = []Reason{Malformed, TooLarge, Unlisted, Unavailable, OutcomeUnknown}
+var precedence = []Reason{Malformed, TooLarge, Unlisted, Login, Unavailable, OutcomeUnknown}
 
 // Before reports whether r is the one to give when both apply.
 func (r Reason) Before(other Reason) bool {
@@ -63,6 +64,9 @@ func Invalid(code int, err error) Refusal {
 
 // NotSent refuses a request that could not be passed on just now. cause names the fix.
 func NotSent(cause error) Refusal {
+	if needed, is := errors.AsType[NeedsLogin](cause); is {
+		return Refusal{Reason: Login, Retryable: true, Text: needed.Text + ". The request did not run; try it again once the user has done that."}
+	}
 	return Refusal{Reason: Unavailable, Retryable: true,
 		Text: fmt.Sprintf("%v. The request did not run; try it again once that is resolved.", cause)}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/home"
+	"github.com/mcpguard/mcpguard/internal/logins"
 	"github.com/mcpguard/mcpguard/internal/secrets"
 	"github.com/mcpguard/mcpguard/internal/tokens"
 	"github.com/mcpguard/mcpguard/internal/version"
@@ -57,12 +58,14 @@ type Keystore struct {
 
 // Server is a server of the config in force.
 type Server struct {
-	Name     string   `json:"name"`
-	State    string   `json:"state"` // idle, running, pending (a restart) or failing
-	Secrets  []string `json:"secrets"`
-	Sessions int      `json:"sessions"`
-	Tools    int      `json:"tools"`
-	Problem  string   `json:"problem,omitempty"`
+	Name     string       `json:"name"`
+	State    string       `json:"state"` // idle, running, pending (a restart) or failing
+	Secrets  []string     `json:"secrets"`
+	Sessions int          `json:"sessions"`
+	Tools    int          `json:"tools"`
+	Problem  string       `json:"problem,omitempty"`
+	Origin   string       `json:"origin,omitempty"` // of a remote server
+	Login    *logins.Info `json:"login,omitempty"`
 }
 
 // Activity sums up the newest records of the last day.
@@ -101,8 +104,16 @@ func Gather(ctx context.Context, h home.Dir) *Report {
 	r.HTTP.Tokens = len(live)
 	problems := r.askDaemon(ctx, h)
 	r.HTTP.Refused = append([]control.Refused{}, r.HTTP.Refused...)
+	held, err := logins.Status(h, cfg)
+	if err != nil {
+		r.unreadable(err)
+	}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Servers)) {
-		r.addServer(cfg.Servers[name], problems[name])
+		var login *logins.Info
+		if at := slices.IndexFunc(held, func(info logins.Info) bool { return info.Server == name }); at >= 0 {
+			login = &held[at]
+		}
+		r.addServer(cfg.Servers[name], problems[name], login)
 	}
 	for _, session := range r.Sessions {
 		need := Need{session.Server, "an editor asks for this server, which is not in the config", "mcpguard add " + session.Server + " -- COMMAND"}
@@ -146,8 +157,9 @@ func (r *Report) askDaemon(ctx context.Context, h home.Dir) map[string]control.P
 	return live.Problems
 }
 
-func (r *Report) addServer(server *config.Server, problem control.Problem) {
+func (r *Report) addServer(server *config.Server, problem control.Problem, login *logins.Info) {
 	s := Server{Name: server.Name, State: "idle", Secrets: append([]string{}, server.SecretNames()...), Problem: problem.Text}
+	s.Origin, s.Login = server.Origin(), login
 	for _, session := range r.Sessions {
 		if session.Server != s.Name {
 			continue
@@ -169,9 +181,15 @@ func (r *Report) addServer(server *config.Server, problem control.Problem) {
 			r.Needs = append(r.Needs, Need{s.Name, s.Problem, "mcpguard secret set " + secret.Name})
 		}
 	}
+	if login != nil && login.Need != "" {
+		s.Problem = login.Need
+		r.Needs = append(r.Needs, Need{s.Name, login.Need, login.Fix})
+	}
 	if len(r.Needs) == before && problem.Text != "" {
 		text := problem.Text
-		if problem.Crash {
+		if problem.Crash && server.Remote() {
+			text += fmt.Sprintf(" (%s ago)", age(problem.Time))
+		} else if problem.Crash {
 			text += fmt.Sprintf(" %s ago. The next request starts it again; its stderr is in the editor's log", age(problem.Time))
 		}
 		r.Needs = append(r.Needs, Need{Server: s.Name, Text: text})

@@ -69,7 +69,7 @@ func (r *Report) Print(out io.Writer, style termtext.Style) {
 		}
 		return
 	}
-	s.table([]string{"SERVER", "STATE", "SESSIONS", "TOOLS", "SECRETS"}, r.serverRows(), serversShown)
+	s.table([]string{"SERVER", "STATE", "SESSIONS", "TOOLS", "CREDENTIALS"}, r.serverRows(), serversShown)
 	if len(r.Sessions) > 0 {
 		s.line()
 		s.table([]string{"CLIENT", "CALLS", "REFUSED", "SERVERS", "FOLDER"}, r.agentRows(), agentsShown)
@@ -117,9 +117,22 @@ func (r *Report) serverRows() [][]string {
 		if s.Tools > 0 {
 			tools = strconv.Itoa(s.Tools)
 		}
-		rows = append(rows, []string{s.Name, s.State, strconv.Itoa(s.Sessions), tools, cmp.Or(strings.Join(s.Secrets, ", "), "-")})
+		rows = append(rows, []string{s.Name, s.State, strconv.Itoa(s.Sessions), tools, s.credentials()})
 	}
 	return rows
+}
+
+// credentials puts the scopes that will lapse first, since the end of a long row is cut.
+func (s Server) credentials() string {
+	held := s.Secrets
+	if login := s.Login; login != nil && login.LoggedIn {
+		scopes := strings.Join(login.Scopes, " ")
+		if len(login.Wider) > 0 {
+			scopes = fmt.Sprintf("%s until %s; %s", strings.Join(login.Wider, " "), login.WiderUntil.Local().Format("15:04"), scopes)
+		}
+		held = append([]string{strings.TrimRight("login: "+scopes, ":; ")}, held...)
+	}
+	return cmp.Or(strings.Join(held, ", "), "-")
 }
 
 // agentRows has a row an editor, since each has a session for every server.

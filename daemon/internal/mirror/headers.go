@@ -70,6 +70,19 @@ func mirrors(message *mcp.Message, bindings []Binding) []mirrored {
 	return all
 }
 
+// Derive sets the headers that repeat a message.
+func Derive(message *mcp.Message, bindings []Binding, set func(header, value string)) {
+	for _, m := range mirrors(message, bindings) {
+		text, mirrored := headerText(m.value)
+		if _, looksEncoded := cutEncoded(text); looksEncoded || !printable(text) || strings.TrimSpace(text) != text {
+			text = encodedStart + base64.StdEncoding.EncodeToString([]byte(text)) + encodedEnd
+		}
+		if mirrored {
+			set(m.header, text)
+		}
+	}
+}
+
 // Check fails if the headers say anything but what the body says. Whatever routes by a header must not
 // be told one thing while the server does another.
 func Check(headers Lookup, message *mcp.Message, bindings []Binding) error {

@@ -14,7 +14,8 @@ import (
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
-// fetch is mcpguard's own walk through the tool list, for a client that calls without having listed.
+// fetch is mcpguard's own walk through the tool list, for a client that calls without having listed,
+// or a call whose headers went by an outdated schema.
 type fetch struct {
 	call    *request // the one that set it off
 	listing guard.Listing
@@ -81,7 +82,11 @@ func (s *Session) takePage(f *fetch, list, answer *mcp.Message) {
 		s.fetchPage(f, answer.Result.Get("nextCursor"))
 		return
 	}
-	if err == nil && f.listing.Known() && !s.state.Listing.Known() {
+	switch {
+	case err != nil || !f.listing.Known():
+	case s.state.Listing.Known():
+		s.schemas = &f.listing // it lets no new name through the gate
+	default:
 		f.listing.Fetched = true
 		s.state.Listing, s.unsaved = f.listing, true
 	}
@@ -99,6 +104,9 @@ func (s *Session) endFetch(f *fetch, err error) {
 	}
 	s.fetch = nil
 	f.timer.Stop()
+	for _, r := range s.waiting {
+		r.needsSchema = false
+	}
 	if page := f.page; page != nil {
 		page.own = nil
 		s.waiting = slices.DeleteFunc(s.waiting, func(r *request) bool { return r == page })

@@ -3,6 +3,7 @@ package session
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/guard"
 	"github.com/mcpguard/mcpguard/internal/audit"
@@ -24,9 +25,15 @@ func (s *Session) forward(p *process) {
 		if message == nil {
 			return
 		}
-		if quick, ok := p.conn.(quickConn); !ok || !quick.TryWrite(message) {
-			p.writing = r
-			p.slow <- message
+		if quick, ok := p.conn.(quickConn); ok && quick.TryWrite(message) {
+			continue
+		}
+		p.writing = r
+		if remote, ok := p.conn.(remoteConn); ok {
+			bindings := s.bindings(r)
+			p.slow <- func() error { return remote.WriteMirrored(message, bindings) }
+		} else {
+			p.slow <- func() error { return p.conn.Write(message) }
 		}
 	}
 }
@@ -37,8 +44,8 @@ func (s *Session) write(p *process) (err error) {
 		select {
 		case <-p.ctx.Done():
 			return nil
-		case message := <-p.slow:
-			err = p.conn.Write(message)
+		case send := <-p.slow:
+			err = send()
 		}
 		if err != nil {
 			p.deaf()
@@ -62,8 +69,12 @@ func (s *Session) next(p *process) (*request, *mcp.Message) {
 	}
 	for at := 0; p.ctx.Err() == nil && p.ready && at < len(s.waiting); {
 		r := s.waiting[at]
+		if !r.notBefore.IsZero() && time.Now().Before(r.notBefore) {
+			at++
+			continue
+		}
 		verdict := s.judge(r)
-		if verdict.Action == guard.ListFirst {
+		if verdict.Action == guard.ListFirst || r.needsSchema {
 			s.fetchList(r)
 			at++
 			continue
@@ -112,7 +123,7 @@ func (s *Session) release(p *process, r *request) *mcp.Message {
 		s.refuse(r, refusal.Unreadable(err))
 		return nil
 	}
-	if r.call != 0 {
+	if r.call != 0 && !r.repeated {
 		if err := s.host.Record(s.entry(r, audit.Sent, "")); err != nil {
 			s.refuse(r, refusal.NotSent(fmt.Errorf("no call is passed on while it cannot be recorded: %w", err)))
 			return nil

@@ -20,7 +20,7 @@ type process struct {
 	cancel context.CancelCauseFunc
 	config *config.Config // as of its start
 	conn   mcp.Conn
-	slow   chan *mcp.Message // to the writer, one at a time
+	slow   chan func() error // to the writer, one at a time
 	log    *slog.Logger
 	logged atomic.Int32
 	stdout mask.Stream // for what it prints there that is no message
@@ -34,6 +34,7 @@ type process struct {
 	writing  *request            // with the writer
 	ready    bool                // the replay is done
 	heard    bool
+	troubled bool // a failure has been reported since it was last heard
 	outdated bool // to be replaced once nothing is in flight
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -24,6 +25,12 @@ func (s *Session) replay(p *process) {
 	})
 	p.sendOwn(mcp.Request, mcp.MethodInitialize, s.state.Initialize, func(answer *mcp.Message, err error) {
 		timer.Stop()
+		if errors.As(err, new(*refusal.Failure)) { // a remote server that is down, or wants a login
+			p.stop(err)
+			s.restart.stalled = true
+			s.refuseWaiting(err)
+			return
+		}
 		if err != nil || answer.Failed() {
 			p.fail(errors.New("was restarted, and did not accept initialize again"))
 			return

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/audit"
+	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
 )
@@ -25,6 +26,11 @@ type request struct {
 	tool string
 	call uint64 // ties the records of a tools/call together; zero for anything else
 
+	notBefore time.Time
+	backOff   time.Duration
+
+	repeated     bool // the server turned it away once, unrun
+	needsSchema  bool // and it waits for a fresh list
 	cancelled    bool
 	acknowledged bool // a subscription that the client knows to be open
 	closed       bool // a subscription that the server has torn down
@@ -70,7 +76,9 @@ func (s *Session) refuse(r *request, why refusal.Refusal) {
 		if outcome == audit.Refused {
 			s.stats.refused++
 		}
-		_ = s.host.Record(s.entry(r, outcome, why.Reason))
+		if r.call != 0 || s.garbage.allow() {
+			_ = s.host.Record(s.entry(r, outcome, why.Reason))
+		}
 	}
 	var answer []byte
 	if kind := r.message.Kind; kind == mcp.Request || kind == mcp.Unknown {
@@ -78,6 +86,20 @@ func (s *Session) refuse(r *request, why refusal.Refusal) {
 		answer = why.Answer(r.message, s.state.Revision)
 	}
 	s.settle(r, answer)
+}
+
+// quota keeps a flood of messages that are not even calls from filling the log.
+type quota struct {
+	since time.Time
+	used  int
+}
+
+func (q *quota) allow() bool {
+	if time.Since(q.since) > time.Minute {
+		*q = quota{since: time.Now()}
+	}
+	q.used++
+	return q.used <= limits.DoorRecords
 }
 
 // entry is the audit record of a step in a request's life. A call's first has its arguments.
@@ -89,7 +111,7 @@ func (s *Session) entry(r *request, outcome audit.Outcome, reason refusal.Reason
 	switch {
 	case r.call == 0:
 		record.Event, record.Detail = "message", s.host.Secrets.Text(r.message.Method)
-	case r.wireID == nil:
+	case r.wireID == nil && !r.repeated:
 		record.Arguments = s.host.Secrets.JSON(r.message.Params.Get("arguments").Raw)
 		record.NamesOnly = !s.canMask()
 	default:

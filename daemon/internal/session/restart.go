@@ -62,10 +62,7 @@ func (s *Session) start() {
 				s.restart.cause, wait.Round(time.Second)))
 		}
 		s.restart.stopTimer()
-		s.restart.timer = time.AfterFunc(wait, func() {
-			s.mu.Lock()
-			s.unlock()
-		})
+		s.restart.timer = s.wakeIn(wait)
 		return
 	}
 	cfg := s.host.Config()
@@ -75,7 +72,7 @@ func (s *Session) start() {
 		return
 	}
 	p := &process{
-		config: cfg, slow: make(chan *mcp.Message, 1), began: time.Now(), inFlight: map[string]*request{},
+		config: cfg, slow: make(chan func() error, 1), began: time.Now(), inFlight: map[string]*request{},
 		stdout: mask.Stream{Set: s.host.Secrets}, log: s.host.Log.With("server", s.origin.Server, "session", s.state.ID),
 	}
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
@@ -85,6 +82,14 @@ func (s *Session) start() {
 	s.process, s.restart.wanted, s.restart.last = p, false, cfg
 	s.stats.starts++
 	s.running.Go(func() { s.live(p) })
+}
+
+// wakeIn has the session look again at what waits.
+func (s *Session) wakeIn(wait time.Duration) *time.Timer {
+	return time.AfterFunc(wait, func() {
+		s.mu.Lock()
+		s.unlock()
+	})
 }
 
 func (s *Session) errNoServer() error {
@@ -163,9 +168,12 @@ func (s *Session) crashed(p *process, cause error) {
 	}
 }
 
-// Reconfigure applies the config now in force. changedSecret, if not empty, has a new value.
-// The guards need no call: they read the config for each message.
-func (s *Session) Reconfigure(changedSecret string) {
+// Server is the name of the session's server.
+func (s *Session) Server() string { return s.origin.Server }
+
+// Reconfigure applies the config now in force. newCredential says that a secret or the login of the
+// server has changed. The guards need no call: they read the config for each message.
+func (s *Session) Reconfigure(newCredential bool) {
 	s.mu.Lock()
 	cfg, name := s.host.Config(), s.origin.Server
 	server, p := cfg.Servers[name], s.process
@@ -177,7 +185,8 @@ func (s *Session) Reconfigure(changedSecret string) {
 		s.restart.stalled, s.restart.crashes, s.restart.notBefore = false, 0, time.Time{}
 		// Not left to the next call, which the old server's list might refuse.
 		s.restart.wanted = s.restart.wanted || s.restart.last != nil && !cfg.SameLaunch(s.restart.last, name)
-	case slices.Contains(server.SecretNames(), changedSecret) || !cfg.SameLaunch(p.config, name):
+		s.restart.redefined = s.restart.redefined || newCredential
+	case newCredential || !cfg.SameLaunch(p.config, name):
 		p.outdated, s.restart.redefined, s.restart.wanted = true, true, true
 	}
 	// A client that does not read must not hold up the daemon.

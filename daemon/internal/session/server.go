@@ -18,7 +18,13 @@ import (
 func (s *Session) read(p *process) error {
 	for {
 		raw, err := p.conn.Read()
-		if err != nil && !errors.Is(err, mcp.ErrTooLarge) {
+		if failure, is := errors.AsType[*refusal.Failure](err); is {
+			s.mu.Lock()
+			s.failed(p, failure)
+			s.unlock()
+			continue
+		}
+		if err != nil && (raw == nil || !errors.Is(err, mcp.ErrTooLarge)) {
 			return err
 		}
 		parts := read(raw, err)
@@ -60,8 +66,8 @@ func (s *Session) fromServer(p *process, message *mcp.Message, unreadable error)
 	}
 	s.mu.Lock()
 	defer s.unlock()
-	if !p.heard {
-		p.heard = true
+	if !p.heard || p.troubled {
+		p.heard, p.troubled = true, false
 		s.host.Report(s.origin.Server, nil)
 	}
 	switch {
@@ -87,6 +93,9 @@ func (s *Session) answer(p *process, answer *mcp.Message, unreadable error) {
 	key := answer.ID.Key()
 	r := p.inFlight[key]
 	delete(p.inFlight, key)
+	if r != nil && unreadable == nil {
+		answer, unreadable = s.callable(p, r, answer)
+	}
 	switch {
 	case key == "" && unreadable == nil && answer.Failed():
 		s.later(func() { s.client.Send(answer) }) // the server could not read an id
@@ -102,6 +111,9 @@ func (s *Session) answer(p *process, answer *mcp.Message, unreadable error) {
 		r.own(answer, unreadable)
 	case unreadable != nil:
 		s.refuse(r, unreadableAnswer(unreadable))
+	case p.staleHeaders(r, answer) && s.ended == nil:
+		r.needsSchema = true
+		s.repeat(r)
 	default:
 		s.deliver(r, answer)
 	}

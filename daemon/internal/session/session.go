@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mcpguard/mcpguard/daemon/internal/guard"
 	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/mcp"
 )
@@ -51,6 +52,8 @@ type Session struct {
 	asked   map[string]*ask // the server's requests, by the id that the client knows
 	held    struct{ requests, bytes int }
 	fetch   *fetch
+	schemas *guard.Listing // a list newer than the client's, for its headers alone
+	garbage quota
 	lastID  int32
 	stats   struct{ calls, refused, starts int }
 	callID  uint64

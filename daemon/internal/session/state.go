@@ -78,6 +78,7 @@ func (s *Session) remember(request, answer *mcp.Message) error {
 		page, err := guard.ReadPage(request, answer)
 		if page != nil {
 			_, err = s.state.Listing.Add(*page)
+			s.schemas = nil
 		}
 		if err != nil {
 			return err

@@ -3,6 +3,8 @@ package upstream
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"strings"
@@ -10,6 +12,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/home"
+	"github.com/mcpguard/mcpguard/internal/logins"
 	"github.com/mcpguard/mcpguard/internal/mask"
 	"github.com/mcpguard/mcpguard/internal/secrets"
 	"github.com/mcpguard/mcpguard/mcp"
@@ -19,10 +22,12 @@ import (
 type Launcher struct {
 	Home    home.Dir
 	Secrets *mask.Set
+	Logins  *logins.Keeper
 	Log     *slog.Logger
 }
 
-// Start reads the server's secrets and starts it in the origin's folder and environment.
+// Start reads the server's secrets and starts it in the origin's folder and environment, or
+// prepares to call its URL.
 func (l *Launcher) Start(ctx context.Context, cfg *config.Config, origin *control.Origin, stderr io.Writer) (mcp.Conn, error) {
 	server, env := cfg.Servers[origin.Server], origin.Env.Strings()
 	filled, err := server.Fill(config.Slots{
@@ -35,8 +40,15 @@ func (l *Launcher) Start(ctx context.Context, cfg *config.Config, origin *contro
 			return value, err
 		},
 	})
+	if errors.Is(err, config.ErrNoVariable) && origin.Token != "" {
+		return nil, fmt.Errorf("server %s needs a variable, and a token keeps those only until the daemon restarts; "+
+			"make a new token with the variable set, or use ${secret:NAME}", server.Name)
+	}
 	if err != nil {
 		return nil, err
+	}
+	if server.Remote() {
+		return l.openRemote(cfg, server, filled, env)
 	}
 	return l.startChild(filled, origin.Umask, stderr)
 }
@@ -53,7 +65,7 @@ func variablesWith(server *config.Server, secret string) []string {
 	for name, value := range server.Env {
 		add(name + "=" + value)
 	}
-	for _, arg := range server.Args {
+	for _, arg := range append([]string{server.URL}, server.Args...) {
 		add(arg)
 	}
 	return names

@@ -1,0 +1,60 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/refusal"
+	"github.com/mcpguard/mcpguard/mcp"
+)
+
+// tryOldSSE sends a handshake again by the transport of 2024-11-05: one GET stream, whose first event
+// says where to POST. That stream is the session, so its end is the connection's. spoken is false if
+// the server has no such transport.
+func (r *remote) tryOldSSE(c *call) (failure *refusal.Failure, spoken bool) {
+	ctx, cancel := context.WithCancel(r.ctx)
+	keep := context.AfterFunc(c.ctx, cancel)                                                                   // until the endpoint has come, the handshake's deadline holds
+	response, failure := r.authorized(ctx, outgoing{method: http.MethodGet, to: r.url, header: http.Header{}}) //nolint:bodyclose // in end
+	if failure != nil {
+		cancel()
+		return failure, errors.As(failure, new(refusal.NeedsLogin))
+	}
+	stream, body := new(events), r.meter(response.Body)
+	stream.reset(body, body.reset)
+	end := func() {
+		cancel()
+		body.reset()
+		_ = response.Body.Close()
+	}
+	var name string
+	var data []byte
+	if response.StatusCode == http.StatusOK && mediaType(response) == eventsType {
+		name, data, _ = stream.next()
+	}
+	if name != "endpoint" || !keep() {
+		end()
+		return nil, false
+	}
+	endpoint, err := r.url.Parse(strings.TrimSpace(string(data)))
+	if err != nil || !sameOrigin(endpoint, r.url) {
+		end()
+		return &refusal.Failure{Cause: r.fault("asks for its messages at another origin, where mcpguard sends nothing")}, true
+	}
+	r.mu.Lock()
+	r.postTo = endpoint
+	r.mu.Unlock()
+	if !r.spawn(func() {
+		defer end()
+		why := errors.New("closed its stream")
+		if err := r.pump(stream); errors.Is(err, mcp.ErrTooLarge) {
+			why = fmt.Errorf("sent an event that is %w", err)
+		}
+		r.cancel(why)
+	}) {
+		end()
+	}
+	return r.post(c), true
+}

@@ -1,0 +1,158 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcpguard/mcpguard/daemon/internal/mirror"
+	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/logins"
+	"github.com/mcpguard/mcpguard/internal/outbound"
+	"github.com/mcpguard/mcpguard/mcp"
+)
+
+// remote is a server behind a URL. Each message is a POST in the form of its own revision, until the
+// server turns out to have only the old HTTP+SSE. A message travels request.go, then response.go.
+type remote struct {
+	server     *config.Server
+	url        *url.URL
+	headers    map[string]string
+	client     *http.Client
+	credential *logins.Credential
+
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+	work     sync.WaitGroup
+	incoming chan arrival
+	notices  chan struct{} // bounds the POSTs of notifications and answers
+	held     atomic.Int64  // bytes read and not handed on yet
+
+	mu        sync.Mutex
+	calls     map[string]*call // by id
+	sessionID string
+	revision  string
+	modern    bool
+	postTo    *url.URL // url, or the endpoint of HTTP+SSE
+}
+
+// arrival is what one Read returns.
+type arrival struct {
+	raw []byte
+	err error
+}
+
+var errClosed = errors.New("was disconnected")
+
+// openRemote sends nothing: the client's first message decides how the server is spoken to.
+func (l *Launcher) openRemote(cfg *config.Config, server *config.Server, filled config.Filled, env []string) (mcp.Conn, error) {
+	address, err := url.Parse(filled.URL)
+	if err != nil {
+		return nil, errors.New("its url is not valid once its references are filled; correct it in the config")
+	}
+	transport, err := outbound.Transport(env)
+	if err != nil {
+		return nil, err
+	}
+	r := &remote{
+		server: server, url: address, postTo: address, headers: filled.Headers,
+		client:     &http.Client{Transport: transport, CheckRedirect: stayAtOrigin},
+		credential: l.Logins.For(cfg, server, filled, transport),
+		incoming:   make(chan arrival), notices: make(chan struct{}, 16), calls: map[string]*call{},
+	}
+	r.ctx, r.cancel = context.WithCancelCause(context.Background())
+	return r, nil
+}
+
+func (r *remote) Read() ([]byte, error) {
+	select {
+	case next := <-r.incoming:
+		return next.raw, next.err
+	case <-r.ctx.Done():
+		return nil, context.Cause(r.ctx)
+	}
+}
+
+func (r *remote) hand(next arrival) {
+	select {
+	case r.incoming <- next:
+	case <-r.ctx.Done():
+	}
+}
+
+func (r *remote) Write(message *mcp.Message) error { return r.WriteMirrored(message, nil) }
+
+// WriteMirrored waits only for the handshake, which must have arrived before what follows it.
+func (r *remote) WriteMirrored(message *mcp.Message, bindings []mirror.Binding) error {
+	if message.Method == mcp.MethodCancelled && r.abort(message.Params.Get("requestId").Key()) {
+		return nil
+	}
+	c := r.begin(message, bindings)
+	if message.Kind != mcp.Request {
+		select {
+		case r.notices <- struct{}{}:
+		case <-r.ctx.Done():
+		}
+	}
+	if !r.spawn(func() { r.run(c) }) {
+		return mcp.ErrNotSent
+	}
+	if message.Method == mcp.MethodInitialize || message.Method == mcp.MethodInitialized {
+		select {
+		case <-c.over:
+		case <-r.ctx.Done():
+		}
+	}
+	return nil
+}
+
+// spawn runs work that Close will wait for, unless the connection is closed.
+func (r *remote) spawn(work func()) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.ctx.Err() != nil {
+		return false
+	}
+	r.work.Go(work)
+	return true
+}
+
+// abort cancels a call, and reports whether that was all: in 2026-07-28 hanging up is the cancellation.
+// Before that it is a notification, and the stream stays open a while for a late answer.
+func (r *remote) abort(key string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	c := r.calls[key]
+	switch {
+	case c == nil:
+		return r.modern
+	case c.modern:
+		c.cancel(context.Canceled)
+	default:
+		c.shorten(limits.QuickAnswer)
+	}
+	return c.modern
+}
+
+func (r *remote) Close() error {
+	r.mu.Lock()
+	r.cancel(errClosed)
+	open := r.sessionID != ""
+	r.mu.Unlock()
+	r.work.Wait()
+	if open {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		if response, _, err := r.send(ctx, outgoing{method: http.MethodDelete, to: r.url, header: r.sessionHeaders()}); err == nil {
+			_ = response.Body.Close()
+		}
+	}
+	r.credential.Close()
+	r.client.CloseIdleConnections()
+	return nil
+}

@@ -1,0 +1,161 @@
+package upstream
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"mime"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mcpguard/mcpguard/daemon/internal/guard"
+	"github.com/mcpguard/mcpguard/daemon/internal/mirror"
+	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/refusal"
+	"github.com/mcpguard/mcpguard/internal/termtext"
+	"github.com/mcpguard/mcpguard/mcp"
+)
+
+// post sends a message and hands on what comes back. If it returns nil, the server accepted it.
+func (r *remote) post(c *call) *refusal.Failure {
+	r.mu.Lock()
+	to := r.postTo
+	r.mu.Unlock()
+	tool, _ := guard.Tool(c.message)
+	response, failure := r.authorized(c.ctx, outgoing{http.MethodPost, to, c.header, c.message.Raw, tool})
+	if failure != nil {
+		return failure
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode/100 != 2 {
+		return r.rejected(c, response, to != r.url)
+	}
+	if id := response.Header.Get(mirror.SessionID); c.message.Method == mcp.MethodInitialize {
+		r.mu.Lock()
+		r.sessionID = id
+		r.mu.Unlock()
+	}
+	body := r.meter(response.Body)
+	defer body.reset()
+	switch media := mediaType(response); {
+	case c.message.Kind != mcp.Request:
+		return nil
+	case to != r.url || response.StatusCode == http.StatusAccepted && !c.modern:
+		_ = response.Body.Close()
+		select { // the answer comes on the session's own stream
+		case <-c.over:
+			return nil
+		case <-c.ctx.Done():
+			return r.broken(c.ctx, c.ctx.Err(), true)
+		}
+	case media == eventsType:
+		return r.follow(c, body)
+	case media == jsonType:
+		raw, err := io.ReadAll(body)
+		if err != nil {
+			return r.broken(c.ctx, err, true)
+		}
+		r.deliver(raw)
+		return nil
+	default:
+		return &refusal.Failure{Sent: true, Cause: r.fault("answered with %q, which is not MCP; check its url, and that no "+
+			"sign-in page stands in the way", termtext.Line(media, 60))}
+	}
+}
+
+func mediaType(response *http.Response) string {
+	media, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type"))
+	return media
+}
+
+// rejected makes sense of an HTTP error. The server's own JSON-RPC error is passed on, since clients
+// choose a revision by it.
+func (r *remote) rejected(c *call, response *http.Response, oldSSE bool) *refusal.Failure {
+	const longest = 1 << 20
+	body, _ := io.ReadAll(io.LimitReader(response.Body, longest))
+	answer, err := mcp.Parse(bytes.TrimSpace(body))
+	isError := err == nil && answer.Code() != 0
+	modernError := isError && slices.Contains([]int{mcp.CodeHeaderMismatch, mcp.CodeMissingCapability, mcp.CodeUnsupportedVersion}, answer.Code())
+	status := response.StatusCode
+	if c.message.Method == mcp.MethodInitialize && !oldSSE && !modernError && slices.Contains([]int{400, 404, 405}, status) {
+		if failure, spoken := r.tryOldSSE(c); spoken {
+			return failure
+		}
+	}
+	switch {
+	case (oldSSE || c.header.Get(mirror.SessionID) != "") && forgotten(status, body) && answer.Code() != mcp.CodeMethodNotFound:
+		return &refusal.Failure{Forgotten: true, Cause: r.fault("keeps forgetting the session")}
+	case isError && c.message.Kind == mcp.Request && (answer.ID.Key() == c.message.ID.Key() || status == 400 || status == 404):
+		if answer.ID.Key() != c.message.ID.Key() {
+			answer.Raw = fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"error":%s}`, c.message.ID.Raw, answer.Error.Raw)
+		}
+		r.deliver(answer.Raw)
+		return nil
+	}
+	advice := "; check its url and headers"
+	if status >= 500 || status == http.StatusTooManyRequests {
+		advice = ""
+	}
+	// A gateway's error does not say whether the server behind it acted.
+	sent := status >= 500 && status != http.StatusNotImplemented
+	return &refusal.Failure{Sent: sent, Cause: r.fault("answered HTTP %s%s", strings.TrimSpace(fmt.Sprint(status, " ", http.StatusText(status))), advice)}
+}
+
+// forgotten is 404 by the specification. Servers copied from the SDK's examples say it with a 400.
+func forgotten(status int, body []byte) bool {
+	body = bytes.ToLower(body)
+	return status == http.StatusNotFound ||
+		status == http.StatusBadRequest && (bytes.Contains(body, []byte("session id")) || bytes.Contains(body, []byte("server not initialized")))
+}
+
+// deliver hands on a message, and closes the call that it answers.
+func (r *remote) deliver(raw []byte) {
+	members := mcp.SplitBatch(raw)
+	if members == nil {
+		members = [][]byte{raw}
+	}
+	for _, member := range members {
+		message, _ := mcp.Parse(member)
+		r.mu.Lock()
+		c := r.calls[message.ID.Key()]
+		r.mu.Unlock()
+		if message.Kind != mcp.Response || c == nil || !r.take(c) {
+			r.hand(arrival{raw: member})
+			continue
+		}
+		if revision, ok := message.Result.Get("protocolVersion").Text(); ok && c.message.Method == mcp.MethodInitialize {
+			r.mu.Lock()
+			r.revision = termtext.Line(revision, 32)
+			r.mu.Unlock()
+		}
+		r.hand(arrival{raw: member})
+		close(c.over)
+		c.shorten(time.Second) // a stream that is read to its end leaves its connection fit for the next
+	}
+}
+
+// meter bounds what is read between one message and the next, for this body and for all together.
+type meter struct {
+	r    *remote
+	body io.Reader
+	held int64
+}
+
+func (r *remote) meter(body io.Reader) *meter { return &meter{r: r, body: body} }
+
+func (m *meter) Read(p []byte) (int, error) {
+	const framing = 1 << 20
+	n, err := m.body.Read(p)
+	m.held += int64(n)
+	if all := m.r.held.Add(int64(n)); m.held > limits.MessageBytes+framing || all > limits.HeldBytes {
+		return n, mcp.ErrTooLong
+	}
+	return n, err
+}
+
+func (m *meter) reset() {
+	m.r.held.Add(-m.held)
+	m.held = 0
+}

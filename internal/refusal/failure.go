@@ -1,0 +1,20 @@
+package refusal
+
+// Failure is what a connection's Read returns when one request will get no answer. The connection goes on.
+type Failure struct {
+	ID    []byte // of the request; nil if the failure concerns none
+	Cause error
+	// Sent is set if the server may have acted on the request.
+	Sent bool
+	// Forgotten is set if the server no longer knows the session, which must be opened again.
+	Forgotten bool
+}
+
+func (f *Failure) Error() string { return f.Cause.Error() }
+
+func (f *Failure) Unwrap() error { return f.Cause }
+
+// NeedsLogin is a cause that only the user can remove. Its text ends with the command to run.
+type NeedsLogin struct{ Text string }
+
+func (n NeedsLogin) Error() string { return n.Text }
