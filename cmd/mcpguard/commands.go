@@ -10,6 +10,8 @@ func (a *app) commands() []*cobra.Command {
 		a.secretCommand(),
 		a.addCommand(),
 		a.removeCommand(),
+		a.loginCommand(),
+		a.logoutCommand(),
 		a.tokenCommand(),
 		a.logCommand(),
 		demoCommand(),

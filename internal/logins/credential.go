@@ -34,7 +34,7 @@ type Credential struct {
 // For does no I/O.
 func (k *Keeper) For(cfg *config.Config, server *config.Server, filled config.Filled, base *http.Transport) *Credential {
 	return &Credential{
-		key: key{server.Name, binding(server)}, keeper: k, cfg: cfg, settings: server,
+		key: keyOf(server), keeper: k, cfg: cfg, settings: server,
 		clientSecret: filled.ClientSecret, base: base, exchanging: make(chan struct{}, 1),
 	}
 }
@@ -100,8 +100,8 @@ func (c *Credential) replacement(ctx context.Context, used string, force bool) (
 // want remembers the challenge for `login`, since a server may ask only when a tool is called.
 func (c *Credential) want(ctx context.Context, challenge oauth.Challenge, status int) error {
 	var refusal error = needed(c.server, nil)
-	err := updateState(ctx, c.keeper.home, func(all state) {
-		s := all.of(c.server, c.binding)
+	err := updateState(ctx, c.keeper.home, func(all *state) {
+		s := all.of(c.key)
 		if o := c.settings.OAuth; len(c.settings.Headers) > 0 && s.Issuer == "" && len(o.Scopes) == 0 && o.ClientID+o.ClientMetadataURL == "" && !o.Exchange {
 			refusal = fmt.Errorf("the server answered HTTP %d; check the headers of %s in the config (%s), or if it takes OAuth, run `%s`",
 				status, c.server, strings.Join(slices.Sorted(maps.Keys(c.settings.Headers)), ", "), command(c.server, nil))
@@ -114,9 +114,6 @@ func (c *Credential) want(ctx context.Context, challenge oauth.Challenge, status
 			s.Metadata = ""
 		}
 		s.Suggested = slices.DeleteFunc(s.Suggested, func(scope string) bool { return c.keeper.masks.Text(scope) != scope })
-		if old := all.Servers[c.server]; old.Binding == c.binding || !old.stored() || old.WiderUntil.IsZero() {
-			all.Servers[c.server] = s // but never over another url's grant that has yet to lapse
-		}
 	})
 	if err != nil {
 		return err
@@ -132,18 +129,14 @@ func (c *Credential) demand(ctx context.Context, scopes []string, tool string) e
 		return fmt.Errorf("the server demands scopes that are not safe to put in a command; find them in its manual, and give them to `%s` with --scope", command(c.server, nil))
 	}
 	tool = termtext.Cut(c.keeper.masks.Text(tool), limits.AuditNameBytes)
-	err := updateState(ctx, c.keeper.home, func(all state) {
-		s := all.of(c.server, c.binding)
-		if !s.stored() {
-			return
-		}
+	err := updateState(ctx, c.keeper.home, func(all *state) {
+		s := all.of(c.key)
 		for _, scope := range scopes {
 			if d := (demand{scope, tool}); !slices.Contains(s.Demands, d) {
 				s.Demands = append(s.Demands, d)
 			}
 		}
 		s.Demands = s.Demands[max(0, len(s.Demands)-limits.DemandedScopes):]
-		all.Servers[c.server] = s
 	})
 	if err != nil {
 		return err

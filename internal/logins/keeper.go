@@ -38,9 +38,6 @@ type Keeper struct {
 	timer   *time.Timer
 }
 
-// key has the binding, so that sessions from before and after a change of url share nothing.
-type key struct{ server, binding string }
-
 // held is a login in memory. Keeper.mu guards it.
 type held struct {
 	loaded bool

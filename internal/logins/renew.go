@@ -98,8 +98,7 @@ func (k *Keeper) withLogin(ctx context.Context, cfg *config.Config, at key, use 
 // stored spares the keychain for servers that have no login.
 func (k *Keeper) stored(at key) (bool, error) {
 	all, err := loadState(k.home)
-	s := all.of(at.server, at.binding)
-	return s.stored(), err
+	return all.of(at).stored(), err
 }
 
 // save keeps a login that the keystore refuses, for the next try.
@@ -119,11 +118,10 @@ func (k *Keeper) save(ctx context.Context, at key, l login) error {
 }
 
 func (k *Keeper) summarize(ctx context.Context, at key, l login) error {
-	return updateState(ctx, k.home, func(all state) {
-		if s := all.of(at.server, at.binding); s.stored() { // or else a logout has begun
+	return updateState(ctx, k.home, func(all *state) {
+		if s := all.of(at); s.stored() { // or else a logout has begun
 			s.Wanted = s.Base && l.current() == nil
-			l.describe(&s)
-			all.Servers[at.server] = s
+			l.describe(s)
 		}
 	})
 }
@@ -154,7 +152,7 @@ func (k *Keeper) watchLapses(least time.Duration) {
 	}
 	all, _ := loadState(k.home) // `status` and every request report a damaged file
 	wait, waiting := lapseCheck, false
-	for _, s := range all.Servers {
+	for _, s := range all.Logins {
 		if !s.WiderUntil.IsZero() {
 			wait, waiting = min(wait, time.Until(s.WiderUntil)), true
 		}
@@ -175,12 +173,12 @@ func (k *Keeper) watchLapses(least time.Duration) {
 func (k *Keeper) lapseAll() {
 	ctx, least := context.Background(), time.Duration(0)
 	all, _ := loadState(k.home)
-	for server, s := range all.Servers {
+	for _, s := range all.Logins {
 		if s.WiderUntil.IsZero() || !passed(s.WiderUntil) {
 			continue
 		}
 		cfg, _ := config.InForce(k.home)
-		at := key{server, s.Binding}
+		at := key{s.Server, s.Binding}
 		if _, err := k.withLogin(ctx, cfg, at, func(l login) (login, error) { return l, k.summarize(ctx, at, l) }); err != nil {
 			least = lapseCheck // a locked keychain, say
 		}

@@ -26,6 +26,7 @@ const version = 1
 
 // summary is what may be known of a server's login without opening the keystore.
 type summary struct {
+	Server     string    `json:"server"`
 	Binding    string    `json:"binding"`
 	Issuer     string    `json:"issuer,omitempty"`
 	ClientID   string    `json:"client_id,omitempty"` // the configured one, which belongs to Issuer
@@ -48,25 +49,35 @@ type demand struct {
 // stored reports whether the keystore has a login that may be used. Logout clears it first.
 func (s *summary) stored() bool { return s.Base || !s.WiderUntil.IsZero() }
 
-// binding stands for a configured url, which may have a secret written into it.
-func binding(server *config.Server) string {
-	return fmt.Sprintf("%x", sha256.Sum256([]byte(server.URL)))
-}
-
 // passed goes by the wall clock, which counts the time that a laptop slept.
 func passed(t time.Time) bool { return !time.Now().Round(0).Before(t) }
 
-type state struct {
-	Version int                `json:"version"`
-	Servers map[string]summary `json:"servers"`
+// key has the binding, so that sessions from before and after a change of url share nothing.
+type key struct{ server, binding string }
+
+func keyOf(server *config.Server) key {
+	return key{server.Name, fmt.Sprintf("%x", sha256.Sum256([]byte(server.URL)))} // a url may hold a secret
 }
 
-// of returns a server's summary, which is blank if it was made for another url.
-func (s state) of(server, binding string) summary {
-	if found := s.Servers[server]; found.Binding == binding {
-		return found
+type state struct {
+	Version int       `json:"version"`
+	Logins  []summary `json:"logins"`
+}
+
+// of returns a summary to read or change, which is blank if there was none.
+func (s *state) of(at key) *summary {
+	for i, found := range s.Logins {
+		if (key{found.Server, found.Binding}) == at {
+			return &s.Logins[i]
+		}
 	}
-	return summary{Binding: binding}
+	s.Logins = append(s.Logins, summary{Server: at.server, Binding: at.binding})
+	return &s.Logins[len(s.Logins)-1]
+}
+
+// drop forgets a server, under any url.
+func (s *state) drop(server string) {
+	s.Logins = slices.DeleteFunc(s.Logins, func(found summary) bool { return found.Server == server })
 }
 
 func statePath(h home.Dir) string { return h.State("logins.json") }
@@ -74,7 +85,7 @@ func statePath(h home.Dir) string { return h.State("logins.json") }
 func loadState(h home.Dir) (state, error) {
 	data, err := os.ReadFile(statePath(h))
 	if errors.Is(err, fs.ErrNotExist) {
-		return state{version, map[string]summary{}}, nil
+		return state{Version: version}, nil
 	}
 	if err != nil {
 		return state{}, fmt.Errorf("cannot read the logins: %w; check the permissions there", err)
@@ -84,14 +95,14 @@ func loadState(h home.Dir) (state, error) {
 	switch {
 	case s.Version > version:
 		return state{}, fmt.Errorf("%s has version %d; upgrade mcpguard", statePath(h), s.Version)
-	case err != nil || s.Version != version || s.Servers == nil:
+	case err != nil || s.Version != version:
 		return state{}, fmt.Errorf("%s is damaged; delete it, and log in again", statePath(h))
 	}
 	return s, nil
 }
 
 // updateState holds its lock for no network call, so that logout never waits for an issuer.
-func updateState(ctx context.Context, h home.Dir, change func(state)) error {
+func updateState(ctx context.Context, h home.Dir, change func(*state)) error {
 	held, err := lock(ctx, h, "state")
 	if err != nil {
 		return err
@@ -102,7 +113,8 @@ func updateState(ctx context.Context, h home.Dir, change func(state)) error {
 		return err
 	}
 	before, _ := json.Marshal(s)
-	change(s)
+	change(&s)
+	s.Logins = slices.DeleteFunc(s.Logins, func(found summary) bool { return found.Issuer == "" && !found.Wanted })
 	after, err := json.Marshal(s)
 	if err == nil && !slices.Equal(before, after) {
 		err = atomicfile.Write(statePath(h), after)
@@ -141,12 +153,12 @@ type Info struct {
 func Status(h home.Dir, cfg *config.Config) ([]Info, error) {
 	all, err := loadState(h)
 	list := []Info{}
-	for _, name := range slices.Sorted(maps.Keys(all.Servers)) {
+	for _, name := range slices.Sorted(maps.Keys(cfg.Servers)) {
 		server := cfg.Servers[name]
-		if server == nil || !server.Remote() || server.HasAuthorization() {
+		if !server.Remote() || server.HasAuthorization() {
 			continue
 		}
-		s := all.of(name, binding(server))
+		s := all.of(keyOf(server))
 		info := Info{Server: name, Issuer: s.Issuer, LoggedIn: s.Base, Scopes: []string{}, Wider: []string{}}
 		if s.Base {
 			info.Scopes = union(s.Scopes)
