@@ -62,7 +62,7 @@ func resourceDoc(resource, issuer string) doc {
 }
 
 func issuerDoc(id string, changes ...any) doc {
-	d := doc{"issuer": id, "authorization_endpoint": "https://i.test/a", "token_endpoint": "https://i.test/t", "code_challenge_methods_supported": []string{"S256"}}
+	d := doc{"issuer": id, "authorization_endpoint": "https://i.test/a", "token_endpoint": "https://i.test/t", "code_challenge_methods_supported": []string{"S256"}} //nolint:gosec // an endpoint, not a credential
 	for pair := range slices.Chunk(changes, 2) {
 		d[pair[0].(string)] = pair[1]
 	}
@@ -81,7 +81,7 @@ func TestDiscoverAsksInOrder(t *testing.T) {
 		order[5]: issuerDoc("https://i.test/one", "resource", "https://other.test", "resource_scopes", []string{"admin"}, "scopes_supported", []string{"offline_access"}),
 	}}
 	got, err := w.discover(t, "https://S.test:443/mcp?key=1", order[0])
-	want := &Issuer{ID: "https://i.test/one", AuthorizationEndpoint: "https://i.test/a", TokenEndpoint: "https://i.test/t", OfflineAccess: true, Resource: "https://s.test", ResourceScopes: []string{"read"}}
+	want := &Issuer{ID: "https://i.test/one", AuthorizationEndpoint: "https://i.test/a", TokenEndpoint: "https://i.test/t", OfflineAccess: true, Resource: "https://s.test", ResourceScopes: []string{"read"}} //nolint:gosec // an endpoint, not a credential
 	if !reflect.DeepEqual(got, want) || !slices.Equal(w.asked, order) {
 		t.Errorf("got %+v, %v after asking %q", got, err, w.asked)
 	}
@@ -141,7 +141,7 @@ func TestDiscoverRefuses(t *testing.T) {
 func TestDiscoverWithoutResourceMetadata(t *testing.T) {
 	w := &web{pages: doc{}}
 	got, err := w.discover(t, "https://s.test/mcp?key=1", "")
-	want := &Issuer{ID: "https://s.test", AuthorizationEndpoint: "https://s.test/authorize", TokenEndpoint: "https://s.test/token", RegistrationEndpoint: "https://s.test/register", Resource: "https://s.test/mcp"}
+	want := &Issuer{ID: "https://s.test", AuthorizationEndpoint: "https://s.test/authorize", TokenEndpoint: "https://s.test/token", RegistrationEndpoint: "https://s.test/register", Resource: "https://s.test/mcp"} //nolint:gosec // an endpoint, not a credential
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got, err)
 	}

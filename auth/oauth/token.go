@@ -14,7 +14,6 @@ import (
 	"time"
 )
 
-//nolint:gosec // names from the RFCs, not credentials
 const (
 	grantCode     = "authorization_code"
 	grantRefresh  = "refresh_token"

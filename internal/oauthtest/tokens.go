@@ -103,7 +103,7 @@ func (s *Server) refresh(w http.ResponseWriter, r Request, c client) {
 }
 
 func (s *Server) exchange(w http.ResponseWriter, r Request, c client) {
-	const typeAccess = "urn:ietf:params:oauth:token-type:access_token" //nolint:gosec // a name from RFC 8693
+	const typeAccess = "urn:ietf:params:oauth:token-type:access_token"
 	g, live := s.live(r.Form.Get("subject_token"))
 	actor, actorLive := s.live(r.Form.Get("actor_token"))
 	if !live || r.Form.Get("subject_token_type") != typeAccess ||
