@@ -78,11 +78,11 @@ type conversation struct {
 }
 
 // volatile matches what a server makes up anew in each run.
-var volatile = regexp.MustCompile(`"(taskId|createdAt|lastUpdatedAt)":"[^"]*"`)
+var volatile = regexp.MustCompile(`("(?:taskId|createdAt|lastUpdatedAt)":")[^"]*|(session )[-0-9a-f]{36}`)
 
 func (c *conversation) note(message string) {
 	message = strings.ReplaceAll(message, c.m.root, "ROOT")
-	c.transcript = append(c.transcript, volatile.ReplaceAllString(message, `"$1":""`))
+	c.transcript = append(c.transcript, volatile.ReplaceAllString(message, "$1$2"))
 }
 
 func (c *conversation) step(r request, want ...string) reply {
@@ -105,6 +105,10 @@ const (
 
 func talkToEverything(c *conversation) {
 	c.hears("notifications/tools/list_changed")
+	useEverything(c)
+}
+
+func useEverything(c *conversation) {
 	c.step(listTools, "trigger-sampling-request", "trigger-elicitation-request", "get-roots-list")
 	c.step(call("echo", `{"message":"naïve \"日本語\" 🙂\n\\"}`), `Echo: naïve \"日本語\" 🙂\n\\`)
 	c.step(call("get-sum", `{"a":2,"b":0.5}`), "is 2.5")
