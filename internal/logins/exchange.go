@@ -30,21 +30,23 @@ func (c *Credential) exchange(ctx context.Context, l login, rejected string) (st
 	client := l.client(c.base)
 	defer client.CloseIdleConnections()
 	token, err := user.Issuer.Exchange(ctx, client, c.clientOf(user), user.Token.Access)
-	if errors.Is(err, oauth.ErrInvalidGrant) || errors.Is(err, oauth.ErrInvalidClient) {
-		stale := user.Token.Access
-		if l, err = k.login(ctx, c, &stale); err != nil {
-			return "", err
-		}
-		if user = l.current(); user == nil || user.Token.Access == stale {
+	// RFC 8693 has no error of its own for a user's token that ended early, so any may mean that.
+	if stale := user.Token.Access; err != nil && ctx.Err() == nil && !errors.Is(err, errors.ErrUnsupported) {
+		renewed, failed := k.login(ctx, c, &stale)
+		switch user = renewed.current(); {
+		case failed != nil:
+			return "", failed
+		case user != nil && user.Token.Access != stale:
+			token, err = user.Issuer.Exchange(ctx, client, c.clientOf(user), user.Token.Access)
+		case user == nil || errors.Is(err, oauth.ErrInvalidGrant):
 			return "", needed(c.server, nil)
 		}
-		token, err = user.Issuer.Exchange(ctx, client, c.clientOf(user), user.Token.Access)
 	}
 	if err == nil && token.Access == user.Token.Access {
 		err = errors.New("the issuer handed back your own token; turn oauth.exchange off")
 	}
 	if err != nil {
-		return "", fmt.Errorf("cannot get this session a token of its own: %w", err)
+		return "", fmt.Errorf("cannot get this session a token of its own: %w; if that goes on, run `%s`", err, command(c.server, nil))
 	}
 
 	k.mu.Lock()
