@@ -1,0 +1,102 @@
+package detect
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const quoted = `"(?:[^"\\]|\\.)*"|'[^']*'`
+
+var (
+	jsonStart  = regexp.MustCompile(`^(\{\s*"|\[\s*["{])`)
+	jsonString = regexp.MustCompile(`(?:"([\w.-]+)"\s*:\s*)?("(?:[^"\\]|\\.)*")`)
+
+	settingsStart = regexp.MustCompile(`^[A-Za-z][\w ]*=[^;]*;\s*([A-Za-z][\w ]*=|$)`)
+	setting       = regexp.MustCompile(`([A-Za-z][\w ]*)=(` + quoted + `|\{[^{}]*\}|[^;]*)`)
+
+	shellWord  = regexp.MustCompile(`(?:[^\s"';&|]|` + quoted + `)+`)
+	scriptFlag = regexp.MustCompile(`(?i)^(-[eil]*c|/c|-command)$`)
+	flagAlone  = regexp.MustCompile(`^--?([A-Za-z][\w.-]*)$`)
+	assignment = regexp.MustCompile(`^(?:--?|\$env:)?([A-Za-z_][\w.-]*)=(?:[^=]|$)`)
+	headerLine = regexp.MustCompile(`^([A-Za-z][\w-]*):(?:[^/\\]|$)`)
+)
+
+// inside finds the secrets in a value that has parts of its own.
+func inside(p piece) []Span {
+	if p.depth > maxDepth {
+		return nil
+	}
+	spaced := strings.ContainsAny(p.text, " \t\n")
+	switch {
+	case jsonStart.MatchString(p.text):
+		return inPairs(jsonString, p)
+	case urlStart.MatchString(p.text) && (!spaced || strings.Contains(p.text, ";")):
+		return inURL(p)
+	case settingsStart.MatchString(p.text):
+		return inPairs(setting, p)
+	}
+	if m := headerLine.FindStringSubmatch(p.text); m != nil && (CredentialName(m[1]) || strings.Contains(m[1], "-") && spaced) {
+		return inValue(m[1], p.from(len(m[1])+1))
+	}
+	if spaced {
+		return inScript(p)
+	}
+	return inAssignment(p)
+}
+
+// inPairs judges each name and value that pattern's two groups find.
+func inPairs(pattern *regexp.Regexp, p piece) (spans []Span) {
+	for _, m := range pattern.FindAllStringSubmatchIndex(p.text, -1) {
+		name := p.text[max(m[2], 0):max(m[3], 0)]
+		spans = append(spans, inValue(strings.TrimSpace(name), p.cut(m[4], m[5]))...)
+	}
+	return spans
+}
+
+// inAssignment reads NAME=value and --flag=value.
+func inAssignment(p piece) []Span {
+	m := assignment.FindStringSubmatchIndex(p.text)
+	if m == nil {
+		return nil
+	}
+	return inValue(p.text[m[2]:m[3]], p.from(m[3]+1))
+}
+
+func inScript(p piece) []Span {
+	if p.depth++; p.depth > maxDepth {
+		return nil
+	}
+	var words []piece
+	for _, m := range shellWord.FindAllStringIndex(p.text, -1) {
+		words = append(words, p.cut(m[0], m[1]).bare())
+	}
+	return slices.Concat(inArgs(words)...)
+}
+
+func inArgs(args []piece) [][]Span {
+	found := make([][]Span, len(args))
+	previous := ""
+	for i, arg := range args {
+		found[i] = inArg(previous, arg)
+		previous = arg.text
+	}
+	return found
+}
+
+func inArg(previous string, arg piece) []Span {
+	flag := ""
+	if m := flagAlone.FindStringSubmatch(previous); m != nil && !flagAlone.MatchString(arg.text) && !strings.HasPrefix(arg.text, "--") {
+		flag = m[1]
+	}
+	switch {
+	case scriptFlag.MatchString(previous) && strings.Contains(arg.text, " "):
+		return withFormats(inScript(arg), "token", arg)
+	case flag == "e" || flag == "env" || strings.HasPrefix(arg.text, "--"):
+		// The whole rest is the value, whatever spaces and semicolons it has.
+		return withFormats(inAssignment(arg), "token", arg)
+	case len(flag) == 1:
+		return inValue("", arg)
+	}
+	return inValue(flag, arg)
+}
