@@ -83,3 +83,12 @@ const (
 	DemandedScopes = 32 // in one demand, and remembered for one server
 	MaskedTokens   = 16 // a server's newest tokens, beside those of its live sessions
 )
+
+// Editors' files. Those in TOML have the limits of the config.
+const (
+	EditorFileBytes = 64 << 20
+	EditorValues    = 2_000_000        // in one JSON file
+	EditorLock      = 30 * time.Second // to wait for the editor's own lock
+	EditorTries     = 10               // edits of a file that the editor keeps writing
+	GitTime         = 10 * time.Second
+)

@@ -20,7 +20,7 @@ type Document struct {
 	// Values is the content, as go-toml decodes it.
 	Values map[string]any
 
-	encoding encoding
+	encoding Encoding
 	text     []byte
 	entries  []entry // in file order
 }
@@ -53,7 +53,7 @@ func (e *SyntaxError) Error() string { return fmt.Sprintf("line %d: %s", e.Line,
 
 // Parse reads UTF-8, or UTF-16 with a byte order mark. Its error is a *SyntaxError.
 func Parse(file []byte) (*Document, error) {
-	text, encoding, err := decodeText(file)
+	text, encoding, err := DecodeText(file)
 	if err != nil {
 		return nil, err
 	}

@@ -177,7 +177,7 @@ func (d *Document) apply(path []string, want Value, splices ...splice) ([]byte, 
 	if err != nil || !same(oldRest, newRest) || !same(got, expected) {
 		return nil, fmt.Errorf("cannot change %s without harm to the file; edit it by hand", Key(path...))
 	}
-	return d.encoding.encode(text), nil
+	return d.encoding.Encode(text), nil
 }
 
 // take splits a table into the last key of path and the rest, less the tables that this leaves empty.

@@ -8,21 +8,21 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
-// encoding is a file's byte order mark, or empty for plain UTF-8.
-type encoding string
+// Encoding is a file's byte order mark, or empty for plain UTF-8.
+type Encoding string
 
 const (
-	markedUTF8 encoding = "\xef\xbb\xbf"
-	utf16LE    encoding = "\xff\xfe"
-	utf16BE    encoding = "\xfe\xff"
+	markedUTF8 Encoding = "\xef\xbb\xbf"
+	utf16LE    Encoding = "\xff\xfe"
+	utf16BE    Encoding = "\xfe\xff"
 )
 
-var byteOrders = map[encoding]unicode.Endianness{utf16LE: unicode.LittleEndian, utf16BE: unicode.BigEndian}
+var byteOrders = map[Encoding]unicode.Endianness{utf16LE: unicode.LittleEndian, utf16BE: unicode.BigEndian}
 
-// decodeText returns file as UTF-8 with no mark. It refuses what encode could not give back.
-func decodeText(file []byte) ([]byte, encoding, error) {
-	var found encoding
-	for _, mark := range []encoding{markedUTF8, utf16LE, utf16BE} {
+// DecodeText returns file as UTF-8 with no mark. It refuses what Encode could not give back.
+func DecodeText(file []byte) ([]byte, Encoding, error) {
+	var found Encoding
+	for _, mark := range []Encoding{markedUTF8, utf16LE, utf16BE} {
 		if bytes.HasPrefix(file, []byte(mark)) {
 			found = mark
 		}
@@ -39,13 +39,14 @@ func decodeText(file []byte) ([]byte, encoding, error) {
 			return nil, "", &SyntaxError{line, "not UTF-8 text; save the file as UTF-8"}
 		}
 	}
-	if !bytes.Equal(found.encode(text), file) {
+	if !bytes.Equal(found.Encode(text), file) {
 		return nil, "", &SyntaxError{1, "damaged UTF-16 text; save the file as UTF-8"}
 	}
 	return text, found, nil
 }
 
-func (e encoding) encode(text []byte) []byte {
+// Encode undoes DecodeText.
+func (e Encoding) Encode(text []byte) []byte {
 	if order, ok := byteOrders[e]; ok {
 		text, _ = unicode.UTF16(order, unicode.IgnoreBOM).NewEncoder().Bytes(text) // UTF-16 holds every character
 	}

@@ -1,0 +1,131 @@
+// Package editors finds, reads and edits the files in which editors list their MCP servers.
+package editors
+
+import (
+	"path/filepath"
+	"regexp"
+	"strings"
+)
+
+// editor is what differs from one editor to the next.
+type editor struct {
+	name         string
+	userFiles    func(Place) []string
+	projectFiles []string
+	key          string         // of the table of servers
+	placeholders *regexp.Regexp // nil if it has none
+	stdioType    string         // what "type" says of a local server; empty if the key must go
+	remoteKeys   []string       // beside commonRemoteKeys
+	locks        bool           // by making the folder FILE.lock
+	merges       bool           // entries of one name, across files
+}
+
+var (
+	commonRemoteKeys = []string{"url", "headers", "oauth"}
+
+	claudeCode = &editor{
+		name: "Claude Code", key: "mcpServers", stdioType: "stdio", locks: true,
+		placeholders: regexp.MustCompile(`\$\{(?P<variable>[^}:]+)(?P<default>:-[^}]*)?\}`),
+		projectFiles: []string{".mcp.json"},
+		userFiles: func(p Place) []string {
+			return []string{filepath.Join(p.folder("CLAUDE_CONFIG_DIR"), ".claude.json")}
+		},
+	}
+	claudeDesktop = &editor{
+		name: "Claude Desktop", key: "mcpServers", stdioType: "stdio",
+		userFiles: func(p Place) []string {
+			const file = "Claude/claude_desktop_config.json"
+			files := []string{filepath.Join(p.applications(), file)}
+			if p.GOOS == "windows" {
+				packages := filepath.Join(p.folder("LOCALAPPDATA", "AppData", "Local"), "Packages")
+				files = append(files, inEach(packages, "Claude_", "LocalCache/Roaming/"+file)...)
+			}
+			return files
+		},
+	}
+	cursor = &editor{
+		name: "Cursor", key: "mcpServers", stdioType: "stdio", remoteKeys: []string{"auth"},
+		placeholders: workbenchPlaceholders,
+		projectFiles: []string{".cursor/mcp.json"},
+		userFiles:    func(p Place) []string { return []string{filepath.Join(p.Home, ".cursor/mcp.json")} },
+	}
+	vsCode = &editor{
+		name: "VS Code", key: "servers", stdioType: "stdio",
+		placeholders: workbenchPlaceholders,
+		projectFiles: []string{".vscode/mcp.json"},
+		userFiles: func(p Place) []string {
+			user := filepath.Join(p.applications(), "Code/User")
+			return append(inEach(filepath.Join(user, "profiles"), "", "mcp.json"),
+				filepath.Join(user, "mcp.json"), filepath.Join(p.Home, ".copilot", copilotFile))
+		},
+	}
+	windsurf = &editor{
+		name: "Windsurf", key: "mcpServers", remoteKeys: []string{"serverUrl", "transport"},
+		placeholders: regexp.MustCompile(`\$\{(?:env:(?P<variable>[^}]+)|file:[^}]+)\}`),
+		userFiles: func(p Place) []string {
+			return []string{filepath.Join(p.Home, ".codeium/windsurf/mcp_config.json"), filepath.Join(p.xdg(), "devin/mcp_config.json")}
+		},
+	}
+	zed = &editor{
+		name: "Zed", key: "context_servers",
+		projectFiles: []string{".zed/settings.json"},
+		userFiles: func(p Place) []string {
+			switch p.GOOS {
+			case "windows":
+				return []string{filepath.Join(p.applications(), "Zed/settings.json")}
+			case "darwin":
+				return []string{filepath.Join(p.Home, ".config/zed/settings.json")}
+			}
+			return []string{filepath.Join(p.xdg(), "zed/settings.json")}
+		},
+	}
+	codex = &editor{
+		name: "Codex", key: "mcp_servers", merges: true,
+		remoteKeys:   []string{"http_headers", "env_http_headers", "bearer_token", "bearer_token_env_var", "oauth_resource", "scopes", "auth"},
+		projectFiles: []string{".codex/config.toml"},
+		userFiles: func(p Place) []string {
+			return []string{filepath.Join(p.folder("CODEX_HOME", ".codex"), "config.toml")}
+		},
+	}
+	gemini = &editor{
+		name: "Gemini CLI", key: "mcpServers", remoteKeys: []string{"httpUrl"},
+		placeholders: regexp.MustCompile(`\$(?:(?P<variable>\w+)|\{(?P<variable>[^}:]+)(?P<default>:-[^}]*)?\})`),
+		projectFiles: []string{".gemini/settings.json"},
+		userFiles: func(p Place) []string {
+			return []string{filepath.Join(p.folder("GEMINI_CLI_HOME"), ".gemini/settings.json")}
+		},
+	}
+	opencode = &editor{
+		name: "opencode", key: "mcp", stdioType: "local", merges: true,
+		placeholders: regexp.MustCompile(`\{(?:env:(?P<variable>[^}]+)|file:[^}]+)\}`),
+		projectFiles: []string{"opencode.json", "opencode.jsonc"},
+		userFiles: func(p Place) []string {
+			return []string{filepath.Join(p.xdg(), "opencode/opencode.json"), filepath.Join(p.xdg(), "opencode/opencode.jsonc")}
+		},
+	}
+	cline = &editor{
+		name: "Cline", key: "mcpServers", stdioType: "stdio", locks: true,
+		placeholders: regexp.MustCompile(`\$\{env:(?P<variable>[^}]+)\}`),
+		userFiles: func(p Place) []string {
+			const file = "settings/cline_mcp_settings.json"
+			return []string{
+				filepath.Join(p.Home, ".cline/data", file),
+				filepath.Join(p.applications(), "Code/User/globalStorage/saoudrizwan.claude-dev", file),
+			}
+		},
+	}
+
+	all = []*editor{claudeCode, claudeDesktop, cursor, vsCode, windsurf, zed, codex, gemini, opencode, cline}
+
+	workbenchPlaceholders = regexp.MustCompile(`\$\{(?:env:(?P<variable>[^}]+)|(?P<builtin>[^}]+))\}`)
+)
+
+// copilotFile is the one file of VS Code's that keeps its servers under mcpServers.
+const copilotFile = "mcp-config.json"
+
+func (f *File) serversKey() string {
+	if f.editor == vsCode && strings.HasPrefix(filepath.Base(f.Path), copilotFile) {
+		return "mcpServers"
+	}
+	return f.editor.key
+}
