@@ -76,6 +76,9 @@ func TestEachSessionExchangesForItsOwnToken(t *testing.T) {
 	one, two := w.session(), w.session()
 	w.passes(one, "whoami", "read")
 	first := w.bearer()
+	if grant, _ := w.far.Lookup(first); grant.Subject != "user" || grant.Actor == "" {
+		t.Fatalf("the server got a token for %+v", grant)
+	}
 	w.passes(two, "whoami", "read")
 	if w.count(oauthtest.Exchange, 2); first == w.bearer() {
 		t.Fatal("the sessions share a token")
@@ -85,9 +88,9 @@ func TestEachSessionExchangesForItsOwnToken(t *testing.T) {
 
 	w.far.Fail(oauthtest.Exchange, slices.Repeat([]http.HandlerFunc{oauthtest.Status(400, "unauthorized_client")}, 10)...)
 	w.refused(two, "whoami", "unavailable", "token of its own")
-	for _, r := range w.far.Requests(oauthtest.MCP) {
-		if grant, _ := w.far.Lookup(r.Bearer); r.Bearer != "" && (grant.Actor == "" || grant.Subject != "user") {
-			t.Fatalf("the server got a token for %+v", grant)
+	for _, exchange := range w.far.Requests(oauthtest.Exchange) {
+		if slices.ContainsFunc(w.far.Requests(oauthtest.MCP), func(r oauthtest.Request) bool { return r.Bearer == exchange.Form.Get("subject_token") }) {
+			t.Fatal("the server got the user's token")
 		}
 	}
 }
