@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // Span is the bytes of one secret.
@@ -62,20 +63,20 @@ func (p piece) bare() piece {
 	return p
 }
 
-var authScheme = regexp.MustCompile(`(?i)^(bearer|basic|token|bot|api-?key|key|ssws|oauth|sentry-bearer) +`)
+var authScheme = lazy(`(?i)^(bearer|basic|token|bot|api-?key|key|ssws|oauth|sentry-bearer) +`)
 
 // inValue judges a value by what it is called, by what it looks like, and by what is inside it.
 func inValue(name string, p piece) []Span {
 	p = p.bare()
 	p.depth++
 	label, named := cmp.Or(name, "token"), CredentialName(name)
-	if scheme := authScheme.FindString(p.text); scheme != "" && (named || !strings.Contains(p.text[len(scheme):], " ")) {
+	if scheme := authScheme().FindString(p.text); scheme != "" && (named || !strings.Contains(p.text[len(scheme):], " ")) {
 		p = p.from(len(scheme))
 		named = named || strings.EqualFold(scheme, "bearer ")
 	}
 	var spans []Span
 	switch {
-	case urlStart.MatchString(p.text) && !strings.Contains(p.text, " "), jsonStart.MatchString(p.text):
+	case urlStart().MatchString(p.text) && !strings.Contains(p.text, " "), jsonStart().MatchString(p.text):
 		spans = inside(p)
 	case named && !strings.Contains(p.text, "\x00") && !harmless(name, p.text):
 		spans = []Span{p.span(label)}
@@ -108,7 +109,7 @@ func besidePlaceholders(label string, p piece) (spans []Span) {
 // withFormats adds what the table of formats finds in p, then orders the spans and joins those that overlap.
 func withFormats(spans []Span, label string, p piece) []Span {
 	for _, match := range Formats([]byte(p.text)) {
-		if found := p.cut(match.Start, match.End); !template.MatchString(found.text) {
+		if found := p.cut(match.Start, match.End); !template().MatchString(found.text) {
 			spans = append(spans, found.span(label))
 		}
 	}
@@ -122,4 +123,9 @@ func withFormats(spans []Span, label string, p piece) []Span {
 		}
 	}
 	return joined
+}
+
+// lazy compiles a pattern at its first use, so that a shim's start does not pay for it.
+func lazy(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
 }

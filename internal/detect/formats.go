@@ -36,34 +36,41 @@ type prefix struct {
 type index struct {
 	// windows holds the hash of each prefix's first three bytes, and of the three from its second, so that
 	// looking at every other position misses none.
-	windows [1 << 16]bool
+	windows [1 << 16]byte
 	byFirst [256][]prefix
 }
 
 var prefixIndex = sync.OnceValue(func() *index {
 	x := new(index)
 	for _, f := range formats {
-		rest := sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(?:` + f.rest + `)`) })
+		rest := lazy(`^(?:` + f.rest + `)`)
 		for text := range strings.SplitSeq(f.prefixes, ",") {
 			x.byFirst[text[0]] = append(x.byFirst[text[0]], prefix{text, f.name, rest})
 			for next := byte('-'); next <= 'z'; next++ {
 				padded := append([]byte(text), next, 0)
-				x.windows[window(padded)], x.windows[window(padded[1:])] = true, true
+				x.windows[window(padded)], x.windows[window(padded[1:])] = 1, 1
 			}
 		}
 	}
 	return x
 })
 
-// window hashes the first three of four bytes.
-func window(b []byte) uint32 { return hash(binary.LittleEndian.Uint32(b)) }
+func window(b []byte) uint64 { return hash(uint64(binary.LittleEndian.Uint32(b))) }
 
-func hash(four uint32) uint32 { return four * (0x9E3779 << 8) >> 16 }
+// hash takes the lowest three bytes to 16 bits: the multiplier shifts the others out.
+func hash(bytes uint64) uint64 { return bytes * (0x9E3779 << 40) >> 48 }
 
 // next is the first of at, at+2, … where a prefix may start, or may have started a byte earlier; or -1.
 func (x *index) next(text []byte, at int) int {
+	w := &x.windows
+	for ; at+16 <= len(text); at += 12 { // the common case: nothing in twelve bytes
+		a, b := binary.LittleEndian.Uint64(text[at:at+8]), binary.LittleEndian.Uint64(text[at+6:at+14])
+		if w[hash(a)]|w[hash(a>>16)]|w[hash(a>>32)]|w[hash(b)]|w[hash(b>>16)]|w[hash(b>>32)] != 0 {
+			break
+		}
+	}
 	for ; at+8 <= len(text); at += 2 { // no credential fits in what is left
-		if x.windows[window(text[at:at+4])] {
+		if w[window(text[at:at+4])] != 0 {
 			return at
 		}
 	}

@@ -9,17 +9,19 @@ import (
 const quoted = `"(?:[^"\\]|\\.)*"|'[^']*'`
 
 var (
-	jsonStart  = regexp.MustCompile(`^(\{\s*"|\[\s*["{])`)
-	jsonString = regexp.MustCompile(`(?:"([\w.-]+)"\s*:\s*)?("(?:[^"\\]|\\.)*")`)
+	jsonStart  = lazy(`^(\{\s*"|\[\s*["{])`)
+	jsonString = lazy(`(?:"([\w.-]+)"\s*:\s*)?("(?:[^"\\]|\\.)*")`)
+	// Installers write JSON inside a JSON string, so that it survives a shell.
+	escapedJSON = lazy(`\\"([\w.-]+)\\"\s*:\s*\\"([^"\\]*)\\"`)
 
-	settingsStart = regexp.MustCompile(`^[A-Za-z][\w ]*=[^;]*;\s*([A-Za-z][\w ]*=|$)`)
-	setting       = regexp.MustCompile(`([A-Za-z][\w ]*)=(` + quoted + `|\{[^{}]*\}|[^;]*)`)
+	settingsStart = lazy(`^[A-Za-z][\w ]*=[^;]*;\s*([A-Za-z][\w ]*=|$)`)
+	setting       = lazy(`([A-Za-z][\w ]*)=(` + quoted + `|\{[^{}]*\}|[^;]*)`)
 
-	shellWord  = regexp.MustCompile(`(?:[^\s"';&|]|` + quoted + `)+`)
-	scriptFlag = regexp.MustCompile(`(?i)^(-[eil]*c|/c|-command)$`)
-	flagAlone  = regexp.MustCompile(`^--?([A-Za-z][\w.-]*)$`)
-	assignment = regexp.MustCompile(`^(?:--?|\$env:)?([A-Za-z_][\w.-]*)=(?:[^=]|$)`)
-	headerLine = regexp.MustCompile(`^([A-Za-z][\w-]*):(?:[^/\\]|$)`)
+	shellWord  = lazy(`(?:[^\s"';&|]|` + quoted + `)+`)
+	scriptFlag = lazy(`(?i)^(-[eil]*c|/c|-command)$`)
+	flagAlone  = lazy(`^--?([A-Za-z][\w.-]*)$`)
+	assignment = lazy(`^(?:--?|\$env:)?([A-Za-z_][\w.-]*)=(?:[^=]|$)`)
+	headerLine = lazy(`^([A-Za-z][\w-]*):(?:[^/\\]|$)`)
 )
 
 // inside finds the secrets in a value that has parts of its own.
@@ -29,17 +31,19 @@ func inside(p piece) []Span {
 	}
 	spaced := strings.ContainsAny(p.text, " \t\n")
 	switch {
-	case jsonStart.MatchString(p.text):
-		return inPairs(jsonString, p)
-	case urlStart.MatchString(p.text) && (!spaced || strings.Contains(p.text, ";")):
+	case jsonStart().MatchString(p.text):
+		return inPairs(jsonString(), p)
+	case strings.HasPrefix(p.text, `{\"`):
+		return inPairs(escapedJSON(), p)
+	case urlStart().MatchString(p.text) && (!spaced || strings.Contains(p.text, ";")):
 		return inURL(p)
-	case settingsStart.MatchString(p.text):
-		return inPairs(setting, p)
+	case settingsStart().MatchString(p.text):
+		return inPairs(setting(), p)
 	}
-	if m := headerLine.FindStringSubmatch(p.text); m != nil && (CredentialName(m[1]) || strings.Contains(m[1], "-") && spaced) {
+	if m := headerLine().FindStringSubmatch(p.text); m != nil && (CredentialName(m[1]) || strings.Contains(m[1], "-") && spaced) {
 		return inValue(m[1], p.from(len(m[1])+1))
 	}
-	if spaced {
+	if spaced && shellWord().FindString(p.text) != p.text {
 		return inScript(p)
 	}
 	return inAssignment(p)
@@ -56,7 +60,7 @@ func inPairs(pattern *regexp.Regexp, p piece) (spans []Span) {
 
 // inAssignment reads NAME=value and --flag=value.
 func inAssignment(p piece) []Span {
-	m := assignment.FindStringSubmatchIndex(p.text)
+	m := assignment().FindStringSubmatchIndex(p.text)
 	if m == nil {
 		return nil
 	}
@@ -68,7 +72,7 @@ func inScript(p piece) []Span {
 		return nil
 	}
 	var words []piece
-	for _, m := range shellWord.FindAllStringIndex(p.text, -1) {
+	for _, m := range shellWord().FindAllStringIndex(p.text, -1) {
 		words = append(words, p.cut(m[0], m[1]).bare())
 	}
 	return slices.Concat(inArgs(words)...)
@@ -86,11 +90,11 @@ func inArgs(args []piece) [][]Span {
 
 func inArg(previous string, arg piece) []Span {
 	flag := ""
-	if m := flagAlone.FindStringSubmatch(previous); m != nil && !flagAlone.MatchString(arg.text) && !strings.HasPrefix(arg.text, "--") {
+	if m := flagAlone().FindStringSubmatch(previous); m != nil && !flagAlone().MatchString(arg.text) && !strings.HasPrefix(arg.text, "--") {
 		flag = m[1]
 	}
 	switch {
-	case scriptFlag.MatchString(previous) && strings.Contains(arg.text, " "):
+	case scriptFlag().MatchString(previous) && strings.Contains(arg.text, " "):
 		return withFormats(inScript(arg), "token", arg)
 	case flag == "e" || flag == "env" || strings.HasPrefix(arg.text, "--"):
 		// The whole rest is the value, whatever spaces and semicolons it has.

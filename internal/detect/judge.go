@@ -1,57 +1,56 @@
 package detect
 
 import (
-	"regexp"
 	"strings"
 )
 
 var (
-	camelHump = regexp.MustCompile(`([a-z0-9])([A-Z])`)
+	camelHump = lazy(`([a-z0-9])([A-Z])`)
 	separator = strings.NewReplacer("-", "_", ".", "_", " ", "_")
 
-	credential = regexp.MustCompile(`(token|secret|passw(or)?d|passphrase|credentials?|(api|access|secret|private|account)key|` +
+	credential = lazy(`(token|secret|passw(or)?d|passphrase|credentials?|(api|access|secret|private|account)key|` +
 		`(^|_)(key|pat|pass|pwd|auth|authorization|cookie|bearer|jwt|sig))(_(key|value|header|b64|base64|\d+|prod|dev|test|staging))?$`)
-	notCredential = regexp.MustCompile(`^(no|use|skip|disable|enable|require|allow|ask|max)_|^(old)?pwd$|` +
+	notCredential = lazy(`^(no|use|skip|disable|enable|require|allow|ask|max)_|` +
 		`(^|_)(public|publishable|project|space|sort|partition|primary|cache|idempotency)_key$`)
-	identifier = regexp.MustCompile(`(^|_)(ids?|sid|uuid|sha\d*|hash|digest|checksum|commit|rev|ref|fingerprint|address|` +
+	identifier = lazy(`(^|_)(ids?|sid|uuid|sha\d*|hash|digest|checksum|commit|rev|ref|fingerprint|address|` +
 		`public_key|publishable_key|path|file|dir|folder|host|model|name|version|project|bucket|tenant|account|org|organization)$`)
-	passwordName = regexp.MustCompile(`(?i)pass|pwd`)
+	passwordName = lazy(`(?i)pass|pwd`)
 
-	settingWord = regexp.MustCompile(`(?i)^(true|false|yes|no|on|off|none|null|auto|default|(en|dis)abled?|required|optional|` +
+	settingWord = lazy(`(?i)^(true|false|yes|no|on|off|none|null|auto|default|(en|dis)abled?|required|optional|` +
 		`oauth2?|basic|bearer|token|api[_-]?key|jwt|env|include|omit)$`)
-	number   = regexp.MustCompile(`^[-+]?[\d.]+$`)
-	pathLike = regexp.MustCompile(`^(/|~[/\\]|\.\.?[/\\]|[A-Za-z]:[/\\]|\\\\|@[\w.-]+/)|^[\w./\\-]+\.(json|pem|key|p8|p12|txt|env|ya?ml|toml|[cm]?js|ts|py)$`)
-	variable = regexp.MustCompile(`^(\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|\$env:\w+|%\w+%|` + "`.*`" + `)$|\$\{.*\}|\$\(.*\)`)
-	template = regexp.MustCompile(`(?i)^(<.*>|\[[a-z _-]*\]|\{+[\w .-]*\}+|\*+|x+|change[_-]?me|todo|redacted|placeholder)$|` +
+	number   = lazy(`^[-+]?[\d.]+$`)
+	pathLike = lazy(`^(/|~[/\\]|\.\.?[/\\]|[A-Za-z]:[/\\]|\\\\|@[\w.-]+/)|^[\w./\\-]+\.(json|pem|key|p8|p12|txt|env|ya?ml|toml|[cm]?js|ts|py)$`)
+	variable = lazy(`^(\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|\$env:\w+|%\w+%|` + "`.*`" + `)$|\$\{.*\}|\$\(.*\)|^\$\(`)
+	template = lazy(`(?i)^(<.*>|\[[a-z _-]*\]|\{+[\w .-]*\}+|\*+|x+|change[_-]?me|todo|redacted|placeholder)$|` +
 		`(^|[ _-])your[ _-]|^your[a-z]*$|[ _-]here$|^(replace|insert|paste|enter)[ _-]|x{8}|\.\.\.$`)
 )
 
 func snakeCase(name string) string {
-	return strings.ToLower(separator.Replace(camelHump.ReplaceAllString(name, "${1}_$2")))
+	return strings.ToLower(separator.Replace(camelHump().ReplaceAllString(name, "${1}_$2")))
 }
 
 // CredentialName reports whether a variable, flag, header or parameter of this name usually holds a secret.
 func CredentialName(name string) bool {
-	name = snakeCase(name)
-	return credential.MatchString(name) && !notCredential.MatchString(name)
+	words := snakeCase(name)
+	return name != "PWD" && credential().MatchString(words) && !notCredential().MatchString(words)
 }
 
 // identifierName reports whether the name says that its value, however random, is no secret.
-func identifierName(name string) bool { return identifier.MatchString(snakeCase(name)) }
+func identifierName(name string) bool { return identifier().MatchString(snakeCase(name)) }
 
 // unfilled reports whether text only stands for a value.
-func unfilled(text string) bool { return variable.MatchString(text) || template.MatchString(text) }
+func unfilled(text string) bool { return variable().MatchString(text) || template().MatchString(text) }
 
 // harmless reports whether text is no secret although it is named like one.
 func harmless(name, text string) bool {
 	switch {
-	case number.MatchString(text):
-		return len(text) < 4 || len(text) < 16 && !passwordName.MatchString(name)
-	case pathLike.MatchString(text):
+	case number().MatchString(text):
+		return len(text) < 4 || len(text) < 16 && !passwordName().MatchString(name)
+	case pathLike().MatchString(text):
 		// One base64 key in 64 starts with a slash.
 		return text[0] != '/' || strings.ContainsAny(text, "._-") || !random(strings.TrimLeft(text, "/"))
 	}
-	return text == "" || settingWord.MatchString(text) || unfilled(text)
+	return text == "" || settingWord().MatchString(text) || unfilled(text)
 }
 
 const (
@@ -60,14 +59,14 @@ const (
 )
 
 var (
-	tokenText = regexp.MustCompile(`^[\w+-][\w+/.~-]*=*$`)
-	digest    = regexp.MustCompile(`^([[:xdigit:]]{40}|[[:xdigit:]]{64}|0x[[:xdigit:]]{40}|sha\d+-.*)$`)
+	tokenText = lazy(`^[\w+-][\w+/.~-]*=*$`)
+	digest    = lazy(`^([[:xdigit:]]{40}|[[:xdigit:]]{64}|0x[[:xdigit:]]{40}|sha\d+-.*)$`)
 )
 
 // random reports whether text looks drawn by a machine. Words, names and versions seldom change between
 // digits, capitals and small letters; a random string does at about two places in five.
 func random(text string) bool {
-	if len(text) < minRandom || !tokenText.MatchString(text) || digest.MatchString(text) || pathLike.MatchString(text) ||
+	if len(text) < minRandom || !tokenText().MatchString(text) || digest().MatchString(text) || pathLike().MatchString(text) ||
 		strings.ContainsAny(text, "./") && text == strings.ToLower(text) { // a host, a path or a package
 		return false
 	}
@@ -84,6 +83,9 @@ func random(text string) bool {
 			}
 		}
 		previous, longest = class, max(longest, run)
+	}
+	if !strings.ContainsAny(text, "0123456789") && changes*3 < total { // camelCase of short words
+		return false
 	}
 	return total >= minRandom && longest >= minRandomRun && changes*4 >= total
 }

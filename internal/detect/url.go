@@ -2,37 +2,36 @@ package detect
 
 import (
 	"net/url"
-	"regexp"
 	"strings"
 )
 
 var (
-	urlStart  = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.:-]{0,40}://`)
-	hostPort  = regexp.MustCompile(`^(\[.*|[^:]*(:[\d\x00]*(,.*)?)?)$`)
-	parameter = regexp.MustCompile(`[?&#;]([\w.-]+)=([^&#;]*)`)
-	segment   = regexp.MustCompile(`[^/\x00]+`)
-	uuid      = regexp.MustCompile(`^[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}$`)
+	urlStart  = lazy(`^[A-Za-z][A-Za-z0-9+.:-]{0,40}://`)
+	hostPort  = lazy(`^(\[.*|[^:]*(:[\d\x00]*(,.*)?)?)$`)
+	parameter = lazy(`[?&#;]([\w.-]+)=([^&#;]*)`)
+	segment   = lazy(`[^/\x00]+`)
+	uuid      = lazy(`^[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}$`)
 )
 
 func inURL(p piece) (spans []Span) {
-	rest := p.from(len(urlStart.FindString(p.text)))
+	rest := p.from(len(urlStart().FindString(p.text)))
 	if at := userEnd(rest.text); at >= 0 {
 		spans = inUser(rest.cut(0, at))
 		rest = rest.from(at + 1)
 	}
 	rest = rest.from(indexOrEnd(rest.text, "/?#;"))
 	path := rest.cut(0, indexOrEnd(rest.text, "?#;"))
-	for _, m := range segment.FindAllStringIndex(path.text, -1) {
+	for _, m := range segment().FindAllStringIndex(path.text, -1) {
 		// Hosted servers hand out URLs in which a UUID is all that lets the caller in.
-		if part := path.cut(m[0], m[1]); random(unescaped(part.text)) || uuid.MatchString(part.text) {
+		if part := path.cut(m[0], m[1]); random(unescaped(part.text)) || uuid().MatchString(part.text) {
 			spans = append(spans, part.span("token"))
 		}
 	}
 	var settings []Span // those after a semicolon, as JDBC writes them, are not percent-encoded
 	if tail := rest.from(len(path.text)); strings.HasPrefix(tail.text, ";") {
-		settings, rest = inPairs(setting, tail), path
+		settings, rest = inPairs(setting(), tail), path
 	}
-	for _, m := range parameter.FindAllStringSubmatchIndex(rest.text, -1) {
+	for _, m := range parameter().FindAllStringSubmatchIndex(rest.text, -1) {
 		name, value := rest.text[m[2]:m[3]], rest.cut(m[4], m[5])
 		if text := unescaped(value.text); strings.Contains(value.text, "\x00") {
 			spans = append(spans, besidePlaceholders(name, value)...)
@@ -50,7 +49,7 @@ func inURL(p piece) (spans []Span) {
 // userEnd is where the @ after the user and password is, or -1. People leave @, / and # in a password unescaped.
 func userEnd(text string) int {
 	end := indexOrEnd(text, "/?#;")
-	if at := strings.LastIndexByte(text[:end], '@'); at >= 0 || hostPort.MatchString(text[:end]) {
+	if at := strings.LastIndexByte(text[:end], '@'); at >= 0 || hostPort().MatchString(text[:end]) {
 		return at
 	}
 	if at := strings.IndexByte(text[end:], '@'); at >= 0 {
