@@ -108,7 +108,7 @@ func (r *rig) post(method, params string, headers ...string) *httptest.ResponseR
 	if method == mcp.MethodInitialize {
 		r.sessionID = out.Header().Get("Mcp-Session-Id")
 	}
-	time.Sleep(time.Millisecond) // lets the session come to rest
+	synctest.Wait()
 	return out.ResponseRecorder
 }
 
