@@ -11,14 +11,16 @@ import (
 
 	"github.com/mcpguard/mcpguard/daemon"
 	"github.com/mcpguard/mcpguard/internal/control"
+	"github.com/mcpguard/mcpguard/internal/install"
 )
 
 func (a *app) daemonCommand() *cobra.Command {
-	return group("daemon", "Run, start or stop the daemon (it also starts on demand)", a.daemonRun(), a.daemonStart(), a.daemonStop())
+	return group("daemon", "Run, start, stop or install the daemon (it also starts on demand)",
+		a.daemonRun(), a.daemonStart(), a.daemonStop(), a.daemonInstall(), a.daemonUninstall())
 }
 
 func (a *app) daemonRun() *cobra.Command {
-	var detach, background bool
+	var detach, background, service bool
 	cmd := &cobra.Command{
 		Use:     "run",
 		Short:   "Run the daemon in the foreground",
@@ -31,9 +33,17 @@ func (a *app) daemonRun() *cobra.Command {
 			survivePipes()
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 			defer stop()
-			return daemon.Run(ctx, daemon.Options{Home: string(a.home), Background: background})
+			err := daemon.Run(ctx, daemon.Options{Home: string(a.home), Background: background || service})
+			if err != nil && service {
+				if pid := install.DaemonPID(a.home); pid != 0 {
+					fmt.Fprintf(cmd.OutOrStdout(), "A daemon is running already (pid %d).\n", pid)
+					return nil
+				}
+			}
+			return err
 		},
 	}
+	cmd.Flags().BoolVar(&service, "service", false, "for a service manager: write diagnostics to daemon.log, and exit 0 if a daemon is running already")
 	// Old shims start new binaries with these.
 	cmd.Flags().BoolVar(&detach, "detach", false, "start it in the background, and exit")
 	cmd.Flags().BoolVar(&background, "background", false, "write diagnostics to daemon.log")
