@@ -81,6 +81,9 @@ func (f *File) readEntry(doc document, folder string, path []string) *Entry {
 		r.Caution = "wrapping takes it out of " + f.Editor + "'s own sandbox"
 	}
 	r.checkFit(entry, launch)
+	if toml, ok := doc.(*tomlDocument); ok && toml.apart(path, codex.remoteKeys) {
+		r.unfit("other tables stand between its own; move them together")
+	}
 	return r.Entry
 }
 
@@ -203,7 +206,7 @@ func (r reader) texts(from table, key string) map[string]Value {
 // Connects reports whether the entry runs mcpguard connect, and for which server. That is empty for --all.
 func (e *Entry) Connects() (server string, ok bool) {
 	command := strings.ToLower(e.Command.Raw())
-	if program := command[strings.LastIndexAny(command, `/\}`)+1:]; program != "mcpguard" && program != "mcpguard.exe" {
+	if program := command[strings.LastIndexAny(command, `/\}`)+1:]; !strings.HasPrefix(program, "mcpguard") {
 		return "", false
 	}
 	var words []string

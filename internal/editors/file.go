@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/tomledit"
 )
 
 // File is one of an editor's files, as it was when read.
@@ -31,6 +32,12 @@ type document interface {
 	// value is the content at path. With an error, it is as much as could be read.
 	value(path ...string) (any, error)
 	line(path ...string) int
+
+	// rewrite makes the table at path equal to want, or changes nothing.
+	rewrite(path []string, want table) ([]tomledit.Patch, error)
+	// revert undoes a rewrite to the byte, if the table's text is still as that left it.
+	revert(path []string, patches []tomledit.Patch) bool
+	bytes() []byte
 }
 
 // Open reads one file. The editor is a File's Editor.

@@ -163,12 +163,20 @@ func (d *jsonDocument) value(path ...string) (any, error) {
 		return nil, err
 	}
 	if text, ok := d.edited[node]; ok {
-		edited, err := hujson.Parse([]byte(text))
-		if err != nil {
-			return nil, errHarm
-		}
-		node = &edited
+		return decodeText(text)
 	}
+	return decodeStrictly(node)
+}
+
+func decodeText(text string) (any, error) {
+	node, err := hujson.Parse([]byte(text))
+	if err != nil {
+		return nil, errHarm
+	}
+	return decodeStrictly(&node)
+}
+
+func decodeStrictly(node *hujson.Value) (any, error) {
 	repeated := false
 	value := decode(node, &repeated)
 	if repeated {

@@ -9,14 +9,11 @@ import (
 	"github.com/mcpguard/mcpguard/internal/tomledit"
 )
 
-type tomlDocument struct {
-	parsed  *tomledit.Document
-	content []byte
-}
+type tomlDocument struct{ parsed *tomledit.Document }
 
 func parseTOML(content []byte) (*tomlDocument, error) {
 	parsed, err := tomledit.Parse(content)
-	return &tomlDocument{parsed, content}, err
+	return &tomlDocument{parsed}, err
 }
 
 func (d *tomlDocument) line(path ...string) int { return d.parsed.Line(path...) }
@@ -44,3 +41,34 @@ func (d *tomlDocument) keys(path ...string) ([]string, error) {
 		return cmp.Or(cmp.Compare(lines[a], lines[b]), cmp.Compare(a, b))
 	}), nil
 }
+
+// apart reports whether one of keys opens a stretch of the entry that lies away from its start.
+// Such a stretch could not be taken out and put back in the same place.
+func (d *tomlDocument) apart(path, keys []string) bool {
+	spans := d.parsed.Spans(path...)
+	return len(spans) > 1 && slices.ContainsFunc(keys, func(key string) bool {
+		own := d.parsed.Spans(append(slices.Clip(path), key)...)
+		return len(own) > 0 && slices.ContainsFunc(spans[1:], func(s tomledit.Span) bool { return s.Start == own[0].Start })
+	})
+}
+
+func (d *tomlDocument) rewrite(path []string, want table) ([]tomledit.Patch, error) {
+	have, _ := d.value(path...)
+	parsed, patches, err := d.parsed.Rewrite(path, changes(have, want))
+	if err != nil {
+		return nil, err
+	}
+	if got, _ := (&tomlDocument{parsed}).value(path...); !equal(got, want) {
+		return nil, errHarm
+	}
+	d.parsed = parsed
+	return patches, nil
+}
+
+func (d *tomlDocument) revert(path []string, patches []tomledit.Patch) bool {
+	reverted := d.parsed.Revert(path, patches)
+	d.parsed = cmp.Or(reverted, d.parsed)
+	return reverted != nil
+}
+
+func (d *tomlDocument) bytes() []byte { return d.parsed.Bytes() }

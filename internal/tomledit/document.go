@@ -93,12 +93,8 @@ func explain(err error, text []byte) *SyntaxError {
 func (d *Document) Line(path ...string) int {
 	at, longest := 0, 0
 	for _, e := range d.entries {
-		shared := 0
-		for shared < min(len(path), len(e.path)) && path[shared] == e.path[shared] {
-			shared++
-		}
-		if shared > longest {
-			at, longest = e.start, shared
+		if count := shared(path, e.path); count > longest {
+			at, longest = e.start, count
 		}
 	}
 	return lineAt(d.text, at)

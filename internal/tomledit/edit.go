@@ -31,23 +31,23 @@ func (d *Document) setting(path []string, value Value) splice {
 	if inserted, ok := d.intoBraces(path, value); ok {
 		return inserted
 	}
-	// A new line goes last in the deepest table on the way to path.
-	after, depth, inside := -1, 0, true
+	// A new line goes in the deepest table on the way to path, after the last of its nearest kin.
+	after, depth, inside := entry{end: -1}, 0, true
 	for _, e := range d.entries {
 		if e.role == header {
 			if inside = len(e.path) > depth && len(e.path) < len(path) && within(path, e.path); inside {
 				depth = len(e.path)
 			}
 		}
-		if inside {
-			after = max(after, e.end)
+		if inside && (e.role == header || e.role == pair) && shared(e.path, path) >= shared(after.path, path) {
+			after = e
 		}
 	}
 	line := assignment(path[depth:], value)
-	if after < 0 {
+	if after.end < 0 {
 		return splice{0, 0, line + d.newline()}
 	}
-	return d.insertLines(d.lineEnd(after), line)
+	return d.insertLines(d.lineEnd(after.end), d.indent(after.start)+line)
 }
 
 // AddTable returns the file with a new table at path: at its end, unless braces hold the parent.
@@ -89,6 +89,11 @@ func (d *Document) insertLines(at int, lines ...string) splice {
 // Remove returns the file without path and all that is under it. A table takes with it the comments
 // from its header to its last key, and one blank line above.
 func (d *Document) Remove(path ...string) ([]byte, error) {
+	cuts := d.removing(path)
+	return d.apply(path, "", append(cuts, d.danglingNewline(cuts)...)...)
+}
+
+func (d *Document) removing(path []string) []splice {
 	var cuts []splice
 	inTable := false
 	for _, e := range d.entries {
@@ -112,7 +117,7 @@ func (d *Document) Remove(path ...string) ([]byte, error) {
 		}
 	}
 	slices.SortFunc(cuts, func(a, b splice) int { return cmp.Compare(a.start, b.start) })
-	return d.apply(path, "", append(cuts, d.danglingNewline(cuts)...)...)
+	return cuts
 }
 
 // cutInline adds the cuts for a pair in braces, and for its comma. The last pair may have none, and
@@ -157,15 +162,7 @@ func (d *Document) danglingNewline(cuts []splice) []splice {
 
 // apply makes the splices, then proves that path holds want (empty: nothing) and no other key changed.
 func (d *Document) apply(path []string, want Value, splices ...splice) ([]byte, error) {
-	slices.SortFunc(splices, func(a, b splice) int { return cmp.Compare(a.start, b.start) })
-	var text []byte
-	at := 0
-	for _, s := range splices {
-		text = append(append(text, d.text[at:max(at, s.start)]...), s.text...)
-		at = max(at, s.end)
-	}
-	text = append(text, d.text[at:]...)
-
+	text := d.spliced(splices)
 	var after, wanted map[string]any
 	err := toml.Unmarshal(text, &after)
 	if want != "" && err == nil {
@@ -178,6 +175,17 @@ func (d *Document) apply(path []string, want Value, splices ...splice) ([]byte, 
 		return nil, fmt.Errorf("cannot change %s without harm to the file; edit it by hand", Key(path...))
 	}
 	return d.encoding.Encode(text), nil
+}
+
+func (d *Document) spliced(splices []splice) []byte {
+	slices.SortStableFunc(splices, func(a, b splice) int { return cmp.Compare(a.start, b.start) })
+	var text []byte
+	at := 0
+	for _, s := range splices {
+		text = append(append(text, d.text[at:max(at, s.start)]...), s.text...)
+		at = max(at, s.end)
+	}
+	return append(text, d.text[at:]...)
 }
 
 // take splits a table into the last key of path and the rest, less the tables that this leaves empty.
@@ -206,6 +214,20 @@ func same(a, b map[string]any) bool {
 
 func within(path, parent []string) bool {
 	return len(path) >= len(parent) && slices.Equal(path[:len(parent)], parent)
+}
+
+// shared is how many keys two paths begin with in common.
+func shared(a, b []string) int {
+	count := 0
+	for count < min(len(a), len(b)) && a[count] == b[count] {
+		count++
+	}
+	return count
+}
+
+func (d *Document) indent(at int) string {
+	line := d.text[d.lineStart(at):]
+	return string(line[:len(line)-len(bytes.TrimLeft(line, " \t"))])
 }
 
 func (d *Document) newline() string {

@@ -40,21 +40,38 @@ func String(text string) Value {
 }
 
 // Strings writes an array of strings.
-func Strings(items []string) Value {
+func Strings(items []string) Value { return arrayOf(items, String) }
+
+func arrayOf[T any](items []T, write func(T) Value) Value {
 	written := make([]string, len(items))
-	for i, text := range items {
-		written[i] = string(String(text))
+	for i, item := range items {
+		written[i] = string(write(item))
 	}
 	return Value("[" + strings.Join(written, ", ") + "]")
 }
 
 // StringMap writes an inline table of strings, sorted by key.
-func StringMap(table map[string]string) Value {
+func StringMap(table map[string]string) Value { return inlineOf(table, String) }
+
+func inlineOf[T any](table map[string]T, write func(T) Value) Value {
 	var pairs []Pair
 	for _, key := range slices.Sorted(maps.Keys(table)) {
-		pairs = append(pairs, Pair{key, String(table[key])})
+		pairs = append(pairs, Pair{key, write(table[key])})
 	}
 	return inline(pairs)
+}
+
+// render writes decoded content.
+func render(content any) Value {
+	switch content := content.(type) {
+	case string:
+		return String(content)
+	case []any:
+		return arrayOf(content, render)
+	case map[string]any:
+		return inlineOf(content, render)
+	}
+	return Value(fmt.Sprint(content))
 }
 
 func inline(pairs []Pair) Value {
