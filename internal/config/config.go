@@ -20,6 +20,7 @@ type Config struct {
 	AllowOrigins []string          `toml:"allow_origins"`
 	Secrets      map[string]Secret `toml:"secrets"`
 	Audit        Audit             `toml:"audit"`
+	Scan         Scan              `toml:"scan"`
 	// Defaults comes before Servers because keys are read in this order, and a server starts from it.
 	Defaults Guards             `toml:"defaults"`
 	Servers  map[string]*Server `toml:"servers"`
@@ -35,6 +36,11 @@ type Audit struct {
 	KeepDays  int    `toml:"keep_days"`
 	Hold      bool   `toml:"hold"`
 	Arguments string `toml:"arguments" oneof:"masked names"`
+}
+
+// Scan is what `mcpguard scan` leaves out.
+type Scan struct {
+	Ignore []string `toml:"ignore"`
 }
 
 // Server is one [servers.NAME] table.
@@ -60,7 +66,8 @@ type Launch struct {
 
 // Guards holds the keys that take effect at once, and that [defaults] may set.
 type Guards struct {
-	List string `toml:"list" oneof:"auto strict"`
+	List    string   `toml:"list" oneof:"auto strict"`
+	Folders []string `toml:"folders"`
 }
 
 // Default is the config of an empty file.

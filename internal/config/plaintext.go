@@ -2,21 +2,24 @@ package config
 
 import (
 	"maps"
-	"regexp"
 	"slices"
+
+	"github.com/mcpguard/mcpguard/internal/detect"
 )
 
-var credentialName = regexp.MustCompile(`(?i)(token|secret|passw(or)?d|passphrase|credentials?|apikey|(^|[_-])(key|pat|pass|auth|authorization|cookie))(_(key|value|\d+))?$`)
+// Blanked is a value as package detect reads it: with each reference as one NUL byte.
+func Blanked(text string) string {
+	text, _ = expand(text, func(part) (string, error) { return "\x00", nil }) // Load reports a bad reference
+	return text
+}
 
-// PlainCredentials lists, sorted, the env keys and headers that are named like a credential and whose value is
-// written out in the config.
+// PlainCredentials lists, sorted, the env keys and headers that have a secret written out in the config.
 func (s *Server) PlainCredentials() []string {
-	values := s.Env
+	values, find := s.Env, detect.InVariable
 	if s.Remote() {
-		values = s.Headers
+		values, find = s.Headers, detect.InHeader
 	}
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(values)), func(name string) bool {
-		text, _ := plain(values[name]) // empty if it holds a reference
-		return text == "" || !credentialName.MatchString(name)
+		return len(find(name, Blanked(values[name]))) == 0
 	})
 }

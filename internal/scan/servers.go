@@ -1,0 +1,197 @@
+package scan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/detect"
+	"github.com/mcpguard/mcpguard/internal/editors"
+)
+
+const (
+	fixRotate = "Replace the secret at its issuer, since git's history keeps it. "
+	fixStore  = "Run `mcpguard secret set NAME`, and write ${secret:NAME} in the server's table in config.toml instead."
+)
+
+// server is a definition from any file, with each placeholder as a NUL byte.
+type server struct {
+	path, name   string
+	line         int
+	command, url string
+	args         []string
+	env, headers map[string]string
+	secretArgs   map[int]bool // the arguments with a placeholder that is known to bring a secret
+}
+
+func (v server) finding(key, fix string) Finding {
+	return Finding{Place: v.path, Line: v.line, Subject: v.name + key, Fix: fix}
+}
+
+// secretKeys lists the keys that have a secret written out.
+func (v server) secretKeys() (keys []string) {
+	note := func(key string, spans []detect.Span) {
+		if len(spans) > 0 {
+			keys = append(keys, key)
+		}
+	}
+	note(".command", detect.InArgs([]string{v.command})[0]) // some editors take a whole command line
+	for i, spans := range detect.InArgs(v.args) {
+		note(fmt.Sprintf(".args[%d]", i), spans)
+	}
+	for _, name := range sortedKeys(v.env) {
+		note(".env."+name, detect.InVariable(name, v.env[name]))
+	}
+	note(".url", detect.InURL(v.url))
+	for _, name := range sortedKeys(v.headers) {
+		note(".headers."+name, detect.InHeader(name, v.headers[name]))
+	}
+	return keys
+}
+
+// addSecrets reports one file's secrets. Git is asked only about a file that has some.
+func (s *scanner) addSecrets(k kind, path string, findings []Finding) {
+	inGit := len(findings) > 0 && s.place.Tracks(path)
+	for _, f := range findings {
+		if inGit {
+			k, f.Fix = tracked, fixRotate+f.Fix
+		}
+		s.add(k, f)
+	}
+}
+
+func (v server) secrets(fix string) (findings []Finding) {
+	for _, key := range v.secretKeys() {
+		findings = append(findings, v.finding(key, fix))
+	}
+	return findings
+}
+
+// launch judges how a server is started.
+func (s *scanner) launch(v server) {
+	if v.command == "" {
+		return
+	}
+	filled := make([]string, len(v.args))
+	for i, arg := range v.args {
+		filled[i] = strings.ReplaceAll(arg, "\x00", "value")
+	}
+	for i, spans := range detect.InArgs(filled) {
+		if len(spans) > 0 || v.secretArgs[i] {
+			s.add(argument, v.finding(fmt.Sprintf(".args[%d]", i), "Pass it in env instead, if the server can read it from a variable."))
+		}
+	}
+	command := append([]string{v.command}, v.args...)
+	if unpinned(command) {
+		s.add(floating, v.finding("", "Name an exact version: package@1.2.3 for npx, package==1.2.3 for uvx."))
+	}
+	s.commands = append(s.commands, command)
+}
+
+func (s *scanner) editorFile(file *editors.File) {
+	var secrets []Finding
+	for _, e := range s.entries(file) {
+		v, fix := s.fromEntry(file, e), wrapFix(file, e)
+		if _, wrapped := e.Connects(); wrapped {
+			fix = fixStore
+		} else if !e.Disabled {
+			s.add(bypass, v.finding("", fix))
+			s.heirs = s.heirs || v.command != "" && !filtersEnvironment(file.Editor)
+		}
+		secrets = append(secrets, v.secrets(fix)...)
+		if !e.Disabled {
+			s.launch(v)
+		}
+		s.envFile(e.EnvFile)
+	}
+	s.addSecrets(plaintext, file.Path, secrets)
+
+	for _, old := range file.Backups() {
+		secrets = nil
+		for _, e := range s.entries(old) {
+			secrets = append(secrets, s.fromEntry(old, e).secrets("Delete the copy.")...)
+		}
+		s.addSecrets(backup, old.Path, secrets)
+	}
+}
+
+func (s *scanner) entries(file *editors.File) []*editors.Entry {
+	if file.Err != nil {
+		s.cannotRead(file.Path, file.Err)
+	} else {
+		s.files++
+	}
+	return file.Entries
+}
+
+// filtersEnvironment reports whether an editor keeps its credentials from the servers that it starts.
+func filtersEnvironment(editor string) bool { return editor == "Codex" || editor == "Gemini CLI" }
+
+func wrapFix(file *editors.File, e *editors.Entry) string {
+	flags := ""
+	if file.Project != "" {
+		flags = " --project"
+	}
+	switch {
+	case e.Unfit != "":
+		return "Move it with `mcpguard add`. Setup cannot: " + e.Unfit + "."
+	case e.Caution != "":
+		return "Run `mcpguard setup" + flags + " NAME`, but mind: " + e.Caution + "."
+	case e.URL.Raw() != "" && (e.OAuth || len(e.Headers) == 0 && len(detect.InURL(e.URL.Blanked())) == 0):
+		flags += " --login"
+	}
+	return "Run `mcpguard setup" + flags + "`."
+}
+
+func (s *scanner) fromEntry(file *editors.File, e *editors.Entry) server {
+	v := server{
+		path: file.Path, name: e.Name, line: e.Line, command: e.Command.Blanked(), url: e.URL.Blanked(),
+		env: blanked(e.Env, editors.Value.Blanked), headers: blanked(e.Headers, editors.Value.Blanked), secretArgs: map[int]bool{},
+	}
+	if e.Folder != file.Project { // one file has a server of this name for several projects
+		v.name = s.short(e.Folder) + ":" + e.Name
+	}
+	for i, arg := range e.Args {
+		v.args = append(v.args, arg.Blanked())
+		v.secretArgs[i] = slices.ContainsFunc(arg, func(p editors.Piece) bool { return detect.CredentialName(p.Variable) })
+	}
+	return v
+}
+
+func (s *scanner) ownConfig(path string, cfg *config.Config) {
+	var secrets []Finding
+	for _, name := range sortedKeys(cfg.Servers) {
+		own := cfg.Servers[name]
+		v := server{
+			path: path, name: name, command: own.Command, url: config.Blanked(own.URL),
+			env: blanked(own.Env, config.Blanked), headers: blanked(own.Headers, config.Blanked), secretArgs: map[int]bool{},
+		}
+		for i, arg := range own.Args {
+			v.args = append(v.args, config.Blanked(arg))
+			alone := config.Server{Launch: config.Launch{Args: []string{arg}}}
+			v.secretArgs[i] = len(alone.SecretNames()) > 0
+		}
+		secrets = append(secrets, v.secrets(fixStore)...)
+		if len(detect.InVariable("client_secret", config.Blanked(own.OAuth.ClientSecret))) > 0 {
+			secrets = append(secrets, v.finding(".oauth.client_secret", fixStore))
+		}
+		s.launch(v)
+		s.heirs = s.heirs || !own.Remote() && own.PassEnv == nil
+	}
+	for _, name := range sortedKeys(cfg.Secrets) {
+		v := server{path: path, name: "secrets." + name}
+		if len(slices.Concat(detect.InArgs(cfg.Secrets[name].Command)...)) > 0 {
+			secrets = append(secrets, v.finding(".command", "Let the command read its credential from a file or its own login."))
+		}
+	}
+	s.addSecrets(plaintext, path, secrets)
+}
+
+func blanked[V any](values map[string]V, blank func(V) string) map[string]string {
+	out := make(map[string]string, len(values))
+	for name, value := range values {
+		out[name] = blank(value)
+	}
+	return out
+}
