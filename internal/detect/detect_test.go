@@ -46,7 +46,7 @@ var variables = []string{
 	"URL=https://h/mcp?profile=work&api_key=«a%2Bb»&x=«RANDOM»", "URL=https://h/s/«RANDOM»/mcp", "URL=https://h/«UUID»/sse",
 	"DSN=Server=db;User Id=sa;Password=«p w»;Encrypt=true", "DSN=host=db password='«p w»' user=me", "DSN=jdbc:sqlserver://h:1;user=a;password=«b%c»;x=y",
 	`HEADERS={"Authorization": "Bearer «abc»", "Version": "2022-06-28", "a": {"apiKey": "«x\"y»"}}`, "OPTS=--verbose --token «abc»",
-	"TOKEN=\x00:«RANDOM»", "NOTE=\x00 and «FORGE»", "URL=https://\x00/x?token=«abc»&key=\x00",
+	"DSN=app:«p@ss»@tcp(db:3306)/app", "TOKEN=\x00:«RANDOM»", "NOTE=\x00 and «FORGE»", "URL=https://\x00/x?token=«abc»&key=\x00",
 
 	"TOKEN=", "TOKEN=\x00", "Authorization=Bearer \x00", "TOKEN=prefix-\x00", "TOKEN=$GITHUB_TOKEN", "TOKEN=${X}", "TOKEN=%X%", "TOKEN=<your-token>",
 	"API_KEY=YOUR_API_KEY", "API_KEY=sk-...", "TOKEN=ghp_" + strings.Repeat("x", 36), "AUTH=oauth", "USE_AUTH=sure", "MAX_TOKENS=4096", "TOKEN=4096",
@@ -60,6 +60,7 @@ var variables = []string{
 var commands = []string{
 	"--token|«abc»|--port|80", "--api-key=«a b;c=d»", "run|-e|TOKEN=«a b»|-e|OTHER|-e|A=b|image", "--env=TOKEN=«abc»", "«FORGE»", "«RANDOM»",
 	"mcp-remote|https://h/sse?key=«abc»|--header|Authorization: Bearer «abc»", "--header|X-Api-Key:«abc»", "--header=Authorization: Bearer «abc»",
+	"--headers|X-Api-Key|«abc»|https://h", "--header|Authorization=Bearer «abc»", "--oauth2Bearer|«abc»", "-e|GITHUB_TOKEN|image",
 	"-y|pkg|postgresql://u:«p»@h/db", `--config|{"token":"«abc»"}`, `--config|"{\"token\":\"«abc»\"}"`, "-Dapi.token=«abc»", "Server=h;Pwd=«abc»",
 	`-c|export A=b; export TOKEN="«a b»" && run --password '«c»' --key $KEY`, "/c|set TOKEN=«abc»&& npx x", `-lc|run -H "Authorization: Bearer «abc»"`,
 

@@ -14,6 +14,7 @@ var (
 	// Installers write JSON inside a JSON string, so that it survives a shell.
 	escapedJSON = lazy(`\\"([\w.-]+)\\"\s*:\s*\\"([^"\\]*)\\"`)
 
+	mysqlStart    = lazy(`^[\w.-]+:\S*@(tcp|unix)\(`)
 	settingsStart = lazy(`^[A-Za-z][\w ]*=[^;]*;\s*([A-Za-z][\w ]*=|$)`)
 	setting       = lazy(`([A-Za-z][\w ]*)=(` + quoted + `|\{[^{}]*\}|[^;]*)`)
 
@@ -21,6 +22,8 @@ var (
 	scriptFlag = lazy(`(?i)^(-[eil]*c|/c|-command)$`)
 	flagAlone  = lazy(`^--?([A-Za-z][\w.-]*)$`)
 	assignment = lazy(`^(?:--?|\$env:)?([A-Za-z_][\w.-]*)=(?:[^=]|$)`)
+	headerFlag = lazy(`^(-H|--headers?)$`)
+	headerName = lazy(`^[A-Za-z][\w-]*$`)
 	headerLine = lazy(`^([A-Za-z][\w-]*):(?:[^/\\]|$)`)
 )
 
@@ -37,6 +40,8 @@ func inside(p piece) []Span {
 		return inPairs(escapedJSON(), p)
 	case urlStart().MatchString(p.text) && (!spaced || strings.Contains(p.text, ";")):
 		return inURL(p)
+	case mysqlStart().MatchString(p.text):
+		return inUser(p.cut(0, strings.LastIndex(mysqlStart().FindString(p.text), "@")))
 	case settingsStart().MatchString(p.text):
 		return inPairs(setting(), p)
 	}
@@ -82,7 +87,11 @@ func inArgs(args []piece) [][]Span {
 	found := make([][]Span, len(args))
 	previous := ""
 	for i, arg := range args {
-		found[i] = inArg(previous, arg)
+		if i >= 2 && headerFlag().MatchString(args[i-2].text) && headerName().MatchString(previous) && !strings.HasPrefix(arg.text, "-") {
+			found[i] = inValue(previous, arg) // --headers NAME VALUE
+		} else {
+			found[i] = inArg(previous, arg)
+		}
 		previous = arg.text
 	}
 	return found
