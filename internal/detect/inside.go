@@ -48,7 +48,9 @@ func inside(p piece) []Span {
 	if m := headerLine().FindStringSubmatch(p.text); m != nil && (CredentialName(m[1]) || strings.Contains(m[1], "-") && spaced) {
 		return inValue(m[1], p.from(len(m[1])+1))
 	}
-	if spaced && shellWord().FindString(p.text) != p.text {
+	name, value, _ := strings.Cut(p.text, "=")
+	isHeader := headerName().MatchString(name) && authScheme().MatchString(value)
+	if spaced && !isHeader && shellWord().FindString(p.text) != p.text {
 		return inScript(p)
 	}
 	return inAssignment(p)
