@@ -78,13 +78,15 @@ func Run(ctx context.Context, options Options) error {
 	defer closeLog()
 	defer func() { _ = d.audit.Close() }()
 	masks := new(mask.Set)
-	d.logins = logins.NewKeeper(h, masks, d.audit.Append)
-	launcher := &upstream.Launcher{Home: h, Secrets: masks, Logins: d.logins, Log: d.log}
+	launcher := &upstream.Launcher{Home: h, Secrets: masks, Log: d.log}
 	d.host = session.Host{
 		Config: d.config.Load, ConfigProblem: func() error { return *d.configProblem.Load() },
 		Start: launcher.Start, Record: d.audit.Append,
 		Report: d.problems.set, Secrets: masks, Log: d.log,
 	}
+	d.logins = logins.NewKeeper(h, masks, d.recordLogin) // after the host, since a grant may lapse at once
+	defer d.logins.Close()
+	launcher.Logins = d.logins
 	d.web = front.NewWeb(h, &d.host)
 	d.reload()
 	launcher.Sweep()
@@ -169,11 +171,12 @@ func (d *daemon) reload() {
 	d.reloading.Lock()
 	defer d.reloading.Unlock()
 	cfg, changed, problem := d.source.Refresh()
+	// In this order, or a sweep could take the last config for a good one that has no servers.
+	was := d.config.Swap(cfg)
 	d.configProblem.Store(&problem)
 	if !changed {
 		return
 	}
-	was := d.config.Swap(cfg)
 	d.audit.Configure(cfg.Audit.KeepDays, cfg.Audit.Hold, cfg.Audit.Arguments == "names")
 	d.problems.forget(func(server string) bool { return !cfg.SameLaunch(was, server) })
 	d.web.Rebind()

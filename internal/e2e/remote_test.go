@@ -202,6 +202,10 @@ func TestABadRemoteServerCostsOneRequest(t *testing.T) {
 		{func(h *hit) { h.reply(200, "<html>", "Content-Type", "text/html") }, "outcome_unknown", "text/html"},
 		{func(h *hit) { h.reply(200, "<html>") }, "outcome_unknown", "without an answer"},
 		{func(h *hit) { h.reply(502, "<html>") }, "outcome_unknown", "502 Bad Gateway"},
+		{func(h *hit) { h.reply(303, "", "Location", "/result") }, "outcome_unknown", "HTTP 303"},
+		{func(h *hit) { h.reply(408, "") }, "outcome_unknown", "408"},
+		{func(h *hit) { h.reply(307, "", "Location", "/path/%zz") }, "outcome_unknown", "that is no URL"},
+		{func(h *hit) { h.reply(200, "[["+result(1, done)+"]]") }, "outcome_unknown", "without an answer"},
 		{func(h *hit) { h.reply(429, "") }, "unavailable", "429"},
 		{func(h *hit) { h.stream().write("data: {").end() }, "outcome_unknown", "without an answer"},
 		{func(h *hit) { h.acts <- func(http.ResponseWriter) { panic(http.ErrAbortHandler) } }, "outcome_unknown", "broke off"},
@@ -256,4 +260,60 @@ func TestProxyAndCAVariablesAreTheEditors(t *testing.T) {
 		t.Errorf("the proxy was asked for %s", h.r.Host)
 	}
 	e.expect(result(`"i"`, welcome))
+}
+
+func TestACallsOwnErrorIsNoForgottenSession(t *testing.T) {
+	w := newWorld(t)
+	e, f := w.remote("")
+	e.shake(f)
+	for _, status := range []int{400, 404} {
+		const own = `{"jsonrpc":"2.0","id":1,"error":{"code":-32002,"message":"checkout session not found"}}`
+		e.send(call(1, "t"))
+		f.post("tools/call").reply(status, own)
+		e.expect(own)
+	}
+}
+
+func TestAForgottenSessionDoesNotWaitForASlowCall(t *testing.T) {
+	w := newWorld(t)
+	e, f := w.remote("")
+	e.shake(f)
+	e.send(call(1, "t"))
+	f.post("tools/call").stream()
+	e.send(call(2, "t"))
+	f.post("tools/call").reply(404, "")
+	e.refusal(1, "outcome_unknown")
+	f.greet("two")
+	f.post("tools/call").answer(done)
+	e.expect(result(2, done))
+}
+
+func TestAServerMayPingInTheHandshakeAndPollInACall(t *testing.T) {
+	w := newWorld(t)
+	e, f := w.remote("")
+	e.send(initialize)
+	h := f.post("initialize").stream().event(request(1, "ping", ""))
+	e.take("ping")
+	e.send(result(1, "{}"))
+	f.next(f.posts).reply(503, "")
+	w.eventually("the report", func() bool { return strings.Contains(e.stderr.String(), "was not delivered") })
+	h.event(result(`"i"`, welcome))
+	e.expect(result(`"i"`, welcome))
+
+	e.send(request(2, "resources/read", ""))
+	f.post("resources/read").stream().write("id: 1\nretry: 1\ndata:\n\n").end()
+	for range 5 {
+		f.next(f.gets).has("Last-Event-Id", "1").stream().end()
+	}
+	f.next(f.gets).stream().event(result(2, "{}"))
+	e.expect(result(2, "{}"))
+}
+
+func TestAStreamThatCannotResumeKeepsItsSession(t *testing.T) {
+	w := newWorld(t)
+	e, f := w.remote("")
+	e.shake(f)
+	f.next(f.gets).stream().write("id: 1\nretry: 1\ndata:\n\n").end()
+	f.next(f.gets).has("Last-Event-Id", "1").reply(400, "")
+	f.next(f.gets).has("Last-Event-Id", "", "Mcp-Session-Id", "one")
 }

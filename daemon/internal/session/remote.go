@@ -60,10 +60,18 @@ func (s *Session) failed(p *process, failure *refusal.Failure) {
 	r := p.inFlight[key]
 	delete(p.inFlight, key)
 	if failure.Forgotten && (r == nil || !r.cancelled) {
+		time.AfterFunc(maxHold, func() { p.stop(failure) }) // other calls in flight get this long
 		// To the session that is a process to replace: the next gets the handshake and subscriptions again.
 		p.ready, p.outdated, s.restart.wanted = false, true, true
 	}
 	switch {
+	case failure.ID == nil && !failure.Forgotten:
+		text := s.host.Secrets.Text(failure.Error())
+		p.complain("a notification or an answer was not delivered", text)
+		s.later(func() {
+			s.client.Stderr([]byte("mcpguard: a notification or an answer was not delivered: " + text + "\n"))
+		})
+		return
 	case r == nil || r.cancelled:
 		return
 	case failure.Forgotten && !r.repeated && r.message.Method != mcp.MethodInitialize:

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/mirror"
@@ -16,12 +17,16 @@ import (
 
 // call is one message to a remote server, until it is answered or has failed.
 type call struct {
-	message *mcp.Message
-	modern  bool
-	header  http.Header
-	ctx     context.Context
-	cancel  context.CancelCauseFunc
-	over    chan struct{}
+	message    *mcp.Message
+	modern     bool
+	bindings   []mirror.Binding
+	ctx        context.Context
+	cancel     context.CancelCauseFunc
+	after      <-chan struct{} // what must reach the server first, or nil
+	left, over chan struct{}   // it has been written, or never will be; it has been answered, or never will be
+	leave      func()
+
+	elsewhere atomic.Bool // its answer will come on the session's own stream
 
 	mu      sync.Mutex
 	timer   *time.Timer
@@ -33,8 +38,34 @@ type tooSlow time.Duration
 
 func (t tooSlow) Error() string { return fmt.Sprintf("gave no answer in %v", time.Duration(t)) }
 
+// begin puts a message in its order. It returns nil for a cancellation that needs no message.
 func (r *remote) begin(message *mcp.Message, bindings []mirror.Binding) *call {
-	c := &call{message: message, modern: message.Modern(), over: make(chan struct{})}
+	c := &call{message: message, bindings: bindings, modern: message.Modern(), over: make(chan struct{}), left: make(chan struct{})}
+	c.leave = sync.OnceFunc(func() { close(c.left) })
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if message.Kind != mcp.Response { // the server may ask something in the middle of the handshake
+		c.after = r.handshake
+	}
+	switch {
+	case message.Method == mcp.MethodCancelled:
+		cancelled := r.calls[message.Params.Get("requestId").Key()]
+		if cancelled == nil || !cancelled.abort() {
+			return nil
+		}
+		c.after = cancelled.left // a server ignores the cancellation of a call that it has not seen
+	case message.Method == mcp.MethodInitialize && !c.modern:
+		r.sessionID, r.revision, r.modern, r.handshake = "", "", false, c.over
+	case message.Method == mcp.MethodInitialized:
+		r.handshake = c.over
+	case c.modern && r.sessionID == "":
+		r.revision, _ = message.Meta(mcp.MetaVersion).Text()
+		r.modern = true
+	}
+	if message.Kind == mcp.Request {
+		r.calls[message.ID.Key()] = c
+	}
+
 	c.ctx, c.cancel = context.WithCancelCause(r.ctx)
 	limit := limits.QuickAnswer
 	if c.patient = message.Kind == mcp.Request && !quick(message.Method); c.patient {
@@ -45,28 +76,31 @@ func (r *remote) begin(message *mcp.Message, bindings []mirror.Binding) *call {
 		c.timer.Stop()
 		c.patient = false
 	}
-
-	r.mu.Lock()
-	switch {
-	case message.Method == mcp.MethodInitialize && !c.modern:
-		r.sessionID, r.revision, r.modern = "", "", false
-	case c.modern && r.sessionID == "":
-		r.revision, _ = message.Meta(mcp.MetaVersion).Text()
-		r.modern = true
-	}
-	if message.Kind == mcp.Request {
-		r.calls[message.ID.Key()] = c
-	}
-	modern := c.modern || r.modern && message.Kind == mcp.Notification
-	r.mu.Unlock()
-
-	if c.header = (http.Header{}); !c.modern {
-		c.header = r.sessionHeaders()
-	}
-	if modern {
-		mirror.Derive(message, bindings, c.header.Set)
-	}
 	return c
+}
+
+// abort cancels a call, and reports whether the server must be told. In 2026-07-28 hanging up tells it.
+// Before that, the stream of a call that has left stays open a while for a late answer.
+func (c *call) abort() (tell bool) {
+	if c.modern || !closed(c.left) {
+		c.cancel(context.Canceled)
+	} else {
+		c.shorten(limits.QuickAnswer)
+	}
+	return !c.modern
+}
+
+func (r *remote) headersFor(c *call) http.Header {
+	header := http.Header{}
+	if !c.modern {
+		header = r.sessionHeaders()
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if c.modern || r.modern && c.message.Kind == mcp.Notification {
+		mirror.Derive(c.message, c.bindings, header.Set)
+	}
+	return header
 }
 
 func quick(method string) bool {
@@ -94,6 +128,17 @@ func (c *call) alive() {
 	}
 }
 
+// alive counts a sign of life on the session's own stream for the calls whose answer will come there.
+func (r *remote) alive() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, c := range r.calls {
+		if c.elsewhere.Load() {
+			c.alive()
+		}
+	}
+}
+
 func (c *call) shorten(left time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -101,9 +146,9 @@ func (c *call) shorten(left time.Duration) {
 	c.timer.Reset(left)
 }
 
-func (c *call) answered() bool {
+func closed(done <-chan struct{}) bool {
 	select {
-	case <-c.over:
+	case <-done:
 		return true
 	default:
 		return false
@@ -126,14 +171,24 @@ func (r *remote) take(c *call) bool {
 func (r *remote) run(c *call) {
 	defer c.timer.Stop()
 	defer c.cancel(context.Canceled)
+	if c.after != nil {
+		select {
+		case <-c.after:
+		case <-c.ctx.Done():
+		}
+	}
 	failure := r.post(c)
+	c.leave()
 	switch {
 	case c.message.Kind != mcp.Request:
 		<-r.notices
-		if failure == nil && c.message.Method == mcp.MethodInitialized {
+		if c.message.Method == mcp.MethodInitialized {
 			r.spawn(r.listen)
 		}
 		close(c.over)
+		if failure != nil { // nobody waits for it, so it is only reported
+			r.hand(arrival{err: &refusal.Failure{Cause: failure.Cause}})
+		}
 	case r.take(c):
 		if failure == nil {
 			failure = &refusal.Failure{Cause: r.fault("ended its response without an answer"), Sent: true}

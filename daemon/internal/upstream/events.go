@@ -11,7 +11,7 @@ import (
 // events reads a text/event-stream.
 type events struct {
 	lines *bufio.Reader
-	// between is called whenever the stream shows life and no event is half read.
+	// between is called whenever the stream shows life and no event is in hand.
 	between func()
 
 	lastID string
@@ -37,10 +37,10 @@ func (e *events) next() (name string, data []byte, err error) {
 		switch {
 		case len(line) == 0:
 			e.lastID = id
-			e.between()
 			if len(bytes.TrimSpace(data)) > 0 {
 				return name, data, nil
 			}
+			e.between()
 			name, data = "", nil
 		case len(field) == 0 && data == nil:
 			e.between()

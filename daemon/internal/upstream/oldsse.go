@@ -23,7 +23,10 @@ func (r *remote) tryOldSSE(c *call) (failure *refusal.Failure, spoken bool) {
 		return failure, errors.As(failure, new(refusal.NeedsLogin))
 	}
 	stream, body := new(events), r.meter(response.Body)
-	stream.reset(body, body.reset)
+	stream.reset(body, func() {
+		body.reset()
+		r.alive()
+	})
 	end := func() {
 		cancel()
 		body.reset()

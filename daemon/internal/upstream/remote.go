@@ -11,7 +11,6 @@ import (
 
 	"github.com/mcpguard/mcpguard/daemon/internal/mirror"
 	"github.com/mcpguard/mcpguard/internal/config"
-	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/logins"
 	"github.com/mcpguard/mcpguard/internal/outbound"
 	"github.com/mcpguard/mcpguard/mcp"
@@ -35,6 +34,7 @@ type remote struct {
 
 	mu        sync.Mutex
 	calls     map[string]*call // by id
+	handshake <-chan struct{}  // closed when its latest step has arrived
 	sessionID string
 	revision  string
 	modern    bool
@@ -87,12 +87,12 @@ func (r *remote) hand(next arrival) {
 
 func (r *remote) Write(message *mcp.Message) error { return r.WriteMirrored(message, nil) }
 
-// WriteMirrored waits only for the handshake, which must have arrived before what follows it.
+// WriteMirrored does not wait for the server, unless notifications have piled up.
 func (r *remote) WriteMirrored(message *mcp.Message, bindings []mirror.Binding) error {
-	if message.Method == mcp.MethodCancelled && r.abort(message.Params.Get("requestId").Key()) {
+	c := r.begin(message, bindings)
+	if c == nil {
 		return nil
 	}
-	c := r.begin(message, bindings)
 	if message.Kind != mcp.Request {
 		select {
 		case r.notices <- struct{}{}:
@@ -101,12 +101,6 @@ func (r *remote) WriteMirrored(message *mcp.Message, bindings []mirror.Binding) 
 	}
 	if !r.spawn(func() { r.run(c) }) {
 		return mcp.ErrNotSent
-	}
-	if message.Method == mcp.MethodInitialize || message.Method == mcp.MethodInitialized {
-		select {
-		case <-c.over:
-		case <-r.ctx.Done():
-		}
 	}
 	return nil
 }
@@ -120,23 +114,6 @@ func (r *remote) spawn(work func()) bool {
 	}
 	r.work.Go(work)
 	return true
-}
-
-// abort cancels a call, and reports whether that was all: in 2026-07-28 hanging up is the cancellation.
-// Before that it is a notification, and the stream stays open a while for a late answer.
-func (r *remote) abort(key string) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	c := r.calls[key]
-	switch {
-	case c == nil:
-		return r.modern
-	case c.modern:
-		c.cancel(context.Canceled)
-	default:
-		c.shorten(limits.QuickAnswer)
-	}
-	return c.modern
 }
 
 func (r *remote) Close() error {

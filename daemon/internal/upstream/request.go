@@ -31,18 +31,30 @@ type outgoing struct {
 	header http.Header
 	body   []byte
 	tool   string // that it calls, for a demand for more scope to be traced to
+	wrote  func() // may be nil
 }
 
 // redirected means that the server sent the request on to where it must not go.
-type redirected struct{ origin string }
+type redirected struct {
+	status int
+	origin string // empty if it is the server's own
+}
 
-func (r redirected) Error() string { return "redirects to " + termtext.Line(r.origin, 100) }
+func (r redirected) Error() string {
+	if r.origin == "" {
+		return fmt.Sprintf("redirects with HTTP %d, which a POST cannot follow; check the path of its url, and a final slash", r.status)
+	}
+	return "redirects to " + termtext.Line(r.origin, 100) + ", which mcpguard does not follow; if you trust that address, put it in the config as `url`"
+}
 
 // stayAtOrigin follows no redirect to another origin, since headers, token, URL and body may all hold
 // credentials, nor one that would turn a POST into a GET.
 func stayAtOrigin(next *http.Request, via []*http.Request) error {
-	if !sameOrigin(next.URL, via[0].URL) || next.Method != via[0].Method || len(via) > 5 {
-		return redirected{next.URL.Scheme + "://" + next.URL.Host}
+	if !sameOrigin(next.URL, via[0].URL) {
+		return redirected{next.Response.StatusCode, next.URL.Scheme + "://" + next.URL.Host}
+	}
+	if next.Method != via[0].Method || len(via) > 5 {
+		return redirected{status: next.Response.StatusCode}
 	}
 	return nil
 }
@@ -87,7 +99,14 @@ func (r *remote) send(ctx context.Context, out outgoing) (*http.Response, string
 		return nil, "", notAuthorized(err)
 	}
 	var wrote atomic.Bool
-	traced := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { wrote.Store(true) }})
+	traced := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		WroteHeaders: func() { wrote.Store(true) },
+		WroteRequest: func(httptrace.WroteRequestInfo) {
+			if out.wrote != nil {
+				out.wrote()
+			}
+		},
+	})
 	request, err := http.NewRequestWithContext(traced, out.method, out.to.String(), bytes.NewReader(out.body))
 	if err != nil {
 		return nil, "", &refusal.Failure{Cause: r.fault("has a url that cannot be used")}
@@ -120,9 +139,11 @@ func (r *remote) broken(ctx context.Context, err error, sent bool) *refusal.Fail
 		err = context.Cause(ctx)
 	}
 	words := termtext.Line(err.Error(), 200)
-	switch {
-	case errors.As(err, new(redirected)):
-		err, sent = fmt.Errorf("%w, which mcpguard does not follow; if you trust that address, put it in the config as `url`", err), false
+	switch redirect, isRedirect := errors.AsType[redirected](err); {
+	case isRedirect:
+		sent = mayHaveActed(redirect.status)
+	case strings.Contains(words, "Location header"): // which would quote a path
+		err = errors.New("redirects to something that is no URL")
 	case errors.As(err, new(*tls.CertificateVerificationError)):
 		err = fmt.Errorf("is not trusted (%s); if your network has its own authority, name its file in SSL_CERT_FILE", words)
 	case errors.Is(err, mcp.ErrTooLarge):

@@ -6,6 +6,7 @@ import (
 	"io"
 	"mime"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -24,7 +25,7 @@ func (r *remote) post(c *call) *refusal.Failure {
 	to := r.postTo
 	r.mu.Unlock()
 	tool, _ := guard.Tool(c.message)
-	response, failure := r.authorized(c.ctx, outgoing{http.MethodPost, to, c.header, c.message.Raw, tool})
+	response, failure := r.authorized(c.ctx, outgoing{http.MethodPost, to, r.headersFor(c), c.message.Raw, tool, c.leave})
 	if failure != nil {
 		return failure
 	}
@@ -44,7 +45,8 @@ func (r *remote) post(c *call) *refusal.Failure {
 		return nil
 	case to != r.url || response.StatusCode == http.StatusAccepted && !c.modern:
 		_ = response.Body.Close()
-		select { // the answer comes on the session's own stream
+		c.elsewhere.Store(true)
+		select {
 		case <-c.over:
 			return nil
 		case <-c.ctx.Done():
@@ -84,11 +86,12 @@ func (r *remote) rejected(c *call, response *http.Response, oldSSE bool) *refusa
 			return failure
 		}
 	}
+	own := isError && answer.ID.Key() == c.message.ID.Key()
 	switch {
-	case (oldSSE || c.header.Get(mirror.SessionID) != "") && forgotten(status, body) && answer.Code() != mcp.CodeMethodNotFound:
+	case (oldSSE || response.Request.Header.Get(mirror.SessionID) != "") && forgotten(status, body, own, answer.Code()):
 		return &refusal.Failure{Forgotten: true, Cause: r.fault("keeps forgetting the session")}
-	case isError && c.message.Kind == mcp.Request && (answer.ID.Key() == c.message.ID.Key() || status == 400 || status == 404):
-		if answer.ID.Key() != c.message.ID.Key() {
+	case isError && c.message.Kind == mcp.Request && (own || status == 400 || status == 404):
+		if !own {
 			answer.Raw = fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"error":%s}`, c.message.ID.Raw, answer.Error.Raw)
 		}
 		r.deliver(answer.Raw)
@@ -98,16 +101,23 @@ func (r *remote) rejected(c *call, response *http.Response, oldSSE bool) *refusa
 	if status >= 500 || status == http.StatusTooManyRequests {
 		advice = ""
 	}
-	// A gateway's error does not say whether the server behind it acted.
-	sent := status >= 500 && status != http.StatusNotImplemented
-	return &refusal.Failure{Sent: sent, Cause: r.fault("answered HTTP %s%s", strings.TrimSpace(fmt.Sprint(status, " ", http.StatusText(status))), advice)}
+	return &refusal.Failure{Sent: mayHaveActed(status), Cause: r.fault("answered HTTP %s%s", strings.TrimSpace(fmt.Sprint(status, " ", http.StatusText(status))), advice)}
 }
 
-// forgotten is 404 by the specification. Servers copied from the SDK's examples say it with a 400.
-func forgotten(status int, body []byte) bool {
-	body = bytes.ToLower(body)
-	return status == http.StatusNotFound ||
-		status == http.StatusBadRequest && (bytes.Contains(body, []byte("session id")) || bytes.Contains(body, []byte("server not initialized")))
+// mayHaveActed is true of a gateway's error, a timeout and "see the result there".
+func mayHaveActed(status int) bool {
+	return status >= 500 && status != http.StatusNotImplemented || slices.Contains([]int{302, 303, 408, 499}, status)
+}
+
+var unknownSession = regexp.MustCompile(`(?i)no valid session|session not found|invalid (or missing )?session id|server not initialized`)
+
+// forgotten is 404 by the specification. Servers copied from the SDKs' examples say it with a 400. An
+// error with the request's own id is its answer, unless it is plainly the transport's.
+func forgotten(status int, body []byte, own bool, code int) bool {
+	if own && !slices.Contains([]int{-32000, -32001, mcp.CodeInvalidRequest}, code) {
+		return false
+	}
+	return status == http.StatusNotFound && !own || (status == http.StatusNotFound || status == http.StatusBadRequest) && unknownSession.Match(body)
 }
 
 // deliver hands on a message, and closes the call that it answers.
@@ -117,6 +127,9 @@ func (r *remote) deliver(raw []byte) {
 		members = [][]byte{raw}
 	}
 	for _, member := range members {
+		if len(members[0]) < len(raw) && member[0] == '[' {
+			continue // the session would take it for a batch of its own
+		}
 		message, _ := mcp.Parse(member)
 		r.mu.Lock()
 		c := r.calls[message.ID.Key()]

@@ -22,6 +22,7 @@ func (r *remote) pump(stream *events) error {
 		if name == "" || name == "message" {
 			r.deliver(data)
 		}
+		stream.between()
 	}
 }
 
@@ -38,17 +39,13 @@ func (r *remote) read(stream *events, body *meter, alive func()) error {
 func (r *remote) follow(c *call, body *meter) *refusal.Failure {
 	stream := &events{retry: time.Second}
 	err := r.read(stream, body, c.alive)
-	for fruitless := 0; fruitless < 3 && !c.answered() && !c.modern && stream.lastID != "" && !errors.Is(err, mcp.ErrTooLarge); fruitless++ {
-		if !pause(c.ctx, max(stream.retry, 50*time.Millisecond)) {
+	for fruitless := 0; fruitless < 3 && !closed(c.over) && !c.modern && stream.lastID != "" && !errors.Is(err, mcp.ErrTooLarge); fruitless++ {
+		if !pause(c.ctx, max(stream.retry, 100*time.Millisecond)) {
 			break
 		}
-		from := stream.lastID
-		if response, _ := r.get(c.ctx, from); response != nil {
-			err = r.read(stream, r.meter(response.Body), c.alive)
+		if response, _ := r.get(c.ctx, stream.lastID); response != nil {
+			err, fruitless = r.read(stream, r.meter(response.Body), c.alive), -1
 			_ = response.Body.Close()
-		}
-		if stream.lastID != from {
-			fruitless = -1
 		}
 	}
 	if errors.Is(err, io.EOF) && c.ctx.Err() == nil {
@@ -89,19 +86,23 @@ func (r *remote) listen() {
 	r.mu.Lock()
 	oldSSE := r.postTo != r.url
 	r.mu.Unlock()
-	stream, opened := &events{retry: time.Second}, false
+	stream, opened, born := &events{retry: time.Second}, false, time.Now()
 	for wait := time.Duration(0); !oldSSE && pause(r.ctx, wait); {
 		began := time.Now()
 		response, status := r.get(r.ctx, stream.lastID)
 		switch {
 		case response != nil:
 			opened = true
-			_ = r.read(stream, r.meter(response.Body), func() {})
+			_ = r.read(stream, r.meter(response.Body), r.alive)
 			_ = response.Body.Close()
-		case opened && (status == http.StatusNotFound || status == http.StatusBadRequest) && r.sessionHeaders().Get(mirror.SessionID) != "":
-			r.hand(arrival{err: &refusal.Failure{Forgotten: true, Cause: r.fault("has forgotten the session")}})
+		case status == 0 || status >= 500 || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests:
+		case !opened:
 			return
-		case !opened && status != 0 && status < 500:
+		case stream.lastID != "":
+			stream.lastID = "" // it may only be that it cannot resume
+		case time.Since(born) < 10*time.Second: // so that no server is sent handshake after handshake
+		case (status == http.StatusNotFound || status == http.StatusBadRequest) && r.sessionHeaders().Get(mirror.SessionID) != "":
+			r.hand(arrival{err: &refusal.Failure{Forgotten: true, Cause: r.fault("has forgotten the session")}})
 			return
 		}
 		if wait = min(2*wait, time.Minute); wait == 0 || time.Since(began) > 10*time.Second {
