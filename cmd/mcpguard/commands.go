@@ -4,7 +4,9 @@ import "github.com/spf13/cobra"
 
 func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
+		a.setupCommand(),
 		a.statusCommand(),
+		a.scanCommand(),
 		a.connectCommand(),
 		a.daemonCommand(),
 		a.secretCommand(),

@@ -28,8 +28,8 @@ func SetKeystore(ctx context.Context, path, kind string) error {
 
 // AddServer adds a server under a name that is free. Keys at their zero value are left out.
 func AddServer(ctx context.Context, path string, s *Server) error {
-	if bad := s.validate(); bad != nil {
-		return bad
+	if err := s.Validate(); err != nil {
+		return err
 	}
 	pairs, err := s.pairs()
 	if err != nil {

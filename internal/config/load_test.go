@@ -46,8 +46,8 @@ func TestLoad(t *testing.T) {
 		Secrets: map[string]Secret{"v": {[]string{"op", "${cwd}"}}},
 		Audit:   Audit{30, true, "masked"},
 		Servers: map[string]*Server{
-			"a": {"a", Launch{Command: "é😀", PassEnv: []string{}}, Guards{"strict"}},
-			"b": {"b", Launch{Command: "y", Args: []string{"1"}, Env: map[string]string{"K": "v"}, Cwd: "d"}, Guards{"auto"}},
+			"a": {"a", Launch{Command: "é😀", PassEnv: []string{}}, Guards{List: "strict"}},
+			"b": {"b", Launch{Command: "y", Args: []string{"1"}, Env: map[string]string{"K": "v"}, Cwd: "d"}, Guards{List: "auto"}},
 		},
 	}
 	for _, text := range saved(`keystore = "file"

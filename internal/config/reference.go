@@ -176,3 +176,9 @@ var dollarsAndBrace = regexp.MustCompile(`(\$+)\{`)
 
 // Literal escapes text so that nothing in it is read as a reference.
 func Literal(text string) string { return dollarsAndBrace.ReplaceAllString(text, "$1$1{") }
+
+// HasReference reports whether a value takes anything from a secret or from the shim.
+func HasReference(text string) bool {
+	_, err := plain(text)
+	return err != nil
+}

@@ -43,6 +43,9 @@ func (c *Config) validate() *keyError {
 	if c.Audit.KeepDays < 1 || c.Audit.KeepDays > maxKeepDays {
 		return badKey([]string{"audit", "keep_days"}, "must be from 1 to %d; to keep everything, set hold = true", maxKeepDays)
 	}
+	if bad := c.Defaults.validateFolders([]string{"defaults"}); bad != nil {
+		return bad
+	}
 	if bad := c.validateHTTP(); bad != nil {
 		return bad
 	}
@@ -82,6 +85,14 @@ func (s Secret) validate(name string) *keyError {
 	return nil
 }
 
+// Validate fails if a config could not hold the server.
+func (s *Server) Validate() error {
+	if bad := s.validate(); bad != nil {
+		return bad
+	}
+	return nil
+}
+
 func (s *Server) validate() *keyError {
 	path := []string{"servers", s.Name}
 	if err := ValidName(s.Name); err != nil {
@@ -89,6 +100,9 @@ func (s *Server) validate() *keyError {
 	}
 	if strings.TrimSpace(s.Command) == "" && !s.Remote() {
 		return badKey(at(path, "command"), `must name the program to run, as in command = "npx", unless the server has a url`)
+	}
+	if bad := s.validateFolders(path); bad != nil {
+		return bad
 	}
 	if bad := s.validateKind(path); bad != nil {
 		return bad

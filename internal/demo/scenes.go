@@ -19,6 +19,7 @@ var scenes = []struct {
 	{"The server crashes in mid-call, and the session goes on", crash},
 	{"The HTTP port opens for a token, and for no web page", webDoor},
 	{"A remote server's credential follows no redirect", redirect},
+	{"`setup` takes a token out of an editor's config, and `--undo` puts it back", setupAndUndo},
 	{"Every call is in the audit log", auditLog},
 }
 

@@ -37,6 +37,10 @@ func TestMain(m *testing.M) {
 	switch {
 	case len(os.Args) > 2 && os.Args[1] == "puppet":
 		puppet(os.Args[2], os.Args[3:])
+	case len(os.Args) > 1 && os.Args[1] == "plain":
+		plain()
+	case len(os.Args) > 3 && os.Args[1] == "doomed":
+		doomed(os.Args[2], os.Args[3])
 	case len(os.Args) > 1 && os.Args[1] == "stubborn":
 		stubborn()
 	default:

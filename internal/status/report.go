@@ -15,6 +15,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/logins"
 	"github.com/mcpguard/mcpguard/internal/secrets"
+	"github.com/mcpguard/mcpguard/internal/setup"
 	"github.com/mcpguard/mcpguard/internal/tokens"
 	"github.com/mcpguard/mcpguard/internal/version"
 )
@@ -124,6 +125,7 @@ func Gather(ctx context.Context, h home.Dir) *Report {
 	if !r.Daemon.Running && len(live) > 0 {
 		r.Needs = append(r.Needs, Need{Text: "HTTP tokens are live, and their clients cannot start the daemon", Fix: "mcpguard daemon start"})
 	}
+	r.noticeBypasses(h)
 	r.readActivity(h)
 	return r
 }
@@ -198,6 +200,23 @@ func (r *Report) addServer(server *config.Server, problem control.Problem, login
 		s.State = "failing"
 	}
 	r.Servers = append(r.Servers, s)
+}
+
+func (r *Report) noticeBypasses(h home.Dir) {
+	bypasses, err := setup.Drift(h)
+	if err != nil {
+		r.unreadable(err)
+	}
+	for _, b := range bypasses {
+		need := Need{Text: fmt.Sprintf("%q was added to %s since setup, and bypasses mcpguard", b.Name, b.Editor), Fix: "mcpguard setup"}
+		if b.Unwrapped {
+			need.Text = fmt.Sprintf("%q in %s no longer goes through mcpguard", b.Name, b.Editor)
+		}
+		if b.Project {
+			need.Fix += " --project"
+		}
+		r.Needs = append(r.Needs, need)
+	}
 }
 
 func (r *Report) readActivity(h home.Dir) {

@@ -49,7 +49,7 @@ func (r *Report) Print(out io.Writer, style termtext.Style) {
 	s.line()
 	s.field("Daemon", r.daemonLine())
 	if r.HTTP.URL != "" {
-		s.field("HTTP", r.HTTP.URL+", loopback only, "+count(r.HTTP.Tokens, "token"))
+		s.field("HTTP", r.HTTP.URL+", loopback only, "+termtext.Count(r.HTTP.Tokens, "token"))
 	}
 	for _, refused := range r.HTTP.Refused[:min(len(r.HTTP.Refused), originsShown)] {
 		s.field("", fmt.Sprintf("refused %d from origin %s (%s)", refused.Count, termtext.Cut(refused.Origin, 32), refused.Reason))
@@ -92,15 +92,15 @@ func (r *Report) keystoreLine() string {
 	}
 	switch r.Keystore.Kind {
 	case "os":
-		return "OS keychain, " + count(stored, "secret")
+		return "OS keychain, " + termtext.Count(stored, "secret")
 	case "file":
-		return "file, " + count(stored, "secret") + "; encrypted, but its key lies beside it"
+		return "file, " + termtext.Count(stored, "secret") + "; encrypted, but its key lies beside it"
 	}
 	return "none yet; `mcpguard secret set NAME` chooses one"
 }
 
 func (r *Report) activityLine() string {
-	text := fmt.Sprintf("%s passed, %d refused", count(r.Activity.Calls, "call"), r.Activity.Refused)
+	text := fmt.Sprintf("%s passed, %d refused", termtext.Count(r.Activity.Calls, "call"), r.Activity.Refused)
 	if r.Activity.Partial {
 		text += fmt.Sprintf(", in the newest %d records", recordsRead)
 	}
@@ -230,13 +230,6 @@ func (s screen) more(hidden int) {
 	if hidden > 0 {
 		s.line(s.style.Dim(fmt.Sprintf("  and %d more: mcpguard status --json", hidden)))
 	}
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
 }
 
 func age(since time.Time) string {

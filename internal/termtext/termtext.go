@@ -43,3 +43,11 @@ func Cut(text string, limit int) string {
 
 // Line is text made safe to show and cut to limit characters.
 func Line(text string, limit int) string { return Cut(Escape(Cut(text, limit)), limit) }
+
+// Count is a number with its noun.
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
+}

@@ -91,9 +91,9 @@ func (s *Session) next(p *process) (*request, *mcp.Message) {
 
 // judge asks the guards, with the config and the list as they are at this moment.
 func (s *Session) judge(r *request) guard.Verdict {
-	server := s.host.Config().Servers[s.origin.Server]
-	if server == nil {
-		return guard.Verdict{Refusal: refusal.NotSent(s.errNoServer())}
+	server, err := s.server(s.host.Config())
+	if err != nil {
+		return guard.Verdict{Refusal: refusal.NotSent(err)}
 	}
 	facts := guard.Facts{Guards: server.Guards, Listing: &s.state.Listing}
 	if r.line != nil {

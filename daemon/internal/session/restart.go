@@ -66,9 +66,9 @@ func (s *Session) start() {
 		return
 	}
 	cfg := s.host.Config()
-	if cfg.Servers[s.origin.Server] == nil {
+	if _, err := s.server(cfg); err != nil {
 		s.restart.stalled = true
-		s.refuseWaiting(s.errNoServer())
+		s.refuseWaiting(err)
 		return
 	}
 	p := &process{
@@ -90,13 +90,6 @@ func (s *Session) wakeIn(wait time.Duration) *time.Timer {
 		s.mu.Lock()
 		s.unlock()
 	})
-}
-
-func (s *Session) errNoServer() error {
-	if err := s.host.ConfigProblem(); err != nil {
-		return fmt.Errorf("the server %q is not available, because the config does not load: %w", s.origin.Server, err)
-	}
-	return fmt.Errorf("the config in force has no server named %q; see `mcpguard status`, or add it with `mcpguard add`", s.origin.Server)
 }
 
 func (s *Session) notStarted(p *process, err error) {
@@ -166,29 +159,4 @@ func (s *Session) crashed(p *process, cause error) {
 		backOff := min(firstBackOff<<min(s.restart.crashes-2, 16), maxBackOff)
 		s.restart.notBefore, s.restart.cause = time.Now().Add(backOff), cause
 	}
-}
-
-// Server is the name of the session's server.
-func (s *Session) Server() string { return s.origin.Server }
-
-// Reconfigure applies the config now in force. newCredential says that a secret or the login of the
-// server has changed. The guards need no call: they read the config for each message.
-func (s *Session) Reconfigure(newCredential bool) {
-	s.mu.Lock()
-	cfg, name := s.host.Config(), s.origin.Server
-	server, p := cfg.Servers[name], s.process
-	switch {
-	case server == nil && p != nil:
-		p.stop(s.errNoServer())
-	case server == nil:
-	case p == nil || p.ctx.Err() != nil:
-		s.restart.stalled, s.restart.crashes, s.restart.notBefore = false, 0, time.Time{}
-		// Not left to the next call, which the old server's list might refuse.
-		s.restart.wanted = s.restart.wanted || s.restart.last != nil && !cfg.SameLaunch(s.restart.last, name)
-		s.restart.redefined = s.restart.redefined || newCredential
-	case newCredential || !cfg.SameLaunch(p.config, name):
-		p.outdated, s.restart.redefined, s.restart.wanted = true, true, true
-	}
-	// A client that does not read must not hold up the daemon.
-	go s.unlock()
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/guard"
+	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/mcp"
 )
@@ -58,8 +59,9 @@ type Session struct {
 	stats   struct{ calls, refused, starts int }
 	callID  uint64
 
-	process *process
-	restart restartPolicy
+	servedBy *config.Server // the last definition whose folders were found to allow this session
+	process  *process
+	restart  restartPolicy
 }
 
 func open(host *Host, origin *control.Origin, client Client, saved []byte) *Session {

@@ -1,0 +1,107 @@
+package setup
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/mcpguard/mcpguard/internal/control"
+	"github.com/mcpguard/mcpguard/internal/editors"
+	"github.com/mcpguard/mcpguard/internal/logins"
+	"github.com/mcpguard/mcpguard/internal/probe"
+	"github.com/mcpguard/mcpguard/internal/proc"
+	"github.com/mcpguard/mcpguard/internal/termtext"
+)
+
+// checkAll has each server list its tools through the daemon, and marks those that fail.
+func (r *Run) checkAll(ctx context.Context, moves []*move) {
+	const atOnce = 4
+	r.step()
+	r.say(nil, "Checking that each server lists its tools. A first download can take a minute.")
+	var (
+		checks  sync.WaitGroup
+		talking sync.Mutex // also keeps logins to one at a time
+		turns   = make(chan struct{}, atOnce)
+	)
+	for _, m := range moves {
+		if m.failed {
+			continue
+		}
+		checks.Go(func() {
+			turns <- struct{}{}
+			defer func() { <-turns }()
+			origin, complete := r.originFor(m)
+			var tools int
+			err := errNotChecked
+			if origin != nil {
+				tools, err = probe.CountTools(ctx, r.Home, origin)
+			}
+			talking.Lock()
+			defer talking.Unlock()
+			if errors.Is(err, probe.ErrLogin) && r.Login {
+				if err = r.login(ctx, origin); err == nil {
+					tools, err = probe.CountTools(ctx, r.Home, origin)
+				}
+			}
+			r.judge(m, tools, err, complete)
+		})
+	}
+	checks.Wait()
+}
+
+var errNotChecked = errors.New("not checked")
+
+func (r *Run) judge(m *move, tools int, err error, complete bool) {
+	name := m.server.Name
+	switch needsLogin := errors.Is(err, probe.ErrLogin); {
+	case err == nil:
+		r.say(termtext.Style.Good, "  ok      %s: %s", name, termtext.Count(tools, "tool"))
+	case errors.Is(err, errNotChecked):
+		r.say(termtext.Style.Warn, "  unsure  %s: it is disabled, or needs a value that only its editor has, so it was not started", name)
+	case needsLogin && slices.ContainsFunc(m.uses, func(u *use) bool { return u.named }):
+		r.say(termtext.Style.Warn, "  login   %[1]s: it works once you have run `mcpguard login %[1]s`", name)
+	case needsLogin:
+		m.failed = true
+		r.say(termtext.Style.Warn, "  left    %s: it needs a login; name it, or use --login", name)
+	case !complete:
+		r.say(termtext.Style.Warn, "  unsure  %s: wrapped, since it may need its editor's envFile. Without that: %v", name, err)
+	default:
+		m.failed = true
+		r.fail("  failed  %s, so it is left as it was: %v", name, err)
+	}
+}
+
+// originFor stands in for the editor of some entry, or returns nil if it can for none. complete is
+// false if the editor would add variables from a file.
+func (r *Run) originFor(m *move) (_ *control.Origin, complete bool) {
+	for _, u := range m.uses {
+		known := !u.entry.Disabled
+		expand := func(value editors.Value) string {
+			text, ok := value.Resolved()
+			known = known && ok
+			return text
+		}
+		env, args := slices.Clone(r.Place.Env), []string{}
+		for name, value := range u.env {
+			env = append(env, name+"="+expand(value))
+		}
+		for _, arg := range u.args {
+			args = append(args, expand(arg))
+		}
+		expand(u.pass)
+		if expand(u.entry.Cwd); known {
+			return &control.Origin{
+				Server: m.server.Name, Agent: "setup", Cwd: control.Text(u.folder(r.Place.Cwd)),
+				Env: control.Texts(env), Args: control.Texts(args), Umask: proc.Umask(),
+			}, u.entry.EnvFile == ""
+		}
+	}
+	return nil, false
+}
+
+func (r *Run) login(ctx context.Context, origin *control.Origin) error {
+	return logins.Login(ctx, r.Home, logins.Request{
+		Server: origin.Server, Cwd: string(origin.Cwd), Env: origin.Env.Strings(), Args: origin.Args.Strings(), Pasted: r.Pasted(), Out: r.Out,
+	})
+}

@@ -1,0 +1,144 @@
+package setup
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/termtext"
+)
+
+// preview shows the plan. It is drawn from our definitions and not from the editors' text, so it has no
+// secret that was found, and shows each value that was not taken for one.
+func (r *Run) preview(p *plan) {
+	for _, m := range p.moves {
+		r.say(termtext.Style.Bold, "%s", m.server.Name)
+		for _, u := range m.uses {
+			r.say(nil, "  %s", r.where(u))
+		}
+		for _, line := range describe(m.server) {
+			r.say(termtext.Style.Bad, "  - %s", secretReference.ReplaceAllString(line, "••••••"))
+		}
+		var shown []string
+		for _, u := range m.uses {
+			w := r.wrapped(u)
+			lines := append([]string{words(append([]string{w.Command}, w.Args...))}, assignments("env", "=", w.Env)...)
+			for _, line := range lines {
+				if !slices.Contains(shown, line) {
+					r.say(termtext.Style.Good, "  + %s", line)
+					shown = append(shown, line)
+				}
+			}
+		}
+		r.consequences(m)
+		r.say(nil, "")
+	}
+	if len(p.left) > 0 {
+		r.say(termtext.Style.Bold, "Left as they are")
+		for _, l := range p.left {
+			r.say(nil, "  %s", r.where(&l.use))
+			r.say(termtext.Style.Dim, "    %s", l.why)
+			r.incomplete = r.incomplete || l.named
+		}
+		r.say(nil, "")
+	}
+	for _, file := range p.files {
+		if file.Err != nil {
+			r.fail("Not touched: %v", file.Err)
+		}
+	}
+	switch {
+	case len(p.moves) > 0:
+	case p.guarded > 0:
+		r.say(nil, "Nothing to move. Behind mcpguard already: %s.", termtext.Count(p.guarded, "server"))
+	case len(p.left) > 0:
+		r.say(nil, "Nothing to move.")
+	default:
+		r.say(nil, "No editor's config has a server to move. To add one by hand: mcpguard add NAME -- COMMAND")
+	}
+}
+
+func (r *Run) where(u *use) string {
+	text := strconv.Quote(u.entry.Name) + " in " + u.file.Editor + ", " + r.short(u.file.Path) + ":" + strconv.Itoa(u.entry.Line)
+	if u.entry.Folder != "" && u.file.Project == "" {
+		text += ", for " + r.short(u.entry.Folder)
+	}
+	return text
+}
+
+func (r *Run) consequences(m *move) {
+	if len(m.secrets) > 0 {
+		r.say(nil, "  to the keystore: %s", strings.Join(slices.Sorted(maps.Keys(m.secrets)), ", "))
+	}
+	if plain := plainNames(m.server); len(plain) > 0 {
+		r.say(nil, "  stays in plain text, in %s: %s", r.short(r.Home.Config()), strings.Join(plain, ", "))
+	}
+	if len(m.server.Folders) > 0 {
+		r.say(nil, "  only for editors in: %s", strings.Join(m.server.Folders, ", "))
+	}
+	warn := func(format string, args ...any) { r.say(termtext.Style.Warn, "  ! "+format, args...) }
+	if m.server.InsecureHTTP {
+		warn("It is reached by plain http, as it was, so it gets insecure_http = true.")
+	}
+	for _, u := range m.uses {
+		if u.entry.Caution != "" {
+			warn("%s", u.entry.Caution)
+		}
+		if u.entry.EnvFile != "" {
+			warn("Secrets in %s stay there: the editor reads that file.", r.short(u.entry.EnvFile))
+		}
+		if u.entry.OAuth {
+			warn("The editor's OAuth settings are not carried over. If its issuer needs a client_id, add `oauth` to the server in our config.")
+		}
+		if u.tracked {
+			warn("git tracks %s. Teammates will need mcpguard on their PATH, and a server named %s of their own (`mcpguard add`).",
+				r.short(u.file.Path), m.server.Name)
+		}
+		if u.tracked && len(m.secrets) > 0 {
+			warn("A secret that was committed stays in git's history: replace it at its issuer.")
+		}
+	}
+}
+
+var secretReference = regexp.MustCompile(`\$\{secret:[^}]*\}`)
+
+func describe(s *config.Server) []string {
+	if s.Remote() {
+		return append([]string{s.URL}, assignments("header", ": ", s.Headers)...)
+	}
+	return append([]string{words(append([]string{s.Command}, s.Args...))}, assignments("env", "=", s.Env)...)
+}
+
+// plainNames lists the parts of a definition whose values were not taken for secrets.
+func plainNames(s *config.Server) []string {
+	names := []string{"the command line"}
+	values := s.Env
+	if s.Remote() {
+		names, values = []string{"the URL"}, s.Headers
+	}
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		if !config.HasReference(values[name]) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func assignments(kind, separator string, values map[string]string) (lines []string) {
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		lines = append(lines, kind+" "+name+separator+values[name])
+	}
+	return lines
+}
+
+func words(list []string) string {
+	for i, word := range list {
+		if word == "" || strings.ContainsAny(word, " \t") {
+			list[i] = "'" + word + "'"
+		}
+	}
+	return strings.Join(list, " ")
+}

@@ -1,0 +1,223 @@
+package setup
+
+import (
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/detect"
+	"github.com/mcpguard/mcpguard/internal/editors"
+	"github.com/mcpguard/mcpguard/internal/loopback"
+)
+
+// translation is an editor's entry, divided in three.
+type translation struct {
+	server  *config.Server    // goes in our config
+	secrets map[string]string // go in the keystore, by name
+
+	// The editor keeps its placeholders, and hands what they become to the shim.
+	args []editors.Value
+	env  map[string]editors.Value
+	pass []editors.Piece // variables that it must be told to pass on
+}
+
+// translate gives the same result for the same entry and name, which is how a second run, and an undo,
+// recognise the work of the first.
+func translate(entry *editors.Entry, name string) (*translation, error) {
+	t := &translation{server: &config.Server{Name: name}, secrets: map[string]string{}, env: map[string]editors.Value{}}
+	var err error
+	if remote := unwrapRemote(entry); remote != nil {
+		maps.Copy(t.env, remote.Env)
+		err = t.remote(remote)
+	} else if len(entry.URL) > 0 {
+		err = t.remote(entry)
+	} else {
+		err = t.local(entry)
+	}
+	if err == nil {
+		err = t.server.Validate()
+	}
+	return t, err
+}
+
+func (t *translation) local(entry *editors.Entry) error {
+	command, literal := entry.Command.Literal()
+	if first := entry.Command; !literal && first[0].Text == "${userHome}" {
+		command, literal = first[1:].Literal()
+		command = "~" + command
+	}
+	if !literal {
+		return errors.New("its command holds a placeholder, and mcpguard lets no editor choose the program")
+	}
+	if slices.ContainsFunc(detect.InArgs(strings.Fields(command)), func(spans []detect.Span) bool { return len(spans) > 0 }) {
+		return errors.New("its command holds a secret; move its arguments to args")
+	}
+	t.server.Command = config.Literal(command)
+
+	for _, key := range slices.Sorted(maps.Keys(entry.Env)) {
+		value := entry.Env[key]
+		spans := detect.InVariable(key, value.Blanked())
+		if _, literal := value.Literal(); !literal && len(spans) == 0 {
+			t.env[key] = value
+			continue
+		}
+		if t.server.Env == nil {
+			t.server.Env = map[string]string{}
+		}
+		t.server.Env[key] = t.template(value, spans, false, t.byNewVariable)
+	}
+	blanked := make([]string, len(entry.Args))
+	for i, arg := range entry.Args {
+		blanked[i] = arg.Blanked()
+	}
+	for i, spans := range detect.InArgs(blanked) {
+		t.server.Args = append(t.server.Args, t.template(entry.Args[i], spans, false, t.byArgument))
+	}
+	return nil
+}
+
+var userInfo = regexp.MustCompile(`^([A-Za-z]+://)([^/?#\x00]*)@`)
+
+func (t *translation) remote(entry *editors.Entry) error {
+	address, headers := entry.URL, map[string]editors.Value{}
+	maps.Copy(headers, entry.Headers)
+	if found := userInfo.FindStringSubmatch(address[0].Text); found != nil && !address[0].Placeholder {
+		user, err := url.PathUnescape(found[2])
+		if err != nil || headers["Authorization"] != nil {
+			return errors.New("its URL holds a user name that cannot become a header")
+		}
+		if !strings.Contains(user, ":") {
+			user += ":"
+		}
+		headers["Authorization"] = editors.Value{{Text: "Basic " + base64.StdEncoding.EncodeToString([]byte(user))}}
+		address = append(editors.Value{{Text: found[1] + address[0].Text[len(found[0]):]}}, address[1:]...)
+	}
+	if address[0].Placeholder {
+		return errors.New("its URL starts with a placeholder, and mcpguard binds credentials to a fixed host")
+	}
+	t.server.URL = t.template(address, detect.InURL(address.Blanked()), true, t.byVariable)
+	// The editor used plain http already; the preview says so.
+	t.server.InsecureHTTP = strings.HasPrefix(t.server.URL, "http://") && !t.onLoopback()
+
+	t.server.Headers = map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(headers)) {
+		if !strings.EqualFold(name, "Accept") && !strings.EqualFold(name, "Content-Type") { // the transport sets these
+			t.server.Headers[name] = t.template(headers[name], detect.InHeader(name, headers[name].Blanked()), false, t.byVariable)
+		}
+	}
+	return nil
+}
+
+func (t *translation) onLoopback() bool {
+	origin, err := url.Parse(t.server.Origin())
+	if err != nil {
+		return false
+	}
+	_, local := loopback.Addr(origin.Hostname())
+	return local
+}
+
+// hasCredential is false for a remote server whose login, if it has one, is in the editor's hands.
+func (t *translation) hasCredential() bool {
+	return len(t.secrets) > 0 || config.HasReference(t.server.URL) || t.server.HasAuthorization() ||
+		slices.ContainsFunc(slices.Collect(maps.Keys(t.server.Headers)), detect.CredentialName)
+}
+
+// template writes a value as our config spells it: secrets and placeholders become references.
+// With decode, a secret is stored without its percent-encoding, since filling a url adds that.
+func (t *translation) template(value editors.Value, spans []detect.Span, decode bool, refer func(editors.Piece) string) string {
+	text := value.Blanked()
+	placeholders := slices.DeleteFunc(slices.Clone(value), func(p editors.Piece) bool { return !p.Placeholder })
+	var out strings.Builder
+	from := 0
+	put := func(start, end int, reference string) {
+		before := text[from:start]
+		// Dollar signs just before a reference would escape it.
+		out.WriteString(config.Literal(before) + before[len(strings.TrimRight(before, "$")):] + reference)
+		from = end
+	}
+	for at := 0; at < len(text); at = max(at+1, from) {
+		switch {
+		case len(spans) > 0 && spans[0].Start == at:
+			secret := text[at:spans[0].End]
+			if decode {
+				secret = decoded(secret, strings.Contains(text[:at], "?"))
+			}
+			put(at, spans[0].End, t.bySecret(spans[0].Label, secret))
+			spans = spans[1:]
+		case text[at] == 0 && len(placeholders) > 0:
+			put(at, at+1, refer(placeholders[0]))
+			placeholders = placeholders[1:]
+		}
+	}
+	return out.String() + config.Literal(text[from:])
+}
+
+func decoded(text string, inQuery bool) string {
+	unescape := url.PathUnescape
+	if inQuery {
+		unescape = url.QueryUnescape
+	}
+	if plain, err := unescape(text); err == nil {
+		return plain
+	}
+	return text
+}
+
+func (t *translation) bySecret(label, value string) string {
+	label = strings.TrimPrefix(cmp.Or(slug(strings.ReplaceAll(strings.ToLower(label), "_", "-"), 48), "secret"), strings.ToLower(t.server.Name)+"-")
+	base := t.server.Name + "-" + label
+	name := base
+	for n := 2; t.secrets[name] != "" && t.secrets[name] != value; n++ {
+		name = fmt.Sprint(base, "-", n)
+	}
+	t.secrets[name] = value
+	return "${secret:" + name + "}"
+}
+
+func (t *translation) byArgument(placeholder editors.Piece) string {
+	t.args = append(t.args, editors.Value{placeholder})
+	return fmt.Sprintf("${arg:%d}", len(t.args))
+}
+
+// byVariable passes a placeholder in the shim's environment, under its own name where it has one.
+func (t *translation) byVariable(placeholder editors.Piece) string {
+	name := placeholder.Variable
+	switch held, taken := t.env[name]; {
+	case placeholder.Text == "":
+		t.pass = append(t.pass, placeholder)
+	case name == "" || taken && held.Raw() != placeholder.Text:
+		return t.byNewVariable(placeholder)
+	default:
+		t.env[name] = editors.Value{placeholder}
+	}
+	return "${env:" + name + "}"
+}
+
+func (t *translation) byNewVariable(placeholder editors.Piece) string {
+	name := "MCPGUARD_VALUE_1"
+	for n := 2; t.env[name] != nil; n++ {
+		name = fmt.Sprint("MCPGUARD_VALUE_", n)
+	}
+	t.env[name] = editors.Value{placeholder}
+	return "${env:" + name + "}"
+}
+
+var notInName = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
+
+// slug is what of a text can be in a name of ours. It may be empty.
+func slug(text string, most int) string {
+	text = strings.Trim(notInName.ReplaceAllString(text, "-"), "-_")
+	return strings.TrimRight(text[:min(len(text), most)], "-")
+}
+
+func (t *translation) same(other *translation) bool {
+	return t.server.Equal(other.server.Launch) && maps.Equal(t.secrets, other.secrets)
+}

@@ -1,0 +1,208 @@
+package setup
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"reflect"
+	"slices"
+
+	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/control"
+	"github.com/mcpguard/mcpguard/internal/editors"
+	"github.com/mcpguard/mcpguard/internal/logins"
+	"github.com/mcpguard/mcpguard/internal/secrets"
+	"github.com/mcpguard/mcpguard/internal/termtext"
+	"github.com/mcpguard/mcpguard/keystore"
+)
+
+// Undo gives the editors their entries back, and only then takes away what setup added.
+func (r *Run) Undo(ctx context.Context) error {
+	j, err := loadJournal(r.Home)
+	if err != nil {
+		return err
+	}
+	var known []string
+	var picked []record
+	for _, done := range j.Wrapped {
+		if known = append(known, done.Name, done.Server); r.picks(done.Name, done.Server) {
+			picked = append(picked, done)
+		}
+	}
+	if err := r.checkNames(known); err != nil {
+		return err
+	}
+	if len(picked) == 0 {
+		r.say(nil, "There is nothing to undo.")
+		return nil
+	}
+	for _, done := range picked {
+		r.say(nil, "%q in %s, %s", done.Name, done.Editor, r.short(done.Path))
+	}
+	lock, err := r.agreed("Put these back as they were, with their secrets in plain text?")
+	if lock == nil {
+		return err
+	}
+	defer lock.Release()
+	if j, err = loadJournal(r.Home); err != nil { // another run may have come in between
+		return err
+	}
+	for _, done := range slices.Backward(picked) {
+		entry, err := r.restore(ctx, done)
+		if err == nil {
+			err = r.forget(ctx, j, done, entry)
+		}
+		if err != nil {
+			r.fail("%q in %s: %v", done.Name, r.short(done.Path), err)
+		}
+	}
+	r.say(nil, "Restart your editors.")
+	return r.result()
+}
+
+// restore returns the entry as it now is, or nil if the user has removed it.
+func (r *Run) restore(ctx context.Context, done record) (*editors.Entry, error) {
+	find := func() (*editors.File, *editors.Entry) {
+		file := editors.Open(r.Place, done.Editor, done.Path, done.Project)
+		at := slices.IndexFunc(file.Entries, func(e *editors.Entry) bool { return spotOf(file, e) == done.spot })
+		if at < 0 {
+			return file, nil
+		}
+		return file, file.Entries[at]
+	}
+	ours := func(entry *editors.Entry) bool {
+		if entry == nil {
+			return false
+		}
+		server, guarded := entry.Connects()
+		return guarded && server == done.Server
+	}
+	file, entry := find()
+	if file.Err != nil && !errors.Is(file.Err, fs.ErrNotExist) {
+		return nil, file.Err
+	}
+	if !ours(entry) {
+		r.say(nil, "%q in %s does not run mcpguard's %s any more, and stays as it is.", done.Name, r.short(done.Path), done.Server)
+		return entry, nil
+	}
+	undo, err := r.readSecret(ctx, done.undoName())
+	var old []byte
+	if err == nil {
+		old, err = base64.StdEncoding.DecodeString(undo)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("its old text cannot be had: %w", err)
+	}
+	r.step()
+	if err := file.Edit(ctx, func(draft *editors.Draft) error {
+		entry := draft.Entry(done.Folder, done.Name)
+		if !ours(entry) {
+			return errors.New("it was edited meanwhile; run this again")
+		}
+		return draft.Restore(entry, old)
+	}); err != nil {
+		return nil, err
+	}
+	r.say(termtext.Style.Good, "Restored %q in %s", done.Name, r.short(done.Path))
+	file, entry = find()
+	return entry, file.Err
+}
+
+func (r *Run) readSecret(ctx context.Context, name string) (string, error) {
+	cfg, err := config.Load(r.Home.Config())
+	if err != nil {
+		return "", err
+	}
+	return secrets.Read(ctx, r.Home, cfg, name, nil)
+}
+
+func (r *Run) removeSecret(ctx context.Context, name string) error {
+	r.step()
+	if err := secrets.Remove(ctx, r.Home, name, r.Out); !errors.Is(err, keystore.ErrNotFound) {
+		return err
+	}
+	return nil
+}
+
+// forget ends the record of an entry that does not run mcpguard. With a server's last entry the server
+// goes too. The record goes last, so that an interrupted run can be repeated.
+func (r *Run) forget(ctx context.Context, j *journal, done record, entry *editors.Entry) error {
+	others := slices.ContainsFunc(j.Wrapped, func(other record) bool { return other.Server == done.Server && other.spot != done.spot })
+	if !others && slices.Contains(j.Made, done.Server) {
+		if err := r.uninstall(ctx, done.Server, entry); err != nil {
+			return err
+		}
+		j.Made = slices.DeleteFunc(j.Made, func(name string) bool { return name == done.Server })
+	}
+	if err := r.removeSecret(ctx, done.undoName()); err != nil {
+		return err
+	}
+	r.step()
+	j.Wrapped = slices.DeleteFunc(j.Wrapped, func(other record) bool { return other.spot == done.spot })
+	j.see(done.spot)
+	return j.save()
+}
+
+// uninstall removes only what the editor's entry has too, so nothing that the user has changed is lost.
+func (r *Run) uninstall(ctx context.Context, name string, entry *editors.Entry) error {
+	cfg, err := config.Load(r.Home.Config())
+	if err != nil {
+		return err
+	}
+	var inEditor *translation
+	if entry != nil {
+		inEditor, _ = translate(entry, name)
+	}
+	if server := cfg.Servers[name]; server != nil {
+		guards := server.Guards
+		guards.Folders = cfg.Defaults.Folders
+		if inEditor == nil || !server.Equal(inEditor.server.Launch) || !reflect.DeepEqual(guards, cfg.Defaults) || r.stillUsed(name) {
+			r.say(termtext.Style.Warn, "The server %[1]s stays in mcpguard, since it or its entries have changed. To be rid of it: mcpguard remove %[1]s", name)
+			return nil
+		}
+		if err := r.removeServer(ctx, cfg, name); err != nil {
+			return err
+		}
+		delete(cfg.Servers, name)
+	}
+	stored, err := secrets.List(r.Home, cfg)
+	for _, secret := range stored {
+		if inEditor == nil || inEditor.secrets[secret.Name] == "" || len(secret.UsedBy) > 0 || err != nil {
+			continue
+		}
+		var value string
+		if value, err = r.readSecret(ctx, secret.Name); err == nil && value == inEditor.secrets[secret.Name] {
+			err = r.removeSecret(ctx, secret.Name)
+		} else if err == nil {
+			r.say(termtext.Style.Warn, "The secret %s has been set anew since setup, so it stays in the keystore. The editor has the old value.", secret.Name)
+		}
+	}
+	return err
+}
+
+func (r *Run) removeServer(ctx context.Context, cfg *config.Config, name string) error {
+	held, err := logins.Status(r.Home, cfg)
+	if err == nil && slices.ContainsFunc(held, func(info logins.Info) bool { return info.Server == name && info.LoggedIn }) {
+		err = logins.Logout(ctx, r.Home, name, r.Place.Env, io.Discard)
+	}
+	if r.step(); err == nil {
+		err = config.RemoveServer(ctx, r.Home.Config(), name)
+	}
+	if err != nil {
+		return err
+	}
+	return control.Reload(ctx, r.Home)
+}
+
+// stillUsed finds entries that the user has pointed at the server by hand.
+func (r *Run) stillUsed(name string) bool {
+	return slices.ContainsFunc(editors.Find(r.Place), func(file *editors.File) bool {
+		return slices.ContainsFunc(file.Entries, func(entry *editors.Entry) bool {
+			server, guarded := entry.Connects()
+			return guarded && server == name
+		})
+	})
+}
