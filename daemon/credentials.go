@@ -6,6 +6,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/internal/audit"
 	"github.com/mcpguard/mcpguard/internal/control"
+	"github.com/mcpguard/mcpguard/internal/logins"
 )
 
 func (d *daemon) secretChanged(name string) {
@@ -23,6 +24,14 @@ func (d *daemon) renew(affected func(server string) bool) {
 			s.Reconfigure(true)
 		}
 	}
+}
+
+// recordLogin also reconnects after a lapse, or the streams that the wider grant opened would outlast it.
+func (d *daemon) recordLogin(record audit.Record) error {
+	if record.Event == logins.EventLapsed {
+		d.renew(func(server string) bool { return server == record.Server })
+	}
+	return d.audit.Append(record)
 }
 
 func (d *daemon) loginChanged(change *control.LoginChange) error {

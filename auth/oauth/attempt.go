@@ -66,9 +66,11 @@ func (a *Attempt) Finish(ctx context.Context, client *http.Client, query url.Val
 	switch {
 	case !a.Owns(query):
 		return Token{}, errors.New("the redirect belongs to another login; use the address that this one printed")
-	case (a.issuer.SendsIss || query.Has("iss")) && !slices.Equal(query["iss"], []string{a.issuer.ID}):
-		// Before the error, which may be an impostor's text.
-		return Token{}, fmt.Errorf("the redirect does not name the issuer at %s in its iss parameter, so its code was not used; tell the server's operator", hostOf(a.issuer.ID))
+	// These two come before the error, which may be an impostor's text.
+	case a.issuer.SendsIss && !query.Has("iss"):
+		return Token{}, fmt.Errorf("the redirect lacks the iss parameter that the issuer at %s promises, so its code was not used; if you pasted the address, log in again and paste all of it, or else tell the issuer's operator", hostOf(a.issuer.ID))
+	case query.Has("iss") && !slices.Equal(query["iss"], []string{a.issuer.ID}):
+		return Token{}, fmt.Errorf("the redirect names another issuer than the one at %s in its iss parameter, so its code was not used; tell the server's operator", hostOf(a.issuer.ID))
 	case said.Code != "":
 		hide := append(urlSecrets(a.issuer.Resource), query.Get("code"), a.client.Secret)
 		return Token{}, &failure{"the issuer refused the login (" + hide.show(said.String()) + ")", said.verdict()}

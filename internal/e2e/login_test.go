@@ -75,7 +75,7 @@ func TestFailedLoginKeepsTheOldOne(t *testing.T) {
 	w.far.Set(func(o *oauthtest.Options) {
 		o.Deny, o.EditRedirect = false, func(query url.Values) { query.Set("iss", "https://other.example") }
 	})
-	w.contains(w.startLogin("--scope", "write").finish(1), "iss")
+	w.contains(w.startLogin("--scope", "write").finish(1), "another issuer")
 	w.count(oauthtest.Code, 1)
 	w.passes(w.session(), "whoami", "read")
 }
@@ -269,4 +269,35 @@ func TestLogoutOfARemovedServerSaysWhatWasNotRevoked(t *testing.T) {
 	w.contains(w.run("logout", "s"), "not revoked", "offers no revocation")
 	w.point(w.far.URL)
 	w.isRefusal(w.ask(w.connect(), initialize), `"i"`, "login")
+}
+
+func TestClientMetadataURLIsTheClientWhereTheIssuerTakesIt(t *testing.T) {
+	const document = "https://client.example/mcpguard.json" // never fetched
+	for _, taken := range []bool{true, false} {
+		t.Run(fmt.Sprint(taken), func(t *testing.T) {
+			w := newLoginWorld(t, oauthtest.Options{ClientDocuments: taken}, `oauth = { client_metadata_url = "`+document+`" }`)
+			w.login()
+			w.passes(w.session(), "whoami", "read")
+			if grant, _ := w.far.Lookup(w.bearer()); (grant.Client == document) != taken || (w.far.Count(oauthtest.Register) == 0) != taken {
+				t.Fatalf("documents taken: %v; the server got a token for %+v", taken, grant)
+			}
+		})
+	}
+}
+
+func TestLoginRefusalOverHTTP(t *testing.T) {
+	const fix = "run `mcpguard login s`"
+	w := newLoginWorld(t, oauthtest.Options{})
+	c := w.newToken()
+	w.contains(c.post(initialize).status(200).refusal(`"i"`, "login"), fix)
+	w.contains(c.post(call(1, "whoami", modern)).status(200).refusal(1, "login"), fix, `"isError":true`)
+	w.contains(c.post(request(1, "tools/list", modern)).status(400).refusal(1, "login"), fix)
+
+	w.login()
+	r := c.post(initialize).status(200)
+	w.contains(r.next(), "oauthtest")
+	c.session = r.head.Header.Get("Mcp-Session-Id")
+	c.post(initialized).status(202)
+	w.contains(c.post(call(1, "whoami")).status(200).next(), "scopes=read")
+	w.contains(c.post(call(2, "save")).status(200).refusal(2, "login"), "--scope write")
 }

@@ -3,6 +3,8 @@
 package e2e
 
 import (
+	"crypto/rand"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -103,4 +105,104 @@ func TestExchangeThatIsNotOfferedNeverSendsTheUsersToken(t *testing.T) {
 	w.isRefusal(w.ask(w.connect(), initialize), `"i"`, "unavailable")
 	w.count(oauthtest.MCP, before)
 	w.contains(w.startLogin().exits(1), "no token exchange")
+}
+
+func TestRefreshAsksForWhatWasConsentedAndShowsAnyMore(t *testing.T) {
+	w := newLoginWorld(t, oauthtest.Options{})
+	w.login()
+	w.far.Expire()
+	w.far.Fail(oauthtest.Refresh, func(out http.ResponseWriter, _ *http.Request) {
+		_, _ = fmt.Fprintf(out, `{"access_token":%q,"scope":"read write"}`, rand.Text())
+	})
+	w.ask(w.connect(), initialize)
+	w.contains(w.events("login"), "unasked: write")
+	w.contains(w.run("status"), "read write")
+	if info := w.info(); !slices.Equal(info.Unasked, []string{"write"}) {
+		t.Fatalf("status has %+v", info)
+	}
+	w.killDaemon()
+	w.passes(w.session(), "whoami", "read")
+	w.count(oauthtest.Refresh, 2)
+	for _, r := range w.far.Requests(oauthtest.Refresh) {
+		if r.Form.Get("scope") != "read" || w.info().Unasked != nil {
+			t.Fatalf("a refresh asked for %q, and status has %+v", r.Form.Get("scope"), w.info())
+		}
+	}
+}
+
+func TestLapseClosesTheStreamsOfTheWiderGrant(t *testing.T) {
+	w := newLoginWorld(t, oauthtest.Options{})
+	w.login()
+	w.login("--scope", "write", "--for", "4s")
+	e := w.connect()
+	w.contains(w.ask(e, initialize), "oauthtest")
+	closed := make(chan struct{}, 1)
+	w.far.Set(func(o *oauthtest.Options) {
+		o.StreamClosed = func(g oauthtest.Grant) {
+			if slices.Contains(g.Scopes, "write") {
+				closed <- struct{}{}
+			}
+		}
+	})
+	e.send(initialized)
+	w.passes(e, "save", "read write")
+	w.eventually("the stream's end", func() bool { return len(closed) > 0 })
+	w.eventually("the lapse", func() bool { return w.events("scope_lapsed") != "" })
+	w.passes(e, "whoami", "read")
+}
+
+func TestReplacedWiderGrantIsRevokedOnlyIfItsClientIsAnother(t *testing.T) {
+	for keys, revoked := range map[string]bool{"": true, `oauth = { client_id = "ours" }`: false} {
+		t.Run(keys, func(t *testing.T) {
+			w := newLoginWorld(t, oauthtest.Options{Clients: map[string]string{"ours": ""}}, keys)
+			w.login("--scope", "write", "--for", "1h")
+			out := w.login()
+			w.passes(w.session(), "whoami", "read")
+			if asked := w.far.Count(oauthtest.Revoke) > 0; asked != revoked || strings.Contains(out, "not revoked") == revoked {
+				t.Fatalf("with %q, revoked: %v\n%s", keys, asked, out)
+			}
+		})
+	}
+}
+
+func TestExchangedTokensAreRevoked(t *testing.T) {
+	w := newLoginWorld(t, oauthtest.Options{Exchange: true}, "oauth = { exchange = true }")
+	w.login()
+	open := func() (*editor, string) {
+		e := w.session()
+		w.passes(e, "whoami", "read")
+		return e, w.bearer()
+	}
+	revoked := func(token string) bool {
+		return slices.ContainsFunc(w.far.Requests(oauthtest.Revoke), func(r oauthtest.Request) bool { return r.Form.Get("token") == token })
+	}
+	e, first := open()
+	_, second := open()
+	must(t, e.shim.Process.Kill())
+	w.eventually("the ended session's token to end", func() bool { return !w.live(first) })
+	if !w.live(second) {
+		t.Fatal("the other session's token has ended")
+	}
+	w.run("logout", "s")
+	w.eventually("the revocation at logout", func() bool { return revoked(second) })
+
+	w.login()
+	_, third := open()
+	w.run("daemon", "stop")
+	if w.live(third) {
+		t.Fatal("the daemon stopped before it revoked")
+	}
+}
+
+func TestDemandThatNoLoginCanMeet(t *testing.T) {
+	w := newLoginWorld(t, oauthtest.Options{})
+	w.login()
+	for scope, want := range map[string]string{"read": "already holds", "": "names no scope"} {
+		e := w.connect()
+		w.far.Fail(oauthtest.MCP, func(out http.ResponseWriter, _ *http.Request) {
+			out.Header().Set("WWW-Authenticate", fmt.Sprintf(`Bearer error="insufficient_scope", scope=%q`, scope))
+			out.WriteHeader(http.StatusForbidden)
+		})
+		w.contains(w.ask(e, initialize), want, "will not help")
+	}
 }

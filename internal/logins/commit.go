@@ -31,8 +31,11 @@ func (f *flow) commit(ctx context.Context, next login, g *grant) error {
 	}
 	told := control.LoginChanged(ctx, f.home, control.LoginChange{Server: f.Server, Detail: detail + "; scopes: " + spell(g.Token.Scopes)})
 	for _, replaced := range old.grants() {
-		// Some issuers end all of a client's grants at once, so a base grant to the same client is only dropped.
-		if replaced == next.Base || replaced == old.Base && replaced.Client.ID == g.Client.ID && replaced.Issuer.ID == g.Issuer.ID {
+		// Some issuers end all of a client's grants at once, so a grant to the same client is only dropped.
+		if replaced == next.Base || replaced.Client.ID == g.Client.ID && replaced.Issuer.ID == g.Issuer.ID {
+			if replaced == old.Wider {
+				f.say("The earlier wider grant is no longer used, but was not revoked: that could end this one too.")
+			}
 			continue
 		}
 		if err := old.revoke(ctx, f.base, replaced); err != nil && !errors.Is(err, errors.ErrUnsupported) {

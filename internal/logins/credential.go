@@ -26,9 +26,10 @@ type Credential struct {
 	exchanging   chan struct{} // a lock that a caller can give up waiting for
 
 	// Keeper.mu guards these.
-	closed  bool
-	own     *grant // the session's token, from an exchange
-	subject string // the user's token that it was made from
+	closed    bool
+	own       *grant // the session's token, from an exchange
+	revokeOwn func(context.Context)
+	subject   string // the user's token that it was made from
 }
 
 // For does no I/O.
@@ -72,6 +73,8 @@ func (c *Credential) Rejected(ctx context.Context, used string, status int, wwwA
 		return err
 	case g != nil && next != used:
 		return nil
+	case g != nil && narrow && len(challenge.Scopes) == 0:
+		return fmt.Errorf("the server finds the login's scope too narrow, but names no scope, so repeating will not help; find one in its manual, and give it to `%s` with --scope", command(c.server, nil))
 	case g != nil && narrow:
 		return c.demand(ctx, without(challenge.Scopes, g.Token.Scopes), tool)
 	}
@@ -124,7 +127,7 @@ func (c *Credential) want(ctx context.Context, challenge oauth.Challenge, status
 func (c *Credential) demand(ctx context.Context, scopes []string, tool string) error {
 	switch listed := strings.Join(scopes, " "); {
 	case len(scopes) == 0:
-		return errors.New("the server finds the login's scope too narrow, but names none that it lacks; check that your account there may do this")
+		return errors.New("the server demands a scope that the login already holds, so repeating the request or the login will not help; check that your account there may do this")
 	case !pasteable(scopes) || c.keeper.masks.Text(listed) != listed:
 		return fmt.Errorf("the server demands scopes that are not safe to put in a command; find them in its manual, and give them to `%s` with --scope", command(c.server, nil))
 	}
@@ -152,10 +155,10 @@ func (c *Credential) clientOf(g *grant) oauth.Client {
 	return g.Client
 }
 
-// Close lets go of the session's own token.
+// Close revokes the session's own token, and does not wait for the issuer.
 func (c *Credential) Close() {
 	c.keeper.mu.Lock()
 	defer c.keeper.mu.Unlock()
 	c.closed = true
-	c.retire()
+	c.retire("")
 }

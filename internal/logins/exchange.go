@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/mcpguard/mcpguard/auth/oauth"
 )
@@ -51,20 +52,31 @@ func (c *Credential) exchange(ctx context.Context, l login, rejected string) (st
 
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	c.retire()
-	c.own, c.subject = user.with(token), user.Token.Access
+	c.retire(token.Access)
+	own = grant{Issuer: user.Issuer, Client: c.clientOf(user)}.with(token)
+	c.own, c.subject = own, user.Token.Access
+	c.revokeOwn = func(ctx context.Context) { _ = l.revoke(ctx, c.base, own) } // best effort
 	k.hold(c.server, token.Access)
 	if c.closed {
-		c.retire()
+		c.retire("")
 	}
 	return token.Access, nil
 }
 
-// retire runs under Keeper.mu. Sessions' tokens have a list of their own, so that they push out none of the user's.
-func (c *Credential) retire() {
-	if c.own != nil {
-		c.keeper.maskRecent(c.server, c.server+"/sessions", c.own.Token.Access)
-		c.keeper.release(c.server, c.own.Token.Access)
-		c.own = nil
+// retire runs under Keeper.mu, and revokes the session's token unless the issuer gave the same as next.
+func (c *Credential) retire(next string) {
+	if c.own == nil {
+		return
+	}
+	k, token, revoke := c.keeper, c.own.Token.Access, c.revokeOwn
+	k.maskRecent(c.server, c.server+"/sessions", token) // a list of their own, to push out none of the user's
+	k.release(c.server, token)
+	c.own = nil
+	if token != next && !k.closed {
+		k.busy.Go(func() {
+			ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second) // a daemon that stops waits for this
+			defer cancel()
+			revoke(ctx)
+		})
 	}
 }

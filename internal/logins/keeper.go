@@ -72,7 +72,7 @@ func (k *Keeper) Changed(server string) {
 	k.watchLapses(0)
 }
 
-// Close waits for refreshes under way: to exit in the middle of one would lose the login.
+// Close waits for revocations and refreshes under way: to exit in the middle of a refresh would lose the login.
 func (k *Keeper) Close() {
 	k.mu.Lock()
 	k.closed = true

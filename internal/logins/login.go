@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -44,6 +45,8 @@ type flow struct {
 	filled config.Filled
 	base   *http.Transport
 	was    summary
+
+	reached []netip.Addr // where the probes connected
 }
 
 // Login takes the user through the issuer's consent, stores the grant, and tells the daemon.
@@ -119,14 +122,14 @@ func (f *flow) prepare(ctx context.Context) error {
 }
 
 func (f *flow) run(ctx context.Context) error {
-	next := login{ID: rand.Text(), Binding: keyOf(f.server).binding, Class: outbound.Classify(ctx, f.filled.URL)}
-	next.Env, _ = f.server.SplitEnvironment(f.Env)
-	client := next.client(f.base)
-	defer client.CloseIdleConnections()
 	challenge, err := f.challenge(ctx)
 	if err != nil {
 		return err
 	}
+	next := login{ID: rand.Text(), Binding: keyOf(f.server).binding, Class: outbound.Classify(ctx, f.base, f.filled.URL, f.reached)}
+	next.Env, _ = f.server.SplitEnvironment(f.Env)
+	client := next.client(f.base)
+	defer client.CloseIdleConnections()
 	issuer, err := oauth.Discover(ctx, client, f.filled.URL, challenge)
 	if err != nil {
 		return err

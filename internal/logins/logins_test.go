@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -252,6 +253,31 @@ func TestOpenable(t *testing.T) {
 	} {
 		if _, err := openable(address); (err == nil) != want {
 			t.Errorf("%s: %v", address, err)
+		}
+	}
+}
+
+// disguised is a loopback connection that claims another far end.
+type disguised struct {
+	net.Conn
+	as string
+}
+
+func (c disguised) RemoteAddr() net.Addr { return &net.TCPAddr{IP: net.ParseIP(c.as)} }
+
+func TestDiscoveryKeepsToWhereTheProbeConnected(t *testing.T) {
+	for peer, allowed := range map[string]bool{"203.0.113.1": false, "10.0.0.1": true} {
+		f := newFixture(t)
+		f.filled.URL = f.far.URL
+		f.base = &http.Transport{DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+			conn, err := new(net.Dialer).DialContext(ctx, network, address)
+			return disguised{conn, peer}, err
+		}}
+		f.server.OAuth.Exchange = true // not offered, which ends the login just after discovery
+		before := f.far.Count(oauthtest.ResourceMetadata)
+		err := f.run(t.Context())
+		if asked := f.far.Count(oauthtest.ResourceMetadata) > before; asked != allowed || errors.Is(err, outbound.ErrForbiddenAddress) == allowed {
+			t.Errorf("%s: metadata asked for: %v; %v", peer, asked, err)
 		}
 	}
 }

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"strings"
 
@@ -43,6 +45,11 @@ func (f *flow) probe(ctx context.Context, method string) (int, http.Header, erro
 	const revision = "2026-07-28"
 	ctx, cancel := context.WithTimeout(ctx, limits.QuickAnswer)
 	defer cancel()
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) {
+		if peer, ok := got.Conn.RemoteAddr().(*net.TCPAddr); ok {
+			f.reached = append(f.reached, peer.AddrPort().Addr())
+		}
+	}})
 	var body io.Reader
 	header := http.Header{"Accept": {"application/json, text/event-stream"}}
 	if method == http.MethodPost {

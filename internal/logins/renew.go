@@ -13,6 +13,9 @@ import (
 	"github.com/mcpguard/mcpguard/internal/outbound"
 )
 
+// EventLapsed is the audit event of a wider grant whose time is up.
+const EventLapsed = "scope_lapsed"
+
 // renew reads the login, and refreshes it if that is due. A login that comes with an error is the
 // one still saved, which may work a while longer.
 func (k *Keeper) renew(ctx context.Context, c *Credential, rejected string) (login, error) {
@@ -25,6 +28,9 @@ func (k *Keeper) renew(ctx context.Context, c *Credential, rejected string) (log
 			next, err := c.refresh(ctx, l, g)
 			if err != nil {
 				return l, fmt.Errorf("cannot refresh the login to %s: %w; if that goes on, run `%s`", c.server, err, command(c.server, nil))
+			}
+			if next != nil && len(without(next.Unasked, g.Unasked)) > 0 { // before the save, which may succeed only later
+				_ = k.record(audit.Record{Server: c.server, Event: "login", Detail: "at a refresh the issuer added, unasked: " + spell(next.Unasked)})
 			}
 			was := l
 			l.replace(g, next)
@@ -49,7 +55,7 @@ func (c *Credential) refresh(ctx context.Context, l login, g *grant) (*grant, er
 	}
 	client := l.client(c.base)
 	defer client.CloseIdleConnections()
-	token, err := g.Issuer.Refresh(ctx, client, c.clientOf(g), g.Token.Refresh, nil)
+	token, err := g.Issuer.Refresh(ctx, client, c.clientOf(g), g.Token.Refresh, g.consented())
 	switch {
 	// A configured client's secret can be put right, and its grant is then as good as before.
 	case errors.Is(err, oauth.ErrInvalidGrant), errors.Is(err, oauth.ErrInvalidClient) && g.Client.ID != c.settings.OAuth.ClientID:
@@ -57,7 +63,9 @@ func (c *Credential) refresh(ctx context.Context, l login, g *grant) (*grant, er
 	case err != nil:
 		return nil, err
 	}
-	return g.with(token), nil
+	next := g.with(token)
+	next.Unasked = without(next.Token.Scopes, g.consented())
+	return next, nil
 }
 
 // withLogin calls use, under the lock, on the login as it is saved and with no grant that has lapsed.
@@ -136,7 +144,7 @@ func (k *Keeper) lapse(ctx context.Context, at key, l *login) error {
 	if err != nil {
 		detail = fmt.Sprintf("the grant lapsed, but was not revoked (%v)", err)
 	}
-	if err := k.record(audit.Record{Server: at.server, Event: "scope_lapsed", Detail: detail + "; its scopes: " + spell(l.Wider.Token.Scopes)}); err != nil {
+	if err := k.record(audit.Record{Server: at.server, Event: EventLapsed, Detail: detail + "; its scopes: " + spell(l.Wider.Token.Scopes)}); err != nil {
 		return err
 	}
 	l.Wider, l.Until = nil, time.Time{}

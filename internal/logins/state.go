@@ -26,18 +26,20 @@ const version = 1
 
 // summary is what may be known of a server's login without opening the keystore.
 type summary struct {
-	Server     string    `json:"server"`
-	Binding    string    `json:"binding"`
-	Issuer     string    `json:"issuer,omitempty"`
-	ClientID   string    `json:"client_id,omitempty"` // the configured one, which belongs to Issuer
-	Base       bool      `json:"base,omitempty"`      // there is a grant that does not lapse
-	Scopes     []string  `json:"scopes,omitempty"`    // they outlast an expired login, for the next one
-	Wider      []string  `json:"wider,omitempty"`
-	WiderUntil time.Time `json:"wider_until,omitzero"`
-	Wanted     bool      `json:"wanted,omitempty"`    // the server asks for a login
-	Metadata   string    `json:"metadata,omitempty"`  // from its last challenge
-	Suggested  []string  `json:"suggested,omitempty"` // likewise
-	Demands    []demand  `json:"demands,omitempty"`
+	Server       string    `json:"server"`
+	Binding      string    `json:"binding"`
+	Issuer       string    `json:"issuer,omitempty"`
+	ClientID     string    `json:"client_id,omitempty"` // the configured one, which belongs to Issuer
+	Base         bool      `json:"base,omitempty"`      // there is a grant that does not lapse
+	Scopes       []string  `json:"scopes,omitempty"`    // they outlast an expired login, for the next one
+	Wider        []string  `json:"wider,omitempty"`
+	WiderUntil   time.Time `json:"wider_until,omitzero"`
+	Unasked      []string  `json:"unasked,omitempty"`       // held beyond Scopes, since a refresh added them
+	WiderUnasked []string  `json:"wider_unasked,omitempty"` // likewise beyond Wider
+	Wanted       bool      `json:"wanted,omitempty"`        // the server asks for a login
+	Metadata     string    `json:"metadata,omitempty"`      // from its last challenge
+	Suggested    []string  `json:"suggested,omitempty"`     // likewise
+	Demands      []demand  `json:"demands,omitempty"`
 }
 
 // demand is a scope that a server asked for, and that the login lacked.
@@ -145,8 +147,9 @@ type Info struct {
 	Scopes     []string  `json:"scopes"`
 	Wider      []string  `json:"wider"` // held beyond Scopes until WiderUntil
 	WiderUntil time.Time `json:"wider_until,omitzero"`
-	Need       string    `json:"need,omitempty"` // what the server demands, as in "needs a login"
-	Fix        string    `json:"fix,omitempty"`  // the command that gives it
+	Unasked    []string  `json:"unasked,omitempty"` // those of Scopes and Wider that the issuer added at a refresh
+	Need       string    `json:"need,omitempty"`    // what the server demands, as in "needs a login"
+	Fix        string    `json:"fix,omitempty"`     // the command that gives it
 }
 
 // Status lists, in order of name, the servers that have a login or demand one. It opens no keychain.
@@ -161,10 +164,11 @@ func Status(h home.Dir, cfg *config.Config) ([]Info, error) {
 		s := all.of(keyOf(server))
 		info := Info{Server: name, Issuer: s.Issuer, LoggedIn: s.Base, Scopes: []string{}, Wider: []string{}}
 		if s.Base {
-			info.Scopes = union(s.Scopes)
+			info.Scopes, info.Unasked = union(s.Scopes, s.Unasked), s.Unasked
 		}
 		if !passed(s.WiderUntil) {
-			info.LoggedIn, info.Wider, info.WiderUntil = true, without(s.Wider, info.Scopes), s.WiderUntil
+			info.LoggedIn, info.Wider, info.WiderUntil = true, without(union(s.Wider, s.WiderUnasked), info.Scopes), s.WiderUntil
+			info.Unasked = union(info.Unasked, s.WiderUnasked)
 		}
 		var demanded []string
 		for _, d := range s.Demands {

@@ -34,11 +34,15 @@ type login struct {
 
 // grant is the outcome of one consent. It is replaced, never changed, since sessions share it.
 type grant struct {
-	Issuer oauth.Issuer `json:"issuer"`
-	Client oauth.Client `json:"client"`
-	Token  oauth.Token  `json:"token"`
-	Renew  time.Time    `json:"renew,omitzero"`
+	Issuer  oauth.Issuer `json:"issuer"`
+	Client  oauth.Client `json:"client"`
+	Token   oauth.Token  `json:"token"`
+	Renew   time.Time    `json:"renew,omitzero"`
+	Unasked []string     `json:"unasked,omitempty"` // those of the token's scopes that a refresh added
 }
+
+// consented leaves out what a refresh added, so that mcpguard never asks for it on its own.
+func (g *grant) consented() []string { return without(g.Token.Scopes, g.Unasked) }
 
 // with returns the grant holding a token that has just been issued.
 func (g grant) with(token oauth.Token) *grant {
@@ -80,7 +84,7 @@ func (l *login) replace(old, next *grant) {
 
 // client reaches the issuer, and no address more private than the server was at login.
 func (l *login) client(base *http.Transport) *http.Client {
-	return outbound.Guarded(base, "", outbound.WithClass(l.Class))
+	return outbound.Guarded(base, l.Class)
 }
 
 // revoke gives an issuer that is down little time, since someone is waiting.
@@ -94,12 +98,12 @@ func (l *login) revoke(ctx context.Context, base *http.Transport, g *grant) erro
 
 // describe copies into a summary what is no secret.
 func (l *login) describe(s *summary) {
-	s.Base, s.Wider, s.WiderUntil = l.Base != nil, nil, time.Time{}
+	s.Base, s.Wider, s.WiderUntil, s.Unasked, s.WiderUnasked = l.Base != nil, nil, time.Time{}, nil, nil
 	if l.Base != nil {
-		s.Scopes = l.Base.Token.Scopes
+		s.Scopes, s.Unasked = l.Base.consented(), l.Base.Unasked
 	}
 	if l.Wider != nil {
-		s.Wider, s.WiderUntil = l.Wider.Token.Scopes, l.Until
+		s.Wider, s.WiderUntil, s.WiderUnasked = l.Wider.consented(), l.Until, l.Wider.Unasked
 	}
 }
 

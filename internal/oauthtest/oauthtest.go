@@ -58,6 +58,8 @@ type Options struct {
 
 	// Before runs ahead of each request and outside the lock, to delay or hold it.
 	Before func(Request)
+	// StreamClosed makes the server hold a GET with a live token open, and runs when the client hangs up.
+	StreamClosed func(Grant)
 }
 
 // Request is one that arrived.
@@ -136,6 +138,7 @@ func (s *Server) handle(kind Kind, serve func(http.ResponseWriter, Request)) htt
 		var instead http.HandlerFunc
 		s.locked(func() {
 			s.requests, before = append(s.requests, got), s.options.Before
+			instead = s.stream(got)
 			if queue := s.failures[got.Kind]; len(queue) > 0 {
 				instead, s.failures[got.Kind] = queue[0], queue[1:]
 			}

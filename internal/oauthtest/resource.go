@@ -80,3 +80,18 @@ func (s *Server) challenge(w http.ResponseWriter, status int, code string, scope
 	w.Header().Set("WWW-Authenticate", header)
 	refuse(w, status, code)
 }
+
+// stream is nil for a request that opens none. Its handler runs outside the lock.
+func (s *Server) stream(r Request) http.HandlerFunc {
+	closed := s.options.StreamClosed
+	g, live := s.live(r.Bearer)
+	if closed == nil || !live || r.Kind != MCP || r.Method != http.MethodGet {
+		return nil
+	}
+	return func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "text/event-stream")
+		_ = http.NewResponseController(w).Flush()
+		<-r.Context().Done()
+		closed(g)
+	}
+}

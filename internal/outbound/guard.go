@@ -11,7 +11,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/limits"
@@ -27,52 +26,54 @@ type Resolver func(ctx context.Context, network, host string) ([]netip.Addr, err
 // Option adjusts Guarded and Classify.
 type Option func(*guard)
 
-// WithClass gives back the class that Classify found at login, so that the server's name is not
-// asked again. An unknown class counts as Public.
-func WithClass(class Class) Option {
-	return func(g *guard) { g.class = cmp.Or(class, Public) }
-}
-
 // WithResolver replaces the system's resolver.
 func WithResolver(resolve Resolver) Option {
 	return func(g *guard) { g.resolve = resolve }
 }
 
 type guard struct {
-	server          string // its host
+	class           Class
 	resolve         Resolver
 	dial            func(ctx context.Context, network, address string) (net.Conn, error)
 	direct, proxied *http.Transport
-
-	mu    sync.Mutex
-	class Class // empty until known
 }
 
-func newGuard(serverURL string, options []Option) *guard {
+func newGuard(options []Option) *guard {
 	g := &guard{resolve: net.DefaultResolver.LookupNetIP}
-	if u, err := url.Parse(serverURL); err == nil {
-		g.server = u.Hostname()
-	}
 	for _, option := range options {
 		option(g)
 	}
 	return g
 }
 
-// Classify finds a server's class, to be stored with its login. A name counts as the most public of
-// its addresses, so adding a private one gains it nothing; one that does not resolve is Public.
-func Classify(ctx context.Context, serverURL string, options ...Option) Class {
-	return newGuard(serverURL, options).serverClass(ctx)
+// Classify finds a server's class, to be stored with its login. It is the most public of the name's
+// addresses and of those that base reached the server at, so a private answer to one lookup gains it
+// nothing. A name is Public if it does not resolve, or if a proxy hides where it leads.
+func Classify(ctx context.Context, base *http.Transport, serverURL string, reached []netip.Addr, options ...Option) Class {
+	u, err := url.Parse(serverURL)
+	if err != nil {
+		return Public
+	}
+	if base.Proxy != nil {
+		if proxy, err := base.Proxy(&http.Request{URL: u}); proxy != nil || err != nil {
+			return mostPublic(fixedAddresses(u.Hostname()))
+		}
+	}
+	addrs, err := newGuard(options).addresses(ctx, u.Hostname())
+	if err != nil || len(reached) == 0 {
+		return Public
+	}
+	return mostPublic(slices.Concat(addrs, reached))
 }
 
 // Guarded returns a client for the addresses that a server's OAuth discovery leads to. It connects
-// to none that is more private than the server. Without WithClass, the server is classified once,
-// at the first request.
+// to none that is more private than the server's class. An unknown class counts as Public.
 //
 // A proxy resolves names itself. Through one, only literals and the names that also resolve here
 // are checked, and a name may answer the proxy differently.
-func Guarded(base *http.Transport, serverURL string, options ...Option) *http.Client {
-	g := newGuard(serverURL, options)
+func Guarded(base *http.Transport, class Class, options ...Option) *http.Client {
+	g := newGuard(options)
+	g.class = class
 	g.direct, g.proxied, g.dial = base.Clone(), base.Clone(), base.DialContext
 	if g.dial == nil {
 		g.dial = new(net.Dialer).DialContext
@@ -110,8 +111,7 @@ func (g *guard) route(r *http.Request) (*http.Transport, error) {
 	if err != nil && !plainName(host) {
 		return nil, fmt.Errorf("%w: a proxy could read %+q as any address", ErrForbiddenAddress, host)
 	}
-	class := g.serverClass(r.Context())
-	if at := slices.IndexFunc(addrs, class.forbids); at >= 0 {
+	if at := slices.IndexFunc(addrs, g.class.forbids); at >= 0 {
 		return nil, forbidden(addrs[at])
 	}
 	return g.proxied, nil
@@ -125,12 +125,11 @@ func (g *guard) dialChecked(ctx context.Context, network, address string) (net.C
 	if err != nil {
 		return nil, err
 	}
-	class := g.serverClass(ctx)
 	addrs, err := g.addresses(ctx, host)
 	if err != nil {
 		return nil, err
 	}
-	allowed := slices.DeleteFunc(slices.Clone(addrs), class.forbids)
+	allowed := slices.DeleteFunc(slices.Clone(addrs), g.class.forbids)
 	if len(allowed) == 0 {
 		return nil, forbidden(addrs[0])
 	}
@@ -147,24 +146,22 @@ func (g *guard) dialChecked(ctx context.Context, network, address string) (net.C
 	return nil, err
 }
 
-func (g *guard) serverClass(ctx context.Context) Class {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.class == "" {
-		addrs, _ := g.addresses(ctx, g.server)
-		g.class = mostPublic(addrs)
+// fixedAddresses returns those of a host that needs no lookup.
+func fixedAddresses(host string) []netip.Addr {
+	if addr, err := netip.ParseAddr(host); err == nil {
+		return []netip.Addr{addr}
 	}
-	return g.class
+	name := strings.TrimSuffix(strings.ToLower(host), ".")
+	if addr, ok := loopback.Addr(name[strings.LastIndex(name, ".")+1:]); ok { // localhost and all below it
+		return []netip.Addr{addr, netip.IPv6Loopback()}
+	}
+	return nil
 }
 
 // addresses returns at least one address, or an error.
 func (g *guard) addresses(ctx context.Context, host string) ([]netip.Addr, error) {
-	if addr, err := netip.ParseAddr(host); err == nil {
-		return []netip.Addr{addr}, nil
-	}
-	name := strings.TrimSuffix(strings.ToLower(host), ".")
-	if addr, ok := loopback.Addr(name[strings.LastIndex(name, ".")+1:]); ok { // localhost and all below it
-		return []netip.Addr{addr, netip.IPv6Loopback()}, nil
+	if addrs := fixedAddresses(host); addrs != nil {
+		return addrs, nil
 	}
 	addrs, err := g.resolve(ctx, "ip", host)
 	if err == nil && len(addrs) == 0 {

@@ -65,8 +65,8 @@ func (n *fakeNetwork) dial(_ context.Context, _, address string) (net.Conn, erro
 	return near, nil
 }
 
-func (n *fakeNetwork) guarded(server string, options ...Option) *http.Client {
-	return Guarded(&http.Transport{DialContext: n.dial}, server, append(options, WithResolver(n.resolve))...)
+func (n *fakeNetwork) guarded(class Class) *http.Client {
+	return Guarded(&http.Transport{DialContext: n.dial}, class, WithResolver(n.resolve))
 }
 
 // expect fetches target, and checks the verdict and what was dialled for it.
@@ -90,15 +90,14 @@ func TestGuardByClass(t *testing.T) {
 		LinkLocal: "169.254.1.1 fe80::1 ::ffff:169.254.1.1 64:ff9b::a9fe:101 2002:a9fe:101::1 fd00:ec2::254 100.100.100.200",
 		reserved:  "0.0.0.0 0.1.2.3 :: ::ffff:0.0.0.0 224.0.0.1 ff02::1 255.255.255.255 240.0.0.1 2002:e000:1:: 2001::1",
 	}
-	for server, may := range map[string][]Class{
-		"203.0.113.1": {Public},
-		"10.1.1.1":    {Public, Private},
-		"localhost":   {Public, Private},
-		"169.254.9.9": {Public, Private, LinkLocal},
-		"0.0.0.0":     {Public},
-		"gone.test":   {Public},
+	for server, may := range map[Class][]Class{
+		Public:    {Public},
+		Private:   {Public, Private},
+		LinkLocal: {Public, Private, LinkLocal},
+		"":        {Public},
+		"newer":   {Public},
 	} {
-		t.Run(server, func(t *testing.T) {
+		t.Run(string(server), func(t *testing.T) {
 			for class, list := range samples {
 				for text := range strings.FieldsSeq(list) {
 					n := &fakeNetwork{names: map[string][]string{"issuer.test": {text}}}
@@ -107,7 +106,7 @@ func TestGuardByClass(t *testing.T) {
 						dialled = []string{net.JoinHostPort(netip.MustParseAddr(text).Unmap().String(), "80")}
 					}
 					for _, host := range []string{"issuer.test", net.JoinHostPort(text, "80")} {
-						n.expect(t, n.guarded("https://"+server), "http://"+host, dialled != nil, dialled...)
+						n.expect(t, n.guarded(server), "http://"+host, dialled != nil, dialled...)
 					}
 				}
 			}
@@ -117,11 +116,11 @@ func TestGuardByClass(t *testing.T) {
 
 func TestGuardAcrossRedirectsAndRebinding(t *testing.T) {
 	n := &fakeNetwork{names: map[string][]string{
-		"server.test": {"203.0.113.1", "203.0.113.1", "10.0.0.1"},
+		"server.test": {"203.0.113.1", "10.0.0.1"},
 		"issuer.test": {"203.0.113.2", "10.0.0.2"},
 		"mixed.test":  {"10.0.0.3 203.0.113.3 203.0.113.4"},
 	}, dead: "203.0.113.3:80"}
-	client := n.guarded("https://server.test/mcp")
+	client := n.guarded(Public)
 	n.expect(t, client, "http://server.test", true, "203.0.113.1:80")
 	n.expect(t, client, "http://server.test", false)
 	n.lookups = 0
@@ -138,14 +137,38 @@ func TestGuardAcrossRedirectsAndRebinding(t *testing.T) {
 	n.expect(t, client, "http://app.LOCALHOST.", false)
 }
 
-func TestGuardKeepsAStoredClass(t *testing.T) {
-	n := &fakeNetwork{names: map[string][]string{"server.test": {"10.0.0.1 203.0.113.1", "10.0.0.1"}}}
-	atLogin := Classify(t.Context(), "https://server.test", WithResolver(n.resolve))
-	for _, class := range []Class{atLogin, "", "newer"} {
-		n.expect(t, n.guarded("https://server.test", WithClass(class)), "http://server.test", false)
+func TestClassify(t *testing.T) {
+	const proxy = "10.9.9.9"
+	for _, c := range []struct {
+		host, lookup, reached string
+		want                  Class
+	}{
+		{"server.test", "10.0.0.1", "10.0.0.1", Private},
+		{"server.test", "10.0.0.1", "203.0.113.1", Public},
+		{"server.test", "10.0.0.1", "203.0.113.1 10.0.0.1", Public},
+		{"server.test", "169.254.1.1", "10.0.0.1", Private},
+		{"server.test", "10.0.0.1 203.0.113.1", "10.0.0.1", Public},
+		{"server.test", "", "10.0.0.1", Public},
+		{"server.test", "10.0.0.1", "", Public},
+		{"169.254.9.9", "", "169.254.9.9", LinkLocal},
+		{"server.test", "10.0.0.1", proxy, Public},
+		{"10.0.0.1", "", proxy, Private},
+		{"localhost", "", proxy, Private},
+		{"0.0.0.0", "", proxy, Public},
+	} {
+		n := &fakeNetwork{names: map[string][]string{"server.test": {c.lookup}}}
+		base := &http.Transport{Proxy: http.ProxyURL(nil)}
+		if c.reached == proxy {
+			base.Proxy = http.ProxyURL(&url.URL{Host: proxy})
+		}
+		var reached []netip.Addr
+		for text := range strings.FieldsSeq(c.reached) {
+			reached = append(reached, netip.MustParseAddr(text))
+		}
+		if got := Classify(t.Context(), base, "https://"+c.host, reached, WithResolver(n.resolve)); got != c.want {
+			t.Errorf("%+v: %s", c, got)
+		}
 	}
-	n.expect(t, n.guarded("https://server.test"), "http://server.test", true, "10.0.0.1:80")
-	n.expect(t, n.guarded("https://gone.test", WithClass(Private)), "http://server.test", true, "10.0.0.1:80")
 }
 
 func TestGuardThroughAProxy(t *testing.T) {
@@ -156,7 +179,7 @@ func TestGuardThroughAProxy(t *testing.T) {
 			return nil, nil
 		}
 		return url.Parse("http://" + proxy)
-	}}, "https://server.test", WithResolver(n.resolve))
+	}}, Public, WithResolver(n.resolve))
 	for _, host := range []string{"issuer.test", "203.0.113.9", "only-the-proxy-knows.test"} {
 		n.expect(t, client, "http://"+host, true, proxy)
 	}

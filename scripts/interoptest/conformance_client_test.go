@@ -15,11 +15,11 @@ import (
 var mustStop = map[string]string{
 	"auth/resource-mismatch":        "a login to another resource",
 	"auth/metadata-issuer-mismatch": "for another issuer than the server names",
-	"auth/iss-supported-missing":    "in its iss parameter",
+	"auth/iss-supported-missing":    "lacks the iss parameter",
 	"auth/iss-wrong-issuer":         "in its iss parameter",
 	"auth/iss-unexpected":           "in its iss parameter",
 	"auth/iss-normalized":           "in its iss parameter",
-	"auth/scope-retry-limit":        "names none that it lacks",
+	"auth/scope-retry-limit":        "that the login already holds",
 }
 
 // TestClientConformance runs the official suite's client scenarios against mcpguard, through scripts/clientdriver.
