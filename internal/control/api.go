@@ -1,6 +1,11 @@
 package control
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/revoked"
+)
 
 // Greeting says which daemon this is.
 type Greeting struct {
@@ -20,19 +25,26 @@ const (
 	OpNewToken      Op = "new_token"      // make a token for Origin that lasts TTL
 	OpRevokeToken   Op = "revoke_token"   // end the token whose id is Name
 	OpLoginChanged  Op = "login_changed"  // act on Login
+	OpRevoke        Op = "revoke"         // take away Access
+	OpRestore       Op = "restore"        // give it back
+	OpApprovePins   Op = "approve_pins"   // accept the changes of the server Name that have these Digests
+	OpApprove       Op = "approve"        // let the ticket Name through: once, or its tool for TTL
+	OpDeny          Op = "deny"           // decline the ticket Name, or end the grant Name
 	OpStop          Op = "stop"           // end every session and exit
 	OpHandOver      Op = "hand_over"      // exit for the newer Version, once no call is in flight
 )
 
 // Request opens a connection.
 type Request struct {
-	Op      Op            `json:"op"`
-	Version string        `json:"version"`
-	Name    string        `json:"name,omitempty"`
-	Origin  *Origin       `json:"origin,omitempty"`
-	Login   *LoginChange  `json:"login,omitempty"`
-	State   []byte        `json:"state,omitempty"`
-	TTL     time.Duration `json:"ttl,omitempty"`
+	Op      Op             `json:"op"`
+	Version string         `json:"version"`
+	Name    string         `json:"name,omitempty"`
+	Origin  *Origin        `json:"origin,omitempty"`
+	Login   *LoginChange   `json:"login,omitempty"`
+	Access  revoked.Access `json:"access,omitzero"`
+	Digests []string       `json:"digests,omitempty"`
+	State   []byte         `json:"state,omitempty"`
+	TTL     time.Duration  `json:"ttl,omitempty"`
 }
 
 // LoginChange says that a login was stored or removed.
@@ -51,6 +63,8 @@ type Origin struct {
 	Args   TextList `json:"args,omitempty"`
 	Umask  int      `json:"umask"`
 	Token  string   `json:"token,omitempty"` // the id of the HTTP token, if that is how it came
+	// Inspect asks for the lists as the server gives them. Such a session pins nothing and can call nothing.
+	Inspect bool `json:"inspect,omitempty"`
 }
 
 // Text is a string from the operating system. It need not be UTF-8, so it travels as bytes.
@@ -123,6 +137,8 @@ type Live struct {
 	Problems  map[string]Problem `json:"problems"`            // by server
 	Sessions  []Session          `json:"sessions"`
 	HTTP      HTTP               `json:"http"`
+	Waiting   []Ticket           `json:"waiting"`
+	Grants    []Grant            `json:"grants"`
 }
 
 // Problem is a server's last failure to start or to stay up.
@@ -151,4 +167,26 @@ type Session struct {
 	Refused        int       `json:"refused"`
 	Restarts       int       `json:"restarts"`
 	PendingRestart bool      `json:"pending_restart"`
+}
+
+// Ticket is a call that waits for the user's word.
+type Ticket struct {
+	ID        string          `json:"id"`
+	Server    string          `json:"server"`
+	Tool      string          `json:"tool"`
+	Agent     string          `json:"agent"`
+	Client    string          `json:"client"`
+	Why       string          `json:"why"`
+	Arguments json.RawMessage `json:"arguments"` // whole, with secrets masked
+	Since     time.Time       `json:"since"`
+	Until     time.Time       `json:"until"`
+}
+
+// Grant lets one agent call one tool, as it was defined then, without being asked.
+type Grant struct {
+	ID     string    `json:"id"`
+	Server string    `json:"server"`
+	Tool   string    `json:"tool"`
+	Agent  string    `json:"agent"`
+	Until  time.Time `json:"until"`
 }

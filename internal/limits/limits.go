@@ -50,6 +50,15 @@ const (
 	Silence     = 10 * time.Minute // with no event or comment, while any other request is open
 )
 
+// Approvals.
+const (
+	ApprovalHold = 45 * time.Second // under the shortest timeout of the editors
+	ApprovalLife = 10 * time.Minute // of a question, and of its answer
+	GrantLife    = 24 * time.Hour
+	Tickets      = 256
+	TicketBytes  = 256 << 10 // of arguments: nobody can approve more than they can read
+)
+
 // The HTTP front.
 const (
 	Tokens        = 1_024
