@@ -68,6 +68,15 @@ type Launch struct {
 type Guards struct {
 	List    string   `toml:"list" oneof:"auto strict"`
 	Folders []string `toml:"folders"`
+
+	Allow []string `toml:"allow"` // nil is every tool; empty is none
+	Hide  []string `toml:"hide"`
+	Ask   []string `toml:"ask"`
+	Rules []Rule   `toml:"rules"`
+
+	Pin      string `toml:"pin" oneof:"keep hold off"`
+	NewTools string `toml:"new_tools" oneof:"hold allow"`
+	Stage    string `toml:"stage" oneof:"dev staging prod"`
 }
 
 // Default is the config of an empty file.
@@ -75,7 +84,7 @@ func Default() *Config {
 	return &Config{
 		Version:  version,
 		Audit:    Audit{KeepDays: 30, Arguments: "masked"},
-		Defaults: Guards{List: "auto"},
+		Defaults: Guards{List: "auto", Pin: "keep", NewTools: "hold"},
 	}
 }
 

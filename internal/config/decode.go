@@ -49,7 +49,7 @@ func (c *Config) decode(target reflect.Value, value any, path []string) *keyErro
 	case reflect.Pointer:
 		target.Set(reflect.New(target.Type().Elem()))
 		if server, ok := reflect.TypeAssert[*Server](target); ok {
-			server.Name, server.Guards = path[len(path)-1], c.Defaults
+			server.Name, server.Guards = path[len(path)-1], c.Defaults.replaceable()
 		}
 		return c.decode(target.Elem(), value, path)
 	default:

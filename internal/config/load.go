@@ -64,7 +64,14 @@ func (c *Config) read(values map[string]any) *keyError {
 	if bad := c.decode(reflect.ValueOf(c).Elem(), values, nil); bad != nil {
 		return bad
 	}
-	return c.validate()
+	if bad := c.validate(); bad != nil {
+		return bad
+	}
+	// Last, so that an error counts a server's rules as its own table does.
+	for _, server := range c.Servers {
+		server.addUp(c.Defaults)
+	}
+	return nil
 }
 
 // keyError is a fault in one key. It never holds the key's value, which may be a credential.

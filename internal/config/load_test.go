@@ -42,12 +42,12 @@ func saved(text string) []string {
 
 func TestLoad(t *testing.T) {
 	want := &Config{
-		Version: 1, Keystore: "file", Defaults: Guards{List: "strict"},
+		Version: 1, Keystore: "file", Defaults: Guards{List: "strict", Pin: "keep", NewTools: "hold"},
 		Secrets: map[string]Secret{"v": {[]string{"op", "${cwd}"}}},
 		Audit:   Audit{30, true, "masked"},
 		Servers: map[string]*Server{
-			"a": {"a", Launch{Command: "é😀", PassEnv: []string{}}, Guards{List: "strict"}},
-			"b": {"b", Launch{Command: "y", Args: []string{"1"}, Env: map[string]string{"K": "v"}, Cwd: "d"}, Guards{List: "auto"}},
+			"a": {"a", Launch{Command: "é😀", PassEnv: []string{}}, Guards{List: "strict", Pin: "keep", NewTools: "hold"}},
+			"b": {"b", Launch{Command: "y", Args: []string{"1"}, Env: map[string]string{"K": "v"}, Cwd: "d"}, Default().Defaults},
 		},
 	}
 	for _, text := range saved(`keystore = "file"

@@ -1,0 +1,84 @@
+package config
+
+import (
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/glob"
+)
+
+// Rule bounds one argument of the tools that Tool matches. Exactly one of Only, Never, Under and SQL is set.
+type Rule struct {
+	Tool  string   `toml:"tool"`
+	Arg   string   `toml:"arg"`
+	Only  []string `toml:"only"`
+	Never []string `toml:"never"`
+	Under []string `toml:"under"`
+	SQL   string   `toml:"sql" oneof:"read-only"`
+	Else  string   `toml:"else" oneof:"deny ask"` // empty is deny
+}
+
+// Shows reports whether allow and hide let a client see and call the tool.
+func (g Guards) Shows(tool string) bool {
+	return (g.Allow == nil || anyMatches(g.Allow, tool)) && !anyMatches(g.Hide, tool)
+}
+
+// Asks reports whether every call of the tool needs the user's approval.
+func (g Guards) Asks(tool string) bool { return anyMatches(g.Ask, tool) }
+
+func anyMatches(patterns []string, name string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return glob.Match(pattern, name) })
+}
+
+// replaceable is g without the keys that add up.
+func (g Guards) replaceable() Guards {
+	g.Hide, g.Ask, g.Rules = nil, nil, nil
+	return g
+}
+
+// addUp puts the defaults' hide, ask and rules before g's own.
+func (g *Guards) addUp(defaults Guards) {
+	// Unlike Concat this keeps an empty list empty, so a server with none of its own equals the defaults.
+	g.Hide = append(slices.Clip(defaults.Hide), g.Hide...)
+	g.Ask = append(slices.Clip(defaults.Ask), g.Ask...)
+	g.Rules = append(slices.Clip(defaults.Rules), g.Rules...)
+}
+
+func (g Guards) validateGuards(path []string) *keyError {
+	for i, rule := range g.Rules {
+		if bad := rule.validate(at(path, "rules", strconv.Itoa(i))); bad != nil {
+			return bad
+		}
+	}
+	return g.validateFolders(path)
+}
+
+func (r Rule) validate(path []string) *keyError {
+	if r.Tool == "" {
+		return badKey(at(path, "tool"), `must name a tool, or be "*" for every one`)
+	}
+	if slices.Contains(strings.Split(r.Arg, "."), "") {
+		return badKey(at(path, "arg"), `must name an argument, as in "owner" or "message.to"`)
+	}
+	matchers := 0
+	for _, set := range []bool{r.Only != nil, r.Never != nil, r.Under != nil, r.SQL != ""} {
+		if set {
+			matchers++
+		}
+	}
+	if matchers != 1 {
+		return badKey(path, "must have exactly one of only, never, under and sql; write a rule for each")
+	}
+	if r.SQL == "" && len(r.Only)+len(r.Never)+len(r.Under) == 0 {
+		return badKey(path, "has an empty list; fill it, or use hide to refuse the whole tool")
+	}
+	for i, folder := range r.Under {
+		first, rest, _ := strings.Cut(filepath.ToSlash(folder), "/")
+		if first != "~" && first != "${cwd}" && !filepath.IsAbs(folder) || strings.Contains(rest, "${") || strings.Contains(rest, "*") {
+			return badKey(at(path, "under", strconv.Itoa(i)), "must be a folder, with no *: a whole path, or one that starts with ~ or ${cwd}")
+		}
+	}
+	return nil
+}
