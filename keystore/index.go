@@ -18,10 +18,17 @@ import (
 type Info struct {
 	Name    string
 	Updated time.Time
+	Purpose
+	// Unfinished means that a change of Purpose is under way or was interrupted: the value is the
+	// old or the new, and should not be used until it is set again.
+	Unfinished bool
 }
 
 type entry struct {
-	Updated time.Time `json:"updated"`
+	Updated time.Time `json:"updated,omitzero"`
+	Purpose
+	Unfinished bool `json:"unfinished,omitempty"`
+	Erased     bool `json:"erased,omitempty"`
 }
 
 type entries = map[string]entry
@@ -34,7 +41,8 @@ func (s *Store) List() ([]Info, error) {
 	}
 	var list []Info
 	for _, name := range slices.Sorted(maps.Keys(known)) {
-		list = append(list, Info{Name: name, Updated: known[name].Updated})
+		e := known[name]
+		list = append(list, Info{Name: name, Updated: e.Updated, Purpose: e.Purpose, Unfinished: e.Unfinished})
 	}
 	return list, nil
 }
@@ -49,7 +57,7 @@ func (s *Store) readIndex() (entries, error) {
 	if err != nil {
 		return nil, diskError(err)
 	}
-	return decode[entry](data, s.indexPath(), "delete it: it holds only names, and the secrets stay readable")
+	return decode[entry](data, s.indexPath(), "delete it: the values stay, but lose their expiry and stage until each is set again")
 }
 
 func (s *Store) writeIndex(known entries) error { return writeFile(s.indexPath(), encode(known)) }

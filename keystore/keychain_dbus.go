@@ -5,12 +5,11 @@ package keystore
 import (
 	"context"
 	"errors"
-	"fmt"
-	"os"
-	"strings"
 
 	"github.com/godbus/dbus/v5"
 	ss "github.com/zalando/go-keyring/secret_service"
+
+	"github.com/mcpguard/mcpguard/internal/sessionbus"
 )
 
 const (
@@ -19,24 +18,7 @@ const (
 	secretsAPI  = "org.freedesktop.Secret."
 )
 
-func platformKeychain() backend {
-	return secretService{busAddress(os.Getenv, fmt.Sprintf("/run/user/%d", os.Getuid()))}
-}
-
-// busAddress lists the places to try, in order. An address that was given is the only one:
-// falling back from it could reach the keyring of another session.
-func busAddress(getenv func(string) string, runtimeDir string) string {
-	if given := getenv("DBUS_SESSION_BUS_ADDRESS"); given != "" && !strings.HasPrefix(given, "autolaunch:") {
-		return given
-	}
-	var addresses []string
-	for _, dir := range []string{getenv("XDG_RUNTIME_DIR"), runtimeDir} {
-		if dir != "" {
-			addresses = append(addresses, "unix:path="+dbus.EscapeBusAddressValue(dir+"/bus"))
-		}
-	}
-	return strings.Join(addresses, ";")
-}
+func platformKeychain() backend { return secretService{sessionbus.Address()} }
 
 // secretService uses go-keyring's client over a connection of its own for each operation.
 // The library's shared one would launch a bus where there is none, and cannot be cancelled.

@@ -84,26 +84,3 @@ func TestSilentBusTimesOut(t *testing.T) {
 		t.Error("a slow keychain was taken for none")
 	}
 }
-
-func TestBusAddress(t *testing.T) {
-	for _, c := range []struct{ given, xdg, want string }{
-		{"unix:path=/given", "/xdg", "unix:path=/given"},
-		{"", "/x;y", "unix:path=/x%3by/bus;unix:path=/user/bus"},
-		{"", "", "unix:path=/user/bus"},
-		{"autolaunch:", "", "unix:path=/user/bus"},
-	} {
-		env := map[string]string{"DBUS_SESSION_BUS_ADDRESS": c.given, "XDG_RUNTIME_DIR": c.xdg}
-		if got := busAddress(func(name string) string { return env[name] }, "/user"); got != c.want {
-			t.Errorf("%v: %s", c, got)
-		}
-	}
-}
-
-func TestBusIsFoundWithoutItsVariable(t *testing.T) {
-	session := keychaintest.New(t)
-	session.StartBus()
-	session.StartKeyring()
-	runtimeDir := filepath.Dir(strings.TrimPrefix(os.Getenv("DBUS_SESSION_BUS_ADDRESS"), "unix:path="))
-	env := map[string]string{"XDG_RUNTIME_DIR": t.TempDir()}
-	must(t, secretService{busAddress(func(name string) string { return env[name] }, runtimeDir)}.set(t.Context(), "a", "v"))
-}

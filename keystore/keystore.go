@@ -89,27 +89,44 @@ func (s *Store) Get(ctx context.Context, name string) (value string, err error) 
 	return value, err
 }
 
-// Set stores a value and reads it back. Interrupted, it leaves the old value or the new.
+// Set stores a value with no Purpose, and reads it back. Interrupted, it leaves the old value or the new.
 func (s *Store) Set(ctx context.Context, name, value string) error {
+	return s.SetFor(ctx, name, value, Purpose{})
+}
+
+// SetFor is Set with a Purpose. Interrupted, it leaves each value with its own, or Info.Unfinished.
+// Of a secret that has lapsed already, only the Purpose is kept.
+func (s *Store) SetFor(ctx context.Context, name, value string, purpose Purpose) error {
 	if len(value) > limits.SecretBytes {
 		return fmt.Errorf("a secret may be at most %d KiB; check that this is the right value", limits.SecretBytes>>10)
 	}
-	return s.change(ctx, name, func(ctx context.Context, known entries) error {
-		if err := s.values.set(ctx, name, value); err != nil {
-			return err
+	purpose.Expires = purpose.Expires.UTC()
+	return s.change(ctx, name, func(ctx context.Context, known entries) (err error) {
+		switch {
+		case purpose.Lapsed():
+			return s.erase(ctx, known, name, purpose)
+		case purpose == known[name].Purpose:
+			err = s.write(ctx, name, value)
+		default:
+			err = s.repurpose(ctx, known, name, value)
 		}
-		stored, err := s.values.get(ctx, name)
-		if err != nil && !errors.Is(err, ErrNotFound) {
-			return err
-		}
-		if err != nil || stored != value {
-			return errors.New("the keystore did not keep the value; try again, or change keystore with `mcpguard secret move`")
-		}
-		entry := known[name]
-		entry.Updated = time.Now().UTC().Truncate(time.Second)
-		known[name] = entry
-		return nil
+		known[name] = entry{Updated: time.Now().UTC().Truncate(time.Second), Purpose: purpose}
+		return err
 	})
+}
+
+func (s *Store) write(ctx context.Context, name, value string) error {
+	if err := s.values.set(ctx, name, value); err != nil {
+		return err
+	}
+	stored, err := s.values.get(ctx, name)
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		return err
+	}
+	if err != nil || stored != value {
+		return errors.New("the keystore did not keep the value; try again, or change keystore with `mcpguard secret move`")
+	}
+	return nil
 }
 
 // Delete removes a secret. It returns ErrNotFound if there was neither a value nor an entry in List.

@@ -101,3 +101,19 @@ const (
 	EditorTries     = 10               // edits of a file that the editor keeps writing
 	GitTime         = 10 * time.Second
 )
+
+// Review and the lock file.
+const (
+	DiffBytes     = 1 << 20   // of one field; a longer one is shown whole, old and then new
+	DiffEdits     = 500       // words and spaces that differ in one field; the same past that
+	HintBytes     = 256 << 10 // searched in one definition
+	HintsOfAKind  = 8         // in one definition
+	LockFileBytes = 256 << 20
+)
+
+// Desktop notifications.
+const (
+	NotificationsPerMinute = 6
+	NotificationTitleRunes = 80
+	NotificationBodyRunes  = 400
+)

@@ -69,27 +69,55 @@ func (m move) copyAll(ctx context.Context, cfg *config.Config) ([]string, error)
 	}
 	var copied []string
 	for at, name := range names {
-		value, err := m.source.Get(ctx, name)
+		value, info, err := m.read(ctx, name)
 		if errors.Is(err, keystore.ErrNotFound) || at >= len(listed) && errors.Is(err, keystore.ErrUnavailable) {
 			continue
 		}
 		if err != nil {
 			return nil, err
 		}
-		if m.switched {
-			current, err := m.target.Get(ctx, name)
-			if err != nil && !errors.Is(err, keystore.ErrNotFound) {
-				return nil, err
-			}
-			if err == nil && current != value {
-				_, _ = fmt.Fprintf(m.notices, "Secret %s has another value in each keystore. Both were kept; `mcpguard secret rm %[1]s` deletes both.\n", name)
-				continue
-			}
-		}
-		if err := m.target.Set(ctx, name, value); err != nil {
+		done, err := m.copy(ctx, name, value, info.Purpose)
+		if err != nil {
 			return nil, err
 		}
-		copied = append(copied, name)
+		if done {
+			copied = append(copied, name)
+		}
 	}
 	return copied, nil
+}
+
+// read returns no value for a secret that has lapsed: only the record of that moves.
+func (m move) read(ctx context.Context, name string) (string, keystore.Info, error) {
+	info, err := indexed(m.source, name)
+	switch {
+	case err != nil && !errors.Is(err, keystore.ErrNotFound):
+		return "", info, err
+	case info.Unfinished:
+		return "", info, fits(info, "")
+	case info.Lapsed():
+		return "", info, nil
+	}
+	value, err := m.source.Get(ctx, name)
+	return value, info, err
+}
+
+// copy reports whether the source's copy may go. It never replaces a value or limits that are in use.
+func (m move) copy(ctx context.Context, name, value string, purpose keystore.Purpose) (bool, error) {
+	if !m.switched {
+		return true, m.target.SetFor(ctx, name, value, purpose)
+	}
+	current, err := m.target.Get(ctx, name)
+	if err != nil && !errors.Is(err, keystore.ErrNotFound) {
+		return false, err
+	}
+	_, unlisted := indexed(m.target, name)
+	switch {
+	case unlisted != nil && (err != nil || current == value):
+		return true, m.target.SetFor(ctx, name, value, purpose)
+	case purpose.Lapsed() || current == value:
+		return true, nil
+	}
+	_, _ = fmt.Fprintf(m.notices, "Secret %s has another value in each keystore. Both were kept; `mcpguard secret rm %[1]s` deletes both.\n", name)
+	return false, nil
 }

@@ -27,33 +27,52 @@ type Entry struct {
 	Source  string    `json:"source"`
 	UsedBy  []string  `json:"used_by"`
 	Updated time.Time `json:"updated,omitzero"`
+	keystore.Purpose
+	Expired    bool `json:"expired,omitempty"`
+	Unfinished bool `json:"unfinished,omitempty"` // `secret set` was interrupted
 }
 
-// Read returns a secret's value. A command secret runs with env, in mcpguard's home,
-// so that no file of the project that is open can steer it.
+// Read returns a secret's value, unless it has expired. A command secret runs with env,
+// in mcpguard's home, so that no file of the project that is open can steer it.
 func Read(ctx context.Context, h home.Dir, cfg *config.Config, name string, env []string) (string, error) {
-	if secret, ok := cfg.Secrets[name]; ok && len(secret.Command) > 0 {
-		value, err := keystore.RunCommand(ctx, secret.Command, env, string(h))
-		if err != nil {
-			return "", fmt.Errorf("secret %s: %w", name, err)
-		}
-		return value, nil
-	}
-	value, err := readStored(ctx, h, cfg.Keystore, name)
-	if errors.Is(err, keystore.ErrNotFound) {
-		// The daemon's config lags the file just after a first `secret set` or a move.
-		if fresh, loadErr := config.Load(h.Config()); loadErr == nil && fresh.Keystore != "" && fresh.Keystore != cfg.Keystore {
-			return readStored(ctx, h, fresh.Keystore, name)
-		}
-	}
+	value, _, err := read(ctx, h, cfg, name, env)
 	return value, err
 }
 
-func readStored(ctx context.Context, h home.Dir, kind, name string) (string, error) {
-	if kind == "" {
-		return "", fmt.Errorf("secret %s is %w; run `mcpguard secret set %[1]s`", name, keystore.ErrNotFound)
+func read(ctx context.Context, h home.Dir, cfg *config.Config, name string, env []string) (string, keystore.Info, error) {
+	if !fromCommand(cfg, name) {
+		return readStored(ctx, h, cfg, name)
 	}
-	return keystore.Open(h.Keystore(), keystore.Kind(kind)).Get(ctx, name)
+	value, err := keystore.RunCommand(ctx, cfg.Secrets[name].Command, env, string(h))
+	if err != nil {
+		return "", keystore.Info{}, fmt.Errorf("secret %s: %w", name, err)
+	}
+	return value, keystore.Info{}, nil
+}
+
+func fromCommand(cfg *config.Config, name string) bool { return len(cfg.Secrets[name].Command) > 0 }
+
+func get(ctx context.Context, h home.Dir, cfg *config.Config, name string) (string, error) {
+	return wherever(h, cfg, name, func(store *keystore.Store) (string, error) { return store.Get(ctx, name) })
+}
+
+// wherever looks in the config's keystore, and then in the one that the file names now:
+// the daemon's config lags the file just after a first `secret set` or a move.
+func wherever[T string | keystore.Info](h home.Dir, cfg *config.Config, name string, look func(*keystore.Store) (T, error)) (found T, err error) {
+	err = notSet(name)
+	if cfg.Keystore != "" {
+		found, err = look(keystore.Open(h.Keystore(), keystore.Kind(cfg.Keystore)))
+	}
+	if errors.Is(err, keystore.ErrNotFound) {
+		if fresh, loadErr := config.Load(h.Config()); loadErr == nil && fresh.Keystore != "" && fresh.Keystore != cfg.Keystore {
+			return look(keystore.Open(h.Keystore(), keystore.Kind(fresh.Keystore)))
+		}
+	}
+	return found, err
+}
+
+func notSet(name string) error {
+	return fmt.Errorf("secret %s is %w; run `mcpguard secret set %[1]s`", name, keystore.ErrNotFound)
 }
 
 // List returns, in order of name, the user's secrets that are stored, printed by a command,
@@ -67,12 +86,15 @@ func List(h home.Dir, cfg *config.Config) ([]Entry, error) {
 		}
 		for _, info := range stored {
 			if keystore.ValidName(info.Name) {
-				found[info.Name] = Entry{Source: cfg.Keystore, Updated: info.Updated}
+				found[info.Name] = Entry{
+					Source: cfg.Keystore, Updated: info.Updated,
+					Purpose: info.Purpose, Expired: info.Lapsed(), Unfinished: info.Unfinished,
+				}
 			}
 		}
 	}
-	for name, secret := range cfg.Secrets {
-		if len(secret.Command) > 0 {
+	for name := range cfg.Secrets {
+		if fromCommand(cfg, name) {
 			found[name] = Entry{Source: SourceCommand}
 		}
 	}

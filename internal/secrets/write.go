@@ -1,6 +1,7 @@
 package secrets
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,9 +18,14 @@ import (
 	"github.com/mcpguard/mcpguard/keystore"
 )
 
-// Set stores a secret. At first use it chooses the keystore, records that in the config,
-// and says so on notices.
+// Set is SetFor with no limit but the stage that the value's format shows.
 func Set(ctx context.Context, h home.Dir, name, value string, notices io.Writer) error {
+	return SetFor(ctx, h, name, value, keystore.Purpose{}, notices)
+}
+
+// SetFor stores a secret, in place of any old value and its limits. At first use it chooses the
+// keystore and records that in the config. It says on notices what it chose or inferred.
+func SetFor(ctx context.Context, h home.Dir, name, value string, purpose keystore.Purpose, notices io.Writer) error {
 	return exclusively(ctx, h, func(cfg *config.Config) error {
 		if err := refuseCommand(h, cfg, name); err != nil {
 			return err
@@ -34,7 +40,18 @@ func Set(ctx context.Context, h home.Dir, name, value string, notices io.Writer)
 				return err
 			}
 		}
-		return keystore.Open(h.Keystore(), kind).Set(ctx, name, value)
+		given, shown := purpose.Stage, inferStage(value)
+		purpose.Stage = cmp.Or(given, shown)
+		if err := keystore.Open(h.Keystore(), kind).SetFor(ctx, name, value, purpose); err != nil {
+			return err
+		}
+		switch {
+		case given == "" && shown != "":
+			_, _ = fmt.Fprintf(notices, "Secret %s has the format of a %s key, so that is its stage; `mcpguard secret set %[1]s --stage STAGE` gives it another.\n", name, shown)
+		case shown == prod && given != prod:
+			_, _ = fmt.Fprintf(notices, "Secret %s has the format of a prod key, but its stage is %s, as you asked.\n", name, given)
+		}
+		return nil
 	})
 }
 
@@ -72,14 +89,14 @@ func Remove(ctx context.Context, h home.Dir, name string, notices io.Writer) err
 }
 
 func refuseCommand(h home.Dir, cfg *config.Config, name string) error {
-	if secret, ok := cfg.Secrets[name]; ok && len(secret.Command) > 0 {
+	if fromCommand(cfg, name) {
 		return fmt.Errorf("secret %s comes from a command; remove [secrets.%[1]s] from %s first", name, h.Config())
 	}
 	return nil
 }
 
 // exclusively runs change on the config as it is now, with no other writer of secrets running,
-// so that nothing is written to a keystore that a move is emptying.
+// so that nothing is written to a keystore that a move is emptying. It first erases what has lapsed.
 func exclusively(ctx context.Context, h home.Dir, change func(*config.Config) error) error {
 	if err := h.Create(); err != nil {
 		return err
@@ -97,6 +114,10 @@ func exclusively(ctx context.Context, h home.Dir, change func(*config.Config) er
 	cfg, err := config.Load(h.Config())
 	if err != nil {
 		return err
+	}
+	for _, kind := range []keystore.Kind{keystore.File, keystore.OS} {
+		// A locked keychain is left for the next writer: the value is refused meanwhile.
+		_ = keystore.Open(h.Keystore(), kind).EraseLapsed(ctx)
 	}
 	return change(cfg)
 }
