@@ -40,10 +40,8 @@ type client struct {
 // CountTools starts the origin's server, and returns how many tools it lists.
 func CountTools(ctx context.Context, h home.Dir, origin *control.Origin) (count int, err error) {
 	err = with(ctx, h, origin, func(c *client, greeting mcp.Object) error {
-		tools, err := c.list(mcp.MethodListTools, "tools")
-		if count = len(tools); !greeting.Get("capabilities").Object().Get("tools").Present() {
-			return nil // it has only resources or prompts
-		}
+		tools, err := c.tools(greeting)
+		count = len(tools)
 		return err
 	})
 	return count, err
