@@ -22,6 +22,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/internal/editors"
 	"github.com/mcpguard/mcpguard/internal/home"
+	"github.com/mcpguard/mcpguard/internal/oauthtest"
 	"github.com/mcpguard/mcpguard/internal/setup"
 )
 
@@ -56,7 +57,10 @@ func doomed(action, step string) {
 	_ = map[string]func(context.Context) error{"setup": run.Setup, "undo": run.Undo}[action](context.Background())
 }
 
-const cursor, codex, code = ".cursor/mcp.json", ".codex/config.toml", "project/.vscode/mcp.json"
+const (
+	cursor, windsurf, claude = ".cursor/mcp.json", ".codeium/windsurf/mcp_config.json", ".claude.json"
+	codex, code              = ".codex/config.toml", "project/.vscode/mcp.json"
+)
 
 // desk is a user with editors' files.
 type desk struct {
@@ -231,12 +235,26 @@ func TestUndoKeepsWhatChangedSince(t *testing.T) {
 	d.contains(d.run("secret", "list"), "db-password")
 }
 
+func TestUndoKeepsTheOldTextOfARenamedEntry(t *testing.T) {
+	d := newDesk(t)
+	d.usual()
+	original := d.written[cursor]
+	d.run("setup", "--yes")
+	d.put(cursor, strings.Replace(d.file(cursor), `"git hub"`, `"work"`, 1))
+	d.contains(d.fails("setup", "--undo", "--yes"), `has become "work"`, `Restored "db"`)
+	d.put(cursor, strings.Replace(d.file(cursor), `"work"`, `"git hub"`, 1))
+	d.run("setup", "--undo", "--yes")
+	d.written[cursor] = original
+	d.asWritten()
+}
+
 func TestWhatFailsIsLeftAndTheRestIsDone(t *testing.T) {
 	d := newDesk(t)
 	const broken = `"broken": { "command": "sh", "args": ["-c", "echo Error: no licence >&2"], "env": { "API_TOKEN": "<TOKEN>" } }`
 	d.put(cursor, `{"mcpServers": {`+broken+`, "good": {"command": "SELF", "args": ["plain"], "env": {"KEY": "<TOKEN>"}}, "cloud": {"url": "https://mcp.invalid/mcp"},
 		"off": {"command": "sh", "args": ["-c", "touch <HOME>/ran"], "disabled": true}}}`)
 	d.put(codex, "[mcp_servers.a]\ncommand = \n")
+	d.contains(d.fails("setup", "--skip=broken", "--skip=good", "--skip=cloud", "--skip=off"), "Nothing to move.")
 	d.contains(d.fails("setup", "--yes"), "failed  broken", "no licence", "ok      good", "still holds a secret", "config.toml: line 2", "--login", "unsure  off")
 	d.contains(d.file(cursor), strings.Replace(broken, "<TOKEN>", d.token, 1), `"cloud": {"url": "https://mcp.invalid/mcp"}`)
 	if names := d.serverNames(); !slices.Equal(names, []string{"good", "off"}) || len(d.status().Keystore.Secrets) != 1 {
@@ -280,7 +298,7 @@ func TestProjectsAndPlaceholders(t *testing.T) {
 		git.Dir, git.Env = d.user+"/project", d.command().Env
 		must(t, git.Run())
 	}
-	d.contains(inProject("setup", "--yes", "--project"), "Teammates will need mcpguard")
+	d.contains(inProject("setup", "--yes", "--project"), "Teammates will need mcpguard", "not on your own PATH", "whoever wrote")
 	if text := d.file(code); !strings.Contains(text, `"command": "mcpguard"`) || strings.Contains(text, d.user) {
 		t.Errorf("a tracked file became\n%s", text)
 	}
@@ -291,7 +309,8 @@ func TestRemoteEntriesAndMcpRemote(t *testing.T) {
 	f := d.newFarSide()
 	f.Start()
 	d.put(cursor, `{"mcpServers": {
-		"direct": {"url": "`+f.URL+`/mcp?api_key=<PASSWORD>%2B", "headers": {"Authorization": "Bearer <TOKEN>"}},
+		"direct": {"url": "`+f.URL+`/mcp?api_key=<PASSWORD>%2B", "headers": {"Authorization": "Bearer <TOKEN>"}}}}`)
+	d.put(windsurf, `{"mcpServers": {
 		"bridged": {"command": "npx", "args": ["-y", "mcp-remote@1", "`+f.URL+`/mcp?api_key=<PASSWORD>%2B", "--header", "Authorization:${AUTH}"], "env": {"AUTH": "Bearer <TOKEN>"}}}}`)
 	cmd := d.command("setup", "--yes")
 	must(t, cmd.Start())
@@ -307,6 +326,114 @@ func TestRemoteEntriesAndMcpRemote(t *testing.T) {
 	}
 	d.inNoFile(d.token)
 	d.inNoFile(d.password)
+	d.run("setup", "--undo", "--yes")
+	d.asWritten()
+}
+
+func TestSetupOfAnEntryWithALogin(t *testing.T) {
+	start := func(t *testing.T, options oauthtest.Options) (*loginWorld, *desk) {
+		w := newLoginWorld(t, options)
+		d := &desk{world: w.world, written: map[string]string{}}
+		d.writeConfig("")
+		d.put(cursor, `{"mcpServers": {"s": {"url": "`+w.far.URL+`"}}}`)
+		return w, d
+	}
+	withLogin := func(w *loginWorld) *loginRun {
+		r := &loginRun{w: w, cmd: w.command("setup", "--yes", "--login")}
+		r.cmd.Env = append(r.cmd.Env, "BROWSER="+w.browser())
+		r.cmd.Stdout = io.MultiWriter(&r.out, &w.seen)
+		r.cmd.Stderr = r.cmd.Stdout
+		must(w.T, r.cmd.Start())
+		w.Cleanup(func() { _ = r.cmd.Process.Kill() })
+		return r
+	}
+	t.Run("named", func(t *testing.T) {
+		w, d := start(t, oauthtest.Options{})
+		d.contains(d.run("setup", "--yes"), "left    s: it needs a login")
+		d.asWritten()
+		d.contains(d.run("setup", "--yes", "s"), "mcpguard login s", "Rewrote")
+		w.count(oauthtest.Register, 0)
+		w.login()
+		w.passes(w.session(), "whoami", "read")
+	})
+	t.Run("granted", func(t *testing.T) {
+		w, d := start(t, oauthtest.Options{})
+		d.contains(withLogin(w).finish(0), "ok      s: ", "Rewrote")
+		w.passes(w.session(), "whoami", "read")
+		d.run("setup", "--undo", "--yes")
+		if d.asWritten(); w.live(w.bearer()) {
+			t.Error("the login outlived the undo")
+		}
+	})
+	t.Run("denied", func(t *testing.T) {
+		w, d := start(t, oauthtest.Options{Deny: true})
+		d.contains(withLogin(w).finish(1), "failed  s", "No editor's file was changed")
+		d.asWritten()
+	})
+}
+
+func TestEntriesThatOnlyReadAlikeStayApart(t *testing.T) {
+	const entry = `{"command": "SELF", "args": ["plain"]}`
+	const inProjects = `{"projects": {"<HOME>/a": {"mcpServers": {"s": ENTRY}}, "<HOME>/b": {"mcpServers": {"s": ENTRY}}}}`
+	for name, c := range map[string]struct {
+		cursor, claude string
+		servers        []string
+	}{
+		"two editors":            {`"s": ` + entry, `{"mcpServers": {"s": ENTRY}}`, []string{"s"}},
+		"side by side":           {`"home": ` + entry + `, "work": ` + entry, `{}`, []string{"home", "work"}},
+		"another cwd":            {`"s": {"command": "SELF", "args": ["plain"], "cwd": "/"}`, `{"mcpServers": {"s": ENTRY}}`, []string{"s", "s-cursor"}},
+		"two projects":           {``, strings.ReplaceAll(inProjects, "ENTRY", entry), []string{"s", "s-b"}},
+		"remote in two projects": {``, strings.ReplaceAll(inProjects, "ENTRY", `{"url": "http://127.0.0.1:1/mcp", "disabled": true}`), []string{"s"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			d := newDesk(t)
+			d.put("a/file", "")
+			d.put("b/file", "")
+			d.put(cursor, `{"mcpServers": {`+c.cursor+`}}`)
+			d.put(claude, strings.ReplaceAll(c.claude, "ENTRY", entry))
+			if d.run("setup", "--yes"); !slices.Equal(d.serverNames(), c.servers) {
+				t.Errorf("the servers are %v", d.serverNames())
+			}
+		})
+	}
+}
+
+func TestSetupShowsNoSecretFromADefaultOrAFailure(t *testing.T) {
+	d := newDesk(t)
+	d.put(claude, `{"mcpServers": {
+		"default": {"command": "SELF", "args": ["plain", "${A:-<TOKEN>}"], "env": {"DB_PASSWORD": "${B:-tiger}", "LEVEL": "${C:-debug}"}},
+		"talks": {"command": "sh", "args": ["-c", "echo Error: $DB_PASSWORD is wrong >&2"], "env": {"DB_PASSWORD": "tiger"}},
+		"missing": {"command": "no-such-program"}, "typo": {"url": "htp://a.invalid"}}}`)
+	out := d.fails("setup", "--yes")
+	d.contains(out, "The default of A is a secret", "The default of B", "${C:-debug}", "•••••• is wrong", "`command` in ~/.claude.json", "its url: must")
+	if strings.Contains(out, d.token) || strings.Contains(out, "tiger") {
+		t.Errorf("a secret was shown:\n%s", out)
+	}
+}
+
+func TestSetupKeepsVariablesWorking(t *testing.T) {
+	d := newDesk(t)
+	d.put(claude, `{"mcpServers": {"s": {"command": "SELF", "args": ["plain", "${input:a}"], "env": {"HOME": "${HOME}/other", "LEVEL": "${env:B}"}}}}`)
+	d.put(codex, "[mcp_servers.optional]\nurl = 'http://127.0.0.1:1/mcp'\nenv_http_headers = { X-Team = 'UNSET' }\n")
+	const gemini = ".gemini/settings.json"
+	d.put(gemini, `{"mcpServers": {"own": {"httpUrl": "http://127.0.0.1:1/mcp", "headers": {"Authorization": "Bearer $T"}, "env": {"T": "<TOKEN>"}}}}`)
+	d.contains(d.run("setup", "--yes"), "Codex then leaves the header out", "takes T from its own env")
+	if text := d.file(claude); strings.Contains(text, `"HOME"`) || d.file(codex) != d.written[codex] || d.file(gemini) != d.written[gemini] {
+		t.Errorf("the shim gets another HOME, or an entry that would break was wrapped:\n%s", text)
+	}
+	d.contains(d.file(claude), `"connect"`, "${HOME}", "${input:a}", "${env:B}")
+	d.contains(d.read(d.home+"/config.toml"), `HOME = "${env:MCPGUARD_VALUE_1}/other"`)
+}
+
+func TestASetupLeftAtItsQuestionSparesALaterOne(t *testing.T) {
+	d := newDesk(t)
+	d.usual()
+	waiting := setup.Run{
+		Home: home.Dir(d.home), Place: editors.Place{Home: d.user, Cwd: d.user, GOOS: "linux"}, Program: d.binary, Out: io.Discard,
+		Confirm: func(string) (bool, error) { return d.run("setup", "--yes") != "", nil },
+		Step:    func() { t.Fatal("the stale plan was begun") },
+	}
+	d.contains(fmt.Sprint(waiting.Setup(t.Context())), "has run meanwhile")
 	d.run("setup", "--undo", "--yes")
 	d.asWritten()
 }
@@ -353,7 +480,7 @@ func TestSetupThenUndoIsTheIdentity(t *testing.T) {
 		return strings.NewReplacer(`\u003c`, "<", `\u003e`, ">").Replace(string(quoted))
 	}
 	for range 8 {
-		for _, name := range []string{cursor, ".codeium/windsurf/mcp_config.json"} {
+		for _, name := range []string{cursor, windsurf} {
 			newline := pick("\n", "\r\n", "\n\t", " ", " // note\n")
 			var entries []string
 			for _, server := range []string{"a", "服务", "b.c"}[:1+random.IntN(3)] {

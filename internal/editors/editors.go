@@ -25,7 +25,8 @@ var (
 
 	claudeCode = &editor{
 		name: "Claude Code", key: "mcpServers", stdioType: "stdio", locks: true,
-		placeholders: regexp.MustCompile(`\$\{(?P<variable>[^}:]+)(?P<default>:-[^}]*)?\}`),
+		// The second form is VS Code's, which reads .mcp.json too.
+		placeholders: regexp.MustCompile(`\$\{(?:(?P<variable>[^}:]+)(?P<default>:-[^}]*)?|(?:env|input):[^}]+)\}`),
 		projectFiles: []string{".mcp.json"},
 		userFiles: func(p Place) []string {
 			return []string{filepath.Join(p.folder("CLAUDE_CONFIG_DIR"), ".claude.json")}

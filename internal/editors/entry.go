@@ -120,7 +120,10 @@ func (r reader) readRemote(launch table) {
 	}
 	r.Headers = r.texts(launch, "http_headers")
 	for header, name := range r.texts(launch, "env_http_headers") {
-		r.Headers[header] = Value{r.file.place.variable(name.Raw())}
+		variable := r.file.place.variable(name.Raw())
+		if r.Headers[header] = (Value{variable}); !variable.Known {
+			r.Caution = "a variable in its env_http_headers is not set here: Codex then leaves the header out, but mcpguard would not connect"
+		}
 	}
 	if token := r.text(launch, "bearer_token"); token != nil {
 		r.Headers["Authorization"] = plain("Bearer " + token.Raw())

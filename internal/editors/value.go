@@ -13,6 +13,7 @@ type Piece struct {
 	Text        string // as written; empty where Codex names a variable in a key of its own
 	Placeholder bool
 	Variable    string // the environment variable that it stands for, if any
+	Default     string // as in ${X:-default}
 	Resolved    string // what it expands to here, if Known; for plain text, the text
 	Known       bool
 }
@@ -73,8 +74,9 @@ func (f *File) split(text string) Value {
 		piece := Piece{Placeholder: true}
 		if name := part("variable"); name != "" {
 			piece = f.place.variable(name)
-			if fallback, ok := strings.CutPrefix(part("default"), ":-"); ok && !piece.Known {
-				piece.Resolved, piece.Known = fallback, true
+			var hasDefault bool
+			if piece.Default, hasDefault = strings.CutPrefix(part("default"), ":-"); hasDefault && !piece.Known {
+				piece.Resolved, piece.Known = piece.Default, true
 			}
 		} else {
 			piece.Resolved = f.builtin(part("builtin"))

@@ -16,11 +16,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/termtext"
 )
 
-func (r *Run) apply(ctx context.Context, p *plan) error {
-	j, err := loadJournal(r.Home)
-	if err != nil {
-		return err
-	}
+func (r *Run) apply(ctx context.Context, j *journal, p *plan) error {
 	j.noteSeen(p.files)
 	for _, m := range p.moves {
 		for _, u := range m.uses {

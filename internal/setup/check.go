@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/mcpguard/mcpguard/internal/control"
@@ -58,18 +59,28 @@ func (r *Run) judge(m *move, tools int, err error, complete bool) {
 	case err == nil:
 		r.say(termtext.Style.Good, "  ok      %s: %s", name, termtext.Count(tools, "tool"))
 	case errors.Is(err, errNotChecked):
-		r.say(termtext.Style.Warn, "  unsure  %s: it is disabled, or needs a value that only its editor has, so it was not started", name)
+		r.say(termtext.Style.Warn, "  unsure  %s: wrapped without being started, since it is disabled or needs a value that only its editor has", name)
 	case needsLogin && slices.ContainsFunc(m.uses, func(u *use) bool { return u.named }):
 		r.say(termtext.Style.Warn, "  login   %[1]s: it works once you have run `mcpguard login %[1]s`", name)
 	case needsLogin:
 		m.failed = true
 		r.say(termtext.Style.Warn, "  left    %s: it needs a login; name it, or use --login", name)
 	case !complete:
-		r.say(termtext.Style.Warn, "  unsure  %s: wrapped, since it may need its editor's envFile. Without that: %v", name, err)
+		r.say(termtext.Style.Warn, "  unsure  %s: wrapped, since it may need its editor's envFile. Without that: %s", name, r.cause(m, err))
 	default:
 		m.failed = true
-		r.fail("  failed  %s, so it is left as it was: %v", name, err)
+		r.fail("  failed  %s, so it is left as it was: %s", name, r.cause(m, err))
 	}
+}
+
+// cause words a failure for a user whose entry is still in the editor's file. It also hides the secrets
+// that are too ordinary for the daemon to mask.
+func (r *Run) cause(m *move, err error) string {
+	pairs := []string{r.Home.Config(), r.short(m.uses[0].file.Path)}
+	for _, value := range m.secrets {
+		pairs = append(pairs, value, hidden)
+	}
+	return strings.NewReplacer(pairs...).Replace(err.Error())
 }
 
 // originFor stands in for the editor of some entry, or returns nil if it can for none. complete is

@@ -87,11 +87,21 @@ func (r *Run) place(p *plan, u *use) {
 		p.left = append(p.left, left{*u, err.Error()})
 		return
 	}
-	at := slices.IndexFunc(p.moves, func(m *move) bool { return m.same(u.translation) })
+	at := slices.IndexFunc(p.moves, func(m *move) bool { return m.same(u.translation) && !slices.ContainsFunc(m.uses, u.apart) })
 	if at < 0 {
 		at, p.moves = len(p.moves), append(p.moves, &move{translation: u.translation})
 	}
 	p.moves[at].uses = append(p.moves[at].uses, u)
+}
+
+// apart reports whether two entries that read alike may be different servers, which must not share
+// pins or a login: two accounts side by side in one editor, or `node index.js` in two folders.
+func (u *use) apart(other *use) bool {
+	a, b := u.entry, other.entry
+	if u.file == other.file && a.Folder == b.Folder {
+		return true
+	}
+	return !u.server.Remote() && (a.Cwd.Raw() != b.Cwd.Raw() || a.Folder != b.Folder && a.Folder != "" && b.Folder != "")
 }
 
 func (r *Run) consider(u *use) (err error) {
@@ -105,7 +115,7 @@ func (r *Run) consider(u *use) (err error) {
 		return errors.New(u.entry.Caution + byName)
 	}
 	if u.translation, err = translate(u.entry, comparing); err != nil {
-		return err
+		return errors.New(strings.Replace(err.Error(), "servers."+comparing+".", "its ", 1))
 	}
 	// One on loopback is tried, since that costs nobody anything, and left if it asks for a login.
 	if mayHaveLogin := u.entry.OAuth || !u.hasCredential() && !u.onLoopback(); u.server.Remote() && mayHaveLogin && !u.named && !r.Login {
@@ -221,11 +231,15 @@ func covers(has, needs []string) bool {
 	return len(has) == 0 || len(needs) > 0 && !slices.ContainsFunc(needs, func(folder string) bool { return !slices.Contains(has, folder) })
 }
 
+func (r *Run) homeIsElsewhere() bool {
+	return string(r.Home) != filepath.Join(r.Place.Home, ".mcpguard")
+}
+
 // wrapped is what the editor's entry becomes. In a file that git tracks it names no path of this user's.
 func (r *Run) wrapped(u *use) editors.Wrapped {
 	w := editors.Wrapped{Command: "mcpguard", Args: []string{"connect", u.server.Name}, Env: map[string]string{}}
 	if !u.tracked {
-		if w.Command = r.Program; string(r.Home) != filepath.Join(r.Place.Home, ".mcpguard") {
+		if w.Command = r.Program; r.homeIsElsewhere() {
 			w.Args = append(w.Args, "--home", string(r.Home))
 		}
 	}

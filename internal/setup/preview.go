@@ -2,14 +2,19 @@ package setup
 
 import (
 	"maps"
+	"os/exec"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/detect"
+	"github.com/mcpguard/mcpguard/internal/editors"
 	"github.com/mcpguard/mcpguard/internal/termtext"
 )
+
+const hidden = "••••••"
 
 // preview shows the plan. It is drawn from our definitions and not from the editors' text, so it has no
 // secret that was found, and shows each value that was not taken for one.
@@ -20,13 +25,16 @@ func (r *Run) preview(p *plan) {
 			r.say(nil, "  %s", r.where(u))
 		}
 		for _, line := range describe(m.server) {
-			r.say(termtext.Style.Bad, "  - %s", secretReference.ReplaceAllString(line, "••••••"))
+			r.say(termtext.Style.Bad, "  - %s", secretReference.ReplaceAllString(line, hidden))
 		}
 		var shown []string
 		for _, u := range m.uses {
 			w := r.wrapped(u)
 			lines := append([]string{words(append([]string{w.Command}, w.Args...))}, assignments("env", "=", w.Env)...)
 			for _, line := range lines {
+				for _, p := range u.secretDefaults() {
+					line = strings.ReplaceAll(line, p.Text, "${"+p.Variable+":-"+hidden+"}")
+				}
 				if !slices.Contains(shown, line) {
 					r.say(termtext.Style.Good, "  + %s", line)
 					shown = append(shown, line)
@@ -54,7 +62,7 @@ func (r *Run) preview(p *plan) {
 	case len(p.moves) > 0:
 	case p.guarded > 0:
 		r.say(nil, "Nothing to move. Behind mcpguard already: %s.", termtext.Count(p.guarded, "server"))
-	case len(p.left) > 0:
+	case len(p.left) > 0 || len(r.Skip) > 0 || r.incomplete:
 		r.say(nil, "Nothing to move.")
 	default:
 		r.say(nil, "No editor's config has a server to move. To add one by hand: mcpguard add NAME -- COMMAND")
@@ -90,17 +98,48 @@ func (r *Run) consequences(m *move) {
 		if u.entry.EnvFile != "" {
 			warn("Secrets in %s stay there: the editor reads that file.", r.short(u.entry.EnvFile))
 		}
+		for _, p := range u.secretDefaults() {
+			warn("The default of %s is a secret, and stays in %s in plain text. Take the default out, or write it in place of the placeholder.",
+				p.Variable, r.short(u.file.Path))
+		}
 		if u.entry.OAuth {
 			warn("The editor's OAuth settings are not carried over. If its issuer needs a client_id, add `oauth` to the server in our config.")
+		}
+		if u.file.Project != "" && !m.server.Remote() {
+			warn("The check runs this command, even if you never approved it in the editor. Skip it unless you trust whoever wrote %s.", r.short(u.file.Path))
 		}
 		if u.tracked {
 			warn("git tracks %s. Teammates will need mcpguard on their PATH, and a server named %s of their own (`mcpguard add`).",
 				r.short(u.file.Path), m.server.Name)
 		}
+		if _, err := exec.LookPath("mcpguard"); u.tracked && err != nil {
+			warn("mcpguard is not on your own PATH. Put it there, or the entry will not start.")
+		}
+		if u.tracked && r.homeIsElsewhere() {
+			warn("The entry cannot name your mcpguard home. Start the editor with MCPGUARD_HOME=%s.", r.Home)
+		}
 		if u.tracked && len(m.secrets) > 0 {
 			warn("A secret that was committed stays in git's history: replace it at its issuer.")
 		}
 	}
+}
+
+// secretDefaults are the placeholders that hold a secret themselves, as in ${TOKEN:-secret}.
+func (t *translation) secretDefaults() (found []editors.Piece) {
+	look := func(key string, value editors.Value) {
+		for _, p := range value {
+			if len(detect.InVariable(key, p.Default))+len(detect.InVariable(p.Variable, p.Default)) > 0 {
+				found = append(found, p)
+			}
+		}
+	}
+	for _, arg := range t.args {
+		look("", arg)
+	}
+	for _, key := range slices.Sorted(maps.Keys(t.env)) {
+		look(key, t.env[key])
+	}
+	return found
 }
 
 var secretReference = regexp.MustCompile(`\$\{secret:[^}]*\}`)

@@ -125,7 +125,8 @@ func (r *Run) Setup(ctx context.Context) error {
 	if !strings.HasPrefix(strings.ToLower(filepath.Base(r.Program)), "mcpguard") {
 		return fmt.Errorf("entries that run %s could not be told from a server's; give the binary a name that starts with mcpguard", r.Program)
 	}
-	if _, err := loadJournal(r.Home); err != nil {
+	planned, err := loadJournal(r.Home)
+	if err != nil {
 		return err
 	}
 	p, err := r.plan(ctx)
@@ -140,10 +141,18 @@ func (r *Run) Setup(ctx context.Context) error {
 		}
 		return r.result()
 	}
-	lock, err := r.agreed(fmt.Sprintf("Move %s behind mcpguard?", termtext.Count(len(p.moves), "server")))
+	lock, err := r.agreed(fmt.Sprintf("Start %s for a check, and move what works behind mcpguard?", termtext.Count(len(p.moves), "server")))
 	if lock == nil {
 		return err
 	}
 	defer lock.Release()
-	return r.apply(ctx, p)
+	j, err := loadJournal(r.Home)
+	if err != nil {
+		return err
+	}
+	// A stale plan would fail on the other run's servers, and take back that run's undo records as its own.
+	if !slices.Equal(j.Wrapped, planned.Wrapped) {
+		return errors.New("nothing was changed, since another `mcpguard setup` has run meanwhile; run this one again")
+	}
+	return r.apply(ctx, j, p)
 }

@@ -38,6 +38,11 @@ func translate(entry *editors.Entry, name string) (*translation, error) {
 		err = t.remote(remote)
 	} else if len(entry.URL) > 0 {
 		err = t.remote(entry)
+		for variable := range t.env {
+			if entry.Env[variable] != nil {
+				err = fmt.Errorf("it takes %s from its own env; write that value where it is used", variable)
+			}
+		}
 	} else {
 		err = t.local(entry)
 	}
@@ -64,7 +69,7 @@ func (t *translation) local(entry *editors.Entry) error {
 	for _, key := range slices.Sorted(maps.Keys(entry.Env)) {
 		value := entry.Env[key]
 		spans := detect.InVariable(key, value.Blanked())
-		if _, literal := value.Literal(); !literal && len(spans) == 0 {
+		if _, literal := value.Literal(); !literal && len(spans) == 0 && !findsHome(key) {
 			t.env[key] = value
 			continue
 		}
@@ -81,6 +86,11 @@ func (t *translation) local(entry *editors.Entry) error {
 		t.server.Args = append(t.server.Args, t.template(entry.Args[i], spans, false, t.byArgument))
 	}
 	return nil
+}
+
+// findsHome reports whether a variable, set for the shim, would send it to another mcpguard home.
+func findsHome(variable string) bool {
+	return slices.Contains([]string{"HOME", "USERPROFILE", "MCPGUARD_HOME"}, strings.ToUpper(variable))
 }
 
 var userInfo = regexp.MustCompile(`^([A-Za-z]+://)([^/?#\x00]*)@`)

@@ -51,7 +51,7 @@ func (r *Run) Undo(ctx context.Context) error {
 		return err
 	}
 	for _, done := range slices.Backward(picked) {
-		entry, err := r.restore(ctx, done)
+		entry, err := r.restore(ctx, j, done)
 		if err == nil {
 			err = r.forget(ctx, j, done, entry)
 		}
@@ -64,7 +64,7 @@ func (r *Run) Undo(ctx context.Context) error {
 }
 
 // restore returns the entry as it now is, or nil if the user has removed it.
-func (r *Run) restore(ctx context.Context, done record) (*editors.Entry, error) {
+func (r *Run) restore(ctx context.Context, j *journal, done record) (*editors.Entry, error) {
 	find := func() (*editors.File, *editors.Entry) {
 		file := editors.Open(r.Place, done.Editor, done.Path, done.Project)
 		at := slices.IndexFunc(file.Entries, func(e *editors.Entry) bool { return spotOf(file, e) == done.spot })
@@ -85,6 +85,14 @@ func (r *Run) restore(ctx context.Context, done record) (*editors.Entry, error) 
 		return nil, file.Err
 	}
 	if !ours(entry) {
+		// Its old text is the only way back to its secrets, since no command prints one.
+		for _, other := range editors.Find(r.Place) {
+			for _, e := range other.Entries {
+				if entry == nil && other.Editor == done.Editor && ours(e) && j.find(spotOf(other, e)) < 0 {
+					return nil, fmt.Errorf("it seems that it has become %q in %s; give it back its old name and place, and run this again", e.Name, r.short(other.Path))
+				}
+			}
+		}
 		r.say(nil, "%q in %s does not run mcpguard's %s any more, and stays as it is.", done.Name, r.short(done.Path), done.Server)
 		return entry, nil
 	}
