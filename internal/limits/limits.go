@@ -117,3 +117,13 @@ const (
 	NotificationTitleRunes = 80
 	NotificationBodyRunes  = 400
 )
+
+// Pins.
+const (
+	PinBytes        = 1 << 20       // one definition
+	Pins            = 3 * ListTools // a server's definitions, pinned and pending
+	PinFileBytes    = 32 << 20
+	PinMemory       = 4_096 // changes taken back, and settled facts of one kind; the oldest are forgotten
+	PinReasons      = 20    // given for one breaking change
+	PinStepsPerByte = 16    // to compare two input schemas
+)

@@ -1,0 +1,168 @@
+package pins
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/atomicfile"
+	"github.com/mcpguard/mcpguard/internal/home"
+	"github.com/mcpguard/mcpguard/internal/limits"
+)
+
+const version = 1
+
+// entry is a stored definition, pinned or pending. Digests are worked out on loading, so that a
+// release which spells the canonical form differently finds no change.
+type entry struct {
+	Kind       Kind            `json:"kind"`
+	Name       string          `json:"name"`
+	Revision   string          `json:"revision,omitempty"`
+	Since      time.Time       `json:"since"`
+	Via        string          `json:"via,omitempty"`
+	Grants     []string        `json:"grants,omitempty"` // of the session that was shown a pending one
+	Definition json.RawMessage `json:"definition"`
+
+	digest   string
+	breaking []string
+}
+
+type file struct {
+	Version int               `json:"version"`
+	Settled map[Kind][]string `json:"settled"`
+	Pinned  []*entry          `json:"pinned"`
+	Pending []*entry          `json:"pending"`
+	Told    []string          `json:"told,omitempty"`
+}
+
+// state is a server's file in memory. Once shared, neither it nor its entries change.
+type state struct {
+	pinned, pending map[key]*entry
+	settled         map[Kind][]string
+	told            []string // digests of changes that were announced and then taken back
+	err             error    // why the file cannot be used
+}
+
+func (s *state) clone() *state {
+	return &state{pinned: maps.Clone(s.pinned), pending: maps.Clone(s.pending), settled: maps.Clone(s.settled), told: slices.Clone(s.told)}
+}
+
+func (s *state) change(e *entry) Change {
+	c := Change{Kind: e.Kind, Name: e.Name, Digest: e.digest, New: e.Definition, Breaking: e.breaking, Since: e.Since}
+	if pin := s.pinned[key{e.Kind, e.Name}]; pin != nil {
+		c.Old = pin.Definition
+	}
+	return c
+}
+
+// path marks capitals, since two servers may differ only in case and a file system may ignore it.
+func path(h home.Dir, server string) string {
+	var name strings.Builder
+	for _, r := range url.QueryEscape(server) {
+		if 'A' <= r && r <= 'Z' {
+			name.WriteByte('!')
+		}
+		name.WriteRune(r)
+	}
+	return filepath.Join(h.State("pins"), name.String()+".json")
+}
+
+func readBounded(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return io.ReadAll(io.LimitReader(f, limits.PinFileBytes))
+}
+
+func load(path string) *state {
+	s := &state{pinned: map[key]*entry{}, pending: map[key]*entry{}, settled: map[Kind][]string{}}
+	data, err := readBounded(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return s
+	} else if err != nil {
+		return &state{err: fmt.Errorf("cannot read the pins: %w", err)}
+	}
+	var stored file
+	err = json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &stored)
+	if stored.Version > version {
+		return &state{err: fmt.Errorf("%s has version %d; upgrade mcpguard, or remove the file to pin the server afresh", path, stored.Version)}
+	}
+	if err != nil || stored.Version != version || stored.Settled == nil || !index(s.pinned, stored.Pinned) || !index(s.pending, stored.Pending) {
+		return &state{err: fmt.Errorf("%s is corrupt; restore it, or remove it to pin the server afresh", path)}
+	}
+	s.settled, s.told = stored.Settled, stored.Told
+	for k, e := range s.pending {
+		e.breaking = Breaking(k.kind, s.change(e).Old, e.Definition)
+	}
+	return s
+}
+
+// index reports false unless the list is there and every entry is sound.
+func index(into map[key]*entry, list []*entry) bool {
+	for _, e := range list {
+		if e == nil || !slices.Contains([]Kind{Tool, Prompt, Instructions}, e.Kind) {
+			return false
+		}
+		e.digest = digestOf(e.Kind, e.Definition)
+		if name, ok := nameOf(e.Kind, e.Definition); !ok || name != e.Name || e.digest == "" {
+			return false
+		}
+		into[key{e.Kind, e.Name}] = e
+	}
+	return list != nil && len(into) == len(list)
+}
+
+func sorted(entries map[key]*entry) []*entry {
+	list := slices.AppendSeq(make([]*entry, 0, len(entries)), maps.Values(entries))
+	slices.SortFunc(list, func(a, b *entry) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name)) })
+	return list
+}
+
+var errFull = fmt.Errorf("the server's definitions are over the limit of %d, or %d MiB", limits.Pins, limits.PinFileBytes>>20)
+
+func (s *state) save(path string) error {
+	s.told = s.told[max(0, len(s.told)-limits.PinMemory):]
+	var data bytes.Buffer
+	encoder := json.NewEncoder(&data)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(file{version, s.settled, sorted(s.pinned), sorted(s.pending), s.told})
+	if len(s.pinned)+len(s.pending) > limits.Pins || data.Len() > limits.PinFileBytes {
+		return fmt.Errorf(`%w; remove %s to pin it afresh, or set pin = "off"`, errFull, path)
+	}
+	if err == nil {
+		err = atomicfile.Write(path, data.Bytes())
+	}
+	if err != nil {
+		return fmt.Errorf("cannot save the pins: %w", err)
+	}
+	return nil
+}
+
+// Read returns what is stored of a server, and writes nothing. One never seen has an empty Book.
+func Read(h home.Dir, server string) (*Book, error) {
+	s := load(path(h, server))
+	if s.err != nil {
+		return nil, s.err
+	}
+	book := &Book{}
+	for _, e := range sorted(s.pinned) {
+		book.Pinned = append(book.Pinned, Pin{e.Kind, e.Name, e.Definition, e.Since, e.Via})
+	}
+	for _, e := range sorted(s.pending) {
+		book.Pending = append(book.Pending, s.change(e))
+	}
+	return book, nil
+}
