@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -37,10 +38,11 @@ func oneSecretName(_ *cobra.Command, args []string) error {
 func (a *app) secretSetCommand() *cobra.Command {
 	const notAnArgument = "a value is never taken as an argument, where shell history and `ps` show it; " +
 		"give only the name, then type the value at the prompt or pipe it in"
+	var expires, stage string
 	cmd := &cobra.Command{
 		Use:     "set NAME",
 		Short:   "Store a secret, from a prompt or standard input",
-		Example: "  mcpguard secret set github\n  gh auth token | mcpguard secret set github",
+		Example: "  mcpguard secret set github\n  gh auth token | mcpguard secret set github\n  mcpguard secret set db --expires 4h --stage prod",
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 1 || len(args) == 1 && strings.Contains(args[0], "=") {
 				return misusef(notAnArgument)
@@ -49,20 +51,39 @@ func (a *app) secretSetCommand() *cobra.Command {
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			name := args[0]
+			var purpose keystore.Purpose
+			var lifetime time.Duration
+			var err error
+			if cmd.Flags().Changed("stage") {
+				purpose.Stage, err = secrets.ParseStage(stage)
+			}
+			if err == nil && cmd.Flags().Changed("expires") {
+				lifetime, err = secrets.ParseLifetime(expires)
+			}
+			if err != nil {
+				return misusef("%v", err)
+			}
 			value, err := secrets.ReadValue(os.Stdin, cmd.ErrOrStderr(), name)
 			if err != nil {
 				return err
 			}
-			if err := secrets.Set(cmd.Context(), a.home, name, value, cmd.ErrOrStderr()); err != nil {
+			stored := "Stored " + name
+			if lifetime > 0 {
+				purpose.Expires = time.Now().Add(lifetime)
+				stored += " until " + secrets.When(purpose.Expires)
+			}
+			if err := secrets.SetFor(cmd.Context(), a.home, name, value, purpose, cmd.ErrOrStderr()); err != nil {
 				return err
 			}
 			if !mask.Distinctive(value) {
 				cmd.PrintErrln("This value is too short or ordinary to be masked wherever it appears. " +
 					"It is masked only inside its URL or KEY=value.")
 			}
-			return a.secretChanged(cmd, name, fmt.Sprintf("Stored %s. Refer to it as ${secret:%[1]s}.", name))
+			return a.secretChanged(cmd, name, fmt.Sprintf("%s. Refer to it as ${secret:%s}.", stored, name))
 		},
 	}
+	cmd.Flags().StringVar(&expires, "expires", "", "stop using and delete the value after this `time`, such as 4h or 7d")
+	cmd.Flags().StringVar(&stage, "stage", "", "keep it from servers whose `stage` is another: dev, staging or prod")
 	// The parser's own error would quote a value that begins with a dash.
 	cmd.SetFlagErrorFunc(func(*cobra.Command, error) error { return misusef("unknown or incomplete flag; " + notAnArgument) })
 	return cmd
@@ -122,15 +143,21 @@ func printSecrets(w io.Writer, list []secrets.Entry) error {
 		_, err := fmt.Fprintln(w, "No secrets. Store one with `mcpguard secret set NAME`.")
 		return err
 	}
-	text, fixes := "NAME\tSOURCE\tUPDATED\tUSED BY\n", ""
+	text, fixes := "NAME\tSOURCE\tUPDATED\tEXPIRES\tSTAGE\tUSED BY\n", ""
 	for _, entry := range list {
-		name, updated := termtext.Escape(entry.Name), "-"
-		if !entry.Updated.IsZero() {
-			updated = entry.Updated.Local().Format("2006-01-02 15:04")
+		name, expires := termtext.Escape(entry.Name), secrets.When(entry.Expires)
+		switch {
+		case entry.Unfinished:
+			expires = "unfinished"
+		case entry.Expired:
+			expires = "expired"
 		}
-		users := cmp.Or(termtext.Escape(strings.Join(entry.UsedBy, ", ")), "-")
-		text += strings.Join([]string{name, entry.Source, updated, users}, "\t") + "\n"
-		if entry.Source == secrets.SourceMissing {
+		text += name
+		for _, cell := range []string{entry.Source, secrets.When(entry.Updated), expires, entry.Stage, strings.Join(entry.UsedBy, ", ")} {
+			text += "\t" + cmp.Or(termtext.Escape(cell), "-")
+		}
+		text += "\n"
+		if entry.Source == secrets.SourceMissing || entry.Unfinished || entry.Expired && len(entry.UsedBy) > 0 {
 			fixes += "Run `mcpguard secret set " + name + "`.\n"
 		}
 	}

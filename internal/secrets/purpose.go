@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/config"
@@ -13,10 +15,29 @@ import (
 	"github.com/mcpguard/mcpguard/keystore"
 )
 
-// Stages are the stages that a secret or a server may have.
-var Stages = []string{dev, "staging", prod}
+const dev, staging, prod = "dev", "staging", "prod"
 
-const dev, prod = "dev", "prod"
+// ParseStage checks a stage. Its error does not quote the text, which may be a value in the wrong place.
+func ParseStage(text string) (string, error) {
+	if text != dev && text != staging && text != prod {
+		return "", errors.New("--stage takes dev, staging or prod")
+	}
+	return text, nil
+}
+
+// ParseLifetime reads a time such as 4h or 7d, and like ParseStage does not quote it.
+func ParseLifetime(text string) (time.Duration, error) {
+	if days, rest, ok := strings.Cut(text, "d"); ok {
+		if count, err := strconv.ParseUint(days, 10, 16); err == nil {
+			text = strconv.FormatUint(count*24, 10) + "h" + rest
+		}
+	}
+	lifetime, err := time.ParseDuration(text)
+	if err != nil || lifetime < time.Second {
+		return 0, errors.New("--expires takes a time of a second or more, such as 30m, 4h or 7d")
+	}
+	return lifetime, nil
+}
 
 var stagedFormat = regexp.MustCompile(`^(?:Bearer )?(?:sk|rk|pk|rzp)_(live|test)_`)
 
@@ -84,8 +105,13 @@ func fits(info keystore.Info, stage string) error {
 	return nil
 }
 
-// When is a time as the user is shown it.
-func When(t time.Time) string { return t.Local().Format("2006-01-02 15:04") }
+// When is a time as the user is shown it, or nothing for no time.
+func When(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.Local().Format("2006-01-02 15:04")
+}
 
 // describe returns what the index says of a stored secret.
 func describe(h home.Dir, cfg *config.Config, name string) (keystore.Info, error) {

@@ -18,14 +18,44 @@ import (
 	"github.com/mcpguard/mcpguard/keystore"
 )
 
-// Set is SetFor with no limit but the stage that the value's format shows.
+// Set is SetFor for a caller that states no limits, such as setup. A value that is there already keeps its own.
 func Set(ctx context.Context, h home.Dir, name, value string, notices io.Writer) error {
-	return SetFor(ctx, h, name, value, keystore.Purpose{}, notices)
+	return writing(ctx, h, name, notices, func(store *keystore.Store) error {
+		if info, err := indexed(store, name); err == nil && info.Purpose != (keystore.Purpose{}) && !info.Unfinished {
+			if held, err := store.Get(ctx, name); err == nil && held == value {
+				return nil
+			}
+		}
+		return put(ctx, store, name, value, keystore.Purpose{}, notices)
+	})
 }
 
-// SetFor stores a secret, in place of any old value and its limits. At first use it chooses the
-// keystore and records that in the config. It says on notices what it chose or inferred.
+// SetFor stores a secret, in place of any old value and its limits. With no stage given,
+// it takes the one that the value's format shows, and says so on notices.
 func SetFor(ctx context.Context, h home.Dir, name, value string, purpose keystore.Purpose, notices io.Writer) error {
+	return writing(ctx, h, name, notices, func(store *keystore.Store) error {
+		return put(ctx, store, name, value, purpose, notices)
+	})
+}
+
+func put(ctx context.Context, store *keystore.Store, name, value string, purpose keystore.Purpose, notices io.Writer) error {
+	given, shown := purpose.Stage, inferStage(value)
+	purpose.Stage = cmp.Or(given, shown)
+	if err := store.SetFor(ctx, name, value, purpose); err != nil {
+		return err
+	}
+	switch {
+	case given == "" && shown != "":
+		_, _ = fmt.Fprintf(notices, "Secret %s has the format of a %s key, so that is its stage; `mcpguard secret set %[1]s --stage STAGE` gives it another.\n", name, shown)
+	case shown == prod && given != prod:
+		_, _ = fmt.Fprintf(notices, "Secret %s has the format of a prod key, but its stage is %s, as you asked.\n", name, given)
+	}
+	return nil
+}
+
+// writing lends the keystore to write. At first use it chooses one, records that in the config,
+// and says so on notices.
+func writing(ctx context.Context, h home.Dir, name string, notices io.Writer, write func(*keystore.Store) error) error {
 	return exclusively(ctx, h, func(cfg *config.Config) error {
 		if err := refuseCommand(h, cfg, name); err != nil {
 			return err
@@ -40,18 +70,7 @@ func SetFor(ctx context.Context, h home.Dir, name, value string, purpose keystor
 				return err
 			}
 		}
-		given, shown := purpose.Stage, inferStage(value)
-		purpose.Stage = cmp.Or(given, shown)
-		if err := keystore.Open(h.Keystore(), kind).SetFor(ctx, name, value, purpose); err != nil {
-			return err
-		}
-		switch {
-		case given == "" && shown != "":
-			_, _ = fmt.Fprintf(notices, "Secret %s has the format of a %s key, so that is its stage; `mcpguard secret set %[1]s --stage STAGE` gives it another.\n", name, shown)
-		case shown == prod && given != prod:
-			_, _ = fmt.Fprintf(notices, "Secret %s has the format of a prod key, but its stage is %s, as you asked.\n", name, given)
-		}
-		return nil
+		return write(keystore.Open(h.Keystore(), kind))
 	})
 }
 
