@@ -22,12 +22,12 @@ func Breaking(kind Kind, old, new []byte) []string { //nolint:revive,predeclared
 	var found []reason
 	if kind == Prompt {
 		found = lostKeys(promptShape(was), promptShape(now))
-	} else {
+	} else if was, now = was.get("inputSchema"), now.get("inputSchema"); was.spelled(inSchema) != now.spelled(inSchema) {
 		c := comparison{
-			oldRoot: was.get("inputSchema"), newRoot: now.get("inputSchema"),
-			steps: limits.PinStepsPerByte * (len(old) + len(new)), done: map[[2]*node][]reason{},
+			oldRoot: was, newRoot: now, steps: limits.PinStepsPerByte * (len(old) + len(new)),
+			done: map[[2]*node][]reason{}, own: map[*node]shape{},
 		}
-		found = c.schemas(c.oldRoot, c.newRoot, 0)
+		found = c.schemas(was, now, 0)
 		if c.steps < 0 {
 			return []string{"the input schema is too intricate to compare"}
 		}
@@ -96,6 +96,7 @@ type comparison struct {
 	oldRoot, newRoot *node
 	steps            int
 	done             map[[2]*node][]reason
+	own              map[*node]shape
 }
 
 func (c *comparison) spend(steps, depth int) bool {
@@ -175,7 +176,7 @@ func (c *comparison) closest(t types, old shape, takers []*shape, depth int) (be
 	for i, now := range takers {
 		var found []reason
 		switch {
-		case !c.spend(old.size()+now.size(), depth):
+		case t < arrayType, !c.spend(old.size()+now.size(), depth):
 		case t == objectType:
 			found = lostKeys(old, *now)
 			for _, name := range slices.Sorted(maps.Keys(old.properties)) {

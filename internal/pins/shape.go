@@ -84,10 +84,14 @@ func (c *comparison) shapes(root, schema *node, within []*node) []shape {
 		return nil
 	}
 	within = append(within, schema)
-	all := []shape{c.ownShape(schema)}
-	ref := schema.get("$ref").text()
-	if target := resolve(root, ref); c.spend(len(ref)/8, 0) && target != nil {
-		all = c.both(all, c.shapes(root, target, within))
+	own, met := c.own[schema]
+	if !met {
+		own = ownShape(schema)
+		c.own[schema] = own
+	}
+	all := []shape{own}
+	if ref := schema.get("$ref").text(); ref != "" && c.spend(len(ref)/8, 0) {
+		all = c.both(all, c.shapes(root, resolve(root, ref), within))
 	}
 	for _, part := range schema.get("allOf").list() {
 		all = c.both(all, c.shapes(root, part, within))
@@ -107,7 +111,7 @@ func (c *comparison) shapes(root, schema *node, within []*node) []shape {
 	return all
 }
 
-func (c *comparison) ownShape(schema *node) shape {
+func ownShape(schema *node) shape {
 	s := shape{properties: schema.get("properties").object(), required: map[string]bool{}, tuple: schema.get("prefixItems").list()}
 	if items := schema.get("items"); items.is('[') {
 		s.tuple = items.items
@@ -115,12 +119,10 @@ func (c *comparison) ownShape(schema *node) shape {
 		s.items = items
 	}
 	for _, name := range schema.get("required").list() {
-		c.spend(1+len(name.literal)/8, 0)
 		s.required[name.text()] = true
 	}
 	s.types = typesByName[schema.get("type").text()]
 	for _, name := range schema.get("type").list() {
-		c.spend(1, 0)
 		s.types |= typesByName[name.text()]
 	}
 	s.types = cmp.Or(s.types, anyType)
@@ -132,9 +134,7 @@ func (c *comparison) ownShape(schema *node) shape {
 		s.values = map[string]types{}
 		var listed types
 		for _, value := range values {
-			text := value.spelled(inData)
-			c.spend(1+len(text)/8, 0)
-			s.values[text] = typeOf(value)
+			s.values[value.spelled(inData)] = typeOf(value)
 			listed |= typeOf(value)
 		}
 		s.types &= listed
@@ -146,7 +146,11 @@ func (c *comparison) ownShape(schema *node) shape {
 func (c *comparison) both(left, right []shape) (all []shape) {
 	for _, a := range left {
 		for _, b := range right {
-			if !c.spend(4*(a.size()+b.size()), 0) {
+			copied := 1
+			if a.size() > 1 { // otherwise b's maps are shared
+				copied = a.size() + b.size()
+			}
+			if !c.spend(8*copied, 0) {
 				return nil
 			}
 			s := shape{
@@ -177,7 +181,7 @@ func union[V any](a, b map[string]V) map[string]V {
 
 var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
 
-// resolve follows a JSON pointer into the schema itself. Any other reference gives nil.
+// resolve follows a JSON pointer into the schema itself. Any other gives nil, which takes anything.
 func resolve(root *node, ref string) *node {
 	ref, _ = url.PathUnescape(ref)
 	steps := strings.Split(ref, "/")

@@ -134,6 +134,11 @@ func sorted(entries map[key]*entry) []*entry {
 var errFull = fmt.Errorf("the server's definitions are over the limit of %d, or %d MiB", limits.Pins, limits.PinFileBytes>>20)
 
 func (s *state) save(path string) error {
+	met := map[string]bool{}
+	s.told = slices.DeleteFunc(s.told, func(digest string) (repeated bool) {
+		repeated, met[digest] = met[digest], true
+		return repeated
+	})
 	s.told = s.told[max(0, len(s.told)-limits.PinMemory):]
 	var data bytes.Buffer
 	encoder := json.NewEncoder(&data)
