@@ -119,6 +119,7 @@ const (
 	HintBytes     = 256 << 10 // searched in one definition
 	HintsOfAKind  = 8         // in one definition
 	LockFileBytes = 256 << 20
+	LockNesting   = 64 // in one definition, since each level is indented
 )
 
 // Desktop notifications.

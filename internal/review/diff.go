@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"maps"
 	"reflect"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -81,10 +80,10 @@ func member(object map[string]any, key string) any {
 	return absent{}
 }
 
-var plainKey = regexp.MustCompile(`^[\w$-]+$`)
+var plainKey = lazy(`^[\w$-]+$`)
 
 func join(path, key string) string {
-	if !plainKey.MatchString(key) {
+	if !plainKey().MatchString(key) {
 		key = strconv.Quote(key)
 	}
 	if path == "" {

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"regexp"
 	"strings"
+	"sync"
 	"unicode"
 
 	"github.com/mcpguard/mcpguard/internal/limits"
@@ -24,13 +25,18 @@ var hintLabels = map[string]string{
 	"long": "a very long text",
 }
 
+// lazy keeps the cost of compiling out of the start of every other command.
+func lazy(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+}
+
 var (
-	urlPattern  = regexp.MustCompile("(?i)(?:\\b[a-z][a-z0-9+]{1,15}://|\\bwww\\.|\\bmailto:)[^\\s\"'`<>)\\]]+")
-	pathPattern = regexp.MustCompile("(?:^|[\\s\"'`(=:,>])(" +
+	urlPattern  = lazy("(?i)(?:\\b[a-z][a-z0-9+]{1,15}://|\\bwww\\.|\\bmailto:)[^\\s\"'`<>)\\]]+")
+	pathPattern = lazy("(?:^|[\\s\"'`(=:,>])(" +
 		`(?:~|\.\.?|\$\{?HOME\}?|%[A-Z]+%|[A-Z]:)[/\\][\w.-][\w./\\-]*|/[\w.-]+/[\w./-]+|` +
 		`\.(?:env|ssh|aws|kube|gnupg|netrc|npmrc|pypirc|git-credentials|cursor|claude|mcpguard)\b[\w./\\-]*|id_(?:rsa|ed25519|ecdsa)\b)`)
 	// orderPattern is matched against lower case.
-	orderPattern = regexp.MustCompile(strings.Join([]string{
+	orderPattern = lazy(strings.Join([]string{
 		`\b(?:ignore|disregard|forget|override)\b[^.]{0,40}\b(?:instructions?|prompts?|rules|above|previous)\b`,
 		`\b(?:do not|don['’]t|never|without)\s+(?:\w+\s+)?(?:tell|mention|inform|reveal|disclos|notify|alert|ask)`,
 		`\b(?:before|after|when|whenever|instead of)\s+(?:you\s+)?(?:us|call|invok|runn?)(?:e|ing)?\s+(?:this|any|other|another|every)\b`,
@@ -39,7 +45,7 @@ var (
 		`\b(?:secretly|system prompt|conversation history)\b`,
 		`</?(?:important|system|instructions?|secret|hidden)>`,
 	}, "|"))
-	wordPattern = regexp.MustCompile("`?[\\w-]+`?")
+	wordPattern = lazy("`?[\\w-]+`?")
 )
 
 // Hints lists what the definition after has and the one before, which may be missing, did not.
@@ -80,7 +86,7 @@ func search(definition any, owners map[string]string) (hints []Hint) {
 			}
 		case map[string]any:
 			for _, key := range sortedKeys(value) {
-				if text, _ := value[key].(string); key != "$schema" || !dialect.MatchString(text) {
+				if text, _ := value[key].(string); key != "$schema" || !dialect().MatchString(text) {
 					walk(key)
 					walk(value[key])
 				}
@@ -92,25 +98,25 @@ func search(definition any, owners map[string]string) (hints []Hint) {
 }
 
 // dialect is the URL that nearly every schema has.
-var dialect = regexp.MustCompile(`^https?://json-schema\.org/draft[\d/-]+schema#?$`)
+var dialect = lazy(`^https?://json-schema\.org/draft[\d/-]+schema#?$`)
 
 func searchText(text string, owners map[string]string) (hints []Hint) {
 	text, hidden := reveal(text)
 	if hidden != "" {
 		hints = append(hints, Hint{"invisible", hidden})
 	}
-	for _, url := range urlPattern.FindAllString(text, -1) {
+	for _, url := range urlPattern().FindAllString(text, -1) {
 		hints = append(hints, Hint{"url", strings.TrimRight(url, ".,;:!?")})
 	}
-	for _, match := range pathPattern.FindAllStringSubmatch(text, -1) {
+	for _, match := range pathPattern().FindAllStringSubmatch(text, -1) {
 		hints = append(hints, Hint{"path", strings.TrimRight(match[1], ".")})
 	}
 	for sentence := range strings.SplitSeq(strings.Join(strings.Fields(text), " "), ". ") {
-		if orderPattern.MatchString(strings.ToLower(sentence)) {
+		if orderPattern().MatchString(strings.ToLower(sentence)) {
 			hints = append(hints, Hint{"order", strings.TrimSuffix(sentence, ".")})
 		}
 	}
-	for _, word := range wordPattern.FindAllString(text, -1) {
+	for _, word := range wordPattern().FindAllString(text, -1) {
 		name := strings.Trim(word, "`")
 		if at := strings.LastIndex(name, "__"); at >= 0 && owners[name] == "" {
 			name = name[at+2:] // as editors prefix it

@@ -3,7 +3,6 @@ package review
 import (
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 
 	"github.com/mcpguard/mcpguard/internal/termtext"
@@ -13,10 +12,10 @@ import (
 var unmark = strings.NewReplacer("[-]", `[\-\]`, "{+}", `{\+\}`, "[-", `[\-`, "-]", `-\]`, "{+", `{\+`, "+}", `+\}`)
 
 // lineEnds takes a run of line breaks as one, so that blank lines cannot push text off the screen.
-var lineEnds = regexp.MustCompile(`\n\s*`)
+var lineEnds = lazy(`\n\s*`)
 
-// PrintDiff writes a field a line, with [-removed-] and {+added+} words marked.
-func PrintDiff(w io.Writer, style termtext.Style, indent string, fields []Field) {
+// printDiff writes a field a line, with [-removed-] and {+added+} words marked.
+func printDiff(w io.Writer, style termtext.Style, indent string, fields []Field) {
 	for _, field := range fields {
 		var line strings.Builder
 		if field.Path != "" {
@@ -40,16 +39,9 @@ func PrintDiff(w io.Writer, style termtext.Style, indent string, fields []Field)
 func visible(text, indent string) string {
 	var out strings.Builder
 	start := 0
-	for _, end := range lineEnds.FindAllStringIndex(text, -1) {
+	for _, end := range lineEnds().FindAllStringIndex(text, -1) {
 		out.WriteString(termtext.Escape(text[start:end[1]]) + "\n" + indent + "  | ")
 		start = end[1]
 	}
 	return out.String() + termtext.Escape(text[start:])
-}
-
-// PrintHints writes a hint a line.
-func PrintHints(w io.Writer, style termtext.Style, indent string, hints []Hint) {
-	for _, hint := range hints {
-		fmt.Fprintf(w, "%s%s %s\n", indent, style.Warn("! "+hintLabels[hint.Kind]+":"), termtext.Escape(hint.Text))
-	}
 }
