@@ -20,6 +20,7 @@ func (a *app) commands() []*cobra.Command {
 		a.denyCommand(),
 		a.lockCommand(),
 		a.checkCommand(),
+		a.rulesCommand(),
 		a.logCommand(),
 		demoCommand(),
 		versionCommand(),

@@ -88,6 +88,8 @@ func (d dialect) next(sql, last string) (token string, size int) {
 			c = ']'
 		}
 		return literal, quoted(sql, 1, c, strings.IndexByte(d.backslash, c) >= 0)
+	case c == '\\' && len(sql) > 1 && strings.IndexByte(`'"n`, sql[1]) >= 0: // another dialect's escape, and no command
+		return "?", 1
 	case c == '$' && d.name == postgres:
 		return dollarQuoted(sql)
 	case strings.IndexByte(d.variables, c) >= 0:

@@ -1,0 +1,67 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpguard/mcpguard/internal/replay"
+	"github.com/mcpguard/mcpguard/internal/termtext"
+)
+
+func (a *app) rulesCommand() *cobra.Command {
+	var asJSON bool
+	test := &cobra.Command{
+		Use:     "test [SERVER]",
+		Short:   "Show which logged calls the config would now refuse or ask about",
+		Example: "  mcpguard rules test\n  mcpguard rules test github --json",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			report, err := replay.Run(a.home, cmp.Or(args...))
+			if err != nil {
+				return err
+			}
+			out := cmd.OutOrStdout()
+			if asJSON {
+				return printJSON(out, report)
+			}
+			_, err = io.WriteString(out, replayText(report, termtext.StyleFor(out)))
+			return err
+		},
+	}
+	test.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return group("rules", "Try the config's rules on past calls", test)
+}
+
+func replayText(report *replay.Report, style termtext.Style) string {
+	var text strings.Builder
+	section := func(title string, groups []replay.Group) {
+		if len(groups) == 0 {
+			return
+		}
+		text.WriteString(title + "\n")
+		for _, g := range groups {
+			fmt.Fprintf(&text, "  %s %s: %s", termtext.Line(g.Server, 64), termtext.Line(g.Tool, 64), termtext.Count(g.Calls, "call"))
+			if g.WasRefused > 0 {
+				fmt.Fprintf(&text, ", %d refused at the time", g.WasRefused)
+			}
+			fmt.Fprintf(&text, "\n    %s\n", style.Dim(termtext.Escape(g.Why)))
+		}
+		text.WriteString("\n")
+	}
+	section(style.Bad("Would be refused"), report.Refused)
+	section(style.Warn("Would ask"), report.Asked)
+	section(style.Bold("Too little in the log to judge"), report.Unknown)
+	if report.Calls == 0 {
+		text.WriteString("The audit log has no calls to replay.\n")
+	} else {
+		fmt.Fprintf(&text, "%d of %s would be allowed.\n", report.Allowed, termtext.Count(report.Calls, "call"))
+	}
+	if report.Damaged > 0 {
+		fmt.Fprintf(&text, "Skipped %s; run `mcpguard log verify`.\n", termtext.Count(report.Damaged, "damaged line"))
+	}
+	return text.String()
+}
