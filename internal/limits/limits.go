@@ -61,9 +61,9 @@ const (
 
 // Rules. An argument past one of these fails its rule.
 const (
-	RuleValues      = 10_000  // items that one rule checks in one call
-	RuleLists       = 8       // lists within lists
-	RuleTextBytes   = 1 << 20 // an SQL statement, or a list of addresses
+	RuleValues      = 10_000    // items that one rule checks in one call
+	RuleLists       = 8         // lists within lists
+	RuleTextBytes   = 256 << 10 // an SQL statement, or a list of addresses
 	RulePathBytes   = 4 << 10
 	RuleSchemaBytes = 16 << 20 // read in search of an argument; past it the schema counts as declaring it
 	RuleQuoteBytes  = 100      // a longer value is not quoted in the refusal
