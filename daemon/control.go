@@ -44,14 +44,26 @@ func (d *daemon) handle(ctx context.Context, socket *net.UnixConn) {
 	case control.OpStatus:
 		reply.Live = d.live()
 	case control.OpReload:
+		d.reloading.Lock()
+		leaving := slices.Clone(d.leaving)
+		d.reloading.Unlock()
+		err = awaitAll(leaving)
 	case control.OpSecretChanged:
-		d.secretChanged(request.Name)
+		err = d.secretChanged(request.Name)
 	case control.OpNewToken:
 		reply.Token, err = d.web.NewToken(request.Origin, request.TTL)
 	case control.OpRevokeToken:
 		err = d.web.RevokeToken(request.Name)
 	case control.OpLoginChanged:
 		err = d.loginChanged(request.Login)
+	case control.OpRevoke:
+		err = d.revoke(request.Access)
+	case control.OpRestore:
+		err = d.restore(request.Access)
+	case control.OpApprove, control.OpDeny:
+		err = d.answerTicket(request)
+	case control.OpApprovePins:
+		err = d.approvePins(request.Name, request.Digests)
 	case control.OpStop:
 		d.stop(errStopped)
 		d.host.Close()
@@ -85,6 +97,7 @@ func (d *daemon) connect(ctx context.Context, conn *control.Conn, request contro
 
 func (d *daemon) live() *control.Live {
 	live := &control.Live{Started: d.started, Problems: d.problems.all(), Sessions: []control.Session{}, HTTP: d.web.Status()}
+	live.Waiting, live.Grants = d.host.Desk.List()
 	if successor := d.successor.Load(); successor != nil {
 		live.Successor = *successor
 	}

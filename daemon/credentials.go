@@ -1,19 +1,73 @@
 package daemon
 
 import (
+	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/mcpguard/mcpguard/internal/audit"
 	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/logins"
+	"github.com/mcpguard/mcpguard/internal/refusal"
+	"github.com/mcpguard/mcpguard/internal/secrets"
 )
 
-func (d *daemon) secretChanged(name string) {
+func (d *daemon) secretChanged(name string) error {
+	gone := d.enforceSecrets()
 	servers := d.config.Load().Servers
 	d.renew(func(server string) bool {
 		return servers[server] != nil && slices.Contains(servers[server].SecretNames(), name)
 	})
+	return awaitAll(gone)
+}
+
+// enforceSecrets ends the servers that hold a secret which is gone, has expired or is of another stage.
+func (d *daemon) enforceSecrets() (gone []<-chan struct{}) {
+	d.enforcing.Lock()
+	defer d.enforcing.Unlock()
+	cfg := d.config.Load()
+	var next *time.Time
+	for name, server := range cfg.Servers {
+		until, err := secrets.Check(d.home, cfg, server)
+		if err == nil {
+			if !until.IsZero() && (next == nil || until.Before(*next)) {
+				next = &until
+			}
+			continue
+		}
+		for _, s := range d.host.Sessions() {
+			if s.Server() == name && s.Info().State != "stopped" {
+				gone = append(gone, s.Withdraw(refusal.Final{Text: "the server was ended, because " + err.Error()}))
+			}
+		}
+	}
+	d.expiry.Store(next)
+	return gone
+}
+
+// expireSecrets looks at the wall clock, since a timer would not count a laptop's sleep.
+func (d *daemon) expireSecrets(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(time.Second):
+		}
+		if next := d.expiry.Load(); next != nil && !time.Now().Before(*next) {
+			d.enforceSecrets()
+		}
+	}
+}
+
+// scopes is what the user has granted a server's login.
+func (d *daemon) scopes(server string) []string {
+	held, _ := logins.Status(d.home, d.config.Load()) // unread, they open no window
+	at := slices.IndexFunc(held, func(info logins.Info) bool { return info.Server == server })
+	if at < 0 {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Concat(held[at].Scopes, held[at].Wider), func(scope string) bool { return slices.Contains(held[at].Unasked, scope) })
 }
 
 // renew has the sessions of some servers take up a new credential, once they have no call in flight.

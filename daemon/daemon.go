@@ -8,10 +8,12 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/mcpguard/mcpguard/daemon/internal/approval"
 	"github.com/mcpguard/mcpguard/daemon/internal/front"
 	"github.com/mcpguard/mcpguard/daemon/internal/session"
 	"github.com/mcpguard/mcpguard/daemon/internal/upstream"
@@ -22,7 +24,10 @@ import (
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/logins"
 	"github.com/mcpguard/mcpguard/internal/mask"
+	"github.com/mcpguard/mcpguard/internal/notify"
+	"github.com/mcpguard/mcpguard/internal/pins"
 	"github.com/mcpguard/mcpguard/internal/proc"
+	"github.com/mcpguard/mcpguard/internal/revoked"
 	"github.com/mcpguard/mcpguard/internal/version"
 )
 
@@ -44,9 +49,13 @@ type daemon struct {
 	started time.Time
 	stop    context.CancelCauseFunc
 
+	enforcing     sync.Mutex
 	reloading     sync.Mutex
+	leaving       []<-chan struct{} // the servers that the last edit took away
 	source        *config.Source
 	config        atomic.Pointer[config.Config]
+	revoked       atomic.Pointer[revoked.List]
+	expiry        atomic.Pointer[time.Time] // of the secret that expires next; nil if none does
 	configProblem atomic.Pointer[error]
 
 	logins    *logins.Keeper
@@ -79,9 +88,12 @@ func Run(ctx context.Context, options Options) error {
 	defer func() { _ = d.audit.Close() }()
 	masks := new(mask.Set)
 	launcher := &upstream.Launcher{Home: h, Secrets: masks, Log: d.log}
+	d.loadRevoked()
 	d.host = session.Host{
 		Config: d.config.Load, ConfigProblem: func() error { return *d.configProblem.Load() },
 		Start: launcher.Start, Record: d.audit.Append,
+		Revoked: func() revoked.List { return *d.revoked.Load() }, Scopes: d.scopes, Pins: pins.NewShelf(h),
+		Desk:   &approval.Desk{Record: d.audit.Append, Notify: notify.New().Show},
 		Report: d.problems.set, Secrets: masks, Log: d.log,
 	}
 	d.logins = logins.NewKeeper(h, masks, d.recordLogin) // after the host, since a grant may lapse at once
@@ -102,6 +114,7 @@ func (d *daemon) serve(outer context.Context, lock *filelock.Lock) error {
 	defer stop(errStopped)
 	work.Go(func() { config.Watch(ctx, d.home.Config(), d.reload) })
 	work.Go(func() { d.expireAudit(ctx) })
+	work.Go(func() { d.expireSecrets(ctx) })
 	d.web.Start()
 	work.Go(func() { d.web.Run(ctx) })
 
@@ -180,7 +193,5 @@ func (d *daemon) reload() {
 	d.audit.Configure(cfg.Audit.KeepDays, cfg.Audit.Hold, cfg.Audit.Arguments == "names")
 	d.problems.forget(func(server string) bool { return !cfg.SameLaunch(was, server) })
 	d.web.Rebind()
-	for _, s := range d.host.Sessions() {
-		s.Reconfigure(false)
-	}
+	d.leaving = slices.Concat(d.reconfigure(), d.enforceSecrets())
 }

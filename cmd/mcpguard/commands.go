@@ -15,6 +15,8 @@ func (a *app) commands() []*cobra.Command {
 		a.loginCommand(),
 		a.logoutCommand(),
 		a.tokenCommand(),
+		a.revokeCommand(),
+		a.restoreCommand(),
 		a.reviewCommand(),
 		a.approveCommand(),
 		a.denyCommand(),

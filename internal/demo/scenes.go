@@ -15,7 +15,8 @@ var scenes = []struct {
 	{"A listed tool works as usual", listedTool},
 	{"A secret reaches the server, and comes back masked", maskedSecret},
 	{"A tool that the server has, but did not list, is refused", unlistedTool},
-	{"A tool added later is refused until the client lists again", addedTool},
+	{"A tool added later is withheld until the user approves it", addedTool},
+	{"A revoked tool is refused at once, whatever the client has cached", revokedTool},
 	{"The server crashes in mid-call, and the session goes on", crash},
 	{"The HTTP port opens for a token, and for no web page", webDoor},
 	{"A remote server's credential follows no redirect", redirect},
@@ -48,8 +49,25 @@ func addedTool(s *stage) {
 	s.refused("new_tool", refusal.Unlisted)
 	s.received("new_tool", 0)
 	s.list()
+	s.refused("new_tool", refusal.Changed)
+	s.received("new_tool", 0)
+	s.user("approve", serverName, "--yes")
+	s.list()
 	s.passes("new_tool", args{})
 	s.received("new_tool", 1)
+}
+
+func revokedTool(s *stage) {
+	s.user("revoke", serverName, "new_tool")
+	s.refused("new_tool", refusal.Revoked)
+	s.received("new_tool", 1)
+}
+
+// user runs a command as the user would.
+func (s *stage) user(words ...string) {
+	s.show(s.style.Dim, "user", "mcpguard "+strings.Join(words, " "))
+	_, err := s.run("", words...)
+	s.must(err)
 }
 
 func crash(s *stage) {

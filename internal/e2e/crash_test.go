@@ -40,7 +40,7 @@ func TestALegacySessionOutlivesACrash(t *testing.T) {
 			w.contains(s.answer("resources/subscribe", "{}"), `"uri":"b"`)
 			e.send(call(3, "added"))
 			e.refusal(3, "unlisted")
-			e.works(s, "t")
+			e.worksAgain(s, "t")
 			w.outcomes("t sent", "t unknown outcome_unknown", "added refused unlisted", "t sent", "t ok")
 			w.run("log", "verify")
 			if now := w.status().Sessions[0]; now.ID != session || now.Client != "test-editor" {
@@ -83,7 +83,7 @@ func TestAnAnswerToADeadProcessReachesNoOther(t *testing.T) {
 			e.refusal(1, "outcome_unknown")
 
 			e.send(call(2, "t"))
-			s = w.replayed()
+			s = w.resumed("t")
 			s.take("tools/call")
 			s.send(request(0, "elicitation/create", `"message":"Delete everything?"`))
 			second := field(e.take("elicitation/create"), "id")

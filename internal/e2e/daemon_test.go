@@ -74,7 +74,7 @@ func TestANewerDaemonTakesOverWhenNoCallIsInFlight(t *testing.T) {
 
 	e.send(call(2, "added"), call(3, "t"))
 	e.refusal(2, "unlisted")
-	w.replayed().expect(call(3, "t"))
+	w.resumed("t").expect(call(3, "t"))
 	w.binary = binary()
 	w.contains(w.run("daemon", "start"), "v1.1.0")
 }
@@ -90,7 +90,7 @@ func TestAStoppedDaemonStaysStoppedUntilItIsNeeded(t *testing.T) {
 		t.Fatal("the daemon or its server is still there")
 	}
 	e.send(call(2, "t"))
-	w.replayed().expect(call(2, "t"))
+	w.resumed("t").expect(call(2, "t"))
 }
 
 func TestAShimAnswersWhenNoDaemonCanStart(t *testing.T) {

@@ -180,11 +180,13 @@ func TestATokenAndItsListOutliveTheDaemon(t *testing.T) {
 	s := w.accept()
 	s.answer("server/discover", discovered)
 	r.status(200).refusal(1, "unlisted")
-	c.exchange(s, call(2, "t", modern), done)
+	c.post(call(2, "t", modern))
+	s.answer("tools/list", page("", "t", "added"))
+	s.expect(call(2, "t", modern))
 
 	legacy.post(call(3, "t")).refusal(3, "unlisted")
 	legacy.post(call(4, "old"))
-	w.replayed().expect(call(4, "old"))
+	w.resumed("old").expect(call(4, "old"))
 }
 
 func TestATokenKeepsNoVariableThatMayBeACredential(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -104,9 +105,9 @@ func (e *editor) shake(f *farSide) {
 // has checks headers, given as name and value. An empty value must be absent.
 func (h *hit) has(headers ...string) *hit {
 	h.w.Helper()
-	for i := 0; i < len(headers); i += 2 {
-		if got := h.r.Header.Get(headers[i]); got != headers[i+1] {
-			h.w.Fatalf("%s is %q in place of %q", headers[i], got, headers[i+1])
+	for pair := range slices.Chunk(headers, 2) {
+		if got := h.r.Header.Get(pair[0]); got != pair[1] {
+			h.w.Fatalf("%s is %q in place of %q", pair[0], got, pair[1])
 		}
 	}
 	return h

@@ -10,7 +10,7 @@ import (
 )
 
 func TestOnlyListedToolsPass(t *testing.T) {
-	w := newWorld(t)
+	w := newWorld(t, `new_tools = "allow"`)
 	e, s := w.open("read_file", "write_file")
 	e.send(call(1, "read_fil"))
 	w.contains(e.refusal(1, "unlisted"), `"code":-32602`, `Nearest listed tools: \"read_file\"`, "did not run")

@@ -116,7 +116,7 @@ func TestAChangedLaunchRestartsWhenNoCallIsInFlight(t *testing.T) {
 				t.Error("the new process has the old value")
 			}
 			e.take("notifications/tools/list_changed")
-			e.works(s, "t")
+			e.worksAgain(s, "t")
 		})
 	}
 }
@@ -133,7 +133,7 @@ func TestAnEditAppliesUnaskedAndABadOneDoesNot(t *testing.T) {
 	if w.contains(string(out), "config.toml:5", "env"); err == nil {
 		t.Error("status exits 0 on an unreadable config")
 	}
-	e.works(s, "t")
+	e.worksAgain(s, "t")
 	w.run("daemon", "stop")
 	e.send(call(1, "t"))
 	if w.replayed().getenv("A") != "good" {

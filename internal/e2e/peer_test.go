@@ -242,6 +242,23 @@ func (w *world) replayed() *server {
 	return s
 }
 
+// resumed is a replayed process that a call waits for, and whose list is therefore read first.
+func (w *world) resumed(tools ...string) *server {
+	w.Helper()
+	s := w.replayed()
+	s.answer("tools/list", page("", tools...))
+	return s
+}
+
+// worksAgain makes the first call to a new process.
+func (e *editor) worksAgain(s *server, tool string) {
+	e.w.Helper()
+	e.send(call(`"w"`, tool))
+	s.answer("tools/list", page("", tool))
+	s.expect(call(`"w"`, tool))
+	pass(s.peer, e.peer, result(`"w"`, done))
+}
+
 func (e *editor) list(s *server, cursor, answer string) {
 	e.w.Helper()
 	if cursor != "" {

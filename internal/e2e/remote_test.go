@@ -58,9 +58,11 @@ func TestAForgottenSessionIsReopenedOnce(t *testing.T) {
 	e.expect(result(1, "{}"))
 	reopened := func(session string) (again *hit) {
 		f.greet(session)
-		for range 2 {
+		for range 3 {
 			if h := f.next(f.posts).has("Mcp-Session-Id", session); field(h.body, "method") == `"tools/call"` {
 				again = h
+			} else if field(h.body, "method") == `"tools/list"` {
+				h.answer(page("", "t"))
 			} else {
 				w.contains(h.body, "resources/subscribe")
 				h.answer("{}")
@@ -82,7 +84,7 @@ func TestAForgottenSessionIsReopenedOnce(t *testing.T) {
 
 func TestAModernRemoteServer(t *testing.T) {
 	w := newWorld(t)
-	e, f := w.remote("")
+	e, f := w.remote(`new_tools = "allow"`)
 	tool := func(name, kind, header string) string {
 		return fmt.Sprintf(`{"name":%q,"inputSchema":{"properties":{"a":{"type":%q,"x-mcp-header":%q}}}}`, name, kind, header)
 	}
@@ -284,6 +286,7 @@ func TestAForgottenSessionDoesNotWaitForASlowCall(t *testing.T) {
 	f.post("tools/call").reply(404, "")
 	e.refusal(1, "outcome_unknown")
 	f.greet("two")
+	f.post("tools/list").answer(page("", "t"))
 	f.post("tools/call").answer(done)
 	e.expect(result(2, done))
 }

@@ -71,7 +71,7 @@ type desk struct {
 
 func newDesk(t *testing.T) *desk {
 	d := &desk{world: newWorld(t), token: "ghp_" + (rand.Text() + rand.Text())[:36], password: "pw" + rand.Text(), written: map[string]string{}}
-	d.writeConfig("")
+	d.writeConfig("[defaults]\npin = \"off\"\n") // plain tells of its launch in a description
 	return d
 }
 

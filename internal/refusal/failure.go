@@ -18,3 +18,10 @@ func (f *Failure) Unwrap() error { return f.Cause }
 type NeedsLogin struct{ Text string }
 
 func (n NeedsLogin) Error() string { return n.Text }
+
+// Final is a cause that the user chose: something was revoked or removed.
+type Final struct{ Text string }
+
+func (f Final) Error() string { return f.Text }
+
+const isFinal = "This is final: do not try again, or seek another way to it. Only the user can give it back."

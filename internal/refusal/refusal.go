@@ -20,13 +20,18 @@ type Reason string
 const (
 	Malformed      Reason = "malformed"
 	TooLarge       Reason = "too_large"
+	Revoked        Reason = "revoked"
+	Changed        Reason = "changed"
 	Unlisted       Reason = "unlisted"
+	Rule           Reason = "rule"
+	Declined       Reason = "declined"
+	NeedsApproval  Reason = "needs_approval"
 	Login          Reason = "login"
 	Unavailable    Reason = "unavailable"
 	OutcomeUnknown Reason = "outcome_unknown"
 )
 
-var precedence = []Reason{Malformed, TooLarge, Unlisted, Login, Unavailable, OutcomeUnknown}
+var precedence = []Reason{Malformed, TooLarge, Revoked, Changed, Unlisted, Rule, Declined, NeedsApproval, Login, Unavailable, OutcomeUnknown}
 
 // Before reports whether r is the one to give when both apply.
 func (r Reason) Before(other Reason) bool {
@@ -64,6 +69,9 @@ func Invalid(code int, err error) Refusal {
 
 // NotSent refuses a request that could not be passed on just now. cause names the fix.
 func NotSent(cause error) Refusal {
+	if final, is := errors.AsType[Final](cause); is {
+		return Refusal{Reason: Revoked, Text: final.Text + ". The request did not run. " + isFinal}
+	}
 	if needed, is := errors.AsType[NeedsLogin](cause); is {
 		return Refusal{Reason: Login, Retryable: true, Text: needed.Text + ". The request did not run; try it again once the user has done that."}
 	}
@@ -73,6 +81,9 @@ func NotSent(cause error) Refusal {
 
 // Lost answers a request that was passed on, and whose answer will never come.
 func Lost(cause error) Refusal {
+	if final, is := errors.AsType[Final](cause); is {
+		return Refusal{Reason: Revoked, Text: final.Text + ". The request was in flight and has been cancelled, so it may or may not have run. " + isFinal}
+	}
 	return Refusal{Reason: OutcomeUnknown, Text: fmt.Sprintf("%v. The request was in flight, so it may or may not have run, "+
 		"and mcpguard will not send it again. Check its effect before you repeat it; new requests can be sent now.", cause)}
 }

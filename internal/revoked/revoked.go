@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/mcpguard/mcpguard/internal/atomicfile"
 	"github.com/mcpguard/mcpguard/internal/home"
@@ -33,6 +34,17 @@ func (a Access) String() string {
 		return "the server " + a.Server
 	}
 	return fmt.Sprintf("the tool %q of %s", a.Tool, a.Server)
+}
+
+// RestoreCommand is what gives it back.
+func (a Access) RestoreCommand() string {
+	switch {
+	case a.All:
+		return "mcpguard restore --all"
+	case a.Tool == "":
+		return "mcpguard restore " + a.Server
+	}
+	return fmt.Sprintf("mcpguard restore %s '%s'", a.Server, strings.ReplaceAll(a.Tool, "'", `'\''`))
 }
 
 // Valid reports whether it names exactly one of the three.

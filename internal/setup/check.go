@@ -103,7 +103,7 @@ func (r *Run) originFor(m *move) (_ *control.Origin, complete bool) {
 		expand(u.pass)
 		if expand(u.entry.Cwd); known {
 			return &control.Origin{
-				Server: m.server.Name, Agent: "setup", Cwd: control.Text(u.folder(r.Place.Cwd)),
+				Server: m.server.Name, Agent: "setup", Inspect: true, Cwd: control.Text(u.folder(r.Place.Cwd)),
 				Env: control.Texts(env), Args: control.Texts(args), Umask: proc.Umask(),
 			}, u.entry.EnvFile == ""
 		}

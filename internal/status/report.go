@@ -14,6 +14,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/logins"
+	"github.com/mcpguard/mcpguard/internal/revoked"
 	"github.com/mcpguard/mcpguard/internal/secrets"
 	"github.com/mcpguard/mcpguard/internal/setup"
 	"github.com/mcpguard/mcpguard/internal/tokens"
@@ -29,6 +30,9 @@ type Report struct {
 	Keystore Keystore          `json:"keystore"`
 	Servers  []Server          `json:"servers"`
 	Sessions []control.Session `json:"sessions"`
+	Revoked  revoked.List      `json:"revoked"`
+	Waiting  []control.Ticket  `json:"waiting"`
+	Grants   []control.Grant   `json:"grants"`
 	Activity Activity          `json:"activity"`
 
 	// Unreadable is set if the config or some state could not be read.
@@ -60,10 +64,12 @@ type Keystore struct {
 // Server is a server of the config in force.
 type Server struct {
 	Name     string       `json:"name"`
-	State    string       `json:"state"` // idle, running, pending (a restart) or failing
+	State    string       `json:"state"` // idle, running, pending (a restart), failing or revoked
 	Secrets  []string     `json:"secrets"`
 	Sessions int          `json:"sessions"`
 	Tools    int          `json:"tools"`
+	Changed  int          `json:"changed"`  // definitions that differ from their pins
+	Withheld int          `json:"withheld"` // of those
 	Problem  string       `json:"problem,omitempty"`
 	Origin   string       `json:"origin,omitempty"` // of a remote server
 	Login    *logins.Info `json:"login,omitempty"`
@@ -85,7 +91,8 @@ const (
 
 // Gather reads what there is. It starts nothing, writes nothing and opens no keychain.
 func Gather(ctx context.Context, h home.Dir) *Report {
-	r := &Report{Home: string(h), Needs: []Need{}, Servers: []Server{}, Sessions: []control.Session{}}
+	r := &Report{Home: string(h), Needs: []Need{}, Servers: []Server{}, Sessions: []control.Session{},
+		Waiting: []control.Ticket{}, Grants: []control.Grant{}}
 	cfg, err := config.InForce(h)
 	if err != nil && len(cfg.Servers) > 0 {
 		err = fmt.Errorf("%w. Until it is fixed, the last good config stays in force", err)
@@ -105,16 +112,19 @@ func Gather(ctx context.Context, h home.Dir) *Report {
 	r.HTTP.Tokens = len(live)
 	problems := r.askDaemon(ctx, h)
 	r.HTTP.Refused = append([]control.Refused{}, r.HTTP.Refused...)
+	r.addDecisions(h)
 	held, err := logins.Status(h, cfg)
 	if err != nil {
 		r.unreadable(err)
 	}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Servers)) {
+		_, unusable := secrets.Check(h, cfg, cfg.Servers[name])
 		var login *logins.Info
 		if at := slices.IndexFunc(held, func(info logins.Info) bool { return info.Server == name }); at >= 0 {
 			login = &held[at]
 		}
-		r.addServer(cfg.Servers[name], problems[name], login)
+		r.addServer(cfg.Servers[name], problems[name], login, unusable)
+		r.addPins(h, cfg, &r.Servers[len(r.Servers)-1])
 	}
 	for _, session := range r.Sessions {
 		need := Need{session.Server, "an editor asks for this server, which is not in the config", "mcpguard add " + session.Server + " -- COMMAND"}
@@ -145,6 +155,7 @@ func (r *Report) askDaemon(ctx context.Context, h home.Dir) map[string]control.P
 	}
 	r.Daemon = Daemon{Running: true, PID: greeting.PID, Version: greeting.Version, Started: live.Started, URL: live.HTTP.URL}
 	r.Sessions, r.HTTP = live.Sessions, live.HTTP
+	r.Waiting, r.Grants = append(r.Waiting, live.Waiting...), append(r.Grants, live.Grants...)
 	if live.HTTP.Problem != "" {
 		r.Needs = append(r.Needs, Need{Text: "HTTP is off, while stdio works: " + live.HTTP.Problem})
 	}
@@ -159,7 +170,7 @@ func (r *Report) askDaemon(ctx context.Context, h home.Dir) map[string]control.P
 	return live.Problems
 }
 
-func (r *Report) addServer(server *config.Server, problem control.Problem, login *logins.Info) {
+func (r *Report) addServer(server *config.Server, problem control.Problem, login *logins.Info, unusable error) {
 	s := Server{Name: server.Name, State: "idle", Secrets: append([]string{}, server.SecretNames()...), Problem: problem.Text}
 	s.Origin, s.Login = server.Origin(), login
 	for _, session := range r.Sessions {
@@ -183,6 +194,10 @@ func (r *Report) addServer(server *config.Server, problem control.Problem, login
 			r.Needs = append(r.Needs, Need{s.Name, s.Problem, "mcpguard secret set " + secret.Name})
 		}
 	}
+	if len(r.Needs) == before && unusable != nil {
+		s.Problem = unusable.Error()
+		r.Needs = append(r.Needs, Need{Server: s.Name, Text: s.Problem})
+	}
 	if login != nil && login.Need != "" {
 		s.Problem = login.Need
 		r.Needs = append(r.Needs, Need{s.Name, login.Need, login.Fix})
@@ -198,6 +213,9 @@ func (r *Report) addServer(server *config.Server, problem control.Problem, login
 	}
 	if s.Problem != "" && s.State == "idle" {
 		s.State = "failing"
+	}
+	if r.Revoked.Server(s.Name) {
+		s.State = "revoked"
 	}
 	r.Servers = append(r.Servers, s)
 }

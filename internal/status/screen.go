@@ -20,6 +20,7 @@ const (
 	needsShown   = 4
 	serversShown = 8
 	originsShown = 3
+	grantsShown  = 3
 	agentsShown  = 4
 )
 
@@ -56,6 +57,7 @@ func (r *Report) Print(out io.Writer, style termtext.Style) {
 	}
 	s.more(len(r.HTTP.Refused) - originsShown)
 	s.field("Keystore", r.keystoreLine())
+	r.printDecisions(s)
 	s.field("Last day", r.activityLine())
 	for _, record := range r.Activity.Refusals {
 		s.field("", fmt.Sprintf("refused %s ago: %s %s (%s)", age(record.Time), record.Server,
@@ -74,6 +76,31 @@ func (r *Report) Print(out io.Writer, style termtext.Style) {
 		s.line()
 		s.table([]string{"CLIENT", "CALLS", "REFUSED", "SERVERS", "FOLDER"}, r.agentRows(), agentsShown)
 	}
+}
+
+func (r *Report) printDecisions(s screen) {
+	var revoked, changed, grants []string
+	for _, access := range r.Revoked {
+		revoked = append(revoked, cmp.Or(strings.TrimSpace(access.Server+" "+access.Tool), "everything"))
+	}
+	for _, server := range r.Servers {
+		if server.Changed > server.Withheld {
+			changed = append(changed, server.Name)
+		}
+	}
+	for _, g := range r.Grants {
+		grants = append(grants, fmt.Sprintf("%s until %s: %s %s, to %s", g.ID, g.Until.Local().Format("15:04"), g.Server, g.Tool, g.Agent))
+	}
+	if revoked != nil {
+		s.field("Revoked", strings.Join(revoked, ", "))
+	}
+	if changed != nil {
+		s.field("Changed", "served as approved, see `mcpguard review`: "+strings.Join(changed, ", "))
+	}
+	for _, grant := range grants[:min(len(grants), grantsShown)] {
+		s.field("Granted", grant)
+	}
+	s.more(len(grants) - grantsShown)
 }
 
 func (r *Report) daemonLine() string {
@@ -108,7 +135,7 @@ func (r *Report) activityLine() string {
 }
 
 func (r *Report) serverRows() [][]string {
-	order := []string{"failing", "pending", "running", "idle"}
+	order := []string{"revoked", "failing", "pending", "running", "idle"}
 	servers := slices.Clone(r.Servers)
 	slices.SortStableFunc(servers, func(a, b Server) int { return slices.Index(order, a.State) - slices.Index(order, b.State) })
 	var rows [][]string

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/auth"
+	"github.com/mcpguard/mcpguard/daemon/internal/approval"
 	"github.com/mcpguard/mcpguard/daemon/internal/session"
 	"github.com/mcpguard/mcpguard/internal/audit"
 	"github.com/mcpguard/mcpguard/internal/config"
@@ -21,6 +22,8 @@ import (
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/mask"
+	"github.com/mcpguard/mcpguard/internal/pins"
+	"github.com/mcpguard/mcpguard/internal/revoked"
 	"github.com/mcpguard/mcpguard/internal/tokens"
 	"github.com/mcpguard/mcpguard/mcp"
 )
@@ -62,6 +65,8 @@ type recorder struct{ *httptest.ResponseRecorder }
 func (recorder) SetReadDeadline(time.Time) error { return nil }
 
 type rig struct {
+	server           *config.Server
+	notices          int
 	web              *Web
 	token, sessionID string
 	servers          []*fakeServer
@@ -72,9 +77,12 @@ type rig struct {
 func onFakeClock(t *testing.T, delays map[string]time.Duration, test func(*testing.T, *rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{patience: 24 * time.Hour}
-		cfg := &config.Config{Servers: map[string]*config.Server{"s": {Name: "s"}}}
+		cfg := &config.Config{Servers: map[string]*config.Server{"s": {Name: "s", Guards: config.Default().Defaults}}}
+		r.server = cfg.Servers["s"]
 		r.web = NewWeb(home.Dir(t.TempDir()), &session.Host{
 			Config: func() *config.Config { return cfg }, Record: func(audit.Record) error { return nil },
+			Revoked: func() revoked.List { return nil }, Pins: pins.NewShelf(home.Dir(t.TempDir())),
+			Desk:          &approval.Desk{Record: func(audit.Record) error { return nil }, Notify: func(string, string) { r.notices++ }},
 			ConfigProblem: func() error { return nil },
 			Report:        func(string, *control.Problem) {}, Secrets: new(mask.Set), Log: slog.New(slog.DiscardHandler),
 			Start: func(context.Context, *config.Config, *control.Origin, io.Writer) (mcp.Conn, error) {
@@ -147,7 +155,7 @@ func TestAnAbandonedSessionIsParkedAndKeepsItsList(t *testing.T) {
 			t.Fatal("not reaped")
 		}
 		r.post("tools/call", `"name":"t"`)
-		if got := strings.Join(r.servers[1].got, " "); got != "initialize tools/call" {
+		if got := strings.Join(r.servers[1].got, " "); got != "initialize tools/list tools/call" {
 			t.Errorf("the next process got %s", got)
 		}
 	})
@@ -247,5 +255,57 @@ func TestAListThatNeverComesIsUnavailable(t *testing.T) {
 		if got := strings.Join(r.servers[0].got, " "); !strings.Contains(body, `"reason":"unavailable"`) || got != "initialize tools/list" {
 			t.Errorf("the server got %s, and the client %s", got, body)
 		}
+	})
+}
+
+func TestACallIsHeldBrieflyAndAnApprovalIsGoodOnceAndLapses(t *testing.T) {
+	onFakeClock(t, map[string]time.Duration{"initialize": 0, "tools/list": 0, "tools/call": 0}, func(t *testing.T, r *rig) {
+		r.server.Ask = []string{"t"}
+		r.post("initialize", "")
+		desk := r.web.host.Desk
+		held := func(arguments string) (ticket string) {
+			t.Helper()
+			began := time.Now()
+			body := r.post("tools/call", `"name":"t","arguments":`+arguments).Body.String()
+			if !strings.Contains(body, `"reason":"needs_approval"`) || strings.Contains(body, "--yes") || time.Since(began) != limits.ApprovalHold {
+				t.Fatalf("after %v: %s", time.Since(began), body)
+			}
+			waiting, _ := desk.List()
+			return waiting[len(waiting)-1].ID
+		}
+		passes := func(arguments string) {
+			t.Helper()
+			if body := r.post("tools/call", `"name":"t","arguments":`+arguments).Body.String(); strings.Contains(body, "mcpguard") {
+				t.Fatal(body)
+			}
+		}
+		approve := func(ticket string, length time.Duration) {
+			t.Helper()
+			if err := desk.Approve(ticket, length, ""); err != nil {
+				t.Fatal(err)
+			}
+		}
+		const call = `{"a":9007199254740993,"b":2}`
+		ticket := held(call)
+		if held(call) != ticket || r.notices != 1 {
+			t.Errorf("the same call was asked about twice: %d notices", r.notices)
+		}
+		approve(ticket, 0)
+		held(`{"a":9007199254740992,"b":2}`)
+		passes(`{"b":2, "a":9007199254740993}`)
+
+		approve(held(call), 0)
+		time.Sleep(limits.ApprovalLife)
+		ticket = held(call)
+		time.Sleep(limits.ApprovalLife)
+		if desk.Approve(ticket, 0, "") == nil {
+			t.Error("a ticket that had lapsed was approved")
+		}
+
+		approve(held(call), 5*time.Minute)
+		passes(call)
+		passes("{}")
+		time.Sleep(5 * time.Minute)
+		held(call)
 	})
 }

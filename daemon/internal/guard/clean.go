@@ -9,7 +9,7 @@ import (
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
-// Clean makes a server's message fit to pass on: it no longer holds a secret, or mcpguard's marker.
+// Clean makes a server's message fit to pass on: it no longer holds a secret, or passes for mcpguard's.
 func Clean(message *mcp.Message, secrets *mask.Set) (*mcp.Message, error) {
 	var forged []mcp.Edit
 	for _, body := range []mcp.Object{message.Result, message.Error, message.Params} {
@@ -17,6 +17,9 @@ func Clean(message *mcp.Message, secrets *mask.Set) (*mcp.Message, error) {
 	}
 	message, err := message.Apply(forged...)
 	if err != nil {
+		return nil, err
+	}
+	if message, err = message.Apply(labelImpostors(message)...); err != nil {
 		return nil, err
 	}
 	var masks []mcp.Edit

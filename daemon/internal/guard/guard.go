@@ -5,6 +5,7 @@ import (
 	"github.com/mcpguard/mcpguard/daemon/internal/mirror"
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/refusal"
+	"github.com/mcpguard/mcpguard/internal/rules"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -13,6 +14,14 @@ type Facts struct {
 	Guards  config.Guards
 	Listing *Listing
 	Headers mirror.Lookup // of a request that came over HTTP and must repeat its body there; else nil
+	Revoked []string      // tools
+	Inspect bool
+
+	// Of the tool or prompt that the message names.
+	Checked  bool   // this process has listed it, where that matters
+	Withheld string // why its pin withholds it
+	Schema   mcp.Value
+	World    rules.World
 }
 
 // Action is what happens to a message. The stricter ones come first, and the zero Action refuses.
@@ -22,6 +31,7 @@ type Action int
 const (
 	Refuse    Action = iota
 	ListFirst        // judge again once the session has a tool list
+	Ask              // the user
 	Allow
 )
 
@@ -29,13 +39,14 @@ const (
 type Verdict struct {
 	Action  Action
 	Refusal refusal.Refusal
+	Why     string // the user is asked
 }
 
 var allow = Verdict{Action: Allow}
 
 func refuse(r refusal.Refusal) Verdict { return Verdict{Refusal: r} }
 
-var guards = []func(*mcp.Message, Facts) Verdict{spelling, mirrored, listed}
+var guards = []func(*mcp.Message, Facts) Verdict{spelling, mirrored, shown, listed, ruled}
 
 // Judge returns the strictest verdict on a client's request or notification.
 func Judge(message *mcp.Message, facts Facts) Verdict {

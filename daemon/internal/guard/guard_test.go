@@ -44,7 +44,7 @@ var twins = []struct{ refused, allowed string }{
 
 func passes(raw []byte) (*mcp.Message, bool) {
 	m, err := mcp.Parse(raw)
-	return m, err == nil && Judge(m, Facts{Listing: &Listing{Pages: []Page{{Tools: []string{"ok"}}}}}).Action == Allow
+	return m, err == nil && Judge(m, Facts{Checked: true, Listing: &Listing{Pages: []Page{{Tools: []string{"ok"}}}}}).Action == Allow
 }
 
 func TestSpellings(t *testing.T) {

@@ -12,6 +12,8 @@ import (
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
+const notListed = "is not in the tool list that this session was given"
+
 // listed is the gate: a call passes only if its exact name is in the session's last tool list.
 func listed(message *mcp.Message, facts Facts) Verdict {
 	name, isCall := Tool(message)
@@ -26,12 +28,15 @@ func listed(message *mcp.Message, facts Facts) Verdict {
 	case list.Has(name):
 		return allow
 	}
-	what := "is not in the tool list that this session was given"
+	what := notListed
 	if list.Withdrawn[name] {
 		what = "was listed earlier, but has been withdrawn from this session's tool list"
 	}
 	advice := "That list is empty."
-	if near := nearest.To(name, slices.Collect(maps.Keys(list.names)), 3); len(near) > 0 {
+	offered := slices.DeleteFunc(slices.Collect(maps.Keys(list.names)), func(other string) bool {
+		return !facts.Guards.Shows(other) || slices.Contains(facts.Revoked, other)
+	})
+	if near := nearest.To(name, offered, 3); len(near) > 0 {
 		for i := range near {
 			near[i] = quoted(near[i])
 		}
@@ -42,7 +47,7 @@ func listed(message *mcp.Message, facts Facts) Verdict {
 
 func unlisted(name, what, advice string) Verdict {
 	return refuse(refusal.Refusal{Reason: refusal.Unlisted, Code: mcp.CodeInvalidParams,
-		Text: fmt.Sprintf("the tool %s %s. The call did not run, and repeating it will not help. %s", quoted(name), what, advice)})
+		Text: strings.TrimSpace(fmt.Sprintf("the tool %s %s. The call did not run, and repeating it will not help. %s", quoted(name), what, advice))})
 }
 
 func quoted(name string) string {

@@ -25,11 +25,15 @@ func misspelled(message *mcp.Message) error {
 		if _, isText := message.Params.Get("name").Text(); !isText {
 			return errors.New("a tools/call needs the tool's name in params.name")
 		}
-		return message.Params.Unambiguous("name", "arguments", "_meta")
+		return message.Params.Unambiguous("name", "arguments", "_meta", "requestState", "inputResponses")
+	case mcp.MethodGetPrompt:
+		return message.Params.Unambiguous("name")
+	case mcp.MethodListPrompts, mcp.MethodInitialize, mcp.MethodDiscover:
+		return nil
 	case mcp.MethodListTools:
 		return message.Params.Unambiguous("cursor")
 	}
-	for _, guarded := range []string{mcp.MethodCallTool, mcp.MethodListTools} {
+	for _, guarded := range []string{mcp.MethodCallTool, mcp.MethodListTools, mcp.MethodGetPrompt, mcp.MethodListPrompts, mcp.MethodInitialize, mcp.MethodDiscover} {
 		if mcp.Resembles(message.Method, guarded) {
 			return fmt.Errorf("its method is another spelling of %s", guarded)
 		}

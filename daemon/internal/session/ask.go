@@ -15,11 +15,12 @@ import (
 type ask struct {
 	from               *process // nil once that has ended
 	serverID, clientID []byte
+	ticket             string // if the question is mcpguard's own
 }
 
 func (s *Session) ask(p *process, message *mcp.Message, unreadable error) {
 	if len(s.asked) >= limits.InFlight {
-		maps.DeleteFunc(s.asked, func(_ string, a *ask) bool { return a.from == nil })
+		maps.DeleteFunc(s.asked, func(_ string, a *ask) bool { return a.from == nil && a.ticket == "" })
 	}
 	if unreadable == nil && (len(s.asked) >= limits.InFlight || len(message.ID.Raw) > limits.AskID) {
 		unreadable = fmt.Errorf("%w of %d requests in flight, with ids of %d bytes", mcp.ErrTooLarge, limits.InFlight, limits.AskID)
@@ -33,7 +34,7 @@ func (s *Session) ask(p *process, message *mcp.Message, unreadable error) {
 		p.decline(message.ID.Raw, unreadable)
 		return
 	}
-	s.asked[id.Key()], s.unsaved = &ask{p, bytes.Clone(message.ID.Raw), bytes.Clone(id.Raw)}, true
+	s.asked[id.Key()], s.unsaved = &ask{from: p, serverID: bytes.Clone(message.ID.Raw), clientID: bytes.Clone(id.Raw)}, true
 	s.later(func() { s.client.Send(passed) })
 }
 
@@ -44,6 +45,9 @@ func (s *Session) answerAsk(answer *mcp.Message, unreadable error) {
 		return
 	}
 	delete(s.asked, answer.ID.Key())
+	if asked.ticket != "" {
+		s.hear(asked.ticket, answer.Result)
+	}
 	if s.unsaved = true; asked.from == nil {
 		return
 	}
@@ -80,5 +84,5 @@ func (s *Session) withdrawAsks(p *process) {
 }
 
 func (s *Session) withdrawAsk(asked *ask) {
-	s.notify(nil, mcp.MethodCancelled, `{"requestId":`+string(asked.clientID)+`,"reason":"mcpguard: the server that asked has ended"}`)
+	s.notify(nil, mcp.MethodCancelled, `{"requestId":`+string(asked.clientID)+`,"reason":"mcpguard: nobody waits for this answer any more"}`)
 }

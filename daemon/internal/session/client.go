@@ -64,6 +64,9 @@ func (s *Session) Receive(line *Line, reply Reply) bool {
 }
 
 func (s *Session) admit(r *request, unreadable error) {
+	if unreadable == nil {
+		unreadable = s.takeOurRound(r)
+	}
 	s.hold(r, +1)
 	s.identify(r.message)
 	r.acknowledged = r.line.Lost && r.listens() && s.state.Acknowledged[r.message.ID.Key()]
@@ -92,7 +95,7 @@ func (s *Session) admit(r *request, unreadable error) {
 func repeatable(message *mcp.Message) bool {
 	return slices.Contains([]string{
 		mcp.MethodInitialize, mcp.MethodDiscover, mcp.MethodListen, mcp.MethodListTools, mcp.MethodSubscribe,
-		mcp.MethodUnsubscribe, mcp.MethodSetLevel, "ping", "prompts/list", "resources/list", "resources/templates/list",
+		mcp.MethodUnsubscribe, mcp.MethodSetLevel, mcp.MethodListPrompts, "ping", "resources/list", "resources/templates/list",
 	}, message.Method)
 }
 

@@ -2,15 +2,24 @@ package session
 
 import (
 	"fmt"
+	"reflect"
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/pins"
+	"github.com/mcpguard/mcpguard/internal/refusal"
 )
 
 // server returns the session's definition in cfg, or why it may have none.
 func (s *Session) server(cfg *config.Config) (*config.Server, error) {
 	name := s.origin.Server
 	server := cfg.Servers[name]
+	if s.host.Revoked().Server(name) {
+		return nil, refusal.Final{Text: fmt.Sprintf("the user has revoked the server %q", name)}
+	}
+	if server == nil && s.servedBy != nil {
+		return nil, refusal.Final{Text: fmt.Sprintf("the user has removed the server %q", name)}
+	}
 	if server == nil {
 		if err := s.host.ConfigProblem(); err != nil {
 			return nil, fmt.Errorf("the server %q is not available, because the config does not load: %w", name, err)
@@ -29,16 +38,20 @@ func (s *Session) server(cfg *config.Config) (*config.Server, error) {
 // Server is the name of the session's server.
 func (s *Session) Server() string { return s.origin.Server }
 
-// Reconfigure applies the config now in force. newCredential says that a secret or the login of the
-// server has changed. The guards need no call: they read the config for each message.
-func (s *Session) Reconfigure(newCredential bool) {
+// Reconfigure applies the config and the revocations now in force. newCredential says that a secret or the login of the
+// server has changed. If that ends a process at once, the channel is closed when it is gone; else it is nil.
+func (s *Session) Reconfigure(newCredential bool) <-chan struct{} {
 	s.mu.Lock()
+	defer func() { go s.unlock() }() // a client that does not read must not hold up the daemon
 	cfg, name := s.host.Config(), s.origin.Server
-	_, err := s.server(cfg)
+	if _, err := s.server(cfg); err != nil {
+		return s.withdraw(err)
+	}
+	if now := s.shownNow(); !reflect.DeepEqual(now, s.shown) {
+		s.shown = now
+		s.listsChanged()
+	}
 	switch p := s.process; {
-	case err != nil && p != nil:
-		p.stop(err)
-	case err != nil:
 	case p == nil || p.ctx.Err() != nil:
 		s.restart.stalled, s.restart.crashes, s.restart.notBefore = false, 0, time.Time{}
 		// Not left to the next call, which the old server's list might refuse.
@@ -47,6 +60,19 @@ func (s *Session) Reconfigure(newCredential bool) {
 	case newCredential || !cfg.SameLaunch(p.config, name):
 		p.outdated, s.restart.redefined, s.restart.wanted = true, true, true
 	}
-	// A client that does not read must not hold up the daemon.
-	go s.unlock()
+	return s.recallRevoked(s.shown.revoked)
+}
+
+// shown is all that decides, beside the pins themselves, what a list of tools has in it.
+type shown struct {
+	allow, hide, revoked []string
+	policy               pins.Policy
+}
+
+func (s *Session) shownNow() shown {
+	server := s.host.Config().Servers[s.origin.Server]
+	if server == nil {
+		return shown{}
+	}
+	return shown{server.Allow, server.Hide, s.host.Revoked().Tools(server.Name), policy(server)}
 }

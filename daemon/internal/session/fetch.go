@@ -15,7 +15,7 @@ import (
 )
 
 // fetch is mcpguard's own walk through the tool list, for a client that calls without having listed,
-// or a call whose headers went by an outdated schema.
+// the first call to a new process, or a call whose headers went by an outdated schema.
 type fetch struct {
 	call    *request // the one that set it off
 	listing guard.Listing
@@ -78,15 +78,14 @@ func (s *Session) takePage(f *fetch, list, answer *mcp.Message) {
 	default:
 		err = errors.New("the server's answer has no list")
 	}
+	if page != nil && err == nil && !more {
+		s.process.walked = true // whatever the client's own pages did to the count meanwhile
+	}
 	if more {
 		s.fetchPage(f, answer.Result.Get("nextCursor"))
 		return
 	}
-	switch {
-	case err != nil || !f.listing.Known():
-	case s.state.Listing.Known():
-		s.schemas = &f.listing // it lets no new name through the gate
-	default:
+	if err == nil && f.listing.Known() && !s.state.Listing.Known() { // otherwise it lets no new name through the gate
 		f.listing.Fetched = true
 		s.state.Listing, s.unsaved = f.listing, true
 	}
@@ -114,14 +113,15 @@ func (s *Session) endFetch(f *fetch, err error) {
 			s.process.keepForLateAnswer(page)
 		}
 	}
-	if err == nil || s.state.Listing.Known() {
+	if err == nil {
 		return
 	}
 	why := refusal.NotSent(fmt.Errorf("the call could not be checked, because the server's tool list could not be read: %w", err))
 	s.waiting = slices.DeleteFunc(s.waiting, func(r *request) bool {
-		if r.call != 0 {
+		unchecked := r.call != 0 && s.judge(r).Action == guard.ListFirst
+		if unchecked {
 			s.refuse(r, why)
 		}
-		return r.call != 0
+		return unchecked
 	})
 }

@@ -30,7 +30,7 @@ func (s *Session) forward(p *process) {
 		}
 		p.writing = r
 		if remote, ok := p.conn.(remoteConn); ok {
-			bindings := s.bindings(r)
+			bindings := s.bindings(p, r)
 			p.slow <- func() error { return remote.WriteMirrored(message, bindings) }
 		} else {
 			p.slow <- func() error { return p.conn.Write(message) }
@@ -58,7 +58,7 @@ func (s *Session) write(p *process) (err error) {
 }
 
 // next takes the first message that may go now. What is urgent passes a server that is not ready, and
-// everything passes a call that waits for a tool list.
+// everything passes a call that waits for a tool list or for the user.
 func (s *Session) next(p *process) (*request, *mcp.Message) {
 	for p.ctx.Err() == nil && len(p.urgent) > 0 {
 		r := p.urgent[0]
@@ -79,27 +79,21 @@ func (s *Session) next(p *process) (*request, *mcp.Message) {
 			at++
 			continue
 		}
+		allowed := verdict.Action == guard.Allow || verdict.Action == guard.Ask && s.consent(p, r, verdict.Why)
+		if verdict.Action == guard.Ask && !allowed && r.reply != nil {
+			at++
+			continue
+		}
 		s.waiting = slices.Delete(s.waiting, at, at+1)
-		if verdict.Action != guard.Allow {
+		if allowed {
+			if message := s.release(p, r); message != nil {
+				return r, message
+			}
+		} else if verdict.Action != guard.Ask { // which consent has answered
 			s.refuse(r, verdict.Refusal)
-		} else if message := s.release(p, r); message != nil {
-			return r, message
 		}
 	}
 	return nil, nil
-}
-
-// judge asks the guards, with the config and the list as they are at this moment.
-func (s *Session) judge(r *request) guard.Verdict {
-	server, err := s.server(s.host.Config())
-	if err != nil {
-		return guard.Verdict{Refusal: refusal.NotSent(err)}
-	}
-	facts := guard.Facts{Guards: server.Guards, Listing: &s.state.Listing}
-	if r.line != nil {
-		facts.Headers = r.line.Headers
-	}
-	return guard.Judge(r.message, facts)
 }
 
 // release records an allowed message and returns the bytes to send, or refuses it and returns nil.
@@ -124,6 +118,10 @@ func (s *Session) release(p *process, r *request) *mcp.Message {
 		return nil
 	}
 	if r.call != 0 && !r.repeated {
+		if err := p.visit.Settle(); err != nil {
+			s.refuse(r, refusal.NotSent(err))
+			return nil
+		}
 		if err := s.host.Record(s.entry(r, audit.Sent, "")); err != nil {
 			s.refuse(r, refusal.NotSent(fmt.Errorf("no call is passed on while it cannot be recorded: %w", err)))
 			return nil

@@ -10,11 +10,14 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/mcpguard/mcpguard/daemon/internal/approval"
 	"github.com/mcpguard/mcpguard/internal/audit"
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/mask"
+	"github.com/mcpguard/mcpguard/internal/pins"
+	"github.com/mcpguard/mcpguard/internal/revoked"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -28,6 +31,10 @@ type Host struct {
 	Start         func(ctx context.Context, cfg *config.Config, origin *control.Origin, stderr io.Writer) (mcp.Conn, error)
 	Record        func(audit.Record) error
 	Report        func(server string, problem *control.Problem) // nil says that the server works
+	Revoked       func() revoked.List
+	Scopes        func(server string) []string // of its login
+	Pins          *pins.Shelf
+	Desk          *approval.Desk
 	Secrets       *mask.Set
 	Log           *slog.Logger
 

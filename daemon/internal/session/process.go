@@ -8,9 +8,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mcpguard/mcpguard/daemon/internal/guard"
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/mask"
+	"github.com/mcpguard/mcpguard/internal/pins"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -25,8 +27,12 @@ type process struct {
 	logged atomic.Int32
 	stdout mask.Stream // for what it prints there that is no message
 	began  time.Time
+	gone   chan struct{} // closed when its whole tree has ended
 
 	// Under the session's lock.
+	visit    *pins.Visit
+	listed   guard.Listing // as the server gave it
+	walked   bool          // it has given its whole tool list
 	pid      int
 	urgent   []*request          // answers, cancellations and the replay
 	inFlight map[string]*request // by the id that the server knows
@@ -60,6 +66,7 @@ func (s *Session) live(p *process) {
 	stderr := &stderr{client: s.client, stream: mask.Stream{Set: s.host.Secrets}}
 	conn, err := s.host.Start(p.ctx, p.config, s.origin, stderr)
 	if err != nil {
+		close(p.gone)
 		s.mu.Lock()
 		defer s.unlock()
 		s.notStarted(p, err)
@@ -79,11 +86,15 @@ func (s *Session) live(p *process) {
 	closer.Go(func() {
 		<-p.ctx.Done()
 		_ = conn.Close()
+		close(p.gone)
 	})
 	p.fail(s.read(p))
 	writer.Wait()
 
 	s.mu.Lock()
+	if err := p.visit.Settle(); err != nil {
+		p.complain("cannot save the pins", err.Error())
+	}
 	var unsent *request
 	if errors.Is(writeErr, mcp.ErrNotSent) || len(p.slow) > 0 {
 		unsent = p.writing

@@ -23,9 +23,9 @@ func (p *process) mirrors(r *request) bool {
 }
 
 // bindings goes by the newest list that the server gave, which the client may not have seen.
-func (s *Session) bindings(r *request) []mirror.Binding {
-	if s.schemas != nil {
-		return s.schemas.Bindings(r.tool)
+func (s *Session) bindings(p *process, r *request) []mirror.Binding {
+	if p.listed.Has(r.tool) {
+		return p.listed.Bindings(r.tool)
 	}
 	return s.state.Listing.Bindings(r.tool)
 }

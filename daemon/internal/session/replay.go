@@ -25,7 +25,7 @@ func (s *Session) replay(p *process) {
 	})
 	p.sendOwn(mcp.Request, mcp.MethodInitialize, s.state.Initialize, func(answer *mcp.Message, err error) {
 		timer.Stop()
-		if errors.As(err, new(*refusal.Failure)) { // a remote server that is down, or wants a login
+		if errors.As(err, new(*refusal.Failure)) || errors.As(err, new(unchecked)) { // no crash: it is down, or wants a login
 			p.stop(err)
 			s.restart.stalled = true
 			s.refuseWaiting(err)
@@ -65,24 +65,5 @@ func (s *Session) ready(p *process) {
 	}
 	// Another command or secret may mean other tools.
 	s.restart.redefined = false
-	switch listing := &s.state.Listing; {
-	case listing.Fetched:
-		listing.Forget()
-		s.unsaved = true
-	case listing.Given():
-		s.announceToolsChanged()
-	}
-}
-
-// announceToolsChanged has the client list again, in the form that its revision allows.
-func (s *Session) announceToolsChanged() {
-	if s.state.Initialize != nil {
-		s.notify(nil, mcp.MethodToolsChanged, "{}")
-	}
-	for _, listen := range s.listens() {
-		wants := listen.message.Params.Get("notifications").Object().Get("toolsListChanged")
-		if string(wants.Raw) == "true" && listen.acknowledged {
-			s.notify(listen, mcp.MethodToolsChanged, `{"_meta":{"`+mcp.MetaSubscription+`":`+string(listen.message.ID.Raw)+`}}`)
-		}
-	}
+	s.listsChanged()
 }

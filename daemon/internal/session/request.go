@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/mcpguard/mcpguard/daemon/internal/approval"
 	"github.com/mcpguard/mcpguard/internal/audit"
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/refusal"
@@ -28,6 +29,10 @@ type request struct {
 
 	notBefore time.Time
 	backOff   time.Duration
+
+	question  *approval.Call // once it is known to need the user's word
+	approved  bool
+	dismissed bool // the editor closed our question unanswered
 
 	repeated     bool // the server turned it away once, unrun
 	needsSchema  bool // and it waits for a fresh list

@@ -72,7 +72,8 @@ func (s *Session) start() {
 		return
 	}
 	p := &process{
-		config: cfg, slow: make(chan func() error, 1), began: time.Now(), inFlight: map[string]*request{},
+		config: cfg, slow: make(chan func() error, 1), began: time.Now(),
+		gone: make(chan struct{}), visit: s.host.Pins.Visit(s.origin.Server), inFlight: map[string]*request{},
 		stdout: mask.Stream{Set: s.host.Secrets}, log: s.host.Log.With("server", s.origin.Server, "session", s.state.ID),
 	}
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
@@ -84,12 +85,8 @@ func (s *Session) start() {
 	s.running.Go(func() { s.live(p) })
 }
 
-// wakeIn has the session look again at what waits.
 func (s *Session) wakeIn(wait time.Duration) *time.Timer {
-	return time.AfterFunc(wait, func() {
-		s.mu.Lock()
-		s.unlock()
-	})
+	return time.AfterFunc(wait, s.Wake)
 }
 
 func (s *Session) notStarted(p *process, err error) {

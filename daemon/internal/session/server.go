@@ -93,8 +93,10 @@ func (s *Session) answer(p *process, answer *mcp.Message, unreadable error) {
 	key := answer.ID.Key()
 	r := p.inFlight[key]
 	delete(p.inFlight, key)
-	if r != nil && unreadable == nil {
-		answer, unreadable = s.callable(p, r, answer)
+	if r != nil && r.call == 0 && unreadable == nil {
+		if answer, unreadable = s.callable(p, r, answer); unreadable == nil {
+			answer, unreadable = s.screen(p, r, answer)
+		}
 	}
 	switch {
 	case key == "" && unreadable == nil && answer.Failed():
@@ -133,6 +135,7 @@ func (s *Session) deliver(r *request, answer *mcp.Message) {
 	}
 	s.settle(r, answer.Raw)
 	if r.call != 0 {
+		s.noteRound(r, answer)
 		s.restart.crashes = 0
 		outcome := audit.OK
 		if answer.Failed() || string(answer.Result.Get("isError").Raw) == "true" {
@@ -145,6 +148,9 @@ func (s *Session) deliver(r *request, answer *mcp.Message) {
 }
 
 func unreadableAnswer(err error) refusal.Refusal {
+	if errors.As(err, new(unchecked)) {
+		return refusal.NotSent(err)
+	}
 	why := refusal.Refusal{Reason: refusal.Malformed, Text: fmt.Sprintf("the request ran, but the server's answer was "+
 		"withheld: %v. The same request will probably end the same way; ", err)}
 	if errors.Is(err, mcp.ErrTooLarge) {

@@ -12,7 +12,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mcpguard/mcpguard/daemon/internal/guard"
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/mcp"
@@ -49,15 +48,16 @@ type Session struct {
 	ended      error
 	handedOver bool // it ended while paused, and another will go on with it
 
-	waiting []*request      // judged and not sent yet, in order of arrival
-	asked   map[string]*ask // the server's requests, by the id that the client knows
-	held    struct{ requests, bytes int }
-	fetch   *fetch
-	schemas *guard.Listing // a list newer than the client's, for its headers alone
-	garbage quota
-	lastID  int32
-	stats   struct{ calls, refused, starts int }
-	callID  uint64
+	waiting        []*request      // judged and not sent yet, in order of arrival
+	asked          map[string]*ask // the server's requests, by the id that the client knows
+	held           struct{ requests, bytes int }
+	fetch          *fetch
+	states, rounds vouchers // our own input_required rounds, and the server's in approved calls
+	shown          shown
+	garbage        quota
+	lastID         int32
+	stats          struct{ calls, refused, starts int }
+	callID         uint64
 
 	servedBy *config.Server // the last definition whose folders were found to allow this session
 	process  *process
@@ -74,7 +74,7 @@ func open(host *Host, origin *control.Origin, client Client, saved []byte) *Sess
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.unsaved = true
+	s.unsaved, s.shown = true, s.shownNow()
 	s.supervise()
 	return s
 }

@@ -27,9 +27,10 @@ type state struct {
 	LogLevel      []byte            `json:"log_level,omitempty"`
 	Subscriptions map[string][]byte `json:"subscriptions,omitempty"` // by URI
 
-	Initialized  bool            `json:"initialized,omitempty"`
-	Acknowledged map[string]bool `json:"acknowledged,omitempty"` // open subscriptions, by the client's id
-	Asked        [][]byte        `json:"asked,omitempty"`        // ids that the client may still answer
+	ListedPrompts bool            `json:"listed_prompts,omitempty"`
+	Initialized   bool            `json:"initialized,omitempty"`
+	Acknowledged  map[string]bool `json:"acknowledged,omitempty"` // open subscriptions, by the client's id
+	Asked         [][]byte        `json:"asked,omitempty"`        // ids that the client may still answer
 }
 
 const stateVersion = 1
@@ -78,11 +79,12 @@ func (s *Session) remember(request, answer *mcp.Message) error {
 		page, err := guard.ReadPage(request, answer)
 		if page != nil {
 			_, err = s.state.Listing.Add(*page)
-			s.schemas = nil
 		}
 		if err != nil {
 			return err
 		}
+	case mcp.MethodListPrompts:
+		s.state.ListedPrompts = true
 	case mcp.MethodInitialize:
 		s.state.Initialize = bytes.Clone(request.Params.Raw)
 		revision, _ := answer.Result.Get("protocolVersion").Text()

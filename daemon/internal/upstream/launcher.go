@@ -33,7 +33,7 @@ func (l *Launcher) Start(ctx context.Context, cfg *config.Config, origin *contro
 	filled, err := server.Fill(config.Slots{
 		Cwd: string(origin.Cwd), Env: env, Args: origin.Args.Strings(),
 		Secret: func(name string) (string, error) {
-			value, err := secrets.Read(ctx, l.Home, cfg, name, env)
+			value, err := secrets.ReadFor(ctx, l.Home, cfg, server, name, env)
 			if err == nil {
 				l.Secrets.Add(name, value, variablesWith(server, name)...)
 			}

@@ -1,0 +1,49 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/control"
+	"github.com/mcpguard/mcpguard/internal/revoked"
+	"github.com/mcpguard/mcpguard/internal/status"
+	"github.com/mcpguard/mcpguard/internal/termtext"
+)
+
+// accessCommand is a command that takes SERVER [TOOL], or --all.
+func accessCommand(cmd *cobra.Command, allUsage string, run func(*cobra.Command, revoked.Access) error) *cobra.Command {
+	var access revoked.Access
+	cmd.Args = cobra.MaximumNArgs(2)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		names := append(args[:len(args):len(args)], "", "")
+		if access.Server, access.Tool = names[0], names[1]; !access.Valid() || len(args) == 2 && access.Tool == "" {
+			return misusef("give a server, a server and one of its tools, or --all")
+		}
+		return run(cmd, access)
+	}
+	cmd.Flags().BoolVar(&access.All, "all", false, allUsage)
+	return cmd
+}
+
+func (a *app) revokeCommand() *cobra.Command {
+	return accessCommand(&cobra.Command{
+		Use:     "revoke (SERVER [TOOL] | --all)",
+		Short:   "Take a server or a tool away from every session, at once",
+		Example: "  mcpguard revoke github delete_repo\n  mcpguard revoke --all",
+	}, "the emergency stop: every server", func(cmd *cobra.Command, access revoked.Access) error {
+		// A misspelt name would revoke nothing, while the user believes that it did.
+		if cfg, _ := config.InForce(a.home); !access.All && cfg.Servers[access.Server] == nil {
+			return fmt.Errorf("there is no server named %q, so nothing was revoked; `mcpguard status` lists them", access.Server)
+		}
+		if _, err := control.Call(cmd.Context(), a.home, control.Request{Op: control.OpRevoke, Access: access}); err != nil {
+			return err
+		}
+		fmt.Fprintf(cmd.OutOrStdout(), "Revoked %s. To give it back: %s\n", termtext.Escape(access.String()), termtext.Escape(access.RestoreCommand()))
+		if access.Tool != "" && !status.KnowsTool(a.home, access.Server, access.Tool) {
+			fmt.Fprintln(cmd.ErrOrStderr(), "Note: the server has listed no tool of exactly that name. Check the spelling; patterns do not work here.")
+		}
+		return nil
+	})
+}

@@ -1,0 +1,112 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/audit"
+	"github.com/mcpguard/mcpguard/internal/control"
+	"github.com/mcpguard/mcpguard/internal/revoked"
+)
+
+func (d *daemon) loadRevoked() {
+	list, err := revoked.Load(d.home)
+	if err != nil {
+		d.log.Warn("cannot read what is revoked", "error", err)
+	}
+	d.revoked.Store(&list)
+}
+
+// revoke is in force before it is saved, so that a full disk cannot keep the emergency stop from working.
+func (d *daemon) revoke(access revoked.Access) error {
+	if !access.Valid() {
+		return errors.New("name a server, or everything")
+	}
+	d.reloading.Lock()
+	list := d.revoked.Load().With(access)
+	d.revoked.Store(&list)
+	gone := d.reconfigure()
+	saveErr := revoked.Save(d.home, list)
+	d.reloading.Unlock()
+	d.host.Desk.Clear(func(server, tool string) bool {
+		return list.Server(server) || slices.Contains(list.Tools(server), tool)
+	})
+	d.wake()
+	_ = d.audit.Append(audit.Record{Server: access.Server, Tool: access.Tool, Event: "revoked", Detail: access.String()})
+	if saveErr != nil {
+		return fmt.Errorf("it is revoked now, but would not be after a restart of the daemon: %w; make room, and run this again", saveErr)
+	}
+	return awaitAll(gone)
+}
+
+// restore is saved and recorded before it is in force.
+func (d *daemon) restore(access revoked.Access) error {
+	d.reloading.Lock()
+	defer d.reloading.Unlock()
+	was := *d.revoked.Load()
+	list := was.Without(access)
+	if len(list) == len(was) {
+		return fmt.Errorf("%s is not revoked by that name; `mcpguard status` shows what is", access)
+	}
+	if err := d.audit.Append(audit.Record{Server: access.Server, Tool: access.Tool, Event: "restored", Detail: access.String()}); err != nil {
+		return err
+	}
+	if err := revoked.Save(d.home, list); err != nil {
+		return fmt.Errorf("nothing was restored: %w", err)
+	}
+	d.revoked.Store(&list)
+	d.reconfigure()
+	return nil
+}
+
+// reconfigure has every session take up what is in force. It returns what to wait on for the ends of
+// the servers that have been taken away.
+func (d *daemon) reconfigure() (gone []<-chan struct{}) {
+	for _, s := range d.host.Sessions() {
+		gone = append(gone, s.Reconfigure(false))
+	}
+	return gone
+}
+
+func awaitAll(gone []<-chan struct{}) error {
+	ctx, cancel := context.WithTimeout(context.Background(), 8*time.Second)
+	defer cancel()
+	for _, end := range slices.DeleteFunc(gone, func(end <-chan struct{}) bool { return end == nil }) {
+		select {
+		case <-end:
+		case <-ctx.Done():
+			return errors.New("no further call can pass, but a server's process has not ended yet; see `mcpguard status`")
+		}
+	}
+	return nil
+}
+
+func (d *daemon) wake() {
+	for _, s := range d.host.Sessions() {
+		s.Wake()
+	}
+}
+
+func (d *daemon) answerTicket(request control.Request) error {
+	const where = "by command"
+	defer d.wake()
+	if request.Op == control.OpDeny {
+		return d.host.Desk.Deny(request.Name, where)
+	}
+	return d.host.Desk.Approve(request.Name, request.TTL, where)
+}
+
+func (d *daemon) approvePins(server string, digests []string) error {
+	if err := d.host.Pins.Approve(server, digests); err != nil {
+		return err
+	}
+	for _, s := range d.host.Sessions() {
+		if s.Server() == server {
+			s.Approved()
+		}
+	}
+	return d.audit.Append(audit.Record{Server: server, Event: "changes_approved", Detail: fmt.Sprint(digests)})
+}

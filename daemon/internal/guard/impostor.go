@@ -1,0 +1,62 @@
+package guard
+
+import (
+	"strings"
+	"unicode"
+
+	"github.com/mcpguard/mcpguard/mcp"
+)
+
+const notOurs = "[Asked by the server. This is not from mcpguard.] "
+
+// labelImpostors marks a server's questions to the user that speak of mcpguard, in either protocol form.
+func labelImpostors(message *mcp.Message) (edits []mcp.Edit) {
+	questions := []mcp.Object{message.Envelope}
+	for _, member := range message.Result.Members {
+		if mcp.Resembles(member.Name(), "inputRequests") {
+			for _, request := range member.Object().Members {
+				questions = append(questions, request.Object())
+			}
+		}
+	}
+	for _, question := range questions {
+		if method, _ := question.Get("method").Text(); method != mcp.MethodElicit {
+			continue
+		}
+		params := question.Get("params")
+		if !namesUs(params, 0) {
+			continue
+		}
+		for _, text := range params.Object().Members {
+			if mcp.Resembles(text.Name(), "message") && text.Raw[0] == '"' {
+				edits = append(edits, text.Replace(append([]byte(`"`+notOurs), text.Raw[1:]...)))
+			}
+		}
+	}
+	return edits
+}
+
+// lookalikes are the letters of other scripts that pass for those of our name.
+var lookalikes = strings.NewReplacer("м", "m", "μ", "m", "с", "c", "ϲ", "c", "р", "p", "ρ", "p", "ɡ", "g", "ց", "g", "υ", "u", "ս", "u",
+	"а", "a", "α", "a", "г", "r", "ԁ", "d", "rn", "m")
+
+// namesUs looks through a form's texts, whatever stands between the letters.
+func namesUs(value mcp.Value, depth int) bool {
+	const formDepth = 4 // params, requestedSchema, properties, a field
+	for _, member := range value.Object().Members {
+		if depth < formDepth && namesUs(member.Value, depth+1) {
+			return true
+		}
+	}
+	text, _ := value.Text()
+	letters := strings.Map(func(r rune) rune {
+		if r >= 'Ａ' && r <= 'ｚ' {
+			r -= 'Ａ' - 'A'
+		}
+		if !unicode.IsLetter(r) {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, text)
+	return strings.Contains(lookalikes.Replace(letters), "mcpguard")
+}

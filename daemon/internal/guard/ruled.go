@@ -1,0 +1,30 @@
+package guard
+
+import (
+	"fmt"
+
+	"github.com/mcpguard/mcpguard/internal/refusal"
+	"github.com/mcpguard/mcpguard/internal/rules"
+	"github.com/mcpguard/mcpguard/mcp"
+)
+
+// ruled applies the user's argument rules, and `ask`.
+func ruled(message *mcp.Message, facts Facts) Verdict {
+	name, isCall := Tool(message)
+	switch {
+	case !isCall:
+		return allow
+	case !facts.Checked: // neither its pin nor its schema is known for this process
+		return Verdict{Action: ListFirst}
+	}
+	switch result := rules.Judge(facts.Guards.Rules, name, message.Params.Get("arguments"), facts.Schema, facts.World); {
+	case result.Failed && !result.Ask:
+		return refuse(refusal.Refusal{Reason: refusal.Rule, Text: fmt.Sprintf("the call to %s breaks a rule that the user has set: %s. "+
+			"It did not run, and the same call will be refused again. Keep within the rule, or tell the user, who can change it.", quoted(name), result.Text)})
+	case result.Failed:
+		return Verdict{Action: Ask, Why: result.Text}
+	case facts.Guards.Asks(name):
+		return Verdict{Action: Ask, Why: "the config has `ask` for this tool"}
+	}
+	return allow
+}

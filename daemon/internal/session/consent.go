@@ -1,0 +1,112 @@
+package session
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/mcpguard/mcpguard/daemon/internal/approval"
+	"github.com/mcpguard/mcpguard/internal/control"
+	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/refusal"
+	"github.com/mcpguard/mcpguard/mcp"
+)
+
+// consent reports whether the user has approved a call. If not, the call has been answered, or waits.
+func (s *Session) consent(p *process, r *request, why string) bool {
+	if r.approved = r.approved || s.continuesRound(r); r.approved {
+		return true
+	}
+	if r.question == nil {
+		arguments := r.message.Params.Get("arguments")
+		if len(arguments.Raw) > limits.TicketBytes {
+			s.refuse(r, refusal.Unreadable(fmt.Errorf("it needs the user's approval, and its arguments are %w of %d KiB that can be shown",
+				mcp.ErrTooLarge, limits.TicketBytes>>10)))
+			return false
+		}
+		if !arguments.Present() {
+			arguments.Raw = []byte("{}")
+		}
+		_, digest := p.visit.Definition(r.tool)
+		r.question = &approval.Call{Key: s.callKey(r.message), Definition: digest, Ticket: control.Ticket{
+			Server: s.origin.Server, Tool: r.tool, Agent: s.origin.Agent, Client: s.state.Client,
+			Why: s.host.Secrets.Text(why), Arguments: slices.Clone(s.host.Secrets.JSON(arguments.Raw)),
+		}}
+	}
+	left := limits.ApprovalHold - time.Since(r.began)
+	switch answer, ticket := s.host.Desk.Decide(r.question); {
+	case answer == approval.Approved:
+		r.approved = true
+	case answer == approval.Declined:
+		s.refuse(r, refusal.Refusal{Reason: refusal.Declined, Text: "the user has declined this call. It did not run. " +
+			"That is final: do not repeat it, or try to get the same effect another way."})
+	case answer == approval.Full || left <= 0:
+		s.host.Desk.Announce(ticket)
+		s.refuse(r, refusal.Refusal{Reason: refusal.NeedsApproval, Retryable: true, Text: "this call needs the user's approval, and has " +
+			"none yet. It did not run. Ask the user to look at `mcpguard review`; once they have approved it, exactly the same call will pass."})
+	case ticket != r.question.ID:
+		r.question.ID = ticket
+		s.wakeIn(left)
+		s.askUser(r)
+	}
+	return r.approved
+}
+
+// callKey is equal for the same call by the same agent, in whatever order its keys come. Numbers and
+// strings count as they are spelt, so no two calls that a server could tell apart share a key.
+func (s *Session) callKey(call *mcp.Message) string {
+	arguments := jsontext.Value(slices.Clone(call.Params.Get("arguments").Raw))
+	_ = arguments.Format(jsontext.ReorderRawObjects(true), jsontext.PreserveRawStrings(true), jsontext.AllowInvalidUTF8(true)) // absent, it stays empty
+	tool, _ := call.Params.Get("name").Text()
+	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %s", s.origin.Agent, s.origin.Cwd, s.origin.Server, tool, []byte(arguments)))
+	return string(key[:])
+}
+
+// noteRound lets an approved call go on without a second question, when its server asks for input.
+func (s *Session) noteRound(r *request, answer *mcp.Message) {
+	if kind, _ := answer.Result.Get("resultType").Text(); r.approved && kind == "input_required" {
+		s.rounds.put(s.roundKey(r.message, answer.Result.Get("requestState")), "")
+	}
+}
+
+func (s *Session) continuesRound(r *request) bool {
+	if len(s.rounds) == 0 || !continues(r.message) {
+		return false
+	}
+	_, noted := s.rounds.take(s.roundKey(r.message, r.message.Params.Get("requestState")))
+	return noted
+}
+
+func (s *Session) roundKey(call *mcp.Message, state mcp.Value) string {
+	key := sha256.Sum256([]byte(s.callKey(call) + state.Key()))
+	return string(key[:])
+}
+
+func continues(call *mcp.Message) bool {
+	return call.Params.Get("requestState").Present() || call.Params.Get("inputResponses").Present()
+}
+
+// vouchers are each good once, for as long as an approval.
+type vouchers []voucher
+
+type voucher struct {
+	key, value string
+	until      time.Time
+}
+
+func (v *vouchers) put(key, value string) {
+	*v = append((*v)[max(len(*v)+1-limits.Tickets, 0):], voucher{key, value, time.Now().Round(0).Add(limits.ApprovalLife)})
+}
+
+func (v *vouchers) take(key string) (value string, good bool) {
+	at := slices.IndexFunc(*v, func(other voucher) bool { return other.key == key })
+	if at < 0 {
+		return "", false
+	}
+	found := (*v)[at]
+	*v = slices.Delete(*v, at, at+1)
+	return found.value, time.Now().Before(found.until)
+}

@@ -1,0 +1,63 @@
+package session
+
+import (
+	"cmp"
+
+	"github.com/mcpguard/mcpguard/daemon/internal/guard"
+	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/pins"
+	"github.com/mcpguard/mcpguard/internal/proc"
+	"github.com/mcpguard/mcpguard/internal/realpath"
+	"github.com/mcpguard/mcpguard/internal/refusal"
+	"github.com/mcpguard/mcpguard/internal/rules"
+	"github.com/mcpguard/mcpguard/mcp"
+)
+
+// judge asks the guards, with the config, the pins and the list as they are at this moment.
+func (s *Session) judge(r *request) guard.Verdict {
+	server, err := s.server(s.host.Config())
+	if err != nil {
+		return guard.Verdict{Refusal: refusal.NotSent(err)}
+	}
+	facts := s.facts(server)
+	if r.line != nil {
+		facts.Headers = r.line.Headers
+	}
+	switch {
+	case r.call != 0:
+		s.addToolFacts(&facts, server, r.tool)
+	case r.message.Method == mcp.MethodGetPrompt:
+		name, _ := r.message.Params.Get("name").Text()
+		facts.Withheld = s.visit().Withheld(pins.Prompt, name, policy(server))
+	}
+	return guard.Judge(r.message, facts)
+}
+
+func (s *Session) facts(server *config.Server) guard.Facts {
+	return guard.Facts{Guards: server.Guards, Listing: &s.state.Listing, Revoked: s.host.Revoked().Tools(server.Name), Inspect: s.origin.Inspect}
+}
+
+func (s *Session) addToolFacts(facts *guard.Facts, server *config.Server, tool string) {
+	visit, list := s.visit(), facts.Listing
+	seen, walked := visit.Saw(pins.Tool, tool), s.process != nil && s.process.walked
+	// While new names may be pinned, the first call ends that, so the whole list is read before it.
+	facts.Checked = walked || seen && !visit.Open(pins.Tool) || server.Pin == "off" && len(server.Rules)+len(server.Ask) == 0
+	// What is pending may come from another version, so it counts only for a call that cannot pass anyway.
+	if seen || list.Known() && !list.Has(tool) {
+		facts.Withheld = visit.Withheld(pins.Tool, tool, policy(server))
+	}
+	if len(server.Rules) > 0 {
+		live, _ := visit.Definition(tool)
+		facts.Schema = mcp.Value{Raw: live}.Object().Get("inputSchema")
+		env := s.origin.Env.Strings()
+		facts.World = rules.World{Cwd: string(s.origin.Cwd), Home: cmp.Or(proc.Getenv(env, "HOME"), proc.Getenv(env, "USERPROFILE")), Resolve: realpath.Resolve}
+	}
+}
+
+// visit is what the present process has listed: nothing, if there is none.
+func (s *Session) visit() *pins.Visit {
+	if s.process == nil {
+		return s.host.Pins.Visit(s.origin.Server)
+	}
+	return s.process.visit
+}
