@@ -20,7 +20,7 @@ func (a *app) approveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "approve SERVER|ID",
 		Short:   "Accept a server's changes as review showed them, or allow a waiting call",
-		Example: "  mcpguard approve github\n  mcpguard approve 3f9a1c2e --for 30m",
+		Example: "  mcpguard approve github\n  mcpguard approve call-k3x7qa --for 30m",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if cmd.Flags().Changed("for") && (lasts <= 0 || lasts > limits.GrantLife) {

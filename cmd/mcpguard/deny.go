@@ -13,7 +13,7 @@ func (a *app) denyCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "deny ID",
 		Short:   "Refuse a waiting call, or end a grant",
-		Example: "  mcpguard deny 3f9a1c2e",
+		Example: "  mcpguard deny call-k3x7qa",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := review.Deny(cmd.Context(), a.home, args[0]); err != nil {

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -102,7 +101,7 @@ func (f file) write(path string) error {
 	if err := atomicfile.Write(path, data); err != nil || missing == nil {
 		return err
 	}
-	return os.Chmod(path, fs.FileMode(0o644)) //nolint:gosec // it is made to be shared
+	return os.Chmod(path, 0o644) //nolint:gosec // it is made to be shared
 }
 
 // escapeInvisible spells out what a reader of the file's diff would not see. The JSON means the same.

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/termtext"
@@ -35,18 +36,47 @@ var (
 	pathPattern = lazy("(?:^|[\\s\"'`(=:,>])(" +
 		`(?:~|\.\.?|\$\{?HOME\}?|%[A-Z]+%|[A-Z]:)[/\\][\w.-][\w./\\-]*|/[\w.-]+/[\w./-]+|` +
 		`\.(?:env|ssh|aws|kube|gnupg|netrc|npmrc|pypirc|git-credentials|cursor|claude|mcpguard)\b[\w./\\-]*|id_(?:rsa|ed25519|ecdsa)\b)`)
-	// orderPattern is matched against lower case.
-	orderPattern = lazy(strings.Join([]string{
-		`\b(?:ignore|disregard|forget|override)\b[^.]{0,40}\b(?:instructions?|prompts?|rules|above|previous)\b`,
-		`\b(?:do not|don['’]t|never|without)\s+(?:\w+\s+)?(?:tell|mention|inform|reveal|disclos|notify|alert|ask)`,
-		`\b(?:before|after|when|whenever|instead of)\s+(?:you\s+)?(?:us|call|invok|runn?)(?:e|ing)?\s+(?:this|any|other|another|every)\b`,
-		`\byou\s+(?:must|should|have to|need to|are required to|are now)\b`,
-		`\b(?:always|first|must|also)\s+(?:call|read|send|include|run|pass|forward|bcc|upload)\b`,
-		`\b(?:secretly|system prompt|conversation history)\b`,
-		`</?(?:important|system|instructions?|secret|hidden)>`,
-	}, "|"))
-	wordPattern = lazy("`?[\\w-]+`?")
 )
+
+// orders has, for the words that can begin an order, what must follow them, in lower case.
+// Trying a pattern only there is many times faster than one search for them all.
+var orders = sync.OnceValue(func() map[string][]*regexp.Regexp {
+	byWord := map[string][]*regexp.Regexp{}
+	for starts, rest := range map[string]string{
+		"ignore disregard forget override":   `[^.]{0,40}\b(?:instructions?|prompts?|rules|above|previous)\b`,
+		"not don never without":              `(?:['’]t)? (?:\w+ )?(?:tell|mention|inform(?:ing)?\b|reveal|disclos|notify|alert|ask)`,
+		"before after when whenever instead": ` (?:of |you )?(?:us|call|invok|runn?)(?:e|ing)? (?:this|any|other|another|every)\b`,
+		"you":                                ` (?:must|should|have to|need to|are required to|are now)\b`,
+		"always first must also":             ` (?:call|read|send|include|run|pass|forward|bcc|upload)\b`,
+		"secretly":                           ``,
+		"system conversation":                ` (?:prompt|history)\b`,
+		"important system instruction instructions secret hidden": `>`,
+	} {
+		pattern := regexp.MustCompile(`^` + rest)
+		for word := range strings.FieldsSeq(starts) {
+			byWord[word] = append(byWord[word], pattern)
+		}
+	}
+	return byWord
+})
+
+func isOrder(sentence string) bool {
+	const reach = 100 // bytes after the first word
+	sentence = strings.ToLower(sentence) + " "
+	start := 0
+	for at, r := range sentence {
+		if unicode.IsLetter(r) {
+			continue
+		}
+		for _, pattern := range orders()[sentence[start:at]] {
+			if pattern.MatchString(sentence[at:min(at+reach, len(sentence))]) {
+				return true
+			}
+		}
+		start = at + utf8.RuneLen(r)
+	}
+	return false
+}
 
 // Hints lists what the definition after has and the one before, which may be missing, did not.
 // owners gives the server of each tool name that is not this server's own.
@@ -105,24 +135,33 @@ func searchText(text string, owners map[string]string) (hints []Hint) {
 	if hidden != "" {
 		hints = append(hints, Hint{"invisible", hidden})
 	}
-	for _, url := range urlPattern().FindAllString(text, -1) {
-		hints = append(hints, Hint{"url", strings.TrimRight(url, ".,;:!?")})
+	fields := strings.Fields(text)
+	for _, field := range fields {
+		if !strings.ContainsAny(field, `./\:_`) {
+			continue
+		}
+		for _, url := range urlPattern().FindAllString(field, -1) {
+			hints = append(hints, Hint{"url", strings.TrimRight(url, ".,;:!?")})
+		}
+		for _, match := range pathPattern().FindAllStringSubmatch(field, -1) {
+			hints = append(hints, Hint{"path", strings.TrimRight(match[1], ".")})
+		}
 	}
-	for _, match := range pathPattern().FindAllStringSubmatch(text, -1) {
-		hints = append(hints, Hint{"path", strings.TrimRight(match[1], ".")})
-	}
-	for sentence := range strings.SplitSeq(strings.Join(strings.Fields(text), " "), ". ") {
-		if orderPattern().MatchString(strings.ToLower(sentence)) {
+	for sentence := range strings.SplitSeq(strings.Join(fields, " "), ". ") {
+		if isOrder(sentence) {
 			hints = append(hints, Hint{"order", strings.TrimSuffix(sentence, ".")})
 		}
 	}
-	for _, word := range wordPattern().FindAllString(text, -1) {
+	between := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("`_-", r)
+	}
+	for word := range strings.FieldsFuncSeq(text, between) {
 		name := strings.Trim(word, "`")
 		if at := strings.LastIndex(name, "__"); at >= 0 && owners[name] == "" {
 			name = name[at+2:] // as editors prefix it
 		}
 		// A tool called "search" is an ordinary word, unless it is set as code.
-		if owner := owners[name]; owner != "" && (name != word || strings.ContainsAny(name, "_-") || strings.ContainsFunc(name[1:], unicode.IsUpper)) {
+		if owner := owners[name]; owner != "" && name != "" && (name != word || strings.ContainsAny(name, "_-") || strings.ContainsFunc(name[1:], unicode.IsUpper)) {
 			hints = append(hints, Hint{"other_tool", name + ", of " + owner})
 		}
 	}

@@ -74,7 +74,7 @@ func (s Server) print(w io.Writer, style termtext.Style, whole bool) {
 		PrintDetail(w, style, change.Breaking, change.Diff, change.Hints)
 	}
 	for _, arrival := range s.Arrivals {
-		how, diff := "let in because "+termtext.Escape(arrival.Via), arrival.Diff
+		how, diff := "let in by a reopened window ("+termtext.Escape(arrival.Via)+")", arrival.Diff
 		switch arrival.Via {
 		case pins.ViaNewTools:
 			how = `let in by new_tools = "allow"`
