@@ -67,12 +67,12 @@ func TestANewProcessIsCheckedBeforeItsFirstCall(t *testing.T) {
 
 func TestPinsOutliveRemoveAndAdd(t *testing.T) {
 	w := newWorld(t)
-	e, s := w.pinned()
+	e, _ := w.pinned()
 	_ = e.shim.Process.Kill()
 	w.run("remove", "s")
 	w.run("daemon", "stop")
 	w.configure()
-	e, s = w.open()
+	e, s := w.open()
 	e.served(s, "tools/list", tools(poisoned, newcomer), tools(honest))
 }
 
