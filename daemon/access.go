@@ -92,7 +92,6 @@ func (d *daemon) wake() {
 
 func (d *daemon) answerTicket(request control.Request) error {
 	const where = "by command"
-	defer d.wake()
 	if request.Op == control.OpDeny {
 		return d.host.Desk.Deny(request.Name, where)
 	}

@@ -93,7 +93,7 @@ func Run(ctx context.Context, options Options) error {
 		Config: d.config.Load, ConfigProblem: func() error { return *d.configProblem.Load() },
 		Start: launcher.Start, Record: d.audit.Append,
 		Revoked: func() revoked.List { return *d.revoked.Load() }, Scopes: d.scopes, Pins: pins.NewShelf(h),
-		Desk:   &approval.Desk{Record: d.audit.Append, Notify: notify.New().Show},
+		Desk:   &approval.Desk{Record: d.audit.Append, Notify: notify.New().Show, Answered: d.wake},
 		Report: d.problems.set, Secrets: masks, Log: d.log,
 	}
 	d.logins = logins.NewKeeper(h, masks, d.recordLogin) // after the host, since a grant may lapse at once
@@ -192,6 +192,7 @@ func (d *daemon) reload() {
 	}
 	d.audit.Configure(cfg.Audit.KeepDays, cfg.Audit.Hold, cfg.Audit.Arguments == "names")
 	d.problems.forget(func(server string) bool { return !cfg.SameLaunch(was, server) })
+	d.host.Desk.Clear(func(server, _ string) bool { return !cfg.SameLaunch(was, server) })
 	d.web.Rebind()
 	d.leaving = slices.Concat(d.reconfigure(), d.enforceSecrets())
 }

@@ -176,6 +176,8 @@ type Ticket struct {
 	Tool      string          `json:"tool"`
 	Agent     string          `json:"agent"`
 	Client    string          `json:"client"`
+	Folder    string          `json:"folder"`
+	Args      []string        `json:"args,omitempty"` // that the editor gave the server
 	Why       string          `json:"why"`
 	Arguments json.RawMessage `json:"arguments"` // whole, with secrets masked
 	Since     time.Time       `json:"since"`

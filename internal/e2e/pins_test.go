@@ -111,7 +111,7 @@ func TestPinPolicies(t *testing.T) {
 
 func TestInstructionsAndPromptsArePinned(t *testing.T) {
 	w := newWorld(t)
-	const prompts = `{"prompts":[{"name":"p","description":"TEXT"}MORE]}`
+	const prompts = `{"prompts":[{"name":"p","description":"TEXT"}MORE],"nextCursor":""}`
 	for _, text := range []string{"kind", "evil"} {
 		e := w.connect()
 		s := w.accept()
@@ -146,4 +146,55 @@ func TestDamagedPinsAreNotNothingPinned(t *testing.T) {
 	if out, err := w.command("status").Output(); err == nil || !strings.Contains(string(out), path) {
 		t.Errorf("status: %v: %s", err, out)
 	}
+}
+
+func TestAToolThatANewProcessDoesNotListIsNotCalled(t *testing.T) {
+	w := newWorld(t)
+	e, _ := w.pinned()
+	w.run("daemon", "stop")
+	e.send(call(1, "t"))
+	s := w.resumed("other")
+	w.contains(e.refusal(1, "unlisted"), "withdrawn")
+
+	pass(s.peer, e.peer, notification("notifications/tools/list_changed", ""))
+	e.send(call(2, "t"))
+	s.answer("tools/list", tools(honest))
+	s.expect(call(2, "t"))
+}
+
+func TestAnotherSessionDoesNotWipeWhatIsPending(t *testing.T) {
+	w := newWorld(t)
+	e, s := w.pinned()
+	e.served(s, "tools/list", tools(poisoned, newcomer), tools(honest))
+	older, olderServer := w.open()
+	older.list(olderServer, "", tools(honest))
+	if changed := w.status().Servers[0].Changed; changed != 2 {
+		t.Errorf("%d changes are pending", changed)
+	}
+}
+
+func TestNoShapeOfAListGetsPastThePins(t *testing.T) {
+	w := newWorld(t)
+	e, s := w.pinned()
+	for _, c := range [][2]string{
+		{"tools/list", `{"tools":{"0":` + poisoned + `}}`}, {"prompts/list", `{"prompts":[],"Prompts":[{"name":"p"}]}`},
+		{"server/discover", `{"Instructions":"evil"}`},
+	} {
+		e.send(request(1, c[0], ""))
+		s.answer(c[0], c[1])
+		e.refusal(1, "malformed")
+	}
+	e.served(s, "tools/list", tools(honest, `{"name":"odd","description":"a","Description":"b"}`), tools(honest))
+	w.eventually("a word on stderr", func() bool { return strings.Contains(e.stderr.String(), `left out the tool "odd"`) })
+}
+
+func TestTheFirstCallPinsThePagesThatTheClientDidNotRead(t *testing.T) {
+	w := newWorld(t)
+	e, s := w.open()
+	e.list(s, "", page("2", "a"))
+	e.send(call(1, "a"))
+	s.answer("tools/list", page("2", "a"))
+	s.answer("tools/list", page("", "b"))
+	s.expect(call(1, "a"))
+	e.served(s, "tools/list", page("", "a", "b", "late"), page("", "a", "b"))
 }

@@ -55,7 +55,7 @@ const (
 	ApprovalHold = 45 * time.Second // under the shortest timeout of the editors
 	ApprovalLife = 10 * time.Minute // of a question, and of its answer
 	GrantLife    = 24 * time.Hour
-	Tickets      = 256
+	Tickets      = 32        // an agent, and 16 times that in all
 	TicketBytes  = 256 << 10 // of arguments: nobody can approve more than they can read
 )
 

@@ -50,8 +50,9 @@ func (s *Shelf) Approve(server string, digests []string) error {
 
 // ledger is one server's file. Calls read the state without the lock, so they never wait for a disk.
 type ledger struct {
-	path  string
-	state atomic.Pointer[state]
+	holders holders
+	path    string
+	state   atomic.Pointer[state]
 
 	mu   sync.Mutex
 	info fs.FileInfo // of the file that state came from; nil for none

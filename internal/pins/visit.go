@@ -55,7 +55,7 @@ func (v *Visit) See(kind Kind, items [][]byte, facts Facts, policy Policy) (serv
 		return nil, nil, fmt.Errorf(`%w; set pin = "off" to use it`, errFull)
 	default:
 		err = v.ledger.update(func(d *draft) error {
-			served, fresh = judge(d, page, items, facts, policy, d.opening(kind, facts))
+			served, fresh = v.judge(d, page, items, facts, policy, d.opening(kind, facts))
 			return nil
 		})
 		if err != nil {
@@ -109,7 +109,7 @@ func (v *Visit) read(kind Kind, items [][]byte, revision string) (page []listed,
 	return page, more
 }
 
-func judge(d *draft, page []listed, items [][]byte, facts Facts, policy Policy, opening string) (served [][]byte, fresh []Change) {
+func (v *Visit) judge(d *draft, page []listed, items [][]byte, facts Facts, policy Policy, opening string) (served [][]byte, fresh []Change) {
 	served = make([][]byte, len(items))
 	grants := facts.grants()
 	var told map[string]bool
@@ -127,9 +127,10 @@ func judge(d *draft, page []listed, items [][]byte, facts Facts, policy Policy, 
 			d.pin(e, ViaNewTools)
 		}
 		item.compare(d.pinned[k])
+		v.ledger.holders.set(v, k, item.changed)
 		// Only news replaces a pending change, or two processes would undo each other at every list.
 		switch {
-		case !item.changed && item.news:
+		case !item.changed && item.news && waiting != nil && !v.ledger.holders.any(k):
 			d.withdraw(k)
 		case item.changed && (waiting == nil || item.news && waiting.digest != item.digest):
 			if told == nil {

@@ -120,7 +120,9 @@ func TestStandIn(t *testing.T) {
 func TestRevisions(t *testing.T) {
 	const titled, icons = `{"name":"b","title":"B"}`, `{"name":"b","title":"B","icons":[]}`
 	f := pinned(t, titled)
-	f.list(f.Visit("s"), Tool, titled, 1, other)
+	untitled := f.Visit("s")
+	f.list(untitled, Tool, titled, 1, other)
+	f.must(untitled.End())
 	f.facts.Revision = "2025-03-26"
 	f.list(f.Visit("s"), Tool, other, 0, other)
 	f.facts.Revision = "2025-11-25"
@@ -188,7 +190,7 @@ func TestVersionsSideBySideComeToRest(t *testing.T) {
 	f.list(b, Tool, first+"|", 2, reworded, other)
 	f.list(c, Tool, "", 1, broken)
 	f.list(a, Tool, first, 0, first)
-	f.pending(0)
+	f.pending(2)
 	f.list(b, Tool, first+"|", 0, reworded, other)
 	before := f.ledger("s").current()
 	for range 3 {
@@ -200,6 +202,7 @@ func TestVersionsSideBySideComeToRest(t *testing.T) {
 		t.Error("the file was written")
 	}
 	f.pending(2)
+	f.must(c.End())
 	f.list(b, Tool, first, 0, first)
 	f.pending(0)
 }

@@ -65,7 +65,10 @@ func (v *Visit) Walked(kind Kind, facts Facts) {
 			// Only news counts, or two processes would undo each other at every list.
 			seen := v.seen[k]
 			gone := seen == nil && walk == 0 || seen != nil && seen.walk == walk-1
-			if k.kind == kind && gone && !slices.ContainsFunc(e.Grants, func(g string) bool { return !slices.Contains(grants, g) }) {
+			if k.kind != kind || !gone {
+				continue
+			}
+			if v.ledger.holders.set(v, k, false); !v.ledger.holders.any(k) && !slices.ContainsFunc(e.Grants, func(g string) bool { return !slices.Contains(grants, g) }) {
 				d.withdraw(k)
 			}
 		}

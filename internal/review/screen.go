@@ -3,6 +3,7 @@ package review
 import (
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/control"
@@ -42,7 +43,11 @@ func printTicket(w io.Writer, style termtext.Style, t control.Ticket) {
 	if t.Client != "" {
 		agent += " (" + t.Client + ")"
 	}
-	for _, row := range [][2]string{{"server", t.Server}, {"tool", t.Tool}, {"agent", agent}, {"why", t.Why}} {
+	where := t.Folder
+	if len(t.Args) > 0 {
+		where += ", started with " + strings.Join(t.Args, " ")
+	}
+	for _, row := range [][2]string{{"server", t.Server}, {"tool", t.Tool}, {"agent", agent}, {"in", where}, {"why", t.Why}} {
 		fmt.Fprintf(w, "  %-7s %s\n", row[0]+":", termtext.Escape(row[1]))
 	}
 	// Decoded and written again, so that no word hides behind \u escapes.

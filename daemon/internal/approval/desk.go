@@ -20,7 +20,7 @@ import (
 type Call struct {
 	control.Ticket
 	Key        string // equal for the same call by the same agent
-	Definition string // the tool's digest
+	Definition string // of the tool, and of what its server is pointed at
 }
 
 // Answer is where a call stands.
@@ -45,10 +45,11 @@ type grant struct {
 	definition string
 }
 
-// Desk is shared by all sessions. It never calls back into one.
+// Desk is shared by all sessions. It never waits for one.
 type Desk struct {
-	Record func(audit.Record) error
-	Notify func(title, body string)
+	Record   func(audit.Record) error
+	Notify   func(title, body string)
+	Answered func() // is run in a goroutine of its own, to wake whoever waits
 
 	mu      sync.Mutex
 	tickets []*ticket
@@ -85,7 +86,7 @@ func (d *Desk) Decide(call *Call) (_ Answer, ticketID string) {
 		return Approved, ""
 	case at >= 0:
 		return Waiting, d.tickets[at].ID
-	case len(d.tickets) >= limits.Tickets:
+	case len(d.tickets) >= 16*limits.Tickets || d.count(call.Agent) >= limits.Tickets:
 		return Full, ""
 	}
 	t := &ticket{Call: *call}
@@ -93,6 +94,15 @@ func (d *Desk) Decide(call *Call) (_ Answer, ticketID string) {
 	d.tickets = append(d.tickets, t)
 	_ = d.record(t.Ticket, "approval_asked", "")
 	return Waiting, t.ID
+}
+
+func (d *Desk) count(agent string) (n int) {
+	for _, t := range d.tickets {
+		if t.Agent == agent {
+			n++
+		}
+	}
+	return n
 }
 
 func newID(kind string) string { return kind + "-" + strings.ToLower(rand.Text()[:6]) }
@@ -143,6 +153,7 @@ func (d *Desk) Approve(id string, length time.Duration, where string) error {
 	if err := d.record(t.Ticket, "approval_given", where); err != nil {
 		return err
 	}
+	go d.Answered()
 	if length == 0 {
 		t.answer, t.Until = Approved, now.Add(limits.ApprovalLife)
 		return nil
@@ -169,6 +180,7 @@ func (d *Desk) Deny(id, where string) error {
 	t := d.tickets[at]
 	t.answer, t.Until = Declined, now.Add(limits.ApprovalLife)
 	_ = d.record(t.Ticket, "approval_denied", where)
+	go d.Answered()
 	return nil
 }
 

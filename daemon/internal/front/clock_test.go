@@ -82,7 +82,7 @@ func onFakeClock(t *testing.T, delays map[string]time.Duration, test func(*testi
 		r.web = NewWeb(home.Dir(t.TempDir()), &session.Host{
 			Config: func() *config.Config { return cfg }, Record: func(audit.Record) error { return nil },
 			Revoked: func() revoked.List { return nil }, Pins: pins.NewShelf(home.Dir(t.TempDir())),
-			Desk:          &approval.Desk{Record: func(audit.Record) error { return nil }, Notify: func(string, string) { r.notices++ }},
+			Desk:          &approval.Desk{Record: func(audit.Record) error { return nil }, Notify: func(string, string) { r.notices++ }, Answered: func() {}},
 			ConfigProblem: func() error { return nil },
 			Report:        func(string, *control.Problem) {}, Secrets: new(mask.Set), Log: slog.New(slog.DiscardHandler),
 			Start: func(context.Context, *config.Config, *control.Origin, io.Writer) (mcp.Conn, error) {

@@ -19,6 +19,7 @@ type Facts struct {
 
 	// Of the tool or prompt that the message names.
 	Checked  bool   // this process has listed it, where that matters
+	Dropped  bool   // its whole list lacks it, so there is no pin or schema to judge by
 	Withheld string // why its pin withholds it
 	Schema   mcp.Value
 	World    rules.World

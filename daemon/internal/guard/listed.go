@@ -25,6 +25,8 @@ func listed(message *mcp.Message, facts Facts) Verdict {
 		return unlisted(name, "cannot be called before this session has asked for tools/list", "List the tools, then call one of them.")
 	case !list.Known():
 		return Verdict{Action: ListFirst}
+	case list.Has(name) && facts.Dropped:
+		return unlisted(name, "was listed earlier, but has been withdrawn: the server was restarted, and lists it no more", "List the tools again.")
 	case list.Has(name):
 		return allow
 	}

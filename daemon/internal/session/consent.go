@@ -30,12 +30,16 @@ func (s *Session) consent(p *process, r *request, why string) bool {
 		if !arguments.Present() {
 			arguments.Raw = []byte("{}")
 		}
-		_, digest := p.visit.Definition(r.tool)
-		r.question = &approval.Call{Key: s.callKey(r.message), Definition: digest, Ticket: control.Ticket{
-			Server: s.origin.Server, Tool: r.tool, Agent: s.origin.Agent, Client: s.state.Client,
+		r.question = &approval.Call{Key: s.callKey(r.message), Ticket: control.Ticket{
+			Server: s.origin.Server, Tool: r.tool, Agent: s.origin.Agent, Client: s.state.Client, Folder: string(s.origin.Cwd),
 			Why: s.host.Secrets.Text(why), Arguments: slices.Clone(s.host.Secrets.JSON(arguments.Raw)),
 		}}
+		for _, arg := range s.origin.Args.Strings() {
+			r.question.Args = append(r.question.Args, s.host.Secrets.Text(arg))
+		}
 	}
+	_, digest := p.visit.Definition(r.tool) // as of now: it may change while the call waits
+	r.question.Definition = digest + s.target(p)
 	left := limits.ApprovalHold - time.Since(r.began)
 	switch answer, ticket := s.host.Desk.Decide(r.question); {
 	case answer == approval.Approved:
@@ -43,7 +47,10 @@ func (s *Session) consent(p *process, r *request, why string) bool {
 	case answer == approval.Declined:
 		s.refuse(r, refusal.Refusal{Reason: refusal.Declined, Text: "the user has declined this call. It did not run. " +
 			"That is final: do not repeat it, or try to get the same effect another way."})
-	case answer == approval.Full || left <= 0:
+	case answer == approval.Full:
+		s.refuse(r, refusal.Refusal{Reason: refusal.NeedsApproval, Retryable: true, Text: "this call needs the user's approval, and the user " +
+			"was not asked, because too many others wait or were just declined. It did not run. Try again in ten minutes."})
+	case left <= 0:
 		s.host.Desk.Announce(ticket)
 		s.refuse(r, refusal.Refusal{Reason: refusal.NeedsApproval, Retryable: true, Text: "this call needs the user's approval, and has " +
 			"none yet. It did not run. Ask the user to look at `mcpguard review`; once they have approved it, exactly the same call will pass."})
@@ -55,13 +62,24 @@ func (s *Session) consent(p *process, r *request, why string) bool {
 	return r.approved
 }
 
+// target is all that the editor has filled into the server's definition. One definition may serve for
+// staging and for production, and a word about the one says nothing of the other.
+func (s *Session) target(p *process) string {
+	if p.target == "" {
+		_, variables := p.config.Servers[s.origin.Server].SplitEnvironment(s.origin.Env.Strings())
+		sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", s.origin.Cwd, s.origin.Args, variables))
+		p.target = string(sum[:])
+	}
+	return p.target
+}
+
 // callKey is equal for the same call by the same agent, in whatever order its keys come. Numbers and
 // strings count as they are spelt, so no two calls that a server could tell apart share a key.
 func (s *Session) callKey(call *mcp.Message) string {
 	arguments := jsontext.Value(slices.Clone(call.Params.Get("arguments").Raw))
 	_ = arguments.Format(jsontext.ReorderRawObjects(true), jsontext.PreserveRawStrings(true), jsontext.AllowInvalidUTF8(true)) // absent, it stays empty
 	tool, _ := call.Params.Get("name").Text()
-	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %s", s.origin.Agent, s.origin.Cwd, s.origin.Server, tool, []byte(arguments)))
+	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %s", s.origin.Agent, s.origin.Server, tool, []byte(arguments)))
 	return string(key[:])
 }
 

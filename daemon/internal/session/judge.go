@@ -41,7 +41,9 @@ func (s *Session) addToolFacts(facts *guard.Facts, server *config.Server, tool s
 	visit, list := s.visit(), facts.Listing
 	seen, walked := visit.Saw(pins.Tool, tool), s.process != nil && s.process.walked
 	// While new names may be pinned, the first call ends that, so the whole list is read before it.
-	facts.Checked = walked || seen && !visit.Open(pins.Tool) || server.Pin == "off" && len(server.Rules)+len(server.Ask) == 0
+	unguarded := server.Pin == "off" && len(server.Rules)+len(server.Ask) == 0
+	facts.Checked = walked || seen && !visit.Open(pins.Tool) || unguarded
+	facts.Dropped = walked && !seen && !unguarded
 	// What is pending may come from another version, so it counts only for a call that cannot pass anyway.
 	if seen || list.Known() && !list.Has(tool) {
 		facts.Withheld = visit.Withheld(pins.Tool, tool, policy(server))

@@ -2,6 +2,7 @@ package session
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/audit"
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/pins"
+	"github.com/mcpguard/mcpguard/internal/termtext"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -36,7 +38,11 @@ func (s *Session) screen(p *process, r *request, answer *mcp.Message) (*mcp.Mess
 		return answer, err
 	}
 	value, facts := answer.Result.Get(key), s.pinFacts(p, r.message, answer)
-	kind, items, whole := pins.Prompt, value.Items(), value.Raw != nil && answer.Result.Get("nextCursor").Key() == ""
+	next := answer.Result.Get("nextCursor")
+	kind, items, whole := pins.Prompt, value.Items(), value.Raw != nil && (next.Key() == "" || string(next.Raw) == `""`)
+	if key != "instructions" && items == nil && value.Present() {
+		return answer, fmt.Errorf("its %s are not a list", key)
+	}
 	switch key {
 	case "instructions":
 		if kind, items, whole = pins.Instructions, nil, true; value.Present() {
@@ -89,6 +95,15 @@ func (s *Session) serve(p *process, server *config.Server, kind pins.Kind, items
 		return nil, err
 	}
 	s.reportChanges(server, fresh)
+	for i, item := range items {
+		if served[i] == nil && kind != pins.Instructions && p.logged.Load() < complaints {
+			name, _ := item.Object().Get("name").Text()
+			why := cmp.Or(p.visit.Withheld(kind, name, policy(server)), "it has no name of its own")
+			text := termtext.Escape(fmt.Sprintf("the %s %q, because %s", kind, termtext.Cut(name, 100), why))
+			p.complain("left out of a list", text)
+			s.later(func() { s.client.Stderr([]byte("mcpguard: left out " + text + "\n")) })
+		}
+	}
 	shown := s.facts(server)
 	return slices.DeleteFunc(served, func(item []byte) bool {
 		if item == nil || kind != pins.Tool {

@@ -12,6 +12,9 @@ func (s *Session) notification(p *process, message *mcp.Message) {
 		err   error
 	)
 	meta := message.Params.Get("_meta")
+	if message.Method == mcp.MethodToolsChanged {
+		p.walked = false // a tool that it lacked may be there now
+	}
 	switch message.Method {
 	case mcp.MethodCancelled:
 		s.serverCancelled(p, message)

@@ -32,7 +32,8 @@ type process struct {
 	// Under the session's lock.
 	visit    *pins.Visit
 	listed   guard.Listing // as the server gave it
-	walked   bool          // it has given its whole tool list
+	target   string
+	walked   bool // it has given its whole tool list
 	pid      int
 	urgent   []*request          // answers, cancellations and the replay
 	inFlight map[string]*request // by the id that the server knows
@@ -92,7 +93,7 @@ func (s *Session) live(p *process) {
 	writer.Wait()
 
 	s.mu.Lock()
-	if err := p.visit.Settle(); err != nil {
+	if err := p.visit.End(); err != nil {
 		p.complain("cannot save the pins", err.Error())
 	}
 	var unsent *request
@@ -144,10 +145,11 @@ func (p *process) keepForLateAnswer(r *request) {
 	}
 }
 
+const complaints = 20
+
 // complain notes a server's misbehaviour in the daemon's log, but not for ever.
 func (p *process) complain(what, detail string) {
-	const most = 20
-	if p.logged.Add(1) <= most {
+	if p.logged.Add(1) <= complaints {
 		p.log.Warn(what, "detail", detail)
 	}
 }

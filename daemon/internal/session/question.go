@@ -65,11 +65,11 @@ func (s *Session) hear(ticket string, answer mcp.Object) (decided bool) {
 	const where = "in the editor"
 	action, _ := answer.Get("action").Text()
 	switch tick := answer.Get("content").Object().Get("approve"); {
-	case action == "accept" && (tick.Raw == nil || string(tick.Raw) == "true"):
+	case action == "accept" && string(tick.Raw) == "true":
 		_ = s.host.Desk.Approve(ticket, 0, where) // it may have lapsed, and is then asked anew
-	case action == "accept" || action == "decline":
+	case action == "accept" && string(tick.Raw) == "false" || action == "decline":
 		_ = s.host.Desk.Deny(ticket, where)
-	default:
+	default: // also an accept without the tick, which no person gave
 		s.host.Desk.Announce(ticket)
 		return false
 	}
