@@ -103,6 +103,7 @@ func TestApprovalByLegacyElicitation(t *testing.T) {
 		e.works(s, "t")
 		w.run("approve", w.ticket(), "--yes")
 		s.expect(merge(3, "headless"))
+		pass(s.peer, e.peer, result(3, done))
 	}
 
 	// A server can neither answer our question nor pass its own off as ours.
