@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -31,6 +32,9 @@ func (a *app) daemonRun() *cobra.Command {
 				return control.Detach(a.home)
 			}
 			survivePipes()
+			// A call is a little work between waits. A second thread only adds wake-ups to it, and spins
+			// on a core that the server or the editor needs.
+			runtime.GOMAXPROCS(1)
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 			defer stop()
 			err := daemon.Run(ctx, daemon.Options{Home: string(a.home), Background: background || service})
