@@ -3,6 +3,8 @@
 package e2e
 
 import (
+	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -163,4 +165,42 @@ func TestATakeoverWaitsForNeitherANotificationNorAProbe(t *testing.T) {
 	w.binary = upgraded()
 	w.run("daemon", "start")
 	w.accept().expect(probe)
+}
+
+// File modes keep other users out first, so the test opens them up to reach the check behind.
+func TestAnotherUserGetsNoAnswer(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root can be another user")
+	}
+	w := newWorld(t)
+	w.run("daemon", "start")
+	self, _ := os.Executable()
+	socket, program := filepath.Join(w.home, "daemon.sock"), filepath.Join(w.user, "knock")
+	must(t, os.WriteFile(program, []byte(w.read(self)), 0o600))
+	for _, path := range []string{w.user, w.home, socket, program} {
+		must(t, os.Chmod(path, 0o777)) //nolint:gosec // see above
+	}
+	for uid, want := range map[uint32]string{0: "answered", 65534: "hung up on"} {
+		var got []byte
+		w.eventually("the copy to be runnable", func() bool { // another test's fork may still hold it open
+			cmd := exec.Command(program, "knock", socket)
+			cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uid, Gid: uid}}
+			got, _ = cmd.Output()
+			return len(got) > 0
+		})
+		if string(got) != want {
+			t.Errorf("user %d was %s", uid, got)
+		}
+	}
+}
+
+func knock(socket string) {
+	conn, err := net.Dial("unix", socket) //nolint:gosec // the test's own daemon
+	if err != nil {
+		fmt.Print("not connected")
+	} else if _, err = conn.Read(make([]byte, 1)); err != nil {
+		fmt.Print("hung up on")
+	} else {
+		fmt.Print("answered")
+	}
 }

@@ -293,6 +293,9 @@ func TestProjectsAndPlaceholders(t *testing.T) {
 	d.run("setup", "--undo", "--yes")
 	d.asWritten()
 
+	if _, err := exec.LookPath("git"); err != nil {
+		t.Skip("the rest needs git")
+	}
 	for _, args := range [][]string{{"init", "-q"}, {"add", "."}} {
 		git := exec.Command("git", args...)
 		git.Dir, git.Env = d.user+"/project", d.command().Env

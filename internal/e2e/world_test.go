@@ -37,6 +37,8 @@ func TestMain(m *testing.M) {
 	switch {
 	case len(os.Args) > 2 && os.Args[1] == "puppet":
 		puppet(os.Args[2], os.Args[3:])
+	case len(os.Args) > 2 && os.Args[1] == "knock":
+		knock(os.Args[2])
 	case len(os.Args) > 1 && os.Args[1] == "plain":
 		plain()
 	case len(os.Args) > 3 && os.Args[1] == "doomed":

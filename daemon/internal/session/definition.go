@@ -42,7 +42,7 @@ func (s *Session) Server() string { return s.origin.Server }
 // server has changed. If that ends a process at once, the channel is closed when it is gone; else it is nil.
 func (s *Session) Reconfigure(newCredential bool) <-chan struct{} {
 	s.mu.Lock()
-	defer func() { go s.unlock() }() // a client that does not read must not hold up the daemon
+	defer s.unlockAside()
 	cfg, name := s.host.Config(), s.origin.Server
 	if _, err := s.server(cfg); err != nil {
 		return s.withdraw(err)

@@ -214,5 +214,5 @@ func (s *Session) Approved() {
 	if s.state.ListedPrompts {
 		s.announce("prompts")
 	}
-	go s.unlock() // a client that does not read must not hold up the daemon
+	s.unlockAside()
 }

@@ -116,5 +116,5 @@ func (s *Session) withdrawQuestions() {
 func (s *Session) Wake() {
 	s.mu.Lock()
 	s.withdrawQuestions()
-	go s.unlock() // a client that does not read must not hold up the daemon
+	s.unlockAside()
 }

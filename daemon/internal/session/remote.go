@@ -114,5 +114,5 @@ func (s *Session) Disconnect(cause error) {
 	if p := s.process; p != nil {
 		p.stop(cause)
 	}
-	go s.unlock() // a client that does not read must not hold up the daemon
+	s.unlockAside()
 }

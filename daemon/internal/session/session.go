@@ -93,6 +93,9 @@ func (s *Session) unlock() {
 	}
 }
 
+// unlockAside is unlock for the daemon's own calls, which a client that does not read must not hold up.
+func (s *Session) unlockAside() { go s.unlock() }
+
 func (s *Session) later(deliver func()) { s.outbox = append(s.outbox, deliver) }
 
 // busy reports whether ending the server now would cost the client an answer.

@@ -13,7 +13,7 @@ import (
 // there are none. The next request may try to start another.
 func (s *Session) Withdraw(cause error) <-chan struct{} {
 	s.mu.Lock()
-	defer func() { go s.unlock() }() // a client that does not read must not hold up the daemon
+	defer s.unlockAside()
 	return s.withdraw(cause)
 }
 
