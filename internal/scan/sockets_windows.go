@@ -51,7 +51,7 @@ func arguments(pid uint32, owner *windows.SID) []string {
 		windows.NTUnicodeString
 		_ [1 << 15]uint16 // the longest command line
 	})
-	if windows.NtQueryInformationProcess(handle, windows.ProcessCommandLineInformation, unsafe.Pointer(line), uint32(unsafe.Sizeof(*line)), nil) != nil {
+	if windows.NtQueryInformationProcess(handle, windows.ProcessCommandLineInformation, unsafe.Pointer(line), uint32(unsafe.Sizeof(*line)), nil) != nil { //nolint:gosec // the API takes an address
 		return nil
 	}
 	args, _ := windows.DecomposeCommandLine(line.String())
@@ -81,7 +81,7 @@ func listenerTable(family int) ([]byte, error) {
 	getTable := windows.NewLazySystemDLL("iphlpapi.dll").NewProc("GetExtendedTcpTable")
 	for size := uint32(4096); ; {
 		table := make([]byte, size)
-		code, _, _ := getTable.Call(uintptr(unsafe.Pointer(&table[0])), uintptr(unsafe.Pointer(&size)), 0, uintptr(family), ownerPIDListener, 0)
+		code, _, _ := getTable.Call(uintptr(unsafe.Pointer(&table[0])), uintptr(unsafe.Pointer(&size)), 0, uintptr(family), ownerPIDListener, 0) //nolint:gosec // the API takes an address
 		if code == 0 {
 			return table, nil
 		}

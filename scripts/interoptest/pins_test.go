@@ -118,7 +118,7 @@ const client = new Client({ name: "person", version: "1" }, { capabilities: { el
 const asked = [];
 client.setRequestHandler("elicitation/create", ({ params }) => {
   asked.push(params.message);
-  return action === "accept" ? { action, content: {} } : { action };
+  return action === "accept" ? { action, content: { approve: true } } : { action };
 });
 await client.connect(new StdioClientTransport({ command, args, env: process.env }));
 await client.listTools();
