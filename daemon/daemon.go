@@ -58,6 +58,7 @@ type daemon struct {
 	expiry        atomic.Pointer[time.Time] // of the secret that expires next; nil if none does
 	configProblem atomic.Pointer[error]
 
+	launcher  *upstream.Launcher
 	logins    *logins.Keeper
 	web       *front.Web
 	problems  problems
@@ -87,21 +88,21 @@ func Run(ctx context.Context, options Options) error {
 	defer closeLog()
 	defer func() { _ = d.audit.Close() }()
 	masks := new(mask.Set)
-	launcher := &upstream.Launcher{Home: h, Secrets: masks, Log: d.log}
+	d.launcher = &upstream.Launcher{Home: h, Secrets: masks, Log: d.log, Record: d.audit.Append}
 	d.loadRevoked()
 	d.host = session.Host{
 		Config: d.config.Load, ConfigProblem: func() error { return *d.configProblem.Load() },
-		Start: launcher.Start, Record: d.audit.Append,
+		Start: d.launcher.Start, Record: d.audit.Append,
 		Revoked: func() revoked.List { return *d.revoked.Load() }, Scopes: d.scopes, Pins: pins.NewShelf(h),
 		Desk:   &approval.Desk{Record: d.audit.Append, Notify: notify.New().Show, Answered: d.wake},
 		Report: d.problems.set, Secrets: masks, Log: d.log,
 	}
 	d.logins = logins.NewKeeper(h, masks, d.recordLogin) // after the host, since a grant may lapse at once
 	defer d.logins.Close()
-	launcher.Logins = d.logins
+	d.launcher.Logins = d.logins
 	d.web = front.NewWeb(h, &d.host)
 	d.reload()
-	launcher.Sweep()
+	d.launcher.Sweep()
 	return d.serve(ctx, lock)
 }
 

@@ -21,6 +21,7 @@ type Config struct {
 	Secrets      map[string]Secret `toml:"secrets"`
 	Audit        Audit             `toml:"audit"`
 	Scan         Scan              `toml:"scan"`
+	OTel         OTel              `toml:"otel"`
 	// Defaults comes before Servers because keys are read in this order, and a server starts from it.
 	Defaults Guards             `toml:"defaults"`
 	Servers  map[string]*Server `toml:"servers"`
@@ -57,6 +58,7 @@ type Launch struct {
 	Env     map[string]string `toml:"env"`
 	Cwd     string            `toml:"cwd"`
 	PassEnv []string          `toml:"pass_env"` // nil passes the whole environment; empty narrows it
+	Sandbox *Sandbox          `toml:"sandbox"`
 
 	URL          string            `toml:"url"`
 	Headers      map[string]string `toml:"headers"`
@@ -77,14 +79,39 @@ type Guards struct {
 	Pin      string `toml:"pin" oneof:"keep hold off"`
 	NewTools string `toml:"new_tools" oneof:"hold allow"`
 	Stage    string `toml:"stage" oneof:"dev staging prod"`
+
+	Redact       []string `toml:"redact"`
+	RedactExcept []string `toml:"redact_except"`
+	Unmask       bool     `toml:"unmask"`
+	Sampling     string   `toml:"sampling" oneof:"allow deny"`
+	MaxResult    Size     `toml:"max_result"`
+	DropFields   []string `toml:"drop_fields"`
+
+	// Nil leaves a label to the built-in data.
+	Private   []string `toml:"private"`
+	Untrusted []string `toml:"untrusted"`
+	Outbound  []string `toml:"outbound"`
+	Flow      string   `toml:"flow" oneof:"log ask deny"`
+
+	Timeout Duration `toml:"timeout"`
+	Rate    Rate     `toml:"rate"`
+	Serial  []string `toml:"serial"`
+	Loop    int      `toml:"loop"`
+	Join    bool     `toml:"join"`
+
+	Start string   `toml:"start" oneof:"lazy eager"`
+	Idle  Duration `toml:"idle"`
 }
 
 // Default is the config of an empty file.
 func Default() *Config {
 	return &Config{
-		Version:  version,
-		Audit:    Audit{KeepDays: 30, Arguments: "masked"},
-		Defaults: Guards{List: "auto", Pin: "keep", NewTools: "hold"},
+		Version: version,
+		Audit:   Audit{KeepDays: 30, Arguments: "masked"},
+		Defaults: Guards{
+			List: "auto", Pin: "keep", NewTools: "hold", Redact: []string{"secrets"}, Sampling: "allow", Flow: "log",
+			Loop: 5, Join: true, Start: "lazy",
+		},
 	}
 }
 

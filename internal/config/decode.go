@@ -13,6 +13,16 @@ import (
 // decode stores a TOML value in target. go-toml's own decoder ignores the case of keys, and quotes
 // values in its errors.
 func (c *Config) decode(target reflect.Value, value any, path []string) *keyError {
+	if target.CanAddr() {
+		if amount, is := reflect.TypeAssert[quantity](target.Addr()); is {
+			if text, _ := value.(string); text != "off" && !amount.parse(text) {
+				return badKey(path, `must be "off", or %s`, amount.example())
+			} else if text == "off" {
+				target.SetZero()
+			}
+			return nil
+		}
+	}
 	switch target.Kind() {
 	case reflect.String:
 		text, ok := value.(string)

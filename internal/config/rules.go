@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -52,7 +53,10 @@ func (g Guards) validateGuards(path []string) *keyError {
 			return bad
 		}
 	}
-	return g.validateFolders(path)
+	if g.Loop < 0 {
+		return badKey(at(path, "loop"), "must be how many failures are allowed, or 0 for any number")
+	}
+	return cmp.Or(g.validateRedaction(path), g.validateFolders(path))
 }
 
 func (r Rule) validate(path []string) *keyError {

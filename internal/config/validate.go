@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"regexp"
@@ -46,7 +47,7 @@ func (c *Config) validate() *keyError {
 	if bad := c.Defaults.validateGuards([]string{"defaults"}); bad != nil {
 		return bad
 	}
-	if bad := c.validateHTTP(); bad != nil {
+	if bad := cmp.Or(c.validateHTTP(), c.OTel.validate()); bad != nil {
 		return bad
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Secrets)) {
@@ -124,6 +125,9 @@ func (s *Server) validate() *keyError {
 		if _, err := parseTemplate(t.text); err != nil {
 			return badKey(at(path, t.path...), "%v", err)
 		}
+	}
+	if bad := s.validateSandbox(path); bad != nil {
+		return bad
 	}
 	if s.Remote() {
 		return s.validateRemote(path)

@@ -30,6 +30,8 @@ const (
 	OpApprovePins   Op = "approve_pins"   // accept the changes of the server Name that have these Digests
 	OpApprove       Op = "approve"        // let the ticket Name through: once, or its tool for TTL
 	OpDeny          Op = "deny"           // decline the ticket Name, or end the grant Name
+	OpClearFlow     Op = "clear_flow"     // forget what the agent Name has read, or every agent
+	OpUILink        Op = "ui_link"        // reply with a Link that opens the page once
 	OpStop          Op = "stop"           // end every session and exit
 	OpHandOver      Op = "hand_over"      // exit for the newer Version, once no call is in flight
 )
@@ -96,6 +98,7 @@ type Reply struct {
 	Error string    `json:"error,omitempty"`
 	Live  *Live     `json:"live,omitempty"`
 	Token *NewToken `json:"token,omitempty"`
+	Link  string    `json:"link,omitempty"`
 }
 
 // NewToken is a token as it is shown, once.
@@ -139,6 +142,24 @@ type Live struct {
 	HTTP      HTTP               `json:"http"`
 	Waiting   []Ticket           `json:"waiting"`
 	Grants    []Grant            `json:"grants"`
+	Blocked   []Destination      `json:"blocked"`
+}
+
+// Destination is a host that a sandboxed server was kept from reaching.
+type Destination struct {
+	Server string    `json:"server"`
+	Host   string    `json:"host"` // with its port
+	Reason string    `json:"reason"`
+	Allow  string    `json:"allow,omitempty"` // the line of the config that would allow it
+	Count  int       `json:"count"`
+	Last   time.Time `json:"last"`
+}
+
+// Confinement is what a server's sandbox enforces on this machine.
+type Confinement struct {
+	Enforced []string `json:"enforced"`
+	Missing  []string `json:"missing"`  // each with its fix
+	Brokered []string `json:"brokered"` // the secrets that the server gets only stand-ins for
 }
 
 // Problem is a server's last failure to start or to stay up.

@@ -24,14 +24,23 @@ const (
 	Changed        Reason = "changed"
 	Unlisted       Reason = "unlisted"
 	Rule           Reason = "rule"
+	Secret         Reason = "secret"
+	Placeholder    Reason = "placeholder"
+	Flow           Reason = "flow"
+	Loop           Reason = "loop"
+	Rate           Reason = "rate"
 	Declined       Reason = "declined"
 	NeedsApproval  Reason = "needs_approval"
 	Login          Reason = "login"
 	Unavailable    Reason = "unavailable"
+	Timeout        Reason = "timeout"
 	OutcomeUnknown Reason = "outcome_unknown"
 )
 
-var precedence = []Reason{Malformed, TooLarge, Revoked, Changed, Unlisted, Rule, Declined, NeedsApproval, Login, Unavailable, OutcomeUnknown}
+var precedence = []Reason{
+	Malformed, TooLarge, Revoked, Changed, Unlisted, Rule, Secret, Placeholder, Flow, Loop, Rate,
+	Declined, NeedsApproval, Login, Unavailable, Timeout, OutcomeUnknown,
+}
 
 // Before reports whether r is the one to give when both apply.
 func (r Reason) Before(other Reason) bool {

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"strings"
 
+	"github.com/mcpguard/mcpguard/internal/audit"
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/home"
@@ -24,6 +25,7 @@ type Launcher struct {
 	Secrets *mask.Set
 	Logins  *logins.Keeper
 	Log     *slog.Logger
+	Record  func(audit.Record) error
 }
 
 // Start reads the server's secrets and starts it in the origin's folder and environment, or

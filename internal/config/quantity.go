@@ -1,0 +1,65 @@
+package config
+
+import (
+	"math"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// quantity is a key that is written as a number with a unit. Its zero value is "off".
+type quantity interface {
+	parse(text string) bool
+	example() string
+}
+
+// Duration is a time such as "30s".
+type Duration time.Duration
+
+func (d *Duration) parse(text string) bool {
+	parsed, err := time.ParseDuration(text)
+	if days, inDays := strings.CutSuffix(text, "d"); inDays {
+		parsed, err = time.ParseDuration(days + "h")
+		parsed = min(parsed, math.MaxInt64/24) * 24
+	}
+	*d = Duration(parsed)
+	return err == nil && parsed > 0
+}
+
+func (*Duration) example() string { return `a time in quotes, as in "30s", "10m" or "2h"` }
+
+// Size is a number of bytes, such as "8KB". A KB is 1,024 of them.
+type Size int
+
+// minSize leaves room for the notice of what was cut.
+const minSize = 1 << 10
+
+func (s *Size) parse(text string) bool {
+	number := strings.TrimRight(strings.ToUpper(text), " KMIB")
+	unit := map[string]float64{"B": 1, "KB": 1 << 10, "KIB": 1 << 10, "MB": 1 << 20, "MIB": 1 << 20}[strings.ToUpper(strings.TrimSpace(text[min(len(number), len(text)):]))]
+	count, err := strconv.ParseFloat(number, 64)
+	*s = Size(min(count*unit, math.MaxInt32))
+	return err == nil && count*unit >= minSize
+}
+
+func (*Size) example() string { return `a size in quotes of 1KB or more, as in "8KB" or "1MB"` }
+
+// Rate is so many calls in any stretch of time, such as "60/m".
+type Rate struct {
+	Calls int
+	Per   time.Duration
+}
+
+// maxRate bounds the times of past calls that are kept to enforce a rate.
+const maxRate = 1_000_000
+
+func (r *Rate) parse(text string) bool {
+	count, unit, _ := strings.Cut(text, "/")
+	r.Calls, _ = strconv.Atoi(strings.TrimSpace(count))
+	r.Per = map[string]time.Duration{"s": time.Second, "m": time.Minute, "h": time.Hour, "d": 24 * time.Hour}[strings.TrimSpace(unit)]
+	return r.Calls > 0 && r.Calls <= maxRate && r.Per > 0
+}
+
+func (*Rate) example() string {
+	return `from 1 to a million calls per s, m, h or d, in quotes, as in "60/m"`
+}
