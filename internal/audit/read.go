@@ -35,6 +35,8 @@ func (f *Filter) overlaps(from, to time.Time) bool {
 type Reader struct {
 	Dir    string
 	Filter Filter
+	// Brief lets Read leave out a record's event, detail and arguments, which take most of the time to read.
+	Brief bool
 	// Skipped counts the lines that Read passed over because they are not records.
 	Skipped int
 
@@ -69,6 +71,17 @@ func (r *Reader) files() ([]segment, error) {
 
 func (r *Reader) wants(file segment) bool { return r.Filter.overlaps(file.day, file.day.Add(day)) }
 
+// read decodes a line in full only if it must.
+func (r *Reader) read(line []byte) (record Record, wanted bool, err error) {
+	if record, ok := skim(line); ok {
+		if wanted = r.Filter.matches(&record); r.Brief || !wanted {
+			return record, wanted, nil
+		}
+	}
+	record, err = decode(line)
+	return record, err == nil && r.Filter.matches(&record), err
+}
+
 // SeekLast makes Read begin with the last count matching records. It reads back only as far as they go.
 func (r *Reader) SeekLast(count int) error {
 	files, err := r.files()
@@ -86,7 +99,7 @@ func (r *Reader) SeekLast(count int) error {
 			}
 			if count <= 0 {
 				r.offset, found = offset+int64(len(line)), true
-			} else if record, err := decode(line); err == nil && r.Filter.matches(&record) {
+			} else if _, wanted, _ := r.read(line); wanted {
 				if count--; count == 0 {
 					r.offset, found = offset, true
 				}
@@ -135,12 +148,12 @@ func (r *Reader) readFile(file segment, emit func(Record) error) (failed error) 
 			return false
 		}
 		r.offset = offset + int64(len(line))
-		switch record, err := decode(line); {
+		switch record, wanted, err := r.read(line); {
 		case errors.Is(err, errNotRecord):
 			r.Skipped++
 		case err != nil:
 			r.newer = fmt.Errorf("%s has records %w", file.path, err)
-		case r.Filter.matches(&record):
+		case wanted:
 			failed = emit(record)
 		}
 		return failed == nil

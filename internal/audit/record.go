@@ -3,7 +3,6 @@ package audit
 
 import (
 	"fmt"
-	"math"
 	"strconv"
 	"time"
 
@@ -148,7 +147,7 @@ func decode(line []byte) (Record, error) {
 		return Record{}, errNotRecord
 	}
 	r := Record(stored.fields)
-	r.Arguments, r.Duration = stored.Arguments, time.Duration(math.Round(stored.Millis*1000))*time.Microsecond
+	r.Arguments, r.Duration = stored.Arguments, fromMillis(stored.Millis)
 	return r, nil
 }
 

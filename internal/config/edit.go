@@ -8,6 +8,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -46,15 +47,51 @@ func AddServer(ctx context.Context, path string, s *Server) error {
 // RemoveServer removes a server, however the file spells it.
 func RemoveServer(ctx context.Context, path, name string) error {
 	return edit(ctx, path, func(cfg *Config, doc *tomledit.Document) ([]byte, error) {
-		if cfg.Servers[name] != nil {
-			return doc.Remove("servers", name)
+		if _, err := cfg.Server(name); err != nil {
+			return nil, err
 		}
-		if near := nearest.To(name, slices.Collect(maps.Keys(cfg.Servers)), 1); len(near) > 0 {
-			return nil, fmt.Errorf("there is no server %q; the nearest name is %s", name, near[0])
-		}
-		return nil, fmt.Errorf("there is no server %q; %s has none", name, path)
+		return doc.Remove("servers", name)
 	})
 }
+
+// Server returns the server of this name, or an error that suggests another.
+func (c *Config) Server(name string) (*Server, error) {
+	if server := c.Servers[name]; server != nil {
+		return server, nil
+	}
+	if near := nearest.To(name, slices.Collect(maps.Keys(c.Servers)), 1); len(near) > 0 {
+		return nil, fmt.Errorf("there is no server %q; the nearest name is %s", name, near[0])
+	}
+	return nil, fmt.Errorf("there is no server %q; the config has none", name)
+}
+
+// HideTools adds tools to the hide list of each server. A name must hold no * or ?, since the list
+// is of globs, which have no escape.
+func HideTools(ctx context.Context, path string, tools map[string][]string) error {
+	return edit(ctx, path, func(cfg *Config, doc *tomledit.Document) ([]byte, error) {
+		for _, name := range slices.Sorted(maps.Keys(tools)) {
+			server, err := cfg.Server(name)
+			if err != nil {
+				return nil, err
+			}
+			added := slices.DeleteFunc(slices.Clone(tools[name]), func(tool string) bool { return !server.Shows(tool) })
+			if at := slices.IndexFunc(added, IsGlob); at >= 0 {
+				return nil, fmt.Errorf("cannot hide %q alone: it would match other tools too", added[at])
+			}
+			file, err := doc.Append([]string{"servers", name, "hide"}, added)
+			if err == nil {
+				doc, err = tomledit.Parse(file)
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+		return doc.Bytes(), nil
+	})
+}
+
+// IsGlob reports whether a name, written to a list of globs, would match more than itself.
+func IsGlob(name string) bool { return strings.ContainsAny(name, "*?") }
 
 func (s *Server) pairs() ([]tomledit.Pair, error) {
 	var pairs []tomledit.Pair
