@@ -31,10 +31,13 @@ func WithResolver(resolve Resolver) Option {
 	return func(g *guard) { g.resolve = resolve }
 }
 
+// Dialer opens a connection, as (*net.Dialer).DialContext does.
+type Dialer func(ctx context.Context, network, address string) (net.Conn, error)
+
 type guard struct {
-	class           Class
+	check           func(netip.AddrPort) error // nil for an address that may be dialled
 	resolve         Resolver
-	dial            func(ctx context.Context, network, address string) (net.Conn, error)
+	dial            Dialer
 	direct, proxied *http.Transport
 }
 
@@ -73,13 +76,22 @@ func Classify(ctx context.Context, base *http.Transport, serverURL string, reach
 // are checked, and a name may answer the proxy differently.
 func Guarded(base *http.Transport, class Class, options ...Option) *http.Client {
 	g := newGuard(options)
-	g.class = class
-	g.direct, g.proxied, g.dial = base.Clone(), base.Clone(), base.DialContext
-	if g.dial == nil {
+	g.check = func(to netip.AddrPort) error {
+		if class.forbids(to.Addr()) {
+			return forbidden(to.Addr())
+		}
+		return nil
+	}
+	if g.dial = base.DialContext; g.dial == nil {
 		g.dial = new(net.Dialer).DialContext
 	}
-	g.direct.Proxy, g.direct.DialContext, g.direct.DialTLSContext = nil, g.dialChecked, nil
+	g.use(base)
 	return &http.Client{Transport: g}
+}
+
+func (g *guard) use(base *http.Transport) {
+	g.direct, g.proxied = base.Clone(), base.Clone()
+	g.direct.Proxy, g.direct.DialContext, g.direct.DialTLSContext = nil, g.dialChecked, nil
 }
 
 func (g *guard) RoundTrip(r *http.Request) (*http.Response, error) {
@@ -106,15 +118,34 @@ func (g *guard) route(r *http.Request) (*http.Transport, error) {
 	if proxy, err := g.proxied.Proxy(r); proxy == nil {
 		return g.direct, err
 	}
-	host := r.URL.Hostname()
-	addrs, err := g.addresses(r.Context(), host)
+	return g.proxied, g.checkProxied(r.Context(), r.URL.Hostname(), cmp.Or(r.URL.Port(), r.URL.Scheme))
+}
+
+// checkProxied checks what can be known here of a host that a proxy will resolve.
+func (g *guard) checkProxied(ctx context.Context, host, port string) error {
+	addrs, err := g.addresses(ctx, host)
 	if err != nil && !plainName(host) {
-		return nil, fmt.Errorf("%w: a proxy could read %+q as any address", ErrForbiddenAddress, host)
+		return fmt.Errorf("%w: a proxy could read %+q as any address", ErrForbiddenAddress, host)
 	}
-	if at := slices.IndexFunc(addrs, g.class.forbids); at >= 0 {
-		return nil, forbidden(addrs[at])
+	_, err = g.sift(addrs, port)
+	return err
+}
+
+// sift returns the addresses that may be dialled, and the first refusal among the others.
+func (g *guard) sift(addrs []netip.Addr, port string) (allowed []netip.AddrPort, refusal error) {
+	number, err := net.LookupPort("tcp", port)
+	if err != nil {
+		return nil, err
 	}
-	return g.proxied, nil
+	for _, addr := range addrs {
+		to := netip.AddrPortFrom(addr.Unmap(), uint16(number)) //nolint:gosec // LookupPort checks the range
+		if err := g.check(to); err == nil {
+			allowed = append(allowed, to)
+		} else if refusal == nil {
+			refusal = err
+		}
+	}
+	return allowed, refusal
 }
 
 // dialChecked dials by address, so that the name cannot change between check and use.
@@ -129,14 +160,14 @@ func (g *guard) dialChecked(ctx context.Context, network, address string) (net.C
 	if err != nil {
 		return nil, err
 	}
-	allowed := slices.DeleteFunc(slices.Clone(addrs), g.class.forbids)
+	allowed, refusal := g.sift(addrs, port)
 	if len(allowed) == 0 {
-		return nil, forbidden(addrs[0])
+		return nil, refusal
 	}
 	share := max(limits.Connect/time.Duration(len(allowed)), 2*time.Second) // a dead address leaves time for the next
 	for _, addr := range allowed {
 		turn, cancel := context.WithTimeout(ctx, share)
-		conn, dialErr := g.dial(turn, network, net.JoinHostPort(addr.Unmap().String(), port))
+		conn, dialErr := g.dial(turn, network, addr.String())
 		cancel()
 		if dialErr == nil {
 			return conn, nil

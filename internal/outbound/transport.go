@@ -25,13 +25,7 @@ func Transport(env []string) (*http.Transport, error) {
 	if err != nil {
 		return nil, err
 	}
-	either := func(upper, lower string) string { return cmp.Or(proc.Getenv(env, lower), proc.Getenv(env, upper)) }
-	all := either("ALL_PROXY", "all_proxy")
-	proxy := (&httpproxy.Config{
-		HTTPProxy:  cmp.Or(either("HTTP_PROXY", "http_proxy"), all),
-		HTTPSProxy: cmp.Or(either("HTTPS_PROXY", "https_proxy"), all),
-		NoProxy:    either("NO_PROXY", "no_proxy"),
-	}).ProxyFunc()
+	proxy := proxyOf(env)
 	return &http.Transport{
 		Proxy:                  func(r *http.Request) (*url.URL, error) { return proxy(r.URL) },
 		DialContext:            (&net.Dialer{Timeout: limits.Connect}).DialContext,
@@ -45,9 +39,32 @@ func Transport(env []string) (*http.Transport, error) {
 	}, nil
 }
 
+func proxyOf(env []string) func(*url.URL) (*url.URL, error) {
+	either := func(upper, lower string) string { return cmp.Or(proc.Getenv(env, lower), proc.Getenv(env, upper)) }
+	all := either("ALL_PROXY", "all_proxy")
+	return (&httpproxy.Config{
+		HTTPProxy:  cmp.Or(either("HTTP_PROXY", "http_proxy"), all),
+		HTTPSProxy: cmp.Or(either("HTTPS_PROXY", "https_proxy"), all),
+		NoProxy:    either("NO_PROXY", "no_proxy"),
+	}).ProxyFunc()
+}
+
 // authorities adds to the system's certificates those that the usual variables name. With none it is nil.
 func authorities(env []string) (*x509.CertPool, error) {
-	var extra []byte
+	extra, err := Certificates(env)
+	if extra == nil {
+		return nil, err
+	}
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		roots = x509.NewCertPool()
+	}
+	roots.AppendCertsFromPEM(extra)
+	return roots, nil
+}
+
+// Certificates returns the text of the files that the CA variables of env name.
+func Certificates(env []string) (extra []byte, _ error) {
 	for _, name := range []string{"SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"} {
 		path := proc.Getenv(env, name)
 		if path == "" {
@@ -66,13 +83,5 @@ func authorities(env []string) (*x509.CertPool, error) {
 			extra = append(append(extra, pem...), '\n')
 		}
 	}
-	if extra == nil {
-		return nil, nil
-	}
-	roots, err := x509.SystemCertPool()
-	if err != nil {
-		roots = x509.NewCertPool()
-	}
-	roots.AppendCertsFromPEM(extra)
-	return roots, nil
+	return extra, nil
 }

@@ -1,0 +1,219 @@
+package egress
+
+import (
+	"context"
+	"encoding/base64"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"unicode"
+
+	"github.com/mcpguard/mcpguard/internal/hosts"
+	"github.com/mcpguard/mcpguard/internal/limits"
+)
+
+// broker knows which stand-in is which secret's, and where each secret may go.
+type broker struct {
+	hosts   map[string][]hosts.Pattern
+	current func(ctx context.Context, name string) (string, error)
+
+	mu      sync.Mutex
+	secrets []*secret
+	echoes  masks
+}
+
+type secret struct {
+	name, whole string   // whole is what the server was given
+	standIns    []string // one for each credential in it
+	values      []value  // oldest first; under broker.mu
+}
+
+type value struct {
+	whole       string
+	credentials []string
+}
+
+// StandIn returns what the server gets in place of a secret. It is the same for the proxy's life.
+func (p *Proxy) StandIn(name, actual string) string {
+	b := &p.broker
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if at := slices.IndexFunc(b.secrets, func(s *secret) bool { return s.name == name }); at >= 0 {
+		return b.secrets[at].whole
+	}
+	around, credentials := split(actual)
+	s := &secret{name: name, whole: around[0]}
+	for i, credential := range credentials {
+		s.standIns = append(s.standIns, imitate(credential))
+		s.whole += s.standIns[i] + around[i+1]
+	}
+	b.secrets = append(b.secrets, s)
+	b.remember(s, value{actual, credentials})
+	return s.whole
+}
+
+// remember masks a value from now on. The caller holds b.mu.
+func (b *broker) remember(s *secret, v value) {
+	s.values = append(s.values[max(0, len(s.values)+1-limits.BrokerValues):], v)
+	b.echoes = nil
+	for _, s := range b.secrets {
+		for _, v := range s.values {
+			for i, credential := range v.credentials {
+				b.echoes = b.echoes.with(credential, s.standIns[i])
+			}
+		}
+	}
+}
+
+func (b *broker) masks() masks {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.echoes
+}
+
+func (b *broker) serves(to hosts.Target) bool {
+	for _, list := range b.hosts {
+		if matches(list, to) {
+			return true
+		}
+	}
+	return false
+}
+
+// credentials returns what s's stand-ins stand for now.
+func (b *broker) credentials(ctx context.Context, s *secret) ([]string, error) {
+	whole, err := b.current(ctx, s.name)
+	if err != nil {
+		return nil, refuse("the secret %s cannot be read: %v", s.name, err)
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if newest := s.values[len(s.values)-1]; newest.whole != whole {
+		_, credentials := split(whole)
+		if len(credentials) != len(s.standIns) {
+			return nil, refuse("the secret %s has changed its form; restart the server", s.name)
+		}
+		b.remember(s, value{whole, credentials})
+	}
+	credentials := s.values[len(s.values)-1].credentials
+	if strings.ContainsFunc(strings.Join(credentials, ""), unicode.IsControl) {
+		return nil, refuse("the secret %s has several lines, so it cannot be brokered", s.name)
+	}
+	return credentials, nil
+}
+
+// The places that an API reads a credential from. They are fewer than those that detect takes for one:
+// an API may store any other, such as X-Amz-Meta-Token, where the server can fetch it in another way.
+var (
+	credentialHeader = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)^(\w+-){0,3}(authorization|token|(api|app|application|access|auth|subscription)[-_]?(key|token|secret))$`)
+	})
+	storedHeader = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)meta|idempot|client-token|request|page|next|continu|sync|lock|channel`)
+	})
+	credentialParameter = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)^(key|token|appid|client_secret|(api|access|auth|private|subscription)[-_]?(key|token))$`)
+	})
+)
+
+// swap puts real values into r, and returns the masks for its reply. It refuses a request whose only
+// stand-ins are where no real value goes: the host's 401 would not say why.
+func (b *broker) swap(r *http.Request, to hosts.Target) (masks, error) {
+	if r.Method == http.MethodTrace || r.Method == http.MethodConnect {
+		return nil, refuse("%s is not sent to a brokered host", r.Method)
+	}
+	b.mu.Lock()
+	secrets := b.secrets
+	b.mu.Unlock()
+	var sent masks
+	var misplaced error
+	swapped := false
+	for _, s := range secrets {
+		for i, standIn := range s.standIns {
+			places, stray := find(r, standIn)
+			switch {
+			case places == nil && stray == "":
+			case !matches(b.hosts[s.name], to):
+				misplaced = refuse("it is not among the broker's hosts for the secret %s", s.name)
+			case places == nil:
+				misplaced = refuse("the secret %s is in %s, and the broker fills in only credential headers and query parameters", s.name, stray)
+			case r.URL.Scheme != "https":
+				return nil, refuse("the secret %s is never sent over plain http; give the server an https address", s.name)
+			default:
+				credentials, err := b.credentials(r.Context(), s)
+				if err != nil {
+					return nil, err
+				}
+				for _, put := range places {
+					sent = append(sent, put(credentials[i])...)
+				}
+				swapped = true
+			}
+		}
+	}
+	if !swapped && misplaced != nil {
+		return nil, misplaced
+	}
+	slices.Reverse(sent) // undone in the opposite order, where one header held two secrets
+	return append(sent, b.masks()...), nil
+}
+
+// place puts a real value into a request, and returns any further mask that its echo needs.
+type place func(actual string) masks
+
+// find returns the credential places of r that hold standIn, and names another place that does.
+func find(r *http.Request, standIn string) (places []place, stray string) {
+	if strings.Contains(r.URL.Path, standIn) {
+		stray = "the path"
+	}
+	for name, values := range r.Header {
+		for i, text := range values {
+			put := inHeader(&values[i], text, standIn)
+			if put != nil && credentialHeader().MatchString(name) && !storedHeader().MatchString(name) {
+				places = append(places, put)
+			} else if put != nil {
+				stray = "the header " + name[:min(len(name), 80)]
+			}
+		}
+	}
+	pairs := strings.Split(r.URL.RawQuery, "&")
+	for i, pair := range pairs {
+		name, escaped, _ := strings.Cut(pair, "=")
+		text, _ := url.QueryUnescape(escaped)
+		if text == standIn && credentialParameter().MatchString(name) {
+			places = append(places, func(actual string) masks {
+				pairs[i] = name + "=" + url.QueryEscape(actual)
+				r.URL.RawQuery = strings.Join(pairs, "&")
+				return nil
+			})
+		} else if strings.Contains(text, standIn) {
+			stray = "a query parameter that is not a credential"
+		}
+	}
+	return places, stray
+}
+
+func inHeader(header *string, text, standIn string) place {
+	if strings.Contains(text, standIn) {
+		return func(actual string) masks {
+			*header = strings.Replace(text, standIn, actual, 1)
+			return nil
+		}
+	}
+	scheme, encoded, _ := strings.Cut(text, " ")
+	if !strings.EqualFold(scheme, "Basic") {
+		return nil
+	}
+	pair, err := base64.StdEncoding.DecodeString(encoded)
+	if err != nil || !strings.Contains(string(pair), standIn) {
+		return nil
+	}
+	return func(actual string) masks {
+		filled := base64.StdEncoding.EncodeToString([]byte(strings.Replace(string(pair), standIn, actual, 1)))
+		*header = scheme + " " + filled
+		return masks{{[]byte(filled), []byte(encoded)}}
+	}
+}
