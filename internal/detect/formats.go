@@ -2,7 +2,8 @@ package detect
 
 import (
 	"encoding/binary"
-	"regexp"
+	"iter"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -14,23 +15,30 @@ type Match struct {
 }
 
 // Formats finds the credentials of known formats, in order, in time that grows with the text and no faster.
-func Formats(text []byte) (matches []Match) {
-	index := prefixIndex()
-	done := 0
-	for at := index.next(text, 0); at >= 0; at = index.next(text, max(at+2, done)) {
-		for start := max(at-1, done); start <= at; start++ {
-			if match, ok := index.match(text, start); ok {
-				matches, done = append(matches, match), match.End
-				break
+func Formats(text []byte) []Match { return slices.Collect(prefixIndex().matches(text)) }
+
+func (x *index) matches(text []byte) iter.Seq[Match] {
+	return func(yield func(Match) bool) {
+		done := 0
+		for at := x.next(text, 0); at >= 0; at = x.next(text, max(at+2, done)) {
+			for start := max(at-1, done); start <= at; start++ {
+				if match, ok := x.match(text, start, done); ok {
+					if done = match.End; !yield(match) {
+						return
+					}
+					break
+				}
 			}
 		}
 	}
-	return matches
 }
+
+// A finder judges the place where its prefix stands, text[start:body]. What it finds starts at done or later.
+type finder func(text []byte, done, start, body int) (from, to int)
 
 type prefix struct {
 	text, name string
-	rest       func() *regexp.Regexp
+	find       finder
 }
 
 type index struct {
@@ -40,20 +48,34 @@ type index struct {
 	byFirst [256][]prefix
 }
 
-var prefixIndex = sync.OnceValue(func() *index {
+var prefixIndex = sync.OnceValue(newIndex)
+
+func newIndex() *index {
 	x := new(index)
 	for _, f := range formats {
 		rest := lazy(`^(?:` + f.rest + `)`)
-		for text := range strings.SplitSeq(f.prefixes, ",") {
-			x.byFirst[text[0]] = append(x.byFirst[text[0]], prefix{text, f.name, rest})
-			for next := byte('-'); next <= 'z'; next++ {
-				padded := append([]byte(text), next, 0)
-				x.windows[window(padded)], x.windows[window(padded[1:])] = 1, 1
+		x.add(f.name, f.prefixes, func(text []byte, _, start, body int) (from, to int) {
+			if text[start] != '-' && !startsWord(text[:start]) {
+				return 0, 0
 			}
-		}
+			if m := rest().FindIndex(text[body:]); m != nil && endsWord(text, body+m[1]) {
+				return start, body + m[1]
+			}
+			return 0, 0
+		})
 	}
 	return x
-})
+}
+
+func (x *index) add(name, prefixes string, find finder) {
+	for text := range strings.SplitSeq(prefixes, ",") {
+		x.byFirst[text[0]] = append(x.byFirst[text[0]], prefix{text, name, find})
+		for next := byte('-'); next <= 'z'; next++ {
+			padded := append([]byte(text), next, 0)
+			x.windows[window(padded)], x.windows[window(padded[1:])] = 1, 1
+		}
+	}
+}
 
 func window(b []byte) uint64 { return hash(uint64(binary.LittleEndian.Uint32(b))) }
 
@@ -77,20 +99,20 @@ func (x *index) next(text []byte, at int) int {
 	return -1
 }
 
-func (x *index) match(text []byte, start int) (Match, bool) {
-	for _, p := range x.byFirst[text[start]] {
-		body := start + len(p.text)
-		if body > len(text) || string(text[start:body]) != p.text || p.text[0] != '-' && !startsWord(text[:start]) {
-			continue
-		}
-		if m := p.rest().FindIndex(text[body:]); m != nil {
-			end := body + m[1]
-			if end == len(text) || classOf(text[end]) == other || classOf(text[end-1]) == other {
-				return Match{start, end, p.name}, true
+func (x *index) match(text []byte, start, done int) (Match, bool) {
+	for i := range x.byFirst[text[start]] {
+		p := &x.byFirst[text[start]][i]
+		if body := start + len(p.text); body <= len(text) && text[start+1] == p.text[1] && string(text[start:body]) == p.text {
+			if from, to := p.find(text, done, start, body); from < to {
+				return Match{from, to, p.name}, true
 			}
 		}
 	}
 	return Match{}, false
+}
+
+func endsWord(text []byte, end int) bool {
+	return end == len(text) || classOf(text[end]) == other || classOf(text[end-1]) == other
 }
 
 // startsWord reports whether a word starts after before. One dash or underscore may lead it, as in a diff.

@@ -80,7 +80,7 @@ func FuzzFormats(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text []byte) {
 		var want []Match
 		for at := 0; at < len(text); at++ {
-			if match, ok := prefixIndex().match(text, at); ok {
+			if match, ok := prefixIndex().match(text, at, 0); ok {
 				want, at = append(want, match), match.End-1
 			}
 		}

@@ -3,8 +3,8 @@ package mask
 import (
 	"bytes"
 	"encoding/binary"
-	"slices"
-	"strconv"
+	"math/bits"
+	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
 )
@@ -12,55 +12,100 @@ import (
 // JSON masks every string and key of a valid JSON text, however it is escaped, and changes no other
 // byte. It returns doc itself when there is nothing to mask.
 func (s *Set) JSON(doc []byte) []byte {
-	needles := s.needles()
-	if len(needles) == 0 || !mayHold(doc, needles) {
+	if len(s.needles()) == 0 || s.Plain(doc) {
 		return doc
 	}
-	var spans []span
-	var text []byte
-	for from := 0; ; {
-		open := bytes.IndexByte(doc[from:], '"')
-		if open < 0 {
-			return replace(doc, spans)
-		}
-		start := from + open + 1
-		text, from = unescape(text[:0], doc, start)
-		raw, plain := start, 0
-		advance := func(target int) int {
-			for plain < target {
-				size, consumed := 1, 1
-				if doc[raw] == '\\' {
-					var r rune
-					r, consumed = escapeAt(doc[raw:])
-					size = utf8.RuneLen(r)
-				}
-				raw, plain = raw+consumed, plain+size
+	return Splice(doc, s.Find(Strings(doc, nil)))
+}
+
+// Plain spares most JSON the decoding. It reports that doc holds no secret, and that its optional escapes
+// stand for nothing that anyone looks for: no tag character, and of ASCII only what Go escapes for HTML's sake.
+func (s *Set) Plain(doc []byte) bool {
+	x := s.index()
+	if len(x.needles) > 0 {
+		for at, i := range x.sieve.Candidates(doc) {
+			if n := len(x.needles); i < n && hasPrefix(doc[at:], x.needles[i].text) || i >= n && hasPrefix(doc[at:], x.quoted[i-n]) {
+				return false
 			}
-			return raw
-		}
-		for _, hit := range find(needles, text) {
-			spans = append(spans, span{start: advance(hit.start), end: advance(hit.end), mask: hit.mask})
 		}
 	}
-}
-
-// mayHold spares most messages the decoding: without \u and \/ a string has only one spelling.
-func mayHold(doc []byte, needles []needle) bool {
-	return hasOptionalEscape(doc) || slices.ContainsFunc(needles, func(n needle) bool { return bytes.Contains(doc, n.quoted) })
-}
-
-// hasOptionalEscape looks for \u and \/ at eight places a step. bytes.Contains is five times slower on
-// text that is full of \n.
-func hasOptionalEscape(doc []byte) bool {
+	// Eight places a step: bytes.Index is five times slower on text that is full of \n.
 	const each, tops = 0x0101010101010101, 0x8080808080808080
-	for ; len(doc) > 8; doc = doc[8:] {
-		first, second := binary.LittleEndian.Uint64(doc)^(each*'\\'), binary.LittleEndian.Uint64(doc[1:])
+	rest := doc
+	for ; len(rest) > 8; rest = rest[8:] {
+		first, second := binary.LittleEndian.Uint64(rest)^(each*'\\'), binary.LittleEndian.Uint64(rest[1:])
 		u, slash := first|(second^(each*'u')), first|(second^(each*'/')) // a zero byte is a match
-		if ((u-each)&^u|(slash-each)&^slash)&tops != 0 {
-			return true
+		for hits := ((u-each)&^u | (slash-each)&^slash) & tops; hits != 0; hits &= hits - 1 {
+			if x.hides(rest[bits.TrailingZeros64(hits)/8:]) {
+				return false
+			}
 		}
 	}
-	return bytes.Contains(doc, []byte(`\u`)) || bytes.Contains(doc, []byte(`\/`))
+	for ; len(rest) > 1; rest = rest[1:] {
+		if rest[0] == '\\' && x.hides(rest) {
+			return false
+		}
+	}
+	return true
+}
+
+// hides reports whether raw may start with an escape that keeps something from a search.
+func (x *index) hides(raw []byte) bool {
+	switch {
+	case raw[1] != 'u' || len(raw) < 6:
+		return raw[1] == '/'
+	case raw[2] != '0' || raw[3] != '0' || raw[4] > '7':
+		return x.beyond || raw[2]|0x20 == 'd' && raw[3]|0x20 == 'b'
+	}
+	c := hex4(raw[2:]) % utf8.RuneSelf
+	return x.ascii[c] || !strings.ContainsRune("<>&\x1b", c)
+}
+
+// Gap stands, in what Strings returns, for each byte that is in no string. UTF-8 has no such byte.
+const Gap = 0xff
+
+// Strings decodes the strings and keys of a valid JSON text into one text. A string whose opening quote
+// is in skip is a gap too.
+func Strings(doc []byte, skip map[*byte]bool) []byte {
+	text := make([]byte, 0, len(doc))
+	for at := 0; at < len(doc); {
+		if text, at = append(text, Gap), at+1; doc[at-1] != '"' {
+			continue
+		}
+		start, skipped := len(text), skip[&doc[at-1]]
+		text, at = unescape(text, doc, at)
+		for i := start; skipped && i < len(text); i++ {
+			text[i] = Gap
+		}
+		text = append(text, Gap)
+	}
+	return text
+}
+
+// Splice replaces in doc the spans, which are in order, of its Strings. With none it returns doc itself.
+func Splice(doc []byte, spans []Span) []byte {
+	raw, plain := 0, 0
+	advance := func(target int) int {
+		for plain < target {
+			slash := bytes.IndexByte(doc[raw:raw+target-plain], '\\')
+			if slash < 0 {
+				raw, plain = raw+target-plain, target
+				break
+			}
+			r, size := escapeAt(doc[raw+slash:])
+			raw, plain = raw+slash+size, plain+slash+utf8.RuneLen(r)
+		}
+		return raw
+	}
+	inDoc := make([]Span, len(spans))
+	for i, s := range spans {
+		inDoc[i] = Span{Start: advance(s.Start), End: advance(s.End), With: quote(s.With)}
+		// Two halves of a surrogate pair must not meet where something was taken out.
+		if s.With == "" && doc[raw] == '\\' && doc[raw+1] == 'u' && hex4(doc[raw+2:])&0xfc00 == 0xdc00 {
+			inDoc[i].With = `\ufffd`
+		}
+	}
+	return Replace(doc, inDoc)
 }
 
 // unescape appends the string whose content starts at doc[at], and returns the offset after its closing quote.
@@ -107,7 +152,9 @@ func escapeAt(raw []byte) (r rune, size int) {
 	return utf8.RuneError, 6
 }
 
-func hex4(digits []byte) rune {
-	value, _ := strconv.ParseUint(string(digits[:4]), 16, 16)
-	return rune(value)
+func hex4(digits []byte) (r rune) {
+	for _, c := range digits[:4] {
+		r = r<<4 | rune(c&0xf+9*(c>>6))
+	}
+	return r
 }

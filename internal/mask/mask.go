@@ -1,4 +1,4 @@
-// Package mask replaces known secrets in text, in JSON and in streams.
+// Package mask replaces known secrets in text, in JSON and in streams, and makes the masks for other values.
 package mask
 
 import (
@@ -7,47 +7,85 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"unicode/utf8"
+
+	"github.com/mcpguard/mcpguard/internal/sieve"
 )
 
 // Set is the secrets to mask. It is safe for concurrent use, and its zero value is empty.
 type Set struct {
 	adding  sync.Mutex
-	current atomic.Pointer[[]needle]
+	current atomic.Pointer[index]
 	names   sync.Map
+	memory  memory
 }
 
 // needle is one spelling of a secret. Its first `before` and last `after` bytes are context, and stay.
 type needle struct {
-	text          []byte
-	quoted        []byte // text as JSON spells it when it escapes no more than it must
+	text          string
 	before, after int
-	mask          string
+	name          string
 }
 
-// span is a stretch of input, and what replaces it.
-type span struct {
-	start, end int
-	context    int // where the text begins that made it a secret
-	mask       string
+// Span is a stretch of text, and what replaces it.
+type Span struct {
+	Start, End int
+	With       string
+	Secret     string // the name of the Set's secret that it holds, if any
+	context    int    // where the text begins that made it a secret
 }
 
-// Placeholder is what stands in for the named secret.
-func Placeholder(name string) string {
-	return "[mcpguard masked secret:" + name + "; do not write this back]"
+// index is the needles of one moment. The rest is made at the first search.
+type index struct {
+	needles []needle
+
+	once   sync.Once
+	sieve  *sieve.Sieve // of the needles, and then of quoted
+	quoted []string     // needles as JSON spells them when it escapes no more than it must, where that differs
+	ascii  [utf8.RuneSelf]bool
+	beyond bool // a needle has a character beyond ASCII
+}
+
+var noNeedles index
+
+func (s *Set) needles() []needle { return cmp.Or(s.current.Load(), &noNeedles).needles }
+
+func (s *Set) index() *index {
+	x := cmp.Or(s.current.Load(), &noNeedles)
+	x.once.Do(func() {
+		var texts []string
+		for _, n := range x.needles {
+			if texts = append(texts, n.text); quote(n.text) != n.text {
+				x.quoted = append(x.quoted, quote(n.text))
+			}
+			for _, c := range []byte(n.text) {
+				if c < utf8.RuneSelf {
+					x.ascii[c] = true
+				} else {
+					x.beyond = true
+				}
+			}
+		}
+		x.sieve = sieve.New(append(texts, x.quoted...))
+	})
+	return x
 }
 
 // Add masks a secret from now on. variables are the names under which a server was given it.
 func (s *Set) Add(name, value string, variables ...string) {
 	s.adding.Lock()
 	defer s.adding.Unlock()
-	all := slices.Clone(s.needles())
+	all := slices.Clip(s.needles())
+	known := texts(all)
 	for _, n := range spellings(value, variables) {
-		if !slices.ContainsFunc(all, func(known needle) bool { return bytes.Equal(known.text, n.text) }) {
-			n.mask, n.quoted = quote(Placeholder(name)), []byte(quote(string(n.text)))
+		if !known[n.text] {
+			n.name, known[n.text] = name, true
 			all = append(all, n)
 		}
 	}
-	s.current.Store(&all)
+	if len(all) > len(s.needles()) {
+		s.current.Store(&index{needles: all})
+	}
 	s.names.Store(name, true)
 }
 
@@ -55,11 +93,17 @@ func (s *Set) Add(name, value string, variables ...string) {
 func (s *Set) Forget(name, value string) {
 	s.adding.Lock()
 	defer s.adding.Unlock()
-	gone, mask := spellings(value, nil), quote(Placeholder(name))
-	all := slices.DeleteFunc(slices.Clone(s.needles()), func(known needle) bool {
-		return known.mask == mask && slices.ContainsFunc(gone, func(n needle) bool { return bytes.Equal(known.text, n.text) })
-	})
-	s.current.Store(&all)
+	gone := texts(spellings(value, nil))
+	all := slices.DeleteFunc(slices.Clone(s.needles()), func(n needle) bool { return n.name == name && gone[n.text] })
+	s.current.Store(&index{needles: all})
+}
+
+func texts(needles []needle) map[string]bool {
+	set := make(map[string]bool, len(needles))
+	for _, n := range needles {
+		set[n.text] = true
+	}
+	return set
 }
 
 // Has reports whether a secret of this name has been added.
@@ -68,53 +112,68 @@ func (s *Set) Has(name string) bool {
 	return added
 }
 
-func (s *Set) needles() []needle {
-	if all := s.current.Load(); all != nil {
-		return *all
-	}
-	return nil
-}
-
 // Text masks plain text.
 func (s *Set) Text(text string) string {
-	return string(replace([]byte(text), find(s.needles(), []byte(text))))
+	return string(Replace([]byte(text), s.Find([]byte(text))))
 }
 
-// find returns the secrets in text, in order. Ones that overlap become one span, so that no part shows.
-func find(needles []needle, text []byte) []span {
-	var found []span
-	for _, n := range needles {
-		for from := 0; ; {
-			at := bytes.Index(text[from:], n.text)
-			if at < 0 {
-				break
-			}
-			at += from
-			from = at + len(n.text) - n.after
-			found = append(found, span{start: at + n.before, end: from, context: at, mask: n.mask})
+// Find returns the secrets in plain text, in order.
+func (s *Set) Find(text []byte) []Span { return s.index().find(text) }
+
+func (x *index) find(text []byte) (found []Span) {
+	if len(x.needles) == 0 {
+		return nil
+	}
+	for at, i := range x.sieve.Candidates(text) {
+		if i < len(x.needles) && hasPrefix(text[at:], x.needles[i].text) {
+			n := x.needles[i]
+			found = append(found, Span{Start: at + n.before, End: at + len(n.text) - n.after, context: at, Secret: n.name})
 		}
 	}
-	slices.SortFunc(found, func(a, b span) int { return cmp.Or(a.start-b.start, b.end-a.end, cmp.Compare(a.mask, b.mask)) })
-	merged := found[:0]
-	for _, next := range found {
-		if last := len(merged) - 1; last >= 0 && next.start < merged[last].end {
-			merged[last].end = max(merged[last].end, next.end)
-			merged[last].context = min(merged[last].context, next.context)
-		} else {
+	found = Merge(found)
+	for i := range found {
+		found[i].With = Placeholder(found[i].Secret)
+	}
+	return found
+}
+
+func hasPrefix(text []byte, prefix string) bool {
+	return len(text) >= len(prefix) && string(text[:len(prefix)]) == prefix
+}
+
+// Merge orders spans. Ones that overlap become one, so that no part shows, and it is a secret if any of them is.
+func Merge(spans []Span) []Span {
+	slices.SortFunc(spans, func(a, b Span) int {
+		return cmp.Or(a.Start-b.Start, b.End-a.End, cmp.Compare(a.Secret, b.Secret))
+	})
+	merged := spans[:0]
+	for _, next := range spans {
+		if len(merged) == 0 || next.Start >= merged[len(merged)-1].End {
 			merged = append(merged, next)
+			continue
+		}
+		last := &merged[len(merged)-1]
+		last.End, last.context = max(last.End, next.End), min(last.context, next.context)
+		if last.Secret == "" && next.Secret != "" {
+			last.Secret, last.With = next.Secret, next.With
 		}
 	}
 	return merged
 }
 
-func replace(text []byte, spans []span) []byte {
+// Replace is text with its spans, which are in order, replaced. With none it is text itself.
+func Replace(text []byte, spans []Span) []byte {
 	if len(spans) == 0 {
 		return text
 	}
-	out, from := make([]byte, 0, len(text)), 0
+	var out bytes.Buffer
+	out.Grow(len(text) + len(spans[0].With))
+	from := 0
 	for _, s := range spans {
-		out = append(append(out, text[from:s.start]...), s.mask...)
-		from = s.end
+		out.Write(text[from:s.Start])
+		out.WriteString(s.With)
+		from = s.End
 	}
-	return append(out, text[from:]...)
+	out.Write(text[from:])
+	return out.Bytes()
 }

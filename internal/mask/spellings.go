@@ -1,6 +1,7 @@
 package mask
 
 import (
+	"encoding/base64"
 	"fmt"
 	"net/url"
 	"strings"
@@ -47,12 +48,18 @@ func kindOf(r rune) int {
 func spellings(value string, variables []string) []needle {
 	var needles []needle
 	add := func(before, secret, after string) {
-		escaped := url.QueryEscape(secret)
-		inURL := strings.TrimPrefix(url.UserPassword("", secret).String(), ":")
 		// A server that prints JSON as text escapes the secret once before the wire does.
-		for _, text := range []string{secret, quote(secret), htmlSafe.Replace(quote(secret)), asciiOnly(quote(secret)),
-			escaped, strings.ReplaceAll(escaped, "+", "%20"), inURL} {
-			needles = append(needles, needle{text: []byte(before + text + after), before: len(before), after: len(after)})
+		quoted := quote(secret)
+		texts := []string{secret, quoted, htmlSafe.Replace(quoted), asciiOnly(quoted), strings.ReplaceAll(quoted, "/", `\/`),
+			url.QueryEscape(secret), strings.TrimPrefix(url.UserPassword("", secret).String(), ":")}
+		for _, kept := range []string{"", "/", "!'()*"} { // by RFC 3986, by Python, by JavaScript
+			texts = append(texts, percent(secret, kept, "%%%02X"), percent(secret, kept, "%%%02x"))
+		}
+		if before == "" {
+			texts = append(texts, inBase64(secret)...)
+		}
+		for _, text := range texts {
+			needles = append(needles, needle{text: before + text + after, before: len(before), after: len(after)})
 		}
 	}
 	addSecret := func(secret string, variables []string) {
@@ -81,6 +88,31 @@ func spellings(value string, variables []string) []needle {
 		addSecret(password, nil)
 	}
 	return needles
+}
+
+func percent(text, kept, format string) string {
+	var out []byte
+	for _, c := range []byte(text) {
+		if c < unicode.MaxASCII && kindOf(rune(c)) != 3 || strings.IndexByte("-_.~"+kept, c) >= 0 {
+			out = append(out, c)
+		} else {
+			out = fmt.Appendf(out, format, c)
+		}
+	}
+	return string(out)
+}
+
+// inBase64 lists how text reads inside longer base64, and at its end, from each of the three places in a group.
+// A character that also has bits of a neighbour is left out.
+func inBase64(text string) (texts []string) {
+	for lead := range 3 {
+		for _, alphabet := range []*base64.Encoding{base64.StdEncoding, base64.URLEncoding} {
+			whole := alphabet.EncodeToString(append(make([]byte, lead), text...))
+			first := (8*lead + 5) / 6
+			texts = append(texts, whole[first:8*(lead+len(text))/6], whole[first:])
+		}
+	}
+	return texts
 }
 
 // quote is text as it stands between a JSON string's quotes.

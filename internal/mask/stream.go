@@ -10,22 +10,23 @@ type Stream struct {
 
 // Next returns what is safe to show now that piece has arrived.
 func (s *Stream) Next(piece []byte) []byte {
-	needles := s.Set.needles()
+	x := s.Set.index()
+	needles := x.needles
 	text := append(s.held, piece...) //nolint:gocritic // held is replaced below
-	spans := find(needles, text)
+	spans := x.find(text)
 	cut := len(text) - unfinished(needles, text)
 	// A whole secret that reaches past the cut waits too, with the context by which it will be found again.
 	ready, wait := len(spans), cut
-	for ; ready > 0 && spans[ready-1].end > wait; ready-- {
+	for ; ready > 0 && spans[ready-1].End > wait; ready-- {
 		wait = min(wait, spans[ready-1].context)
 	}
 	if len(text)-wait <= maxHeld(needles) {
 		cut, spans = wait, spans[:ready]
 	} else if len(spans) > 0 {
-		cut = max(cut, spans[len(spans)-1].end)
+		cut = max(cut, spans[len(spans)-1].End)
 	}
 	s.held = bytes.Clone(text[cut:])
-	return replace(text[:cut], spans)
+	return Replace(text[:cut], spans)
 }
 
 // maxHeld ends the wait for a run of overlapping secrets that never stops. It is small
@@ -42,7 +43,7 @@ func maxHeld(needles []needle) int {
 func (s *Stream) Rest() []byte {
 	rest := s.held
 	s.held = nil
-	return replace(rest, find(s.Set.needles(), rest))
+	return Replace(rest, s.Set.Find(rest))
 }
 
 // unfinished is the length of the longest end of text that a needle starts with.
@@ -50,7 +51,7 @@ func unfinished(needles []needle, text []byte) int {
 	longest := 0
 	for _, n := range needles {
 		for size := min(len(n.text)-1, len(text)); size > longest; size-- {
-			if bytes.HasSuffix(text, n.text[:size]) {
+			if end := text[len(text)-size:]; end[0] == n.text[0] && string(end) == n.text[:size] {
 				longest = size
 			}
 		}

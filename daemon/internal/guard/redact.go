@@ -1,15 +1,22 @@
 package guard
 
 import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/mcpguard/mcpguard/internal/detect"
 	"github.com/mcpguard/mcpguard/internal/mask"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
-// Redaction is what to mask for one server.
+// Redaction is what to mask for one server. The keystore's secrets always are.
 type Redaction struct {
 	Secrets                *mask.Set
 	Server                 string
-	Formats, PII, Remember bool
+	Formats, PII, Remember bool     // Remember keeps masked values for Unmask
 	Except                 []string // format names
 }
 
@@ -20,27 +27,126 @@ type Found struct {
 	Suspect string   // in our words: an order to the model, or an image link that carries data
 }
 
-// Redact makes a server's message fit for the model. answers is the method of the request that a response answers.
-func Redact(message *mcp.Message, _ string, r Redaction) (*mcp.Message, Found, error) {
-	message, err := Clean(message, r.Secrets)
-	return message, Found{}, err
+// Redact makes a server's message fit for the model: it no longer holds a secret or hidden text, or passes for
+// mcpguard's. answers is the method of the request that a response answers.
+func Redact(message *mcp.Message, answers string, r Redaction) (_ *mcp.Message, found Found, err error) {
+	// Pins are taken of what this returns, so a definition must not depend on the config.
+	definition := !message.Failed() &&
+		(answers == mcp.MethodListTools || answers == mcp.MethodListPrompts || answers == mcp.MethodInitialize || answers == mcp.MethodDiscover)
+	text, spans := message.Raw, []mask.Span(nil)
+	switch {
+	case definition:
+		text = mask.Strings(message.Raw, untouchable(message, answers))
+		spans, found.Masked = Redaction{Secrets: r.Secrets}.masks(text, unseen(text)) // which Visible will remove
+	case !r.plain(message.Raw):
+		text = mask.Strings(message.Raw, untouchable(message, answers))
+		// Tags go first: they may stand inside a secret, or inside a key that is read below.
+		if tags := removals(detect.Tags(text)); len(tags) > 0 {
+			if message, err = spliced(message, tags); err != nil {
+				return nil, found, err
+			}
+			found.Hidden, text = true, mask.Strings(message.Raw, untouchable(message, answers))
+		}
+		spans, found.Masked = r.masks(text, nil)
+		fallthrough
+	default:
+		found.Suspect = detect.Suspect(text)
+	}
+	if message, err = spliced(message, spans); err == nil {
+		message, err = withoutForgeries(message)
+	}
+	return message, found, err
 }
 
-// Visible is a definition without the characters that a person would not see.
-func Visible(definition []byte) []byte { return definition }
-
-// Cargo is what a call's arguments carry.
-type Cargo struct {
-	Secret               string // the name of a keystore secret
-	Credential, Personal string // format names
-	Mask                 bool   // one of our masks
+// plain reports, without decoding it, that a JSON text has nothing to mask or remove.
+func (r Redaction) plain(doc []byte) bool {
+	return !r.PII && r.Secrets.Plain(doc) && !detect.MayHoldTags(doc) && !(r.Formats && detect.MayHoldCredential(doc))
 }
 
-// Inspect reads a call's arguments.
-func Inspect(_ []byte, _ Redaction) Cargo { return Cargo{} }
+func spliced(message *mcp.Message, spans []mask.Span) (*mcp.Message, error) {
+	if len(spans) == 0 {
+		return message, nil
+	}
+	message, err := mcp.Parse(mask.Splice(message.Raw, spans))
+	if err != nil { // two keys have become one, and to drop either would change what the server said
+		return nil, fmt.Errorf("without its secrets and hidden text, %w", err)
+	}
+	return message, nil
+}
 
-// Unmask puts back the values that were masked in what this server sent.
-func Unmask(arguments []byte, _ Redaction) []byte { return arguments }
+func removals(matches []detect.Match) []mask.Span {
+	spans := make([]mask.Span, len(matches))
+	for i, m := range matches {
+		spans[i] = mask.Span{Start: m.Start, End: m.End}
+	}
+	return spans
+}
 
-// ForLog masks a call's arguments for the audit log and for dialogs.
-func ForLog(arguments []byte, r Redaction) []byte { return r.Secrets.JSON(arguments) }
+func (r Redaction) recognise(on bool, find func([]byte) []detect.Match, text []byte) []detect.Match {
+	if !on {
+		return nil
+	}
+	return slices.DeleteFunc(find(text), func(m detect.Match) bool { return slices.Contains(r.Except, m.Name) })
+}
+
+// find returns what to mask in decoded text. With is still the format's name.
+func (r Redaction) find(text []byte) []mask.Span {
+	spans := r.Secrets.Find(text)
+	for _, m := range append(r.recognise(r.Formats, detect.Credentials, text), r.recognise(r.PII, detect.Personal, text)...) {
+		spans = append(spans, mask.Span{Start: m.Start, End: m.End, With: m.Name})
+	}
+	return mask.Merge(spans)
+}
+
+// masks returns what to replace in decoded text, and the names of what that is. It sees through the hidden spans.
+func (r Redaction) masks(text []byte, hidden []mask.Span) (spans []mask.Span, names []string) {
+	if spans = r.find(text); len(hidden) > 0 {
+		bare, passed := mask.Replace(text, hidden), 0
+		inText := func(at int) int {
+			for ; len(hidden) > 0 && hidden[0].Start <= at+passed; hidden = hidden[1:] {
+				passed += hidden[0].End - hidden[0].Start
+			}
+			return at + passed
+		}
+		for _, span := range r.find(bare) {
+			span.Start, span.End = inText(span.Start), inText(span.End-1)+1
+			spans = append(spans, span)
+		}
+		spans = mask.Merge(spans)
+	}
+	for i, span := range spans {
+		name := span.Secret
+		if name == "" {
+			name = span.With
+			value := text[span.Start:span.End]
+			if spans[i].With = r.Secrets.Mask(name, value); r.Remember {
+				r.Secrets.Remember(r.Server, spans[i].With, value)
+			}
+		}
+		if !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return spans, names
+}
+
+func unseen(text []byte) []mask.Span {
+	return mask.Merge(removals(append(detect.Tags(text), detect.Controls(text)...)))
+}
+
+// Visible is a tool's or prompt's definition, or a server's instructions, without tag characters, bidi overrides
+// and terminal escapes. It is nil if that would make another thing of it: by a new name, or a repeated key.
+func Visible(definition []byte) []byte {
+	spans := unseen(mask.Strings(definition, nil))
+	if len(spans) == 0 {
+		return definition
+	}
+	visible := mask.Splice(definition, spans)
+	before, after := mcp.Value{Raw: definition}.Object(), mcp.Value{Raw: visible}.Object()
+	// The guards have read the item's own keys, and must not find others there now.
+	if !jsontext.Value(visible).IsValid(jsontext.AllowInvalidUTF8(true)) || !bytes.Equal(before.Get("name").Raw, after.Get("name").Raw) ||
+		!slices.EqualFunc(before.Members, after.Members, func(a, b mcp.Member) bool { return a.Name() == b.Name() }) {
+		return nil
+	}
+	return visible
+}

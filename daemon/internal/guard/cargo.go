@@ -1,0 +1,52 @@
+package guard
+
+import (
+	"github.com/mcpguard/mcpguard/internal/detect"
+	"github.com/mcpguard/mcpguard/internal/mask"
+)
+
+// Cargo is what a call's arguments carry.
+type Cargo struct {
+	Secret               string // the name of a keystore secret
+	Credential, Personal string // format names
+	Mask                 bool   // one of our masks
+}
+
+// Inspect reads the JSON of a call's arguments.
+func Inspect(arguments []byte, r Redaction) (cargo Cargo) {
+	if r.plain(arguments) {
+		return Cargo{Mask: mask.Holds(arguments)}
+	}
+	text := mask.Strings(arguments, nil)
+	text = mask.Replace(text, removals(detect.Tags(text)))
+	cargo.Mask = mask.Holds(text)
+	if secrets := r.Secrets.Find(text); len(secrets) > 0 {
+		cargo.Secret = secrets[0].Secret
+	}
+	if matches := r.recognise(r.Formats, detect.Credentials, text); len(matches) > 0 {
+		cargo.Credential = matches[0].Name
+	}
+	if matches := r.recognise(r.PII, detect.Personal, text); len(matches) > 0 {
+		cargo.Personal = matches[0].Name
+	}
+	return cargo
+}
+
+// Unmask puts back the values that were masked in what r.Server sent. With none it returns arguments itself.
+func Unmask(arguments []byte, r Redaction) []byte {
+	if r.Secrets.Plain(arguments) && !mask.Holds(arguments) {
+		return arguments
+	}
+	return mask.Splice(arguments, r.Secrets.Recall(r.Server, mask.Strings(arguments, nil)))
+}
+
+// ForLog masks a call's arguments for the audit log and for dialogs.
+func ForLog(arguments []byte, r Redaction) []byte {
+	if r.plain(arguments) {
+		return arguments
+	}
+	r.Remember = false
+	text := mask.Strings(arguments, nil)
+	spans, _ := r.masks(text, removals(detect.Tags(text))) // tags stay in the log, as evidence
+	return mask.Splice(arguments, spans)
+}

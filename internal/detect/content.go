@@ -1,0 +1,169 @@
+package detect
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/mcpguard/mcpguard/internal/loopback"
+)
+
+// Credentials finds, in order, the credentials in a text that a model reads or writes. Beyond Formats it knows
+// a few by what stands before them. It passes over examples, and over links that work only with what they carry.
+func Credentials(text []byte) (matches []Match) {
+	for m := range contentIndex().matches(text) {
+		if !passes(text, m) {
+			matches = append(matches, m)
+		}
+	}
+	return matches
+}
+
+// MayHoldCredential is false only if Credentials finds nothing in the strings of a JSON text, provided
+// that its \u escapes stand for no ASCII but <, > and &, and that it has no \/.
+func MayHoldCredential(doc []byte) bool {
+	for range contentIndex().matches(doc) {
+		return true
+	}
+	return false
+}
+
+// Names lists the formats that Credentials and Personal report.
+func Names() []string {
+	names := []string{urlPassword, email, phone, card, iban}
+	for _, f := range slices.Concat(formats, labelled) {
+		names = append(names, f.name)
+	}
+	return names
+}
+
+const urlPassword, privateKey = "url-password", "private-key"
+
+// labelled credentials have no prefix of their own. Each is its pattern's group.
+var labelled = []format{
+	{"aws-secret-key", "secret_access_key,SECRET_ACCESS_KEY,SecretAccessKey,secretAccessKey",
+		`(?:[\s"':=\\\x{fffd}]|\\[nrt])+(` + base64Std + `{40})`},
+	{"azure-key", "AccountKey=,SharedAccessKey=", `(` + base64Std + `{43}=|` + base64Std + `{86}==)`},
+	{"slack-webhook", ".slack.com/services/", `T\w{8,12}/B\w{8,12}/(` + alnum + `{24})`},
+}
+
+var contentIndex = sync.OnceValue(func() *index {
+	x := newIndex()
+	for _, f := range labelled {
+		rest := lazy(`^` + f.rest)
+		x.add(f.name, f.prefixes, func(text []byte, _, _, body int) (from, to int) {
+			if m := rest().FindSubmatchIndex(text[body:]); m != nil && endsWord(text, body+m[3]) {
+				return body + m[2], body + m[3]
+			}
+			return 0, 0
+		})
+	}
+	x.add(urlPassword, "://", passwordInURL)
+	x.windows[window([]byte("//% "))] = 1 // a user's name may start with an escape
+	x.add(privateKey, "-END ", endOfKey)
+	return x
+})
+
+// passwordInURL stops at a slash, so that no byte is read for two URLs.
+func passwordInURL(text []byte, _, _, body int) (from, to int) {
+	colon, at := -1, -1
+scan:
+	for i := body; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == ':' && colon < 0:
+			colon = i
+		case c == '@':
+			at = i
+		case c == '\\' && i+1 < len(text) && text[i+1] == 'u':
+		case c <= ' ' || c == 0xff || c == '/' || c == '?' || c == '"' || c == '\\' || c == '`',
+			at >= 0 && colon >= 0 && colon < at && (c == ',' || c == ';' || c == '\'' || c == ')'):
+			break scan
+		}
+	}
+	if colon < 0 {
+		return 0, 0
+	}
+	return colon + 1, at
+}
+
+var keyFooter = lazy(`^[A-Z ]{0,12}PRIVATE KEY(?: BLOCK)?-----`)
+
+// endOfKey finds the last lines of a key whose start is cut off, as in a diff or the tail of a file.
+func endOfKey(text []byte, done, start, body int) (from, to int) {
+	footer := keyFooter().Find(text[body:])
+	if footer == nil {
+		return 0, 0
+	}
+	from = start
+	for end, lines := start, 0; ; lines++ {
+		for end > done && strings.IndexByte(" \t\r\n-\\", text[end-1]) >= 0 {
+			end--
+		}
+		line := end - base64Run(text[done:end])
+		if end-line >= 40 {
+			from = line
+		} else if line == end || lines > 4 || from < start && end-line > 1 { // only the last line is short, but for the n of \n
+			break
+		}
+		end = line
+	}
+	if from == start {
+		return 0, 0
+	}
+	if from > done && text[from-1] == '\\' {
+		from++
+	}
+	return from, body + len(footer)
+}
+
+// base64Run is how many of text's last bytes could be base64.
+func base64Run(text []byte) (n int) {
+	for ; n < len(text); n++ {
+		if c := text[len(text)-1-n]; classOf(c) == other && c != '+' && c != '/' && c != '=' {
+			break
+		}
+	}
+	return n
+}
+
+var (
+	keyLine     = lazy(base64Std + `{24}`)
+	signedBy    = lazy(`(?i)(?:-Credential|[?&;6]AWSAccessKeyId)(?:=|%3D)$`)
+	inLink      = lazy(`(?:[?&]|&amp;|\\u0026)([\w-]+)=$|\w/$`)
+	accountWide = lazy(`(?i)^(?:(?:access|refresh|id|auth)[_-]?token|api[_-]?key|authorization)$`)
+	hostName    = lazy(`^(?:\[([^\]]*)\]|([\w.-]*))`)
+	// What documentation and tests write where a password goes.
+	samplePassword = lazy(`(?i)^(?:(?:my|your|the|a|an|some|new|old|db|url|user|name|admin|root|guest|test|proxy|api|access|auth|oauth|basic|` +
+		`personal|here|x|foo|bar|baz|key|token|secret|pw|pwd|p(?:a|@|%40)ss(?:w(?:or)?d|phrase)?)[_.-]?)+\d?$|` +
+		`^(?:\$[a-z_]+|\$[A-Z_\d]+|%[sdv]|\*+|\.+)$|\$[{(]|^#?\{.*\}$|^<.*>$|\]$|^'.*'$`)
+)
+
+// passes reports whether a match is no secret after all, or is one that its link needs.
+func passes(text []byte, m Match) bool {
+	const nearby = 48
+	value, before := text[m.Start:m.End], text[max(m.Start-nearby, 0):m.Start]
+	switch m.Name {
+	case privateKey:
+		return !keyLine().Match(value)
+	case urlPassword:
+		found := hostName().FindSubmatch(text[m.End+1 : min(m.End+256, len(text))])
+		host := string(found[1]) + string(found[2])
+		_, local := loopback.Addr(host)
+		return local || strings.HasSuffix(host, ".localhost") || len(value) < 6 || unfilled(string(value)) || samplePassword().Match(value)
+	case "aws-access-key":
+		if signedBy().Match(before) {
+			return true
+		}
+	case "jwt":
+		if link := inLink().FindSubmatch(before); link != nil && !accountWide().Match(link[1]) {
+			return true
+		}
+	}
+	inBase64 := base64Run(before) == nearby && before[nearby-1] != '=' && base64Run(value) == len(value) && m.Name != "slack-webhook"
+	return inBase64 || slices.ContainsFunc(sampleMarks, func(mark string) bool { return bytes.Contains(value, []byte(mark)) })
+}
+
+// sampleMarks are in documented examples and in blanks to fill, and by chance in less than one key in a million.
+// The last starts the public key of Azure's storage emulator.
+var sampleMarks = []string{"EXAMPLE", "example", "xxxxxx", "XXXXXX", "000000000000", "your-", "your_", "YOUR_", "Eby8vdM02xNO"}

@@ -1,0 +1,47 @@
+package mask
+
+import (
+	"regexp"
+	"sync"
+
+	"github.com/mcpguard/mcpguard/internal/sieve"
+)
+
+// Opening is how every mask begins.
+const Opening = "[mcpguard masked "
+
+const closing = "; do not write this back]"
+
+// Placeholder is what stands in for the named secret.
+func Placeholder(name string) string { return Opening + "secret:" + name + closing }
+
+// longestMask bounds how far one is looked for.
+const longestMask = 256
+
+var (
+	maskStarts = sync.OnceValue(func() []string { return append([]string{"mcpguard"}, inBase64(Opening)...) })
+	maskSieve  = sync.OnceValue(func() *sieve.Sieve { return sieve.New(maskStarts()) })
+	// A model may change a mask's case, wrap it, escape it for a URL, HTML or a string, or drop its end.
+	respelt = sync.OnceValue(func() *regexp.Regexp {
+		const gap = `(?:[\s\\_+\x{a0}-]|\\[nrt]|%20|&nbsp;)`
+		const colon = gap + `*(?::|%3a|&#58;)` + gap + `*`
+		return regexp.MustCompile(`(?i)^mcpguard` + gap + `+masked(?:(?:` + gap + `+[\w-]+)?\\?\]|` +
+			gap + `+(?:secret` + colon + `([a-z0-9][\w.-]*)|[\w-]+` + colon + `[0-9a-f]{8}))`)
+	})
+)
+
+// Holds reports whether text has a mask in it. A description of one, with NAME or ID in its place, is none.
+func Holds(text []byte) bool {
+	for at, i := range maskSieve().Candidates(text) {
+		near := text[at:min(at+longestMask, len(text))]
+		if i > 0 && hasPrefix(near, maskStarts()[i]) {
+			return true
+		}
+		if i == 0 {
+			if m := respelt().FindSubmatch(near); m != nil && string(m[1]) != "NAME" {
+				return true
+			}
+		}
+	}
+	return false
+}
