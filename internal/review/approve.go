@@ -101,10 +101,14 @@ func (a Approval) server(ctx context.Context, report *Report) error {
 			s.Name, Title(s.Changes[unseen].Kind, s.Changes[unseen].Name))
 	default:
 		s.Arrivals = slices.DeleteFunc(s.Arrivals, func(arrival Arrival) bool { return !shown[arrival.Digest] })
+		s.Drift = slices.DeleteFunc(s.Drift, func(d Drift) bool { return !shown[d.Digest] })
 	}
 	what := termtext.Count(len(s.Changes), "change")
 	if len(s.Arrivals) > 0 {
 		what += " and " + termtext.Count(len(s.Arrivals), "definition") + " already in use"
+	}
+	if len(s.Drift) > 0 {
+		what = strings.TrimPrefix(what+" and ", "0 changes and ") + termtext.Count(len(s.Drift), "change") + " in the results"
 	}
 	if err := a.confirm(fmt.Sprintf("Approve %s of %s?", what, s.Name)); err != nil {
 		return err
@@ -131,6 +135,9 @@ func (a Approval) apply(ctx context.Context, s Server) error {
 		delete(m.Shown, s.Name)
 		for _, arrival := range s.Arrivals {
 			m.Looked[s.Name] = append(m.Looked[s.Name], arrival.Digest)
+		}
+		for _, d := range s.Drift {
+			m.Looked[s.Name] = append(m.Looked[s.Name], d.Digest)
 		}
 	})
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/control"
+	"github.com/mcpguard/mcpguard/internal/drift"
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/pins"
 )
@@ -30,6 +31,13 @@ type Server struct {
 	Name     string    `json:"name"`
 	Changes  []Change  `json:"changes"`
 	Arrivals []Arrival `json:"arrivals"`
+	Drift    []Drift   `json:"drift"`
+}
+
+// Drift is a change in a tool's results. Nothing waits on it.
+type Drift struct {
+	drift.Finding
+	Digest string `json:"digest"`
 }
 
 // Item is a definition, set against the approved one if there is one.
@@ -103,7 +111,10 @@ func Gather(ctx context.Context, h home.Dir, only string) (*Report, error) {
 			guards = server.Guards
 		}
 		policy := pins.Policy{Pin: guards.Pin, NewTools: guards.NewTools}
-		if s := describe(name, books, policy, setOf(m.Looked[name])); len(s.Changes)+len(s.Arrivals) > 0 {
+		looked := setOf(m.Looked[name])
+		s := describe(name, books, policy, looked)
+		s.Drift, err = drifted(h, name, looked)
+		if r.note(err); len(s.Changes)+len(s.Arrivals)+len(s.Drift) > 0 {
 			r.Servers = append(r.Servers, s)
 		}
 	}
@@ -134,7 +145,7 @@ func waiting(ctx context.Context, h home.Dir) ([]control.Ticket, error) {
 }
 
 func describe(name string, books map[string]pins.Book, policy pins.Policy, looked map[string]bool) Server {
-	s, owners := Server{name, []Change{}, []Arrival{}}, ownersBeside(name, books)
+	s, owners := Server{Name: name, Changes: []Change{}, Arrivals: []Arrival{}}, ownersBeside(name, books)
 	for _, c := range books[name].Pending {
 		state := ServedAsApproved
 		if c.Withheld(policy) {
@@ -157,6 +168,17 @@ func describe(name string, books map[string]pins.Book, policy pins.Policy, looke
 		}
 	}
 	return s
+}
+
+func drifted(h home.Dir, server string, looked map[string]bool) ([]Drift, error) {
+	findings, err := drift.Findings(h, server)
+	list := []Drift{}
+	for _, f := range findings {
+		if digest := fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "drift %q %q %d", f.Tool, f.Detail, f.Since.Unix()))); !looked[digest] {
+			list = append(list, Drift{f, digest})
+		}
+	}
+	return list, err
 }
 
 // ownersBeside gives the server of each pinned tool whose name this server has not had approved as well.
@@ -192,6 +214,9 @@ func (r *Report) Shown(ctx context.Context, h home.Dir) error {
 			}
 			for _, arrival := range s.Arrivals {
 				m.Shown[s.Name] = append(m.Shown[s.Name], arrival.Digest)
+			}
+			for _, d := range s.Drift {
+				m.Shown[s.Name] = append(m.Shown[s.Name], d.Digest)
 			}
 		}
 	})

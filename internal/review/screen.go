@@ -91,6 +91,12 @@ func (s Server) print(w io.Writer, style termtext.Style, whole bool) {
 		fmt.Fprintf(w, "  %s: %s; in use since %s\n", style.Bold(Title(arrival.Kind, arrival.Name)), how, arrival.Since.Local().Format("2006-01-02 15:04"))
 		PrintDetail(w, style, nil, diff, arrival.Hints)
 	}
+	for i, d := range s.Drift {
+		if i == 0 || s.Drift[i-1].Tool != d.Tool {
+			fmt.Fprintf(w, "  %s: its results changed on %s; nothing is blocked\n", style.Bold(Title(pins.Tool, d.Tool)), d.Since.Local().Format("2006-01-02 15:04"))
+		}
+		fmt.Fprintln(w, detail+style.Warn("! drift:"), termtext.Escape(d.Detail))
+	}
 }
 
 // Title names a definition.

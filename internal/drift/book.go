@@ -1,0 +1,114 @@
+package drift
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/atomicfile"
+	"github.com/mcpguard/mcpguard/internal/home"
+	"github.com/mcpguard/mcpguard/internal/limits"
+)
+
+const version = 1
+
+// Kind is what has happened to a result.
+type Kind string
+
+// The kinds.
+const (
+	Gone    Kind = "gone"
+	Retyped Kind = "type"
+	Schema  Kind = "schema"
+)
+
+// Finding is one change in a tool's results. It holds no value from them.
+type Finding struct {
+	Tool   string    `json:"tool"`
+	Kind   Kind      `json:"kind"`
+	Path   string    `json:"path"`
+	Detail string    `json:"detail"`
+	Since  time.Time `json:"since"`
+}
+
+// book is one server's file. Only the daemon writes it.
+type book struct {
+	Version  int               `json:"version"`
+	Tools    map[string]*shape `json:"tools"`
+	Findings []Finding         `json:"findings"`
+
+	keys    int
+	changed bool
+}
+
+func path(h home.Dir, server string) string {
+	// Two names may differ only in case, and a file system may ignore it.
+	return filepath.Join(h.State("drift"), server+"-"+digest(server)+".json")
+}
+
+// Findings lists a server's findings, oldest first.
+func Findings(h home.Dir, server string) ([]Finding, error) {
+	b, err := load(h, server)
+	if err != nil {
+		return nil, err
+	}
+	return b.Findings, nil
+}
+
+func load(h home.Dir, server string) (*book, error) {
+	data, err := os.ReadFile(path(h, server))
+	if errors.Is(err, fs.ErrNotExist) {
+		return &book{Version: version, Tools: map[string]*shape{}}, nil
+	}
+	b := new(book)
+	if err == nil {
+		err = json.Unmarshal(data, b)
+	}
+	switch {
+	case b.Version > version:
+		return nil, fmt.Errorf("%s has version %d, so the results of %s are not watched; upgrade mcpguard", path(h, server), b.Version, server)
+	case err != nil || b.Version != version || b.Tools == nil:
+		return nil, fmt.Errorf("%s cannot be read, so the results of %s are not watched; delete it to start afresh", path(h, server), server)
+	}
+	for _, s := range b.Tools {
+		b.keys += s.size()
+	}
+	b.expire()
+	return b, nil
+}
+
+func (b *book) save(h home.Dir, server string) error {
+	data, err := json.Marshal(b)
+	if err == nil {
+		err = atomicfile.Write(path(h, server), data)
+	}
+	b.changed = err != nil
+	return err
+}
+
+func (b *book) expire() {
+	b.Findings = slices.DeleteFunc(b.Findings, func(f Finding) bool { return time.Since(f.Since) > limits.DriftFindingLife })
+}
+
+// add is false for a finding that is there already, and for one too many.
+func (b *book) add(f Finding) bool {
+	b.expire()
+	others := 0
+	for _, other := range b.Findings {
+		if other.Tool == f.Tool {
+			if others++; other.Detail == f.Detail || others >= limits.DriftFindings {
+				return false
+			}
+		}
+	}
+	if len(b.Findings) >= 25*limits.DriftFindings {
+		return false
+	}
+	b.Findings, b.changed = append(b.Findings, f), true
+	return true
+}
