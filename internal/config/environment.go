@@ -59,6 +59,14 @@ func (e environment) home() string {
 	return home
 }
 
+// passEnv is nil for the whole environment, which a sandbox never gets.
+func (s *Server) passEnv() []string {
+	if s.Sandbox != nil && s.PassEnv == nil {
+		return []string{}
+	}
+	return s.PassEnv
+}
+
 // narrowed is a copy with what pass_env lets through.
 func (e environment) narrowed(passEnv []string) environment {
 	kept := map[string]bool{}

@@ -30,6 +30,8 @@ type Filled struct {
 	Env     []string // the complete environment, never nil
 	Dir     string
 
+	Read, Write []string // the sandbox's paths, absolute
+
 	URL          string
 	Headers      map[string]string
 	ClientSecret string
@@ -95,7 +97,7 @@ func (f *filler) process() (filled Filled, err error) {
 		}
 		filled.Args = append(filled.Args, arg)
 	}
-	env := f.env.narrowed(s.PassEnv)
+	env := f.env.narrowed(s.passEnv())
 	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
 		value, err := f.expand(s.Env[name])
 		if err != nil {
@@ -104,6 +106,14 @@ func (f *filler) process() (filled Filled, err error) {
 		env.set(name, value)
 	}
 	filled.Env = env.list()
+	if s.Sandbox != nil {
+		if filled.Read, err = f.grants(s.Sandbox.Read, filled.Dir); err != nil {
+			return Filled{}, fmt.Errorf("sandbox.read %w", err)
+		}
+		if filled.Write, err = f.grants(s.Sandbox.Write, filled.Dir); err != nil {
+			return Filled{}, fmt.Errorf("sandbox.write %w", err)
+		}
+	}
 	return filled, nil
 }
 

@@ -42,7 +42,7 @@ func (s *Server) templates() []template {
 	for _, name := range slices.Sorted(maps.Keys(s.Headers)) {
 		all = append(all, template{[]string{"headers", name}, s.Headers[name]})
 	}
-	return all
+	return append(all, s.Sandbox.templates()...)
 }
 
 // SecretNames lists the secrets that the server refers to, sorted and each once.

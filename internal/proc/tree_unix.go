@@ -21,7 +21,10 @@ type Tree struct {
 
 // StartTree starts cmd as the root of a tree, with the given umask.
 func StartTree(cmd *exec.Cmd, umask int) (*Tree, error) {
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if cmd.SysProcAttr == nil {
+		cmd.SysProcAttr = new(syscall.SysProcAttr)
+	}
+	cmd.SysProcAttr.Setsid = true
 	starting.Lock()
 	defer starting.Unlock()
 	defer syscall.Umask(syscall.Umask(umask & 0o077))

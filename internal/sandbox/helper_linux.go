@@ -1,0 +1,157 @@
+package sandbox
+
+import (
+	"bufio"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// The helper is this same program, started under another name. It confines itself, and then becomes
+// the server, so no process of ours stays.
+const helperName = "mcpguard-sandbox"
+
+const ordersFD, repliesFD = 3, 4
+
+// The first byte of each of the helper's replies.
+const (
+	replyListener     = 'L'
+	replyConfined     = 'C'
+	replyNoNamespaces = 'N'
+	replyError        = 'E'
+)
+
+// Here, and not in main, so that any program that can run a daemon can be its helper. An initialiser
+// also keeps to one thread, which the restrictions and the exec must share.
+func init() {
+	if len(os.Args) != 1 || os.Args[0] != helperName {
+		return
+	}
+	var p plan
+	orders := os.NewFile(ordersFD, "orders")
+	err := gob.NewDecoder(bufio.NewReader(orders)).Decode(&p)
+	if err == nil {
+		err = errors.Join(orders.Close(), p.become())
+	}
+	var refused noNamespaces
+	if errors.As(err, &refused) {
+		_ = reply(replyNoNamespaces, refused.error.Error())
+	} else if err != nil {
+		_ = reply(replyError, err.Error())
+	}
+	syscall.Exit(0)
+}
+
+func reply(kind byte, text string, fds ...int) error {
+	var rights []byte
+	if len(fds) > 0 {
+		rights = unix.UnixRights(fds...)
+	}
+	return unix.Sendmsg(repliesFD, append([]byte{kind}, text...), rights, nil, unix.MSG_NOSIGNAL)
+}
+
+func (p *plan) become() error {
+	open, err := os.ReadDir("/proc/self/fd")
+	if err != nil {
+		return err
+	}
+	for _, entry := range open {
+		if fd, _ := strconv.Atoi(entry.Name()); fd > 2 {
+			syscall.CloseOnExec(fd)
+		}
+	}
+	if p.Isolated {
+		if err := p.enterNamespaces(); err != nil {
+			return noNamespaces{err}
+		}
+		if err := p.View.build(); err != nil {
+			return err
+		}
+		if err := p.listen(); err != nil {
+			return err
+		}
+	}
+	if p.Path == "" {
+		return reply(replyConfined, "")
+	}
+	if err := os.Chdir(p.View.Dir); err != nil {
+		return err
+	}
+	// With no new privileges, not even root gets its capabilities back at the exec.
+	var none [2]unix.CapUserData
+	if err := errors.Join(unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0),
+		unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0])); err != nil {
+		return fmt.Errorf("cannot drop the sandbox's privileges: %w", err)
+	}
+	if err := p.landlock(); err != nil {
+		return fmt.Errorf("cannot apply Landlock: %w", err)
+	}
+	if err := p.filter(); err != nil {
+		return fmt.Errorf("cannot apply seccomp: %w", err)
+	}
+	if err := reply(replyConfined, ""); err != nil {
+		return err
+	}
+	err = syscall.Exec(p.Path, p.Args, p.Env)
+	return fmt.Errorf("cannot run %s in its sandbox: %w; if it runs in a terminal, add the folder of its interpreter to the sandbox's read", p.Path, err)
+}
+
+// enterNamespaces does what fails where they can be made but not used, as on Ubuntu.
+func (p *plan) enterNamespaces() error {
+	for _, file := range [][2]string{
+		{"setgroups", "deny"}, {"uid_map", fmt.Sprintf("%d %[1]d 1", p.UID)}, {"gid_map", fmt.Sprintf("%d %[1]d 1", p.GID)},
+	} {
+		if err := os.WriteFile("/proc/self/"+file[0], []byte(file[1]), 0); err != nil {
+			return err
+		}
+	}
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return os.NewSyscallError("mount", err)
+	}
+	if err := unix.MountSetattr(-1, "", 0, &unix.MountAttr{}); errors.Is(err, unix.ENOSYS) {
+		return errors.New("the kernel is older than 5.12")
+	}
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return os.NewSyscallError("socket", err)
+	}
+	loopback, _ := unix.NewIfreq("lo") // the name is short enough
+	loopback.SetUint16(unix.IFF_UP)
+	return os.NewSyscallError("bringing up loopback", unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, loopback))
+}
+
+// listen opens ports inside the network namespace, and hands them to the daemon outside.
+func (p *plan) listen() error {
+	for index, address := range p.Listen {
+		spellings := []string{address}
+		if _, err := netip.ParseAddrPort(address); err != nil { // localhost
+			port := address[strings.LastIndexByte(address, ':'):]
+			spellings = []string{"127.0.0.1" + port, "[::1]" + port}
+		}
+		for i, spelling := range spellings {
+			l, err := net.Listen("tcp", spelling)
+			if err != nil && (i > 0 || errors.Is(err, unix.EADDRINUSE)) { // no IPv6, or listed twice
+				continue
+			}
+			var file *os.File
+			if err == nil {
+				file, err = l.(*net.TCPListener).File()
+			}
+			if err == nil {
+				err = errors.Join(reply(replyListener, strconv.Itoa(index), int(file.Fd())), file.Close(), l.Close())
+			}
+			if err != nil {
+				return fmt.Errorf("cannot forward %s into the sandbox: %w", address, err)
+			}
+		}
+	}
+	return nil
+}

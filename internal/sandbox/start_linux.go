@@ -1,0 +1,243 @@
+package sandbox
+
+import (
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mcpguard/mcpguard/internal/proc"
+)
+
+// plan is what the helper is told. It travels over a socket, so that the server's environment has no
+// say in the helper's own start, and in gob, because paths and variables need not be UTF-8.
+type plan struct {
+	View      view
+	Path      string // empty to try the namespaces and leave
+	Args, Env []string
+
+	ABI      int
+	Isolated bool // in namespaces of its own
+	UID, GID int
+	Listen   []string // the proxy's address, and then the forwarded ones
+}
+
+// noNamespaces is why the kernel would not isolate the helper.
+type noNamespaces struct{ error }
+
+func (e noNamespaces) Error() string {
+	fix := "allow unprivileged user namespaces (sysctl user.max_user_namespaces, or the container's seccomp profile)"
+	if head("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", 1) == "1" {
+		fix = "give mcpguard the AppArmor profile in docs/sandbox.md, and run `mcpguard daemon stop`"
+	}
+	return fmt.Sprintf("namespaces (%v), so the server can get around hosts, see other processes and change the modes of files; %s", e.error, fix)
+}
+
+func missingFromKernel() (missing []string) {
+	if landlockABI() == 0 {
+		missing = append(missing, "Landlock, which guards files; use Linux 5.19 or newer, with landlock in its lsm= list")
+	}
+	if !canFilter() {
+		missing = append(missing, "seccomp, which keeps the server from sockets and keyrings; use a kernel that has it, on amd64 or arm64")
+	}
+	return missing
+}
+
+func abilities() (enforced, missing []string) {
+	missing = missingFromKernel()
+	trial := plan{Isolated: true, View: view{Dir: "/"}, Listen: []string{"127.0.0.1:0"}}
+	cmd := new(exec.Cmd)
+	_, listeners, err := trial.launch(cmd, 0o077)
+	if err == nil {
+		closeAll(listeners)
+		_ = cmd.Wait()
+	} else {
+		missing = append(missing, err.Error())
+	}
+	if err == nil || landlockABI() > 0 {
+		enforced = append(enforced, "files")
+	}
+	if err == nil {
+		enforced = append(enforced, "network", "processes")
+	}
+	if canFilter() {
+		enforced = append(enforced, "sockets")
+	}
+	return enforced, missing
+}
+
+func (b *Box) start(cmd *exec.Cmd, umask int, proxy Proxy) (*proc.Tree, error) {
+	if err := b.accept(missingFromKernel()...); err != nil {
+		return nil, err
+	}
+	forwards := proxy.Forwards()
+	p := plan{View: b.view, Path: cmd.Path, Args: cmd.Args, ABI: landlockABI(), Isolated: true}
+	env := cmd.Env
+	launch := func(address string) (tree *proc.Tree, listeners []listener, err error) {
+		p.Listen = append([]string{address}, forwards...)
+		if p.Env, err = proxy.Environment(address, b.trust(), slices.Clone(env)); err != nil {
+			return nil, nil, err
+		}
+		return p.launch(cmd, umask)
+	}
+	tree, listeners, err := launch(innerAddress(forwards))
+	for _, l := range listeners {
+		if b.listeners = append(b.listeners, l); l.index == 0 {
+			go proxy.Serve(l.Listener)
+		} else {
+			go proxy.Forward(l.Listener, p.Listen[l.index])
+		}
+	}
+	if !errors.As(err, new(noNamespaces)) {
+		return tree, err
+	}
+	if err := b.accept(err.Error()); err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(b.Grants, func(g grant) bool { return g.Hidden }) {
+		return nil, fmt.Errorf("its sandbox grants a folder that holds mcpguard's home, which only namespaces can hide; grant folders beside %s instead", b.Home)
+	}
+	address, err := b.serveOnHost(proxy)
+	if err != nil {
+		return nil, err
+	}
+	p.Isolated = false
+	tree, _, err = launch(address)
+	return tree, err
+}
+
+// innerAddress is where the proxy listens inside: above the ports that the kernel hands out.
+func innerAddress(forwards []string) string {
+	for port := 61128; ; port++ {
+		suffix := ":" + strconv.Itoa(port)
+		if !slices.ContainsFunc(forwards, func(address string) bool { return strings.HasSuffix(address, suffix) }) {
+			return "127.0.0.1" + suffix
+		}
+	}
+}
+
+// listener is one that the helper made inside its network, for Listen[index].
+type listener struct {
+	net.Listener
+	index int
+}
+
+func closeAll(listeners []listener) {
+	for _, l := range listeners {
+		_ = l.Close()
+	}
+}
+
+// launch makes cmd the helper, and returns once that has become the server.
+func (p plan) launch(cmd *exec.Cmd, umask int) (*proc.Tree, []listener, error) {
+	p.UID, p.GID = os.Geteuid(), os.Getegid()
+	orders, theirOrders, err := socketPair(unix.SOCK_STREAM)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer orders.Close()
+	defer theirOrders.Close()
+	replies, theirReplies, err := socketPair(unix.SOCK_SEQPACKET)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer replies.Close()
+	*cmd = exec.Cmd{
+		Path: "/proc/self/exe", Args: []string{helperName}, Env: []string{"GOMAXPROCS=1"}, Dir: "/",
+		Stdin: cmd.Stdin, Stdout: cmd.Stdout, Stderr: cmd.Stderr, ExtraFiles: []*os.File{theirOrders, theirReplies},
+	}
+	if p.Isolated {
+		// The helper maps its own ids: the daemon is not dumpable, so until the exec its child's maps are root's.
+		cmd.SysProcAttr = &syscall.SysProcAttr{
+			Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWNET | unix.CLONE_NEWPID | unix.CLONE_NEWIPC,
+			AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE},
+		}
+	}
+	tree, err := proc.StartTree(cmd, umask)
+	_, _ = theirOrders.Close(), theirReplies.Close()
+	if err != nil && p.Isolated {
+		return nil, nil, noNamespaces{errors.Unwrap(err)}
+	} else if err != nil {
+		return nil, nil, err
+	}
+	const patience = 30 * time.Second // for a grant on a file system that hangs
+	_, _ = orders.SetDeadline(time.Now().Add(patience)), replies.SetDeadline(time.Now().Add(patience))
+	var listeners []listener
+	if err = gob.NewEncoder(orders).Encode(p); err == nil {
+		listeners, err = receive(replies)
+	}
+	if err != nil {
+		closeAll(listeners)
+		_ = cmd.Process.Kill()
+		go func(process *os.Process) { _, _ = process.Wait() }(cmd.Process)
+		return nil, nil, err
+	}
+	return tree, listeners, nil
+}
+
+func socketPair(kind int) (*net.UnixConn, *os.File, error) {
+	fds, err := unix.Socketpair(unix.AF_UNIX, kind|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, nil, os.NewSyscallError("socketpair", err)
+	}
+	ours, theirs := os.NewFile(uintptr(fds[0]), "sandbox"), os.NewFile(uintptr(fds[1]), "sandbox")
+	defer ours.Close()
+	conn, err := net.FileConn(ours)
+	if err != nil {
+		return nil, nil, errors.Join(err, theirs.Close())
+	}
+	return conn.(*net.UnixConn), theirs, nil
+}
+
+// receive reads the helper's replies until its exec closes the socket.
+func receive(replies *net.UnixConn) (listeners []listener, err error) {
+	data, control := make([]byte, 8192), make([]byte, unix.CmsgSpace(4))
+	for confined := false; ; {
+		n, controlLen, _, _, err := replies.ReadMsgUnix(data, control)
+		switch {
+		case errors.Is(err, io.EOF) && confined:
+			return listeners, nil
+		case err != nil:
+			return listeners, fmt.Errorf("the sandbox's helper did not finish: %w", err)
+		}
+		switch text := string(data[1:n]); data[0] {
+		case replyConfined:
+			confined = true
+		case replyNoNamespaces:
+			return listeners, noNamespaces{errors.New(text)}
+		case replyListener:
+			l, err := listenerIn(control[:controlLen])
+			if err != nil {
+				return listeners, fmt.Errorf("cannot take the sandbox's listener: %w", err)
+			}
+			index, _ := strconv.Atoi(text)
+			listeners = append(listeners, listener{l, index})
+		default:
+			return listeners, errors.New(text)
+		}
+	}
+}
+
+func listenerIn(control []byte) (net.Listener, error) {
+	messages, _ := unix.ParseSocketControlMessage(control)
+	if len(messages) == 0 {
+		return nil, unix.EMFILE // the kernel drops a descriptor that there is no room for
+	}
+	fds, err := unix.ParseUnixRights(&messages[0])
+	if err != nil {
+		return nil, err
+	}
+	file := os.NewFile(uintptr(fds[0]), "listener")
+	defer file.Close()
+	return net.FileListener(file)
+}
