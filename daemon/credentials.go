@@ -14,11 +14,14 @@ import (
 )
 
 func (d *daemon) secretChanged(name string) error {
+	d.launcher.SecretChanged(name)
 	gone := d.enforceSecrets()
 	servers := d.config.Load().Servers
-	d.renew(func(server string) bool {
+	uses := func(server string) bool {
 		return servers[server] != nil && slices.Contains(servers[server].SecretNames(), name)
-	})
+	}
+	d.problems.forget(uses)
+	d.renew(func(server string) bool { return uses(server) && !servers[server].Sandbox.Brokers(name) })
 	return awaitAll(gone)
 }
 
@@ -36,6 +39,7 @@ func (d *daemon) enforceSecrets() (gone []<-chan struct{}) {
 			}
 			continue
 		}
+		d.launcher.CutOff(name)
 		for _, s := range d.host.Sessions() {
 			if s.Server() == name && s.Info().State != "stopped" {
 				gone = append(gone, s.Withdraw(refusal.Final{Text: "the server was ended, because " + err.Error()}))

@@ -73,7 +73,11 @@ func (s *Server) validateSandbox(path []string) *keyError {
 		if strings.Contains(t.text, "${") {
 			return badKey(at(path, t.path...), "cannot hold a reference; write the host's name")
 		}
-		if _, err := hosts.Parse(t.text); err != nil {
+		parse := hosts.Parse
+		if t.path[1] == "broker" {
+			parse = hosts.ParseBroker
+		}
+		if _, err := parse(t.text); err != nil {
 			return badKey(at(path, t.path...), "%v", err)
 		}
 	}

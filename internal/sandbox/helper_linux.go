@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
 	"os"
 	"strconv"
 	"strings"
@@ -131,26 +130,19 @@ func (p *plan) enterNamespaces() error {
 // listen opens ports inside the network namespace, and hands them to the daemon outside.
 func (p *plan) listen() error {
 	for index, address := range p.Listen {
-		spellings := []string{address}
-		if _, err := netip.ParseAddrPort(address); err != nil { // localhost
-			port := address[strings.LastIndexByte(address, ':'):]
-			spellings = []string{"127.0.0.1" + port, "[::1]" + port}
+		l, err := net.Listen("tcp", address)
+		if err != nil && strings.HasPrefix(address, "[") { // no IPv6
+			continue
 		}
-		for i, spelling := range spellings {
-			l, err := net.Listen("tcp", spelling)
-			if err != nil && (i > 0 || errors.Is(err, unix.EADDRINUSE)) { // no IPv6, or listed twice
-				continue
-			}
-			var file *os.File
-			if err == nil {
-				file, err = l.(*net.TCPListener).File()
-			}
-			if err == nil {
-				err = errors.Join(reply(replyListener, strconv.Itoa(index), int(file.Fd())), file.Close(), l.Close())
-			}
-			if err != nil {
-				return fmt.Errorf("cannot forward %s into the sandbox: %w", address, err)
-			}
+		var file *os.File
+		if err == nil {
+			file, err = l.(*net.TCPListener).File()
+		}
+		if err == nil {
+			err = errors.Join(reply(replyListener, strconv.Itoa(index), int(file.Fd())), file.Close(), l.Close())
+		}
+		if err != nil {
+			return fmt.Errorf("cannot forward %s into the sandbox: %w", address, err)
 		}
 	}
 	return nil

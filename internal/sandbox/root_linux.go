@@ -93,6 +93,9 @@ func (v view) skeleton(grants []grant, trees []int) error {
 			errs = append(errs, err)
 		}
 	}
+	if v.Home != "" { // only a way to the server's own folders
+		errs = append(errs, os.Chmod(staging+v.Home, 0o100))
+	}
 	return errors.Join(errs...)
 }
 

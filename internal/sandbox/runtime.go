@@ -35,11 +35,6 @@ func runtimeOf(program string, filled config.Filled, session []string, cache str
 	default:
 		n.script()
 	}
-	for _, name := range []string{"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"} {
-		if path := proc.Getenv(filled.Env, name); filepath.IsAbs(path) && !within(path, filled.Dir) {
-			n.paths = append(n.paths, path)
-		}
-	}
 	return n
 }
 

@@ -31,7 +31,7 @@ type child struct {
 	orphaned        atomic.Bool   // the tree is gone, so whatever still holds stdout has escaped it
 }
 
-func (l *Launcher) startChild(filled config.Filled, umask int, diagnostics io.Writer) (mcp.Conn, error) {
+func (l *Launcher) startChild(filled config.Filled, box *confinement, umask int, diagnostics io.Writer) (mcp.Conn, error) {
 	if info, err := os.Stat(filled.Dir); err != nil || !info.IsDir() {
 		return nil, fmt.Errorf("its folder %s does not exist; create it, or change the server's cwd", filled.Dir)
 	}
@@ -42,15 +42,16 @@ func (l *Launcher) startChild(filled config.Filled, umask int, diagnostics io.Wr
 	args, container := labelContainer(path, filled.Args, filled.Env)
 	c := &child{cmd: proc.Command(context.Background(), path, args...), exited: make(chan struct{}), drained: make(chan struct{})}
 	c.cmd.Args[0], c.cmd.Dir, c.cmd.Env = filled.Command, filled.Dir, filled.Env
-	tree, err := c.start(umask)
+	tree, err := c.start(box, umask)
 	if err != nil {
-		return nil, fmt.Errorf("%w; check that %s runs in a terminal", err, filled.Command)
+		return nil, err
 	}
 	forget := l.remember(leftover{Tree: tree, Container: container})
 	c.lines = mcp.NewReader(c.stdout)
 	c.end = sync.OnceFunc(func() {
 		tree.End(func() { _ = c.stdin.Close() }, grace)
 		container.stop(l.Log)
+		box.close()
 		forget()
 	})
 	go func() {
@@ -68,7 +69,7 @@ func (l *Launcher) startChild(filled config.Filled, umask int, diagnostics io.Wr
 	return c, nil
 }
 
-func (c *child) start(umask int) (*proc.Tree, error) {
+func (c *child) start(box *confinement, umask int) (*proc.Tree, error) {
 	var stdin, stdout, stderr *os.File
 	var errs [3]error
 	stdin, c.stdin, errs[0] = os.Pipe()
@@ -79,7 +80,11 @@ func (c *child) start(umask int) (*proc.Tree, error) {
 	err := errors.Join(errs[:]...)
 	if err == nil {
 		c.cmd.Stdin, c.cmd.Stdout, c.cmd.Stderr = stdin, stdout, stderr
-		tree, err = proc.StartTree(c.cmd, umask)
+		if box != nil {
+			tree, err = box.Start(c.cmd, umask, box.proxy)
+		} else if tree, err = proc.StartTree(c.cmd, umask); err != nil {
+			err = fmt.Errorf("%w; check that %s runs in a terminal", err, c.cmd.Args[0])
+		}
 	}
 	if err != nil {
 		closeAll(c.stdin, c.stdout, c.stderr)

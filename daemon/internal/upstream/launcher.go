@@ -26,22 +26,27 @@ type Launcher struct {
 	Logins  *logins.Keeper
 	Log     *slog.Logger
 	Record  func(audit.Record) error
+
+	confined confinements
+	blocked  blocked
 }
 
 // Start reads the server's secrets and starts it in the origin's folder and environment, or
 // prepares to call its URL.
 func (l *Launcher) Start(ctx context.Context, cfg *config.Config, origin *control.Origin, stderr io.Writer) (mcp.Conn, error) {
 	server, env := cfg.Servers[origin.Server], origin.Env.Strings()
-	filled, err := server.Fill(config.Slots{
+	slots := config.Slots{
 		Cwd: string(origin.Cwd), Env: env, Args: origin.Args.Strings(),
-		Secret: func(name string) (string, error) {
-			value, err := secrets.ReadFor(ctx, l.Home, cfg, server, name, env)
-			if err == nil {
-				l.Secrets.Add(name, value, variablesWith(server, name)...)
-			}
-			return value, err
-		},
-	})
+		Secret: func(name string) (string, error) { return l.secret(ctx, cfg, server, name, env) },
+	}
+	var filled config.Filled
+	var box *confinement
+	var err error
+	if server.Sandbox == nil {
+		filled, err = server.Fill(slots)
+	} else {
+		box, filled, err = l.confine(ctx, cfg, server, slots)
+	}
 	if errors.Is(err, config.ErrNoVariable) && origin.Token != "" {
 		return nil, fmt.Errorf("server %s needs a variable, and a token keeps those only until the daemon restarts; "+
 			"make a new token with the variable set, or use ${secret:NAME}", server.Name)
@@ -52,7 +57,19 @@ func (l *Launcher) Start(ctx context.Context, cfg *config.Config, origin *contro
 	if server.Remote() {
 		return l.openRemote(cfg, server, filled, env)
 	}
-	return l.startChild(filled, origin.Umask, stderr)
+	conn, err := l.startChild(filled, box, origin.Umask, stderr)
+	if err != nil {
+		box.close()
+	}
+	return conn, err
+}
+
+func (l *Launcher) secret(ctx context.Context, cfg *config.Config, server *config.Server, name string, env []string) (string, error) {
+	value, err := secrets.ReadFor(ctx, l.Home, cfg, server, name, env)
+	if err == nil {
+		l.Secrets.Add(name, value, variablesWith(server, name)...)
+	}
+	return value, err
 }
 
 // variablesWith lists the KEY of each KEY=value by which a server gets a secret.

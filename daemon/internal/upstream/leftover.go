@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/mcpguard/mcpguard/internal/proc"
+	"github.com/mcpguard/mcpguard/internal/sandbox"
 )
 
 // leftover is what the next daemon must end if this one is killed. It is a file while its server runs.
@@ -57,4 +58,5 @@ func (l *Launcher) Sweep() {
 		})
 	}
 	sweeps.Wait()
+	sandbox.Sweep(l.Home)
 }
