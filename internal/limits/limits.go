@@ -138,3 +138,27 @@ const (
 	PinReasons      = 20    // given for one breaking change
 	PinStepsPerByte = 16    // to compare two input schemas
 )
+
+// Retries, loops, tasks and flows.
+const (
+	JoinAfter   = time.Second     // a repeat that comes sooner is meant
+	RetryMemory = 2 * time.Minute // of a call whose answer was not delivered
+	RetryCalls  = 256             // of those a session; the oldest are forgotten
+	LateBytes   = MessageBytes    // of their late results
+	LoopWindow  = time.Minute     // in which repeats count, and for which a loop is refused
+	LoopAnswers = 100
+	LoopCalls   = 128              // different calls between two repeats, at least, that hide no loop
+	SerialGrace = 10 * time.Second // that a cancelled call keeps its lane, unless it is answered
+	Tasks       = 1_024
+	TaskLife    = 24 * time.Hour
+	FlowIdle    = time.Hour
+)
+
+// Records for a lazy start.
+const (
+	RecordLife  = 24 * time.Hour
+	RecordPages = 64      // a longer list is not recorded
+	RecordBytes = 8 << 20 // nor is a larger one
+	Records     = 1_024   // files a server
+	RootsWait   = 2 * time.Second
+)

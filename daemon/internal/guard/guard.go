@@ -2,6 +2,9 @@
 package guard
 
 import (
+	"time"
+
+	"github.com/mcpguard/mcpguard/daemon/internal/budget"
 	"github.com/mcpguard/mcpguard/daemon/internal/mirror"
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/refusal"
@@ -23,6 +26,13 @@ type Facts struct {
 	Withheld string // why its pin withholds it
 	Schema   mcp.Value
 	World    rules.World
+	Outbound bool
+
+	Sent     *mcp.Message // as the client sent it, if the message has been edited since
+	Cargo    Cargo
+	Exposure string // the calls by which the agent has read private and untrusted content, if it has read both
+	Stuck    budget.Stuck
+	RateWait time.Duration
 }
 
 // Action is what happens to a message. The stricter ones come first, and the zero Action refuses.
@@ -41,23 +51,32 @@ type Verdict struct {
 	Action  Action
 	Refusal refusal.Refusal
 	Why     string // the user is asked
+	Notes   []Note
 }
+
+// Note is for the audit log, if the message is sent.
+type Note struct{ Event, Detail string }
 
 var allow = Verdict{Action: Allow}
 
 func refuse(r refusal.Refusal) Verdict { return Verdict{Refusal: r} }
 
-var guards = []func(*mcp.Message, Facts) Verdict{spelling, mirrored, shown, listed, ruled}
+var guards = []func(*mcp.Message, Facts) Verdict{spelling, mirrored, shown, listed, ruled, carried, flowed, budgeted}
 
 // Judge returns the strictest verdict on a client's request or notification.
 func Judge(message *mcp.Message, facts Facts) Verdict {
 	strictest := allow
+	var notes []Note
 	for _, guard := range guards {
 		v := guard(message, facts)
-		if v.Action < strictest.Action || v.Action == Refuse && v.Refusal.Reason.Before(strictest.Refusal.Reason) {
+		switch notes = append(notes, v.Notes...); {
+		case v.Action < strictest.Action || v.Action == Refuse && v.Refusal.Reason.Before(strictest.Refusal.Reason):
 			strictest = v
+		case v.Action == Ask && strictest.Action == Ask:
+			strictest.Why += "; and " + v.Why
 		}
 	}
+	strictest.Notes = notes
 	return strictest
 }
 

@@ -11,15 +11,7 @@ const notOurs = "[Asked by the server. This is not from mcpguard.] "
 
 // labelImpostors marks a server's questions to the user that speak of mcpguard, in either protocol form.
 func labelImpostors(message *mcp.Message) (edits []mcp.Edit) {
-	questions := []mcp.Object{message.Envelope}
-	for _, member := range message.Result.Members {
-		if mcp.Resembles(member.Name(), "inputRequests") {
-			for _, request := range member.Object().Members {
-				questions = append(questions, request.Object())
-			}
-		}
-	}
-	for _, question := range questions {
+	for _, question := range questions(message) {
 		if method, _ := question.Get("method").Text(); method != mcp.MethodElicit {
 			continue
 		}

@@ -3,6 +3,7 @@ package guard
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -30,6 +31,7 @@ type Page struct {
 	Tools  []string `json:"tools"`
 
 	Bindings map[string][]mirror.Binding `json:"bindings,omitempty"` // by tool
+	Hints    map[string]json.RawMessage  `json:"hints,omitempty"`    // by tool: those of its annotations that a guard reads
 }
 
 // ReadPage reads the answer to a tools/list. An answer without a list, such as an error, is no page.
@@ -58,9 +60,28 @@ func ReadPage(request, answer *mcp.Message) (*Page, error) {
 				}
 				page.Bindings[name] = bindings
 			}
+			if hints := readHints(tool.Get("annotations").Object()); hints != nil {
+				if page.Hints == nil {
+					page.Hints = map[string]json.RawMessage{}
+				}
+				page.Hints[name] = hints
+			}
 		}
 	}
 	return page, nil
+}
+
+func readHints(annotations mcp.Object) (hints []byte) {
+	for _, name := range []string{"readOnlyHint", "idempotentHint", "destructiveHint", "openWorldHint"} {
+		if value := string(annotations.Get(name).Raw); value == "true" || value == "false" {
+			hints = fmt.Appendf(hints, `,"%s":%s`, name, value)
+		}
+	}
+	if hints == nil {
+		return nil
+	}
+	hints[0] = '{'
+	return append(hints, '}')
 }
 
 func digest(cursor mcp.Value) string {
@@ -89,6 +110,16 @@ func (l *Listing) Bindings(name string) []mirror.Binding {
 		}
 	}
 	return nil
+}
+
+// Hints returns a tool's annotations, as the client was given them.
+func (l *Listing) Hints(name string) mcp.Value {
+	for i := range l.Pages {
+		if hints := l.Pages[i].Hints[name]; hints != nil {
+			return mcp.Value{Raw: hints}
+		}
+	}
+	return mcp.Value{}
 }
 
 // Len is the number of names.

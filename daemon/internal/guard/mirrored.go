@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/mirror"
@@ -17,7 +18,7 @@ func mirrored(message *mcp.Message, facts Facts) Verdict {
 	if tool, isCall := Tool(message); isCall {
 		bindings = facts.Listing.Bindings(tool)
 	}
-	switch err := mirror.Check(facts.Headers, message, bindings); {
+	switch err := mirror.Check(facts.Headers, cmp.Or(facts.Sent, message), bindings); {
 	case errors.Is(err, mirror.ErrNoIdentity):
 		return refuse(refusal.Invalid(mcp.CodeInvalidParams, err))
 	case err != nil:

@@ -27,13 +27,18 @@ func misspelled(message *mcp.Message) error {
 		}
 		return message.Params.Unambiguous("name", "arguments", "_meta", "requestState", "inputResponses")
 	case mcp.MethodGetPrompt:
-		return message.Params.Unambiguous("name")
+		return message.Params.Unambiguous("name", "arguments")
+	case mcp.MethodReadResource, mcp.MethodSubscribe:
+		return message.Params.Unambiguous("uri")
 	case mcp.MethodListPrompts, mcp.MethodInitialize, mcp.MethodDiscover:
 		return nil
 	case mcp.MethodListTools:
 		return message.Params.Unambiguous("cursor")
 	}
-	for _, guarded := range []string{mcp.MethodCallTool, mcp.MethodListTools, mcp.MethodGetPrompt, mcp.MethodListPrompts, mcp.MethodInitialize, mcp.MethodDiscover} {
+	for _, guarded := range []string{
+		mcp.MethodCallTool, mcp.MethodListTools, mcp.MethodGetPrompt, mcp.MethodListPrompts, mcp.MethodInitialize, mcp.MethodDiscover,
+		mcp.MethodReadResource, mcp.MethodSubscribe,
+	} {
 		if mcp.Resembles(message.Method, guarded) {
 			return fmt.Errorf("its method is another spelling of %s", guarded)
 		}

@@ -1,0 +1,153 @@
+// Package flows remembers which agents have read private data and untrusted content. Only the daemon writes it.
+package flows
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/home"
+	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/statefile"
+)
+
+const (
+	version = 1
+	// anyone marks every agent, when it is no longer known which had been marked.
+	anyone = "*"
+	// savedEvery is how far the stored time of an agent's last call may lag.
+	savedEvery = time.Minute
+)
+
+// Call is the first call that gave an agent a label. The zero Call is none.
+type Call struct {
+	Server string    `json:"server"`
+	Tool   string    `json:"tool"`
+	Time   time.Time `json:"time"`
+}
+
+// Made reports whether there was such a call.
+func (c Call) Made() bool { return !c.Time.IsZero() }
+
+func (c Call) String() string {
+	if c.Server == "" {
+		return "the record of which is damaged"
+	}
+	return fmt.Sprintf("%q on %s at %s", c.Tool, c.Server, c.Time.Local().Format(time.TimeOnly))
+}
+
+// Mark is what one agent has done.
+type Mark struct {
+	Agent     string    `json:"agent"`
+	Private   Call      `json:"private,omitzero"`
+	Untrusted Call      `json:"untrusted,omitzero"`
+	Outbound  Call      `json:"outbound,omitzero"`
+	Active    time.Time `json:"active"`
+
+	saved time.Time
+}
+
+// Exposed reports whether a stranger's words could now make the agent send private data out.
+func (m Mark) Exposed() bool { return m.Private.Made() && m.Untrusted.Made() }
+
+func (m Mark) lapsed(now time.Time) bool { return now.Sub(m.Active) >= limits.FlowIdle }
+
+func path(h home.Dir) string { return h.State("flows.json") }
+
+// Read lists the marks that have not lapsed. It never takes an unreadable file for an empty one:
+// with the error, it marks every agent.
+func Read(h home.Dir) ([]Mark, error) {
+	marks, err := statefile.Read[[]Mark](path(h), version)
+	now := time.Now().Round(0)
+	if err != nil {
+		lost := Call{Time: now}
+		return []Mark{{Agent: anyone, Private: lost, Untrusted: lost, Active: now}},
+			fmt.Errorf("%w, so every agent counts as having read private and untrusted content; `mcpguard flow clear` starts it afresh", err)
+	}
+	return slices.DeleteFunc(marks, func(m Mark) bool { return m.lapsed(now) }), nil
+}
+
+// Ledger is the daemon's marks. It is safe for concurrent use.
+type Ledger struct {
+	home   home.Dir
+	saving sync.Mutex // taken before mu
+	mu     sync.Mutex
+	marks  map[string]Mark
+}
+
+// Open returns a ledger that works even with an error.
+func Open(h home.Dir) (*Ledger, error) {
+	marks, err := Read(h)
+	l := &Ledger{home: h, marks: map[string]Mark{}}
+	for _, mark := range marks {
+		l.marks[mark.Agent] = mark
+	}
+	return l, err
+}
+
+// Of returns an agent's mark, which is empty if it has none.
+func (l *Ledger) Of(agent string) Mark {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.of(agent, time.Now().Round(0)) // the wall clock counts a laptop's sleep
+}
+
+func (l *Ledger) of(agent string, now time.Time) Mark {
+	for _, name := range [...]string{anyone, agent} {
+		if mark, held := l.marks[name]; held && !mark.lapsed(now) {
+			return mark
+		}
+	}
+	return Mark{}
+}
+
+// Note keeps an agent's mark alive, and adds to it the calls in more that it lacks. It reports whether
+// the ledger should be saved.
+func (l *Ledger) Note(agent string, more Mark) (unsaved bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now().Round(0)
+	was := l.of(agent, now)
+	mark := was
+	mark.Private, mark.Untrusted, mark.Outbound = cmp.Or(was.Private, more.Private), cmp.Or(was.Untrusted, more.Untrusted), cmp.Or(was.Outbound, more.Outbound)
+	if mark == (Mark{}) {
+		return false
+	}
+	if unsaved = mark != was || now.Sub(was.saved) >= savedEvery || was.Agent != agent; unsaved {
+		mark.saved = now
+	}
+	mark.Agent, mark.Active = agent, now
+	l.marks[agent] = mark
+	return unsaved
+}
+
+// Clear forgets one agent, or with "" every one, and returns how many marks that ended.
+func (l *Ledger) Clear(agent string) (cleared int, err error) {
+	l.mu.Lock()
+	now := time.Now()
+	maps.DeleteFunc(l.marks, func(name string, mark Mark) bool {
+		meant := agent == "" || name == agent
+		if meant && !mark.lapsed(now) {
+			cleared++
+		}
+		return meant
+	})
+	l.mu.Unlock()
+	return cleared, l.Save()
+}
+
+// Save writes the marks that have not lapsed.
+func (l *Ledger) Save() error {
+	l.saving.Lock()
+	defer l.saving.Unlock()
+	l.mu.Lock()
+	now := time.Now()
+	maps.DeleteFunc(l.marks, func(_ string, mark Mark) bool { return mark.lapsed(now) })
+	marks := slices.AppendSeq([]Mark{}, maps.Values(l.marks))
+	l.mu.Unlock()
+	slices.SortFunc(marks, func(a, b Mark) int { return cmp.Compare(a.Agent, b.Agent) })
+	return statefile.Write(path(l.home), version, marks)
+}

@@ -1,0 +1,108 @@
+// Package tasks remembers the tasks that a server has accepted and no client has collected. Only the daemon writes it.
+package tasks
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/home"
+	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/statefile"
+)
+
+const version = 1
+
+// Task is work that goes on after its call was answered.
+type Task struct {
+	ID       string    `json:"id"`
+	Server   string    `json:"server"`
+	Tool     string    `json:"tool"`
+	Session  string    `json:"session"`
+	Accepted time.Time `json:"accepted"`
+}
+
+func (t Task) forgotten() bool { return time.Since(t.Accepted) >= limits.TaskLife }
+
+func path(h home.Dir) string { return h.State("tasks.json") }
+
+// Read lists the tasks, the oldest first.
+func Read(h home.Dir) ([]Task, error) {
+	open, err := statefile.Read[[]Task](path(h), version)
+	if err != nil {
+		return nil, fmt.Errorf("%w, so uncollected tasks cannot be listed; delete it", err)
+	}
+	return slices.DeleteFunc(open, Task.forgotten), nil
+}
+
+// Ledger is the daemon's tasks. It is safe for concurrent use.
+type Ledger struct {
+	home   home.Dir
+	saving sync.Mutex // taken before mu
+	mu     sync.Mutex
+	open   []Task
+}
+
+// Open returns a ledger that works even with an error.
+func Open(h home.Dir) (*Ledger, error) {
+	open, err := Read(h)
+	return &Ledger{home: h, open: open}, err
+}
+
+// Add notes a task. Past the limit, the oldest is forgotten.
+func (l *Ledger) Add(task Task) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.open = append(l.open[max(len(l.open)+1-limits.Tasks, 0):], task)
+}
+
+// find prefers the session's own task, since each process of a server may count its ids from one.
+func (l *Ledger) find(like Task) (at int) {
+	at = -1
+	for i, task := range l.open {
+		if task.Server == like.Server && task.ID == like.ID && (at < 0 || task.Session == like.Session) {
+			at = i
+		}
+	}
+	return at
+}
+
+// Tool returns the tool whose call began a task, or nothing.
+func (l *Ledger) Tool(like Task) string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if at := l.find(like); at >= 0 {
+		return l.open[at].Tool
+	}
+	return ""
+}
+
+// Collect forgets a task, and reports whether it was known.
+func (l *Ledger) Collect(like Task) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	at := l.find(like)
+	if at >= 0 {
+		l.open = slices.Delete(l.open, at, at+1)
+	}
+	return at >= 0
+}
+
+// Pending reports whether a session has a task that was accepted after since.
+func (l *Ledger) Pending(session string, since time.Time) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.ContainsFunc(l.open, func(t Task) bool { return t.Session == session && !t.Accepted.Before(since) && !t.forgotten() })
+}
+
+// Save writes the tasks.
+func (l *Ledger) Save() error {
+	l.saving.Lock()
+	defer l.saving.Unlock()
+	l.mu.Lock()
+	l.open = slices.DeleteFunc(l.open, Task.forgotten)
+	open := append([]Task{}, l.open...)
+	l.mu.Unlock()
+	return statefile.Write(path(l.home), version, open)
+}
