@@ -188,6 +188,7 @@ type Session struct {
 	Refused        int       `json:"refused"`
 	Restarts       int       `json:"restarts"`
 	PendingRestart bool      `json:"pending_restart"`
+	Outbound       bool      `json:"outbound"` // its client holds a tool that sends data out
 }
 
 // Ticket is a call that waits for the user's word.

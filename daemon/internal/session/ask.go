@@ -10,6 +10,9 @@ import (
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
+// codeRejected is how a client tells a server that its user has said no.
+const codeRejected = -1
+
 // ask is a server's request to the client: for sampling, roots or elicitation. It outlives its process,
 // since the next one counts its ids from the start, and must not get the answer to this question.
 type ask struct {
@@ -25,13 +28,17 @@ func (s *Session) ask(p *process, message *mcp.Message, unreadable error) {
 	if unreadable == nil && (len(s.asked) >= limits.InFlight || len(message.ID.Raw) > limits.AskID) {
 		unreadable = fmt.Errorf("%w of %d requests in flight, with ids of %d bytes", mcp.ErrTooLarge, limits.InFlight, limits.AskID)
 	}
+	if unreadable == nil && s.deniesSampling(message) {
+		p.decline(message.ID.Raw, refusal.Refusal{Reason: refusal.Rule, Code: codeRejected, Text: "the user has denied this server sampling."})
+		return
+	}
 	id, passed := message.ID, message
 	if unreadable == nil && s.asked[id.Key()] != nil {
 		id = s.freeID(func(key string) bool { return s.asked[key] != nil })
 		passed, unreadable = withValue(message, message.ID, id.Raw)
 	}
 	if unreadable != nil {
-		p.decline(message.ID.Raw, unreadable)
+		p.decline(message.ID.Raw, refusal.Unreadable(unreadable))
 		return
 	}
 	s.asked[id.Key()], s.unsaved = &ask{from: p, serverID: bytes.Clone(message.ID.Raw), clientID: bytes.Clone(id.Raw)}, true
@@ -55,20 +62,20 @@ func (s *Session) answerAsk(answer *mcp.Message, unreadable error) {
 		answer, unreadable = withValue(answer, answer.ID, asked.serverID)
 	}
 	if unreadable != nil {
-		asked.from.decline(asked.serverID, unreadable)
+		asked.from.decline(asked.serverID, refusal.Unreadable(unreadable))
 		return
 	}
 	asked.from.rush(answer)
 }
 
 // decline answers a server's request with an error, so that the server does not wait for ever.
-func (p *process) decline(id []byte, why error) {
-	p.complain("declined a request", why.Error())
+func (p *process) decline(id []byte, why refusal.Refusal) {
+	p.complain("declined a request", why.Text)
 	if len(id) > limits.AskID {
 		return
 	}
 	asked := &mcp.Message{Kind: mcp.Request, ID: mcp.Value{Raw: id}}
-	if answer, err := mcp.Parse(refusal.Unreadable(why).Answer(asked, "")); err == nil {
+	if answer, err := mcp.Parse(why.Answer(asked, "")); err == nil {
 		p.rush(answer)
 	}
 }

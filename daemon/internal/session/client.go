@@ -8,6 +8,8 @@ import (
 
 	"github.com/mcpguard/mcpguard/daemon/internal/guard"
 	"github.com/mcpguard/mcpguard/daemon/internal/mirror"
+	"github.com/mcpguard/mcpguard/daemon/internal/telemetry"
+	"github.com/mcpguard/mcpguard/internal/known"
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/refusal"
 	"github.com/mcpguard/mcpguard/internal/termtext"
@@ -64,17 +66,16 @@ func (s *Session) Receive(line *Line, reply Reply) bool {
 }
 
 func (s *Session) admit(r *request, unreadable error) {
+	s.identify(r.message)
+	if tool, isCall := guard.Tool(r.message); isCall {
+		s.beginCall(r, tool)
+	}
 	if unreadable == nil {
 		unreadable = s.takeOurRound(r)
 	}
+	r.sent, r.method, r.attempt, r.source = r.message, r.message.Method, attempt(r), s.source(r)
 	s.hold(r, +1)
-	s.identify(r.message)
 	r.acknowledged = r.line.Lost && r.listens() && s.state.Acknowledged[r.message.ID.Key()]
-	if tool, isCall := guard.Tool(r.message); isCall {
-		s.callID++
-		s.stats.calls++
-		r.tool, r.call = tool, s.callID
-	}
 	switch {
 	case r.message.Kind == mcp.Response:
 		s.answerAsk(r.message, unreadable)
@@ -91,17 +92,47 @@ func (s *Session) admit(r *request, unreadable error) {
 	}
 }
 
+func (s *Session) beginCall(r *request, tool string) {
+	s.callID++
+	s.stats.calls++
+	r.tool, r.call, r.key = tool, s.callID, s.callKey(r.message)
+	s.mark(tool, known.Labels{})
+	if r.message.Raw != nil {
+		r.span, r.message = s.host.Traces.Start(r.message, telemetry.Call{
+			Server: s.origin.Server, Tool: tool, Session: s.state.ID, Client: s.state.Client, Revision: s.state.Revision,
+			Remote: s.servedBy != nil && s.servedBy.Remote(),
+		})
+	}
+}
+
+// source is the name by which a request's answer is labelled and redacted.
+func (s *Session) source(r *request) string {
+	if r.call != 0 {
+		return r.tool
+	}
+	if task, named := s.task(r.message.Params); named {
+		return s.host.Tasks.Tool(task)
+	}
+	if r.message.Method == mcp.MethodReadResource {
+		return r.message.Method
+	}
+	return ""
+}
+
 // repeatable requests change nothing on a new process, so sending one again cannot do a thing twice.
 func repeatable(message *mcp.Message) bool {
 	return slices.Contains([]string{
 		mcp.MethodInitialize, mcp.MethodDiscover, mcp.MethodListen, mcp.MethodListTools, mcp.MethodSubscribe,
-		mcp.MethodUnsubscribe, mcp.MethodSetLevel, mcp.MethodListPrompts, "ping", "resources/list", "resources/templates/list",
+		mcp.MethodUnsubscribe, mcp.MethodSetLevel, mcp.MethodListPrompts, mcp.MethodPing, mcp.MethodListResources, mcp.MethodListTemplates,
 	}, message.Method)
 }
 
 // enqueue refuses at once what it can, so that a refusal does not depend on the server being up.
 func (s *Session) enqueue(r *request) {
-	if verdict := s.judge(r); verdict.Action == guard.Refuse {
+	verdict := s.judge(r)
+	// A retry that is answered without running uses up no budget.
+	overBudget := verdict.Refusal.Reason == refusal.Rate || verdict.Refusal.Reason == refusal.Loop
+	if verdict.Action == guard.Refuse && !overBudget {
 		s.refuse(r, verdict.Refusal)
 		return
 	}
@@ -109,6 +140,13 @@ func (s *Session) enqueue(r *request) {
 		s.refuse(r, refusal.Refusal{Reason: refusal.TooLarge, Retryable: true, Text: fmt.Sprintf(
 			"this session is at its limit of %d requests or %d MiB in flight. The request did not run; try again when others have finished.",
 			limits.InFlight, limits.HeldBytes>>20)})
+		return
+	}
+	if s.retried(r) {
+		return
+	}
+	if overBudget {
+		s.refuse(r, verdict.Refusal)
 		return
 	}
 	if r.message.Kind == mcp.Request {

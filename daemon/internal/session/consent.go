@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/approval"
+	"github.com/mcpguard/mcpguard/daemon/internal/guard"
 	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/refusal"
@@ -16,12 +17,12 @@ import (
 )
 
 // consent reports whether the user has approved a call. If not, the call has been answered, or waits.
-func (s *Session) consent(p *process, r *request, why string) bool {
+func (s *Session) consent(p *process, r *request, verdict guard.Verdict) bool {
 	if r.approved = r.approved || s.continuesRound(r); r.approved {
 		return true
 	}
-	if r.question == nil {
-		arguments := r.message.Params.Get("arguments")
+	if why := s.discreet(r, verdict.Why); r.question == nil || r.question.Why != why {
+		arguments := r.sent.Params.Get("arguments")
 		if len(arguments.Raw) > limits.TicketBytes {
 			s.refuse(r, refusal.Unreadable(fmt.Errorf("it needs the user's approval, and its arguments are %w of %d KiB that can be shown",
 				mcp.ErrTooLarge, limits.TicketBytes>>10)))
@@ -30,9 +31,9 @@ func (s *Session) consent(p *process, r *request, why string) bool {
 		if !arguments.Present() {
 			arguments.Raw = []byte("{}")
 		}
-		r.question = &approval.Call{Key: s.callKey(r.message), Ticket: control.Ticket{
+		r.question = &approval.Call{Key: r.key, Ticket: control.Ticket{
 			Server: s.origin.Server, Tool: r.tool, Agent: s.origin.Agent, Client: s.state.Client, Folder: string(s.origin.Cwd),
-			Why: s.host.Secrets.Text(why), Arguments: slices.Clone(s.host.Secrets.JSON(arguments.Raw)),
+			Why: why, Arguments: slices.Clone(s.forLog(arguments.Raw)),
 		}}
 		for _, arg := range s.origin.Args.Strings() {
 			r.question.Args = append(r.question.Args, s.host.Secrets.Text(arg))
@@ -40,6 +41,9 @@ func (s *Session) consent(p *process, r *request, why string) bool {
 	}
 	_, digest := p.visit.Definition(r.tool) // as of now: it may change while the call waits
 	r.question.Definition = digest + s.target(p)
+	if s.servedBy.Flow == "ask" && slices.ContainsFunc(verdict.Notes, func(n guard.Note) bool { return n.Event == guard.EventFlow }) {
+		r.question.Definition += guard.EventFlow // a word that was given before the agent read those does not count
+	}
 	left := limits.ApprovalHold - time.Since(r.began)
 	switch answer, ticket := s.host.Desk.Decide(r.question); {
 	case answer == approval.Approved:
@@ -76,17 +80,27 @@ func (s *Session) target(p *process) string {
 // callKey is equal for the same call by the same agent, in whatever order its keys come. Numbers and
 // strings count as they are spelt, so no two calls that a server could tell apart share a key.
 func (s *Session) callKey(call *mcp.Message) string {
-	arguments := jsontext.Value(slices.Clone(call.Params.Get("arguments").Raw))
-	_ = arguments.Format(jsontext.ReorderRawObjects(true), jsontext.PreserveRawStrings(true), jsontext.AllowInvalidUTF8(true)) // absent, it stays empty
+	arguments := canonical(call.Params.Get("arguments"))
 	tool, _ := call.Params.Get("name").Text()
-	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %s", s.origin.Agent, s.origin.Server, tool, []byte(arguments)))
+	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %s", s.origin.Agent, s.origin.Server, tool, arguments))
 	return string(key[:])
+}
+
+var sorted = []jsontext.Options{jsontext.ReorderRawObjects(true), jsontext.PreserveRawStrings(true), jsontext.AllowInvalidUTF8(true)}
+
+// canonical is an object without spaces, its keys in order. An absent one is empty.
+func canonical(object mcp.Value) []byte {
+	if !object.Present() {
+		return []byte("{}")
+	}
+	text, _ := jsontext.AppendFormat(nil, object.Raw, sorted...) // it has been parsed
+	return text
 }
 
 // noteRound lets an approved call go on without a second question, when its server asks for input.
 func (s *Session) noteRound(r *request, answer *mcp.Message) {
 	if kind, _ := answer.Result.Get("resultType").Text(); r.approved && kind == "input_required" {
-		s.rounds.put(s.roundKey(r.message, answer.Result.Get("requestState")), "")
+		s.rounds.put(roundKey(r, answer.Result.Get("requestState")), "")
 	}
 }
 
@@ -94,12 +108,12 @@ func (s *Session) continuesRound(r *request) bool {
 	if len(s.rounds) == 0 || !continues(r.message) {
 		return false
 	}
-	_, noted := s.rounds.take(s.roundKey(r.message, r.message.Params.Get("requestState")))
+	_, noted := s.rounds.take(roundKey(r, r.message.Params.Get("requestState")))
 	return noted
 }
 
-func (s *Session) roundKey(call *mcp.Message, state mcp.Value) string {
-	key := sha256.Sum256([]byte(s.callKey(call) + state.Key()))
+func roundKey(call *request, state mcp.Value) string {
+	key := sha256.Sum256([]byte(call.key + state.Key()))
 	return string(key[:])
 }
 

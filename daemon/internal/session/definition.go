@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/known"
 	"github.com/mcpguard/mcpguard/internal/pins"
 	"github.com/mcpguard/mcpguard/internal/refusal"
 )
@@ -30,7 +31,7 @@ func (s *Session) server(cfg *config.Config) (*config.Server, error) {
 		if !server.Serves(string(s.origin.Cwd)) {
 			return nil, fmt.Errorf("the server %q is kept to other folders than %s; the user can add this one to its `folders`", name, s.origin.Cwd)
 		}
-		s.servedBy = server
+		s.servedBy, s.knownAs = server, known.Identify(server)
 	}
 	return server, nil
 }

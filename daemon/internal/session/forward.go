@@ -7,6 +7,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/daemon/internal/guard"
 	"github.com/mcpguard/mcpguard/internal/audit"
+	"github.com/mcpguard/mcpguard/internal/known"
 	"github.com/mcpguard/mcpguard/internal/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
 )
@@ -63,13 +64,13 @@ func (s *Session) next(p *process) (*request, *mcp.Message) {
 	for p.ctx.Err() == nil && len(p.urgent) > 0 {
 		r := p.urgent[0]
 		p.urgent = slices.Delete(p.urgent, 0, 1)
-		if message := s.release(p, r); message != nil {
+		if message := s.release(p, r, nil); message != nil {
 			return r, message
 		}
 	}
 	for at := 0; p.ctx.Err() == nil && p.ready && at < len(s.waiting); {
 		r := s.waiting[at]
-		if !r.notBefore.IsZero() && time.Now().Before(r.notBefore) {
+		if !r.notBefore.IsZero() && time.Now().Before(r.notBefore) || r.turn.Waits() {
 			at++
 			continue
 		}
@@ -79,14 +80,14 @@ func (s *Session) next(p *process) (*request, *mcp.Message) {
 			at++
 			continue
 		}
-		allowed := verdict.Action == guard.Allow || verdict.Action == guard.Ask && s.consent(p, r, verdict.Why)
-		if verdict.Action == guard.Ask && !allowed && r.reply != nil {
+		allowed := verdict.Action == guard.Allow || verdict.Action == guard.Ask && s.consent(p, r, verdict)
+		if verdict.Action == guard.Ask && !allowed && r.reply != nil || allowed && !s.hasTurn(r) {
 			at++
 			continue
 		}
 		s.waiting = slices.Delete(s.waiting, at, at+1)
 		if allowed {
-			if message := s.release(p, r); message != nil {
+			if message := s.release(p, r, verdict.Notes); message != nil {
 				return r, message
 			}
 		} else if verdict.Action != guard.Ask { // which consent has answered
@@ -97,7 +98,7 @@ func (s *Session) next(p *process) (*request, *mcp.Message) {
 }
 
 // release records an allowed message and returns the bytes to send, or refuses it and returns nil.
-func (s *Session) release(p *process, r *request) *mcp.Message {
+func (s *Session) release(p *process, r *request, notes []guard.Note) *mcp.Message {
 	if r.message.Kind != mcp.Request {
 		s.rememberNotification(r.message)
 		s.settle(r, nil)
@@ -117,18 +118,37 @@ func (s *Session) release(p *process, r *request) *mcp.Message {
 		s.refuse(r, refusal.Unreadable(err))
 		return nil
 	}
-	if r.call != 0 && !r.repeated {
-		if err := p.visit.Settle(); err != nil {
-			s.refuse(r, refusal.NotSent(err))
-			return nil
-		}
-		if err := s.host.Record(s.entry(r, audit.Sent, "")); err != nil {
-			s.refuse(r, refusal.NotSent(fmt.Errorf("no call is passed on while it cannot be recorded: %w", err)))
-			return nil
-		}
+	if r.call != 0 && !r.repeated && !s.commit(p, r) {
+		return nil
 	}
-	r.wireID, p.inFlight[id.Key()] = id.Raw, r
+	for _, note := range notes {
+		_ = s.host.Record(s.event(r.source, r.call, note.Event, note.Detail))
+	}
+	r.wireID, r.method, p.inFlight[id.Key()] = id.Raw, r.message.Method, r
+	s.limitTime(p, r)
 	return message
+}
+
+// commit does all that must be done before a call leaves, or refuses it.
+func (s *Session) commit(p *process, r *request) bool {
+	if !s.spend(r) {
+		return false
+	}
+	if err := p.visit.Settle(); err != nil {
+		s.refuse(r, refusal.NotSent(err))
+		return false
+	}
+	if err := s.host.Record(s.entry(r, audit.Sent, "")); err != nil {
+		s.refuse(r, refusal.NotSent(fmt.Errorf("no call is passed on while it cannot be recorded: %w", err)))
+		return false
+	}
+	if r.labels.Outbound {
+		s.mark(r.tool, known.Labels{Outbound: true})
+	}
+	if timeout := s.servedBy.Timeout; timeout > 0 {
+		r.deadline = time.Now().Add(time.Duration(timeout))
+	}
+	return true
 }
 
 // refuseWaiting empties the queue when no server will take it. Subscriptions that the client believes

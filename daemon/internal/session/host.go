@@ -11,13 +11,19 @@ import (
 	"sync"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/approval"
+	"github.com/mcpguard/mcpguard/daemon/internal/budget"
+	"github.com/mcpguard/mcpguard/daemon/internal/telemetry"
 	"github.com/mcpguard/mcpguard/internal/audit"
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/control"
+	"github.com/mcpguard/mcpguard/internal/drift"
+	"github.com/mcpguard/mcpguard/internal/flows"
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/mask"
 	"github.com/mcpguard/mcpguard/internal/pins"
 	"github.com/mcpguard/mcpguard/internal/revoked"
+	"github.com/mcpguard/mcpguard/internal/tasks"
+	"github.com/mcpguard/mcpguard/internal/trim"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -36,7 +42,14 @@ type Host struct {
 	Pins          *pins.Shelf
 	Desk          *approval.Desk
 	Secrets       *mask.Set
+	Flows         *flows.Ledger
+	Tasks         *tasks.Ledger
+	Spool         *trim.Spool
+	Drift         *drift.Watcher
+	Traces        *telemetry.Exporter
 	Log           *slog.Logger
+	Rates         budget.Rates
+	Lanes         budget.Lanes
 
 	mu      sync.Mutex
 	live    map[*Session]bool

@@ -20,12 +20,27 @@ func (s *Session) judge(r *request) guard.Verdict {
 		return guard.Verdict{Refusal: refusal.NotSent(err)}
 	}
 	facts := s.facts(server)
+	if r.source != "" {
+		r.labels = s.labels(server, r.source)
+	}
 	if r.line != nil {
-		facts.Headers = r.line.Headers
+		if err := s.inspect(r, server); err != nil {
+			return guard.Verdict{Refusal: refusal.Unreadable(err)}
+		}
+		facts.Headers, facts.Sent, facts.Cargo, facts.Outbound = r.line.Headers, r.sent, r.cargo, r.labels.Outbound
 	}
 	switch {
 	case r.call != 0:
 		s.addToolFacts(&facts, server, r.tool)
+		if facts.Outbound {
+			facts.Exposure = s.exposure()
+		}
+		if server.Loop > 0 {
+			facts.Stuck = s.loops.Check(r.key)
+		}
+		if r.attempt != "" && !r.repeated {
+			facts.RateWait = s.host.Rates.Wait(server.Name, server.Rate)
+		}
 	case r.message.Method == mcp.MethodGetPrompt:
 		name, _ := r.message.Params.Get("name").Text()
 		facts.Withheld = s.visit().Withheld(pins.Prompt, name, policy(server))
@@ -41,7 +56,7 @@ func (s *Session) addToolFacts(facts *guard.Facts, server *config.Server, tool s
 	visit, list := s.visit(), facts.Listing
 	seen, walked := visit.Saw(pins.Tool, tool), s.process != nil && s.process.walked
 	// While new names may be pinned, the first call ends that, so the whole list is read before it.
-	unguarded := server.Pin == "off" && len(server.Rules)+len(server.Ask) == 0
+	unguarded := server.Pin == "off" && len(server.Rules)+len(server.Ask)+len(server.DropFields) == 0 && server.MaxResult == 0
 	facts.Checked = walked || seen && !visit.Open(pins.Tool) || unguarded
 	facts.Dropped = walked && !seen && !unguarded
 	// What is pending may come from another version, so it counts only for a call that cannot pass anyway.

@@ -104,6 +104,11 @@ func (s *Session) serve(p *process, server *config.Server, kind pins.Kind, items
 			s.later(func() { s.client.Stderr([]byte("mcpguard: left out " + text + "\n")) })
 		}
 	}
+	for i, item := range served {
+		if item != nil {
+			served[i] = guard.Visible(item)
+		}
+	}
 	shown := s.facts(server)
 	return slices.DeleteFunc(served, func(item []byte) bool {
 		if item == nil || kind != pins.Tool {

@@ -33,6 +33,8 @@ type process struct {
 	visit    *pins.Visit
 	listed   guard.Listing // as the server gave it
 	target   string
+	schemas  map[string]mcp.Value // of results, by the digest of their tool
+	used     time.Time
 	walked   bool // it has given its whole tool list
 	pid      int
 	urgent   []*request          // answers, cancellations and the replay
@@ -136,7 +138,7 @@ func (p *process) find(match func(*request) bool) *request {
 // keepForLateAnswer keeps a cancelled request's id taken, so that its answer is recorded and is taken
 // for no other's. Most servers never send one, so only the newest are kept.
 func (p *process) keepForLateAnswer(r *request) {
-	r.cancelled, r.message, r.line, r.wireID = true, new(mcp.Message), nil, append([]byte(nil), r.wireID...)
+	r.cancelled, r.message, r.sent, r.line, r.wireID = true, new(mcp.Message), nil, nil, append([]byte(nil), r.wireID...)
 	if p.late = append(p.late, r); len(p.late) > limits.InFlight {
 		if key := (mcp.Value{Raw: p.late[0].wireID}).Key(); p.inFlight[key] == p.late[0] {
 			delete(p.inFlight, key)

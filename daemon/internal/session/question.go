@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/mcpguard/mcpguard/internal/audit"
 	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/refusal"
 	"github.com/mcpguard/mcpguard/internal/termtext"
 	"github.com/mcpguard/mcpguard/mcp"
 )
@@ -32,6 +34,7 @@ func (s *Session) askUser(r *request) {
 	case r.message.Modern():
 		state := ourState + rand.Text()
 		s.states.put(state+r.question.Key, ticket)
+		r.span.End(audit.Refused, string(refusal.NeedsApproval), 0)
 		s.settle(r, fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"result":{"resultType":"input_required","inputRequests":{%q:{"method":%q,"params":%s}},"requestState":%q}}`,
 			r.message.ID.Raw, ourQuestion, mcp.MethodElicit, params, state))
 	case s.openQuestion(ticket) == nil:
@@ -83,7 +86,7 @@ func (s *Session) takeOurRound(r *request) (err error) {
 	if !strings.HasPrefix(state, ourState) {
 		return nil
 	}
-	if ticket, good := s.states.take(state + s.callKey(r.message)); good && r.message.Method == mcp.MethodCallTool {
+	if ticket, good := s.states.take(state + r.key); good && r.message.Method == mcp.MethodCallTool {
 		r.dismissed = !s.hear(ticket, r.message.Params.Get("inputResponses").Object().Get(ourQuestion).Object())
 	}
 	r.message, err = r.message.Apply(r.message.Params.Without(func(m mcp.Member) bool {
@@ -116,5 +119,6 @@ func (s *Session) withdrawQuestions() {
 func (s *Session) Wake() {
 	s.mu.Lock()
 	s.withdrawQuestions()
+	s.forgetUnsettled()
 	s.unlockAside()
 }

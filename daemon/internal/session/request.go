@@ -2,13 +2,17 @@ package session
 
 import (
 	"bytes"
+	"maps"
 	"math"
-	"slices"
 	"strconv"
 	"time"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/approval"
+	"github.com/mcpguard/mcpguard/daemon/internal/budget"
+	"github.com/mcpguard/mcpguard/daemon/internal/guard"
+	"github.com/mcpguard/mcpguard/daemon/internal/telemetry"
 	"github.com/mcpguard/mcpguard/internal/audit"
+	"github.com/mcpguard/mcpguard/internal/known"
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
@@ -17,6 +21,8 @@ import (
 // request is a message on its way to the server: the client's, or mcpguard's own.
 type request struct {
 	message  *mcp.Message
+	sent     *mcp.Message              // the client's, before any value was unmasked
+	method   string                    // outlasts the message
 	line     *Line                     // nil for mcpguard's own
 	reply    Reply                     // the client's; nil once settled
 	own      func(*mcp.Message, error) // mcpguard's; called under the lock with the answer, or why none will come
@@ -26,6 +32,21 @@ type request struct {
 
 	tool string
 	call uint64 // ties the records of a tools/call together; zero for anything else
+	key  string // equal for the same call
+	span *telemetry.Span
+
+	source    string // the tool whose words its answer has
+	labels    known.Labels
+	cargo     guard.Cargo
+	inspected inspected
+
+	attempt   string
+	joined    []*request // its retries
+	inherited bool       // it is a retry, in the place of the call that it joined
+	unsettled *unsettled
+	turn      *budget.Turn
+	deadline  time.Time
+	timer     *time.Timer
 
 	notBefore time.Time
 	backOff   time.Duration
@@ -50,7 +71,7 @@ func (r *request) awaited() bool {
 
 // hold counts a client's message against the session's limits until it is settled.
 func (s *Session) hold(r *request, sign int) {
-	s.held.bytes += sign * len(r.message.Raw)
+	s.held.bytes += sign * len(r.sent.Raw)
 	if r.message.Kind == mcp.Request {
 		s.held.requests += sign
 	}
@@ -69,14 +90,36 @@ func (s *Session) settle(r *request, answer []byte) {
 	s.hold(r, -1)
 	r.reply = nil
 	s.later(func() { reply(answer) })
+	r.stopTimer()
+	if r.turn != nil && r.cancelled { // it may still be running
+		time.AfterFunc(limits.SerialGrace, r.turn.Leave)
+	} else {
+		r.turn.Leave()
+	}
+	s.waiting, r.joined = append(s.waiting, r.joined...), nil // if it was answered with a question of ours
+}
+
+// requests yields those that wait, and those in flight.
+func (s *Session) requests(yield func(*request) bool) {
+	for _, r := range s.waiting {
+		if !yield(r) {
+			return
+		}
+	}
+	if s.process != nil {
+		maps.Values(s.process.inFlight)(yield)
+	}
 }
 
 // refuse is the one exit for a message that gets no answer from its server.
 func (s *Session) refuse(r *request, why refusal.Refusal) {
 	outcome := audit.Refused
-	if why.Reason == refusal.OutcomeUnknown {
-		outcome = audit.Unknown
+	if why.Reason == refusal.OutcomeUnknown || why.Reason == refusal.Timeout {
+		if outcome = audit.Unknown; r.wireID != nil || r.line != nil && r.line.Lost {
+			s.unsettle(r)
+		}
 	}
+	r.span.End(outcome, string(why.Reason), why.Code)
 	if r.call != 0 || why.Reason == refusal.Malformed || why.Reason == refusal.TooLarge {
 		if outcome == audit.Refused {
 			s.stats.refused++
@@ -87,51 +130,15 @@ func (s *Session) refuse(r *request, why refusal.Refusal) {
 	}
 	var answer []byte
 	if kind := r.message.Kind; kind == mcp.Request || kind == mcp.Unknown {
-		why.Text = s.host.Secrets.Text(why.Text)
+		why.Text = s.discreet(r, why.Text)
 		answer = why.Answer(r.message, s.state.Revision)
 	}
+	joined := r.joined
+	r.joined = nil
 	s.settle(r, answer)
-}
-
-// quota keeps a flood of messages that are not even calls from filling the log.
-type quota struct {
-	since time.Time
-	used  int
-}
-
-func (q *quota) allow() bool {
-	if time.Since(q.since) > time.Minute {
-		*q = quota{since: time.Now()}
+	for _, retry := range joined {
+		s.refuse(retry, why)
 	}
-	q.used++
-	return q.used <= limits.DoorRecords
-}
-
-// entry is the audit record of a step in a request's life. A call's first has its arguments.
-func (s *Session) entry(r *request, outcome audit.Outcome, reason refusal.Reason) audit.Record {
-	record := audit.Record{
-		Session: s.state.ID, Agent: s.origin.Agent, Client: s.state.Client, Server: s.origin.Server,
-		Tool: s.host.Secrets.Text(r.tool), Call: r.call, Outcome: outcome, Reason: string(reason),
-	}
-	switch {
-	case r.call == 0:
-		record.Event, record.Detail = "message", s.host.Secrets.Text(r.message.Method)
-	case r.wireID == nil && !r.repeated:
-		record.Arguments = s.host.Secrets.JSON(r.message.Params.Get("arguments").Raw)
-		record.NamesOnly = !s.canMask()
-	default:
-		record.Duration = time.Since(r.began)
-	}
-	return record
-}
-
-// canMask is false until this daemon has read the server's secrets. The log cannot be cleaned later.
-func (s *Session) canMask() bool {
-	if s.process != nil && s.process.conn != nil {
-		return true
-	}
-	server := s.host.Config().Servers[s.origin.Server]
-	return server != nil && !slices.ContainsFunc(server.SecretNames(), func(name string) bool { return !s.host.Secrets.Has(name) })
 }
 
 // freeID returns an id that taken does not know. It fits 32 bits, as some servers demand, and counts

@@ -131,6 +131,7 @@ func (s *Session) lost(p *process, unsent *request, lastWords string) {
 		case r.own != nil:
 			r.own(nil, cause)
 		case r.reply == nil:
+			r.turn.Leave()
 		case r.closed:
 			s.settle(r, nil)
 		case r.listens() && (planned || r.acknowledged),

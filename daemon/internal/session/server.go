@@ -58,14 +58,20 @@ func (s *Session) recogniseAnswer(p *process, raw []byte, unreadable *mcp.Messag
 }
 
 func (s *Session) fromServer(p *process, message *mcp.Message, unreadable error) {
+	var (
+		about subject
+		found guard.Found
+	)
 	if unreadable == nil {
 		var clean *mcp.Message
-		if clean, unreadable = guard.Clean(message, s.host.Secrets); unreadable == nil {
+		about = s.subject(p, message)
+		if clean, found, unreadable = s.clean(message, about); unreadable == nil {
 			message = clean
 		}
 	}
 	s.mu.Lock()
 	defer s.unlock()
+	s.noteFound(found, about, message)
 	if !p.heard || p.troubled {
 		p.heard, p.troubled = true, false
 		s.host.Report(s.origin.Server, nil)
@@ -77,7 +83,8 @@ func (s *Session) fromServer(p *process, message *mcp.Message, unreadable error)
 		s.ask(p, message, unreadable)
 	case unreadable != nil:
 		p.complain("dropped a message", unreadable.Error())
-	default:
+	case !s.deniesSampling(message):
+		s.noteCollected(nil, message)
 		s.notification(p, message)
 	}
 }
@@ -105,14 +112,13 @@ func (s *Session) answer(p *process, answer *mcp.Message, unreadable error) {
 		p.complain("dropped an answer", "no request has its id")
 		s.later(func() { s.client.Stderr([]byte("mcpguard: dropped an answer whose id no request has\n")) })
 	case r.cancelled:
-		// Not delivered: some clients drop the connection on an id that they have forgotten.
-		if r.call != 0 {
-			_ = s.host.Record(s.entry(r, audit.AfterCancel, ""))
-		}
+		s.answeredLate(r, answer, unreadable)
 	case r.own != nil:
 		r.own(answer, unreadable)
 	case unreadable != nil:
 		s.refuse(r, unreadableAnswer(unreadable))
+	case s.deniesSampling(answer):
+		s.refuse(r, noSampling)
 	case p.staleHeaders(r, answer) && s.ended == nil:
 		r.needsSchema = true
 		s.repeat(r)
@@ -133,18 +139,41 @@ func (s *Session) deliver(r *request, answer *mcp.Message) {
 		s.refuse(r, unreadableAnswer(err))
 		return
 	}
-	s.settle(r, answer.Raw)
-	if r.call != 0 {
-		s.noteRound(r, answer)
-		s.restart.crashes = 0
-		outcome := audit.OK
-		if answer.Failed() || string(answer.Result.Get("isError").Raw) == "true" {
-			outcome = audit.Error
-		}
-		// The call has run, so its answer does not wait for the log.
-		record := s.entry(r, outcome, "")
-		s.later(func() { _ = s.host.Record(record) })
+	s.markRead(r)
+	if r.call == 0 {
+		s.noteCollected(r.message, answer)
+		s.settle(r, answer.Raw)
+		return
 	}
+	s.noteAccepted(r, answer)
+	s.noteRound(r, answer)
+	s.noteRepeat(r, answer)
+	s.restart.crashes = 0
+	retries, outcome := r.joined, audit.OK
+	if r.joined = nil; failed(answer) {
+		outcome = audit.Error
+	}
+	if r.inherited {
+		s.share(r, answer, joinedNote)
+	} else {
+		s.conclude(r, answer, outcome)
+	}
+	for _, retry := range retries {
+		s.share(retry, answer, joinedNote)
+	}
+}
+
+// conclude answers a call that has run, so the answer does not wait for the log.
+func (s *Session) conclude(r *request, answer *mcp.Message, outcome audit.Outcome) {
+	record, code := s.entry(r, outcome, ""), 0
+	if r.span != nil {
+		code = answer.Code()
+	}
+	s.settle(r, answer.Raw)
+	s.later(func() {
+		r.span.End(outcome, "", code)
+		_ = s.host.Record(record)
+	})
 }
 
 func unreadableAnswer(err error) refusal.Refusal {

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mcpguard/mcpguard/daemon/internal/budget"
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/mcp"
@@ -48,18 +49,21 @@ type Session struct {
 	ended      error
 	handedOver bool // it ended while paused, and another will go on with it
 
-	waiting        []*request      // judged and not sent yet, in order of arrival
-	asked          map[string]*ask // the server's requests, by the id that the client knows
-	held           struct{ requests, bytes int }
-	fetch          *fetch
-	states, rounds vouchers // our own input_required rounds, and the server's in approved calls
-	shown          shown
-	garbage        quota
-	lastID         int32
-	stats          struct{ calls, refused, starts int }
-	callID         uint64
+	waiting           []*request      // judged and not sent yet, in order of arrival
+	asked             map[string]*ask // the server's requests, by the id that the client knows
+	held              struct{ requests, bytes int }
+	fetch             *fetch
+	states, rounds    vouchers // our own input_required rounds, and the server's in approved calls
+	shown             shown
+	garbage, findings quota
+	unsettled         []*unsettled
+	loops             budget.Loops
+	lastID            int32
+	stats             struct{ calls, refused, starts int }
+	callID            uint64
 
 	servedBy *config.Server // the last definition whose folders were found to allow this session
+	knownAs  string         // the built-in labels that fit it
 	process  *process
 	restart  restartPolicy
 }
@@ -182,7 +186,7 @@ func (s *Session) Info() control.Session {
 		ID: s.state.ID, Server: s.origin.Server, Token: s.origin.Token, Client: s.state.Client, Agent: s.origin.Agent,
 		Folder: string(s.origin.Cwd), Protocol: s.state.Revision, Started: s.started, State: "stopped",
 		Tools: s.state.Listing.Len(), InFlight: s.held.requests - s.listening(),
-		Calls: s.stats.calls, Refused: s.stats.refused, Restarts: max(s.stats.starts-1, 0),
+		Calls: s.stats.calls, Refused: s.stats.refused, Restarts: max(s.stats.starts-1, 0), Outbound: s.offersOutbound(),
 	}
 	if p := s.process; p != nil {
 		info.State, info.PID, info.PendingRestart = "starting", p.pid, p.outdated

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -126,11 +125,7 @@ func (s *Session) acknowledge(listen *request) bool {
 func (s *Session) listening() int { return len(s.listens()) }
 
 func (s *Session) listens() []*request {
-	all := slices.Clone(s.waiting)
-	if s.process != nil {
-		all = slices.AppendSeq(all, maps.Values(s.process.inFlight))
-	}
-	return slices.DeleteFunc(all, func(r *request) bool { return !r.listens() })
+	return slices.DeleteFunc(slices.Collect(s.requests), func(r *request) bool { return !r.listens() })
 }
 
 func put[V any](into *map[string]V, key string, value V) {

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/mcpguard/mcpguard/internal/refusal"
-	"github.com/mcpguard/mcpguard/mcp"
 )
 
 // Withdraw takes the server away now. The channel is closed once its processes are gone; it is nil if
@@ -23,23 +22,18 @@ func (s *Session) withdraw(cause error) <-chan struct{} {
 	if p == nil {
 		return nil
 	}
-	s.recall(p, cause, func(r *request) bool { return r.call != 0 })
+	s.recallAll(p, cause, func(r *request) bool { return r.call != 0 })
 	s.forward(p) // the cancellations, if the server takes them at once
 	p.stop(cause)
 	return p.gone
 }
 
-// recall cancels calls in flight, and answers them with cause.
-func (s *Session) recall(p *process, cause error, affected func(*request) bool) {
+// recallAll cancels calls in flight, and answers them with cause.
+func (s *Session) recallAll(p *process, cause error, affected func(*request) bool) {
 	for _, r := range slices.Collect(maps.Values(p.inFlight)) {
-		if r.reply == nil || !affected(r) {
-			continue
+		if r.reply != nil && affected(r) {
+			s.recall(p, r, "revoked", refusal.Lost(cause))
 		}
-		if notice, err := compose(mcp.Notification, mcp.MethodCancelled, []byte(`{"requestId":`+string(r.wireID)+`,"reason":"revoked"}`)); err == nil {
-			p.rush(notice)
-		}
-		s.refuse(r, refusal.Lost(cause))
-		p.keepForLateAnswer(r)
 	}
 }
 
@@ -51,7 +45,7 @@ func (s *Session) recallRevoked(tools []string) <-chan struct{} {
 	}
 	cause := refusal.Final{Text: "the user has revoked this tool"}
 	affected := func(r *request) bool { return r.call != 0 && slices.Contains(tools, r.tool) }
-	s.recall(p, cause, affected)
+	s.recallAll(p, cause, affected)
 	if p.writing == nil || !affected(p.writing) {
 		return nil
 	}

@@ -1,0 +1,73 @@
+package session
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/flows"
+	"github.com/mcpguard/mcpguard/internal/known"
+	"github.com/mcpguard/mcpguard/internal/termtext"
+)
+
+func (s *Session) labels(server *config.Server, tool string) known.Labels {
+	return known.Label(s.knownAs, server.Guards, tool, s.state.Listing.Hints(tool))
+}
+
+// exposure names the calls by which the agent has read private and untrusted content, if it has read both.
+func (s *Session) exposure() string {
+	mark := s.host.Flows.Of(s.origin.Agent)
+	if !mark.Exposed() {
+		return ""
+	}
+	return fmt.Sprintf("private data (%s) and untrusted content (%s)", mark.Private, mark.Untrusted)
+}
+
+func (s *Session) markUntrusted(source string) { s.mark(source, known.Labels{Untrusted: true}) }
+
+// markRead notes what an answer lets the agent read.
+func (s *Session) markRead(r *request) {
+	if r.labels.Private || r.labels.Untrusted {
+		s.mark(r.source, known.Labels{Private: r.labels.Private, Untrusted: r.labels.Untrusted})
+	}
+}
+
+// mark keeps the agent's mark alive, and adds labels to it. A new one is saved before what is delivered next.
+func (s *Session) mark(tool string, labels known.Labels) {
+	var more flows.Mark
+	if labels != (known.Labels{}) {
+		call := flows.Call{Server: s.origin.Server, Tool: termtext.Line(s.host.Secrets.Text(tool), 128), Time: time.Now().Round(0)}
+		for into, has := range map[*flows.Call]bool{&more.Private: labels.Private, &more.Untrusted: labels.Untrusted, &more.Outbound: labels.Outbound} {
+			if has {
+				*into = call
+			}
+		}
+	}
+	if s.host.Flows.Note(s.origin.Agent, more) {
+		s.saveLater("what agents have read", s.host.Flows.Save)
+	}
+}
+
+func (s *Session) saveLater(what string, save func() error) {
+	s.later(func() {
+		if err := save(); err != nil {
+			s.host.Log.Warn("cannot save "+what, "error", err)
+		}
+	})
+}
+
+// offersOutbound reports whether the client holds a tool that sends data out.
+func (s *Session) offersOutbound() bool {
+	server, err := s.server(s.host.Config())
+	if err != nil {
+		return false
+	}
+	for _, page := range s.state.Listing.Pages {
+		for _, tool := range page.Tools {
+			if s.labels(server, tool).Outbound {
+				return true
+			}
+		}
+	}
+	return false
+}
