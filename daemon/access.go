@@ -35,7 +35,7 @@ func (d *daemon) revoke(access revoked.Access) error {
 		return list.Server(server) || slices.Contains(list.Tools(server), tool)
 	})
 	d.wake()
-	_ = d.audit.Append(audit.Record{Server: access.Server, Tool: access.Tool, Event: "revoked", Detail: access.String()})
+	_ = d.record(audit.Record{Server: access.Server, Tool: access.Tool, Event: "revoked", Detail: access.String()})
 	if saveErr != nil {
 		return fmt.Errorf("it is revoked now, but would not be after a restart of the daemon: %w; make room, and run this again", saveErr)
 	}
@@ -51,7 +51,7 @@ func (d *daemon) restore(access revoked.Access) error {
 	if len(list) == len(was) {
 		return fmt.Errorf("%s is not revoked by that name; `mcpguard status` shows what is", access)
 	}
-	if err := d.audit.Append(audit.Record{Server: access.Server, Tool: access.Tool, Event: "restored", Detail: access.String()}); err != nil {
+	if err := d.record(audit.Record{Server: access.Server, Tool: access.Tool, Event: "restored", Detail: access.String()}); err != nil {
 		return err
 	}
 	if err := revoked.Save(d.home, list); err != nil {
@@ -107,5 +107,5 @@ func (d *daemon) approvePins(server string, digests []string) error {
 			s.Approved()
 		}
 	}
-	return d.audit.Append(audit.Record{Server: server, Event: "changes_approved", Detail: fmt.Sprint(digests)})
+	return d.record(audit.Record{Server: server, Event: "changes_approved", Detail: fmt.Sprint(digests)})
 }

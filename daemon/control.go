@@ -64,6 +64,8 @@ func (d *daemon) handle(ctx context.Context, socket *net.UnixConn) {
 		err = d.answerTicket(request)
 	case control.OpApprovePins:
 		err = d.approvePins(request.Name, request.Digests)
+	case control.OpClearFlow:
+		err = d.clearFlow(request.Name)
 	case control.OpStop:
 		d.stop(errStopped)
 		d.host.Close()
@@ -97,6 +99,7 @@ func (d *daemon) connect(ctx context.Context, conn *control.Conn, request contro
 
 func (d *daemon) live() *control.Live {
 	live := &control.Live{Started: d.started, Problems: d.problems.all(), Sessions: []control.Session{}, HTTP: d.web.Status()}
+	live.Traces = d.traces.Problem()
 	live.Waiting, live.Grants = d.host.Desk.List()
 	if successor := d.successor.Load(); successor != nil {
 		live.Successor = *successor

@@ -15,11 +15,14 @@ import (
 
 	"github.com/mcpguard/mcpguard/daemon/internal/approval"
 	"github.com/mcpguard/mcpguard/daemon/internal/front"
+	"github.com/mcpguard/mcpguard/daemon/internal/record"
 	"github.com/mcpguard/mcpguard/daemon/internal/session"
+	"github.com/mcpguard/mcpguard/daemon/internal/telemetry"
 	"github.com/mcpguard/mcpguard/daemon/internal/upstream"
 	"github.com/mcpguard/mcpguard/internal/audit"
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/control"
+	"github.com/mcpguard/mcpguard/internal/drift"
 	"github.com/mcpguard/mcpguard/internal/filelock"
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/logins"
@@ -28,6 +31,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/pins"
 	"github.com/mcpguard/mcpguard/internal/proc"
 	"github.com/mcpguard/mcpguard/internal/revoked"
+	"github.com/mcpguard/mcpguard/internal/trim"
 	"github.com/mcpguard/mcpguard/internal/version"
 )
 
@@ -45,6 +49,7 @@ type daemon struct {
 	home    home.Dir
 	log     *slog.Logger
 	audit   *audit.Log
+	traces  *telemetry.Exporter
 	host    session.Host
 	started time.Time
 	stop    context.CancelCauseFunc
@@ -88,15 +93,20 @@ func Run(ctx context.Context, options Options) error {
 	defer closeLog()
 	defer func() { _ = d.audit.Close() }()
 	masks := new(mask.Set)
-	d.launcher = &upstream.Launcher{Home: h, Secrets: masks, Log: d.log, Record: d.audit.Append}
+	d.traces = telemetry.New(h, masks, d.log)
+	defer d.traces.Close()
+	d.launcher = &upstream.Launcher{Home: h, Secrets: masks, Log: d.log, Record: d.record}
 	d.loadRevoked()
 	d.host = session.Host{
 		Config: d.config.Load, ConfigProblem: func() error { return *d.configProblem.Load() },
-		Start: d.launcher.Start, Record: d.audit.Append,
+		Start: d.launcher.Start, Record: d.record,
 		Revoked: func() revoked.List { return *d.revoked.Load() }, Scopes: d.scopes, Pins: pins.NewShelf(h),
-		Desk:   &approval.Desk{Record: d.audit.Append, Notify: notify.New().Show, Answered: d.wake},
-		Report: d.problems.set, Secrets: masks, Log: d.log,
+		Desk:   &approval.Desk{Record: d.record, Notify: notify.New().Show, Answered: d.wake},
+		Report: d.problems.set, Secrets: masks, Log: d.log, Records: &record.Shelf{Home: h}, Spool: &trim.Spool{Home: h},
+		Drift: drift.NewWatcher(h, d.record), Traces: d.traces,
 	}
+	defer d.host.Drift.Close()
+	d.loadLedgers()
 	d.logins = logins.NewKeeper(h, masks, d.recordLogin) // after the host, since a grant may lapse at once
 	defer d.logins.Close()
 	d.launcher.Logins = d.logins
@@ -114,7 +124,7 @@ func (d *daemon) serve(outer context.Context, lock *filelock.Lock) error {
 	defer work.Wait()
 	defer stop(errStopped)
 	work.Go(func() { config.Watch(ctx, d.home.Config(), d.reload) })
-	work.Go(func() { d.expireAudit(ctx) })
+	work.Go(func() { d.expire(ctx) })
 	work.Go(func() { d.expireSecrets(ctx) })
 	d.web.Start()
 	work.Go(func() { d.web.Run(ctx) })
@@ -167,19 +177,6 @@ func (d *daemon) watchSocket(ctx context.Context, lock *filelock.Lock) {
 	}
 }
 
-func (d *daemon) expireAudit(ctx context.Context) {
-	for {
-		if err := d.audit.Expire(); err != nil {
-			d.log.Warn("cannot expire the audit log", "error", err)
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(time.Hour):
-		}
-	}
-}
-
 // reload puts the config on disk in force, unless it is bad.
 func (d *daemon) reload() {
 	d.reloading.Lock()
@@ -191,6 +188,7 @@ func (d *daemon) reload() {
 	if !changed {
 		return
 	}
+	d.traces.Configure(cfg)
 	d.audit.Configure(cfg.Audit.KeepDays, cfg.Audit.Hold, cfg.Audit.Arguments == "names")
 	d.problems.forget(func(server string) bool { return !cfg.SameLaunch(was, server) })
 	d.host.Desk.Clear(func(server, _ string) bool { return !cfg.SameLaunch(was, server) })

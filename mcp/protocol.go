@@ -19,6 +19,7 @@ const (
 	MethodSubscribe     = "resources/subscribe"
 	MethodUnsubscribe   = "resources/unsubscribe"
 	MethodSetLevel      = "logging/setLevel"
+	MethodListRoots     = "roots/list"
 	MethodPing          = "ping"
 	MethodSample        = "sampling/createMessage"
 	MethodListResources = "resources/list"

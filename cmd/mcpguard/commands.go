@@ -23,6 +23,7 @@ func (a *app) commands() []*cobra.Command {
 		a.lockCommand(),
 		a.checkCommand(),
 		a.rulesCommand(),
+		a.flowCommand(),
 		a.sandboxCommand(),
 		a.toolsCommand(),
 		a.uiCommand(),

@@ -137,6 +137,7 @@ type Live struct {
 	Started   time.Time          `json:"started"`
 	Successor string             `json:"successor,omitempty"` // the version that waits to take over
 	Audit     string             `json:"audit,omitempty"`     // why the log cannot be written
+	Traces    string             `json:"traces,omitempty"`    // why they cannot be exported
 	Problems  map[string]Problem `json:"problems"`            // by server
 	Sessions  []Session          `json:"sessions"`
 	HTTP      HTTP               `json:"http"`

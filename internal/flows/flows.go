@@ -124,19 +124,20 @@ func (l *Ledger) Note(agent string, more Mark) (unsaved bool) {
 	return unsaved
 }
 
-// Clear forgets one agent, or with "" every one, and returns how many marks that ended.
-func (l *Ledger) Clear(agent string) (cleared int, err error) {
+// Holds reports whether there is a mark under exactly this name.
+func (l *Ledger) Holds(agent string) bool {
 	l.mu.Lock()
-	now := time.Now()
-	maps.DeleteFunc(l.marks, func(name string, mark Mark) bool {
-		meant := agent == "" || name == agent
-		if meant && !mark.lapsed(now) {
-			cleared++
-		}
-		return meant
-	})
+	defer l.mu.Unlock()
+	mark, held := l.marks[agent]
+	return held && !mark.lapsed(time.Now())
+}
+
+// Clear forgets one agent, or with "" every one.
+func (l *Ledger) Clear(agent string) error {
+	l.mu.Lock()
+	maps.DeleteFunc(l.marks, func(name string, _ Mark) bool { return agent == "" || name == agent })
 	l.mu.Unlock()
-	return cleared, l.Save()
+	return l.Save()
 }
 
 // Save writes the marks that have not lapsed.

@@ -159,6 +159,6 @@ const (
 	RecordLife  = 24 * time.Hour
 	RecordPages = 64      // a longer list is not recorded
 	RecordBytes = 8 << 20 // nor is a larger one
-	Records     = 1_024   // files a server
+	Records     = 256     // launches of a server, and files of a launch
 	RootsWait   = 2 * time.Second
 )

@@ -72,7 +72,7 @@ func (f *flow) store(ctx context.Context, next *login, g *grant) (login, error) 
 	return old, updateState(ctx, f.home, func(all *state) {
 		all.drop(f.Server)
 		s := all.of(keyOf(f.server))
-		s.Issuer, s.ClientID, s.Scopes = g.Issuer.ID, f.server.OAuth.ClientID, f.was.Scopes
+		s.Login, s.Issuer, s.ClientID, s.Scopes = next.ID, g.Issuer.ID, f.server.OAuth.ClientID, f.was.Scopes
 		s.Metadata, s.Suggested = f.was.Metadata, f.was.Suggested
 		next.describe(s)
 	})

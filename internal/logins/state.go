@@ -28,6 +28,7 @@ const version = 1
 type summary struct {
 	Server       string    `json:"server"`
 	Binding      string    `json:"binding"`
+	Login        string    `json:"login,omitempty"` // its id
 	Issuer       string    `json:"issuer,omitempty"`
 	ClientID     string    `json:"client_id,omitempty"` // the configured one, which belongs to Issuer
 	Base         bool      `json:"base,omitempty"`      // there is a grant that does not lapse
@@ -142,6 +143,7 @@ func lock(ctx context.Context, h home.Dir, name string) (*filelock.Lock, error) 
 // Info is a server's login as `status` shows it.
 type Info struct {
 	Server     string    `json:"server"`
+	ID         string    `json:"-"` // new at each `login`
 	Issuer     string    `json:"issuer"`
 	LoggedIn   bool      `json:"logged_in"`
 	Scopes     []string  `json:"scopes"`
@@ -162,7 +164,7 @@ func Status(h home.Dir, cfg *config.Config) ([]Info, error) {
 			continue
 		}
 		s := all.of(keyOf(server))
-		info := Info{Server: name, Issuer: s.Issuer, LoggedIn: s.Base, Scopes: []string{}, Wider: []string{}}
+		info := Info{Server: name, ID: s.Login, Issuer: s.Issuer, LoggedIn: s.Base, Scopes: []string{}, Wider: []string{}}
 		if s.Base {
 			info.Scopes, info.Unasked = union(s.Scopes, s.Unasked), s.Unasked
 		}

@@ -23,17 +23,20 @@ import (
 
 // Report is `status --json`. Its fields are a promise.
 type Report struct {
-	Needs    []Need            `json:"needs"`
-	Home     string            `json:"home"`
-	Daemon   Daemon            `json:"daemon"`
-	HTTP     control.HTTP      `json:"http"`
-	Keystore Keystore          `json:"keystore"`
-	Servers  []Server          `json:"servers"`
-	Sessions []control.Session `json:"sessions"`
-	Revoked  revoked.List      `json:"revoked"`
-	Waiting  []control.Ticket  `json:"waiting"`
-	Grants   []control.Grant   `json:"grants"`
-	Activity Activity          `json:"activity"`
+	Needs    []Need                `json:"needs"`
+	Home     string                `json:"home"`
+	Daemon   Daemon                `json:"daemon"`
+	HTTP     control.HTTP          `json:"http"`
+	Keystore Keystore              `json:"keystore"`
+	Servers  []Server              `json:"servers"`
+	Sessions []control.Session     `json:"sessions"`
+	Revoked  revoked.List          `json:"revoked"`
+	Waiting  []control.Ticket      `json:"waiting"`
+	Grants   []control.Grant       `json:"grants"`
+	Flows    []Flow                `json:"flows"`
+	Tasks    []Task                `json:"tasks"`
+	Blocked  []control.Destination `json:"blocked"`
+	Activity Activity              `json:"activity"`
 
 	// Unreadable is set if the config or some state could not be read.
 	Unreadable bool `json:"-"`
@@ -77,10 +80,11 @@ type Server struct {
 
 // Activity sums up the newest records of the last day.
 type Activity struct {
-	Calls    int            `json:"calls"`
-	Refused  int            `json:"refused"`
-	Partial  bool           `json:"partial"`  // the day has more records than were read
-	Refusals []audit.Record `json:"refusals"` // the last few
+	Calls       int            `json:"calls"`
+	Refused     int            `json:"refused"`
+	Partial     bool           `json:"partial"`      // the day has more records than were read
+	Refusals    []audit.Record `json:"refusals"`     // the last few
+	AfterCancel []audit.Record `json:"after_cancel"` // likewise, of the calls that finished though they were cancelled
 }
 
 const (
@@ -92,7 +96,7 @@ const (
 // Gather reads what there is. It starts nothing, writes nothing and opens no keychain.
 func Gather(ctx context.Context, h home.Dir) *Report {
 	r := &Report{Home: string(h), Needs: []Need{}, Servers: []Server{}, Sessions: []control.Session{},
-		Waiting: []control.Ticket{}, Grants: []control.Grant{}}
+		Waiting: []control.Ticket{}, Grants: []control.Grant{}, Flows: []Flow{}, Tasks: []Task{}, Blocked: []control.Destination{}}
 	cfg, err := config.InForce(h)
 	if err != nil && len(cfg.Servers) > 0 {
 		err = fmt.Errorf("%w. Until it is fixed, the last good config stays in force", err)
@@ -113,6 +117,8 @@ func Gather(ctx context.Context, h home.Dir) *Report {
 	problems := r.askDaemon(ctx, h)
 	r.HTTP.Refused = append([]control.Refused{}, r.HTTP.Refused...)
 	r.addDecisions(h)
+	r.addFlows(h)
+	r.addTasks(h)
 	held, err := logins.Status(h, cfg)
 	if err != nil {
 		r.unreadable(err)
@@ -161,6 +167,9 @@ func (r *Report) askDaemon(ctx context.Context, h home.Dir) map[string]control.P
 	}
 	if live.Audit != "" {
 		r.Needs = append(r.Needs, Need{Text: "calls are refused, because they cannot be recorded: " + live.Audit})
+	}
+	if live.Traces != "" {
+		r.Needs = append(r.Needs, Need{Text: "traces are not exported: " + live.Traces})
 	}
 	if live.Successor != "" {
 		r.Needs = append(r.Needs, Need{Text: "version " + live.Successor + " takes over as soon as no call is in flight"})
@@ -242,11 +251,15 @@ func (r *Report) readActivity(h home.Dir) {
 	if err != nil {
 		r.unreadable(err)
 	}
-	a := Activity{Partial: len(records) == recordsRead, Refusals: []audit.Record{}}
+	a := Activity{Partial: len(records) == recordsRead, Refusals: []audit.Record{}, AfterCancel: []audit.Record{}}
 	for _, record := range records {
 		switch record.Outcome {
 		case audit.Sent:
 			a.Calls++
+		case audit.AfterCancel:
+			if record.Reason == "" {
+				a.AfterCancel = append(a.AfterCancel[max(len(a.AfterCancel)+1-refusalsShown, 0):], record)
+			}
 		case audit.Refused:
 			a.Refused++
 			a.Refusals = append(a.Refusals[max(len(a.Refusals)+1-refusalsShown, 0):], record)

@@ -19,8 +19,7 @@ const (
 	width        = 80
 	needsShown   = 4
 	serversShown = 8
-	originsShown = 3
-	grantsShown  = 3
+	rowsShown    = 3 // of any other list
 	agentsShown  = 4
 )
 
@@ -52,16 +51,20 @@ func (r *Report) Print(out io.Writer, style termtext.Style) {
 	if r.HTTP.URL != "" {
 		s.field("HTTP", r.HTTP.URL+", loopback only, "+termtext.Count(r.HTTP.Tokens, "token"))
 	}
-	for _, refused := range r.HTTP.Refused[:min(len(r.HTTP.Refused), originsShown)] {
+	for _, refused := range r.HTTP.Refused[:min(len(r.HTTP.Refused), rowsShown)] {
 		s.field("", fmt.Sprintf("refused %d from origin %s (%s)", refused.Count, termtext.Cut(refused.Origin, 32), refused.Reason))
 	}
-	s.more(len(r.HTTP.Refused) - originsShown)
+	s.more(len(r.HTTP.Refused) - rowsShown)
 	s.field("Keystore", r.keystoreLine())
 	r.printDecisions(s)
+	r.printAgents(s)
 	s.field("Last day", r.activityLine())
 	for _, record := range r.Activity.Refusals {
 		s.field("", fmt.Sprintf("refused %s ago: %s %s (%s)", age(record.Time), record.Server,
 			termtext.Cut(cmp.Or(record.Tool, record.Event), 30), record.Reason))
+	}
+	for _, record := range r.Activity.AfterCancel {
+		s.field("", fmt.Sprintf("finished after cancel %s ago: %s %s", age(record.Time), record.Server, record.Tool))
 	}
 
 	s.line()
@@ -97,10 +100,10 @@ func (r *Report) printDecisions(s screen) {
 	if changed != nil {
 		s.field("Changed", "served as approved, see `mcpguard review`: "+strings.Join(changed, ", "))
 	}
-	for _, grant := range grants[:min(len(grants), grantsShown)] {
+	for _, grant := range grants[:min(len(grants), rowsShown)] {
 		s.field("Granted", grant)
 	}
-	s.more(len(grants) - grantsShown)
+	s.more(len(grants) - rowsShown)
 }
 
 func (r *Report) daemonLine() string {

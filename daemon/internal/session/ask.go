@@ -18,6 +18,7 @@ const codeRejected = -1
 type ask struct {
 	from               *process // nil once that has ended
 	serverID, clientID []byte
+	roots              bool
 	ticket             string // if the question is mcpguard's own
 }
 
@@ -32,6 +33,7 @@ func (s *Session) ask(p *process, message *mcp.Message, unreadable error) {
 		p.decline(message.ID.Raw, refusal.Refusal{Reason: refusal.Rule, Code: codeRejected, Text: "the user has denied this server sampling."})
 		return
 	}
+	s.noteHabit(p, message)
 	id, passed := message.ID, message
 	if unreadable == nil && s.asked[id.Key()] != nil {
 		id = s.freeID(func(key string) bool { return s.asked[key] != nil })
@@ -41,7 +43,7 @@ func (s *Session) ask(p *process, message *mcp.Message, unreadable error) {
 		p.decline(message.ID.Raw, refusal.Unreadable(unreadable))
 		return
 	}
-	s.asked[id.Key()], s.unsaved = &ask{from: p, serverID: bytes.Clone(message.ID.Raw), clientID: bytes.Clone(id.Raw)}, true
+	s.asked[id.Key()], s.unsaved = &ask{from: p, roots: message.Method == mcp.MethodListRoots, serverID: bytes.Clone(message.ID.Raw), clientID: bytes.Clone(id.Raw)}, true
 	s.later(func() { s.client.Send(passed) })
 }
 
@@ -66,6 +68,9 @@ func (s *Session) answerAsk(answer *mcp.Message, unreadable error) {
 		return
 	}
 	asked.from.rush(answer)
+	if asked.roots {
+		asked.from.gaveRoots()
+	}
 }
 
 // decline answers a server's request with an error, so that the server does not wait for ever.

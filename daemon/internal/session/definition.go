@@ -58,6 +58,7 @@ func (s *Session) Reconfigure(newCredential bool) <-chan struct{} {
 		// Not left to the next call, which the old server's list might refuse.
 		s.restart.wanted = s.restart.wanted || s.restart.last != nil && !cfg.SameLaunch(s.restart.last, name)
 		s.restart.redefined = s.restart.redefined || newCredential
+		s.restart.wanted = s.restart.wanted || s.resting && (newCredential || s.servedBy.Start == "eager" && s.servedBy.Idle == 0)
 	case newCredential || !cfg.SameLaunch(p.config, name):
 		p.outdated, s.restart.redefined, s.restart.wanted = true, true, true
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/guard"
@@ -38,14 +37,11 @@ func (s *Session) fetchList(call *request) {
 }
 
 func (s *Session) fetchPage(f *fetch, cursor mcp.Value) {
-	var params []string
-	if cursor.Present() {
-		params = append(params, `"cursor":`+string(cursor.Raw))
-	}
+	var identity string
 	if f.call.message.Modern() { // the list may depend on who asks, and in which revision
-		params = append(params, mirror.Identity(f.call.message))
+		identity = mirror.Identity(f.call.message)
 	}
-	list, err := compose(mcp.Request, mcp.MethodListTools, []byte("{"+strings.Join(params, ",")+"}"))
+	list, err := listRequest(mcp.MethodListTools, cursor, identity)
 	if err != nil {
 		s.endFetch(f, err)
 		return

@@ -125,6 +125,12 @@ func (s *Session) release(p *process, r *request, notes []guard.Note) *mcp.Messa
 		_ = s.host.Record(s.event(r.source, r.call, note.Event, note.Detail))
 	}
 	r.wireID, r.method, p.inFlight[id.Key()] = id.Raw, r.message.Method, r
+	if !p.worked && !opening(message) {
+		p.worked, p.recording.whole = true, nil
+	}
+	if r.fresh = !p.worked; r.method != mcp.MethodPing {
+		p.used = time.Now()
+	}
 	s.limitTime(p, r)
 	return message
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/daemon/internal/approval"
 	"github.com/mcpguard/mcpguard/daemon/internal/budget"
+	"github.com/mcpguard/mcpguard/daemon/internal/record"
 	"github.com/mcpguard/mcpguard/daemon/internal/telemetry"
 	"github.com/mcpguard/mcpguard/internal/audit"
 	"github.com/mcpguard/mcpguard/internal/config"
@@ -42,6 +43,7 @@ type Host struct {
 	Pins          *pins.Shelf
 	Desk          *approval.Desk
 	Secrets       *mask.Set
+	Records       *record.Shelf
 	Flows         *flows.Ledger
 	Tasks         *tasks.Ledger
 	Spool         *trim.Spool

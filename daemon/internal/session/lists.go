@@ -95,6 +95,9 @@ func (s *Session) serve(p *process, server *config.Server, kind pins.Kind, items
 		return nil, err
 	}
 	s.reportChanges(server, fresh)
+	if len(fresh) > 0 && p != s.standIn {
+		s.outdateRecords(p)
+	}
 	for i, item := range items {
 		if served[i] == nil && kind != pins.Instructions && p.logged.Load() < complaints {
 			name, _ := item.Object().Get("name").Text()
@@ -198,15 +201,14 @@ func (s *Session) listsChanged() {
 	}
 }
 
-// announce says that the list of "tools" or "prompts" has changed, in the form that the client's revision allows.
+// announce says that the list of "tools", "prompts" or "resources" has changed, in the form that the client's revision allows.
 func (s *Session) announce(list string) {
 	method := "notifications/" + list + "/list_changed"
 	if s.state.Initialize != nil {
 		s.notify(nil, method, "{}")
 	}
 	for _, listen := range s.listens() {
-		wants := listen.message.Params.Get("notifications").Object().Get(list + "ListChanged")
-		if string(wants.Raw) == "true" && listen.acknowledged {
+		if listen.wants(list) && listen.acknowledged {
 			s.notify(listen, method, `{"_meta":{"`+mcp.MetaSubscription+`":`+string(listen.message.ID.Raw)+`}}`)
 		}
 	}

@@ -30,21 +30,24 @@ type process struct {
 	gone   chan struct{} // closed when its whole tree has ended
 
 	// Under the session's lock.
-	visit    *pins.Visit
-	listed   guard.Listing // as the server gave it
-	target   string
-	schemas  map[string]mcp.Value // of results, by the digest of their tool
-	used     time.Time
-	walked   bool // it has given its whole tool list
-	pid      int
-	urgent   []*request          // answers, cancellations and the replay
-	inFlight map[string]*request // by the id that the server knows
-	late     []*request          // cancelled, oldest first
-	writing  *request            // with the writer
-	ready    bool                // the replay is done
-	heard    bool
-	troubled bool // a failure has been reported since it was last heard
-	outdated bool // to be replaced once nothing is in flight
+	visit                  *pins.Visit
+	listed                 guard.Listing // as the server gave it
+	target                 string
+	schemas                map[string]mcp.Value // of results, by the digest of their tool
+	used                   time.Time
+	walked                 bool // it has given its whole tool list
+	pid                    int
+	urgent                 []*request          // answers, cancellations and the replay
+	inFlight               map[string]*request // by the id that the server knows
+	late                   []*request          // cancelled, oldest first
+	writing                *request            // with the writer
+	ready                  bool                // the replay is done
+	heard                  bool
+	troubled               bool // a failure has been reported since it was last heard
+	worked                 bool // it has been sent more than the opening requests
+	recording              recording
+	awaitsRoots, idleTimer *time.Timer
+	outdated               bool // to be replaced once nothing is in flight
 }
 
 // stopped is the cause of an end that mcpguard chose, and that is no fault of the server's.
@@ -95,6 +98,9 @@ func (s *Session) live(p *process) {
 	writer.Wait()
 
 	s.mu.Lock()
+	if p.idleTimer != nil {
+		p.idleTimer.Stop()
+	}
 	if err := p.visit.End(); err != nil {
 		p.complain("cannot save the pins", err.Error())
 	}

@@ -16,7 +16,12 @@ import (
 // client's messages through. A client that is about to shake hands itself needs none of it.
 func (s *Session) replay(p *process) {
 	greets := func(r *request) bool { return r.message.Method == mcp.MethodInitialize }
-	if s.state.Initialize == nil || slices.ContainsFunc(s.waiting, greets) {
+	if slices.ContainsFunc(s.waiting, greets) {
+		s.state.Rested = false
+		s.ready(p)
+		return
+	}
+	if s.state.Initialize == nil {
 		s.ready(p)
 		return
 	}
@@ -59,6 +64,10 @@ func (p *process) sendOwn(kind mcp.Kind, method string, params []byte, answered 
 }
 
 func (s *Session) ready(p *process) {
+	if s.state.Rested {
+		s.catchUp(p)
+		return
+	}
 	p.ready = true
 	if !s.restart.redefined {
 		return

@@ -57,12 +57,18 @@ type request struct {
 
 	repeated     bool // the server turned it away once, unrun
 	needsSchema  bool // and it waits for a fresh list
+	fresh        bool // it was sent to a process that had done no work
 	cancelled    bool
 	acknowledged bool // a subscription that the client knows to be open
 	closed       bool // a subscription that the server has torn down
 }
 
 func (r *request) listens() bool { return r.reply != nil && r.message.Method == mcp.MethodListen }
+
+// wants reports whether a subscription asks for the changes of "tools", "prompts" or "resources".
+func (r *request) wants(list string) bool {
+	return string(r.message.Params.Get("notifications").Object().Get(list+"ListChanged").Raw) == "true"
+}
 
 // awaited is false for a subscription, which never ends, and for a probe, which old servers ignore.
 func (r *request) awaited() bool {

@@ -45,12 +45,12 @@ func (s *Session) supervise() {
 	switch p := s.process; {
 	case s.ended != nil:
 	case p == nil:
-		if !s.restart.stalled && (s.restart.wanted || len(s.waiting) > 0) {
+		if !s.rest() && !s.restart.stalled && (s.restart.wanted || len(s.waiting) > 0) {
 			s.start()
 		}
 	case p.outdated && !s.busy():
 		p.stop(errors.New("the server was restarted because its config or a secret changed"))
-	default:
+	case !s.stopIfIdle(p):
 		s.forward(p)
 	}
 }
@@ -71,10 +71,9 @@ func (s *Session) start() {
 		s.refuseWaiting(err)
 		return
 	}
-	p := &process{
-		config: cfg, slow: make(chan func() error, 1), began: time.Now(),
-		gone: make(chan struct{}), visit: s.host.Pins.Visit(s.origin.Server), inFlight: map[string]*request{},
-		stdout: mask.Stream{Set: s.host.Secrets}, log: s.host.Log.With("server", s.origin.Server, "session", s.state.ID),
+	p := s.newProcess(cfg)
+	if !s.origin.Inspect && (s.servedBy.Start != "eager" || s.servedBy.Idle > 0) {
+		p.recording.launch = s.host.Records.Launch(cfg, s.origin)
 	}
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
 	if last := s.restart.last; last != nil && !cfg.SameLaunch(last, s.origin.Server) {
@@ -83,6 +82,14 @@ func (s *Session) start() {
 	s.process, s.restart.wanted, s.restart.last = p, false, cfg
 	s.stats.starts++
 	s.running.Go(func() { s.live(p) })
+}
+
+func (s *Session) newProcess(cfg *config.Config) *process {
+	return &process{
+		config: cfg, slow: make(chan func() error, 1), began: time.Now(), used: time.Now(),
+		gone: make(chan struct{}), visit: s.host.Pins.Visit(s.origin.Server), inFlight: map[string]*request{},
+		stdout: mask.Stream{Set: s.host.Secrets}, log: s.host.Log.With("server", s.origin.Server, "session", s.state.ID),
+	}
 }
 
 func (s *Session) wakeIn(wait time.Duration) *time.Timer {
@@ -102,6 +109,7 @@ func (s *Session) notStarted(p *process, err error) {
 }
 
 func (s *Session) report(err error, crash bool) {
+	s.outdateRecords(nil) // the next session should meet the fault at once, or see that it is over
 	s.host.Report(s.origin.Server, &control.Problem{Time: time.Now(), Text: s.host.Secrets.Text(err.Error()), Crash: crash})
 }
 

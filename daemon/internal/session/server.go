@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 	"unicode/utf8"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/guard"
@@ -100,9 +101,15 @@ func (s *Session) answer(p *process, answer *mcp.Message, unreadable error) {
 	key := answer.ID.Key()
 	r := p.inFlight[key]
 	delete(p.inFlight, key)
+	if r != nil && r.method != mcp.MethodPing {
+		p.used = time.Now()
+	}
 	if r != nil && r.call == 0 && unreadable == nil {
 		if answer, unreadable = s.callable(p, r, answer); unreadable == nil {
-			answer, unreadable = s.screen(p, r, answer)
+			given := answer
+			if answer, unreadable = s.screen(p, r, answer); unreadable == nil {
+				defer s.noteAnswer(p, r, given) // the client does not wait for the disk
+			}
 		}
 	}
 	switch {

@@ -66,6 +66,8 @@ type Session struct {
 	knownAs  string         // the built-in labels that fit it
 	process  *process
 	restart  restartPolicy
+	resting  bool     // it has no process, and needs none yet
+	standIn  *process // is never started, and has listed what the record says
 }
 
 func open(host *Host, origin *control.Origin, client Client, saved []byte) *Session {
@@ -79,6 +81,9 @@ func open(host *Host, origin *control.Origin, client Client, saved []byte) *Sess
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.unsaved, s.shown = true, s.shownNow()
+	if cfg := host.Config(); s.mayRest(cfg) {
+		s.resting, s.restart.wanted, s.restart.last = true, false, cfg
+	}
 	s.supervise()
 	return s
 }

@@ -26,6 +26,9 @@ type state struct {
 	LogLevel      []byte            `json:"log_level,omitempty"`
 	Subscriptions map[string][]byte `json:"subscriptions,omitempty"` // by URI
 
+	Lists  map[string][]byte `json:"lists,omitempty"`  // by method, a digest of what the client was last given
+	Rested bool              `json:"rested,omitempty"` // the next process may list other things than that
+
 	ListedPrompts bool            `json:"listed_prompts,omitempty"`
 	Initialized   bool            `json:"initialized,omitempty"`
 	Acknowledged  map[string]bool `json:"acknowledged,omitempty"` // open subscriptions, by the client's id
@@ -72,6 +75,10 @@ func (s *Session) restore(saved []byte) {
 func (s *Session) remember(request, answer *mcp.Message) error {
 	if answer.Failed() {
 		return nil
+	}
+	if _, isList := lists[request.Method]; isList {
+		put(&s.state.Lists, request.Method, listDigest(s.state.Lists[request.Method], request, answer))
+		s.unsaved = true
 	}
 	switch request.Method {
 	case mcp.MethodListTools:
@@ -128,9 +135,9 @@ func (s *Session) listens() []*request {
 	return slices.DeleteFunc(slices.Collect(s.requests), func(r *request) bool { return !r.listens() })
 }
 
-func put[V any](into *map[string]V, key string, value V) {
+func put[K comparable, V any](into *map[K]V, key K, value V) {
 	if *into == nil {
-		*into = map[string]V{}
+		*into = map[K]V{}
 	}
 	(*into)[key] = value
 }

@@ -1,0 +1,135 @@
+package session
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+
+	"github.com/mcpguard/mcpguard/daemon/internal/record"
+	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/mcp"
+)
+
+// lists has, for each method that lists, the key of its items and the name under which a change is announced.
+var lists = map[string]struct{ items, announced string }{
+	mcp.MethodListTools:     {"tools", "tools"},
+	mcp.MethodListPrompts:   {"prompts", "prompts"},
+	mcp.MethodListResources: {"resources", "resources"},
+	mcp.MethodListTemplates: {"resourceTemplates", "resources"},
+}
+
+// opening requests leave a process as it was started.
+func opening(request *mcp.Message) bool {
+	return repeatable(request) && request.Method != mcp.MethodSubscribe && request.Method != mcp.MethodUnsubscribe
+}
+
+// recordKey is where the answer to a request is recorded, if it is one that can be.
+func (s *Session) recordKey(launch string, request *mcp.Message) (_ record.Key, recordable bool) {
+	_, isList := lists[request.Method]
+	revision := request.Meta(mcp.MetaVersion)
+	switch {
+	case request.Method == mcp.MethodInitialize:
+		revision = request.Params.Get("protocolVersion")
+	case !isList && request.Method != mcp.MethodDiscover,
+		slices.ContainsFunc(request.Params.Members, func(m mcp.Member) bool { return m.Name() != "cursor" && m.Name() != "_meta" }):
+		return record.Key{}, false
+	case !revision.Present():
+		revision = mcp.Value{Raw: s.state.Initialize}.Object().Get("protocolVersion")
+	}
+	client := fmt.Sprintf("%t %s %s", request.Modern(), revision.Raw, canonical(s.capabilities(request).Value))
+	return record.Key{Server: s.origin.Server, Launch: launch, Client: client, Method: request.Method}, launch != "" && revision.Present()
+}
+
+func cursorKey(cursor mcp.Value) string {
+	if key := cursor.Key(); key != `"` { // servers take an empty cursor for none
+		return key
+	}
+	return ""
+}
+
+// recording is what a process has said since it started, and before it was put to work.
+type recording struct {
+	launch string // empty if nothing is to be recorded
+	whole  map[record.Key][]record.Page
+	part   map[record.Key][]record.Page // lists that have more pages
+	next   map[record.Key]string
+}
+
+// noteAnswer records an answer for the sessions to come. It is as the server gave it, with secrets masked.
+func (s *Session) noteAnswer(p *process, r *request, answer *mcp.Message) {
+	key, recordable := s.recordKey(p.recording.launch, r.message)
+	// That a server lacks a method is as lasting as a list. Old ones turn a probe away in many ways.
+	lacks := answer.Code() == mcp.CodeMethodNotFound && key.Method != mcp.MethodInitialize || key.Method == mcp.MethodDiscover && answer.Code() != mcp.CodeInternal
+	if !recordable || !r.fresh || !finished(answer) || answer.Failed() && !lacks {
+		return
+	}
+	rec, cursor := &p.recording, cursorKey(r.message.Params.Get("cursor"))
+	pages, size := rec.part[key], len(answer.Raw)
+	delete(rec.part, key)
+	if cursor == "" {
+		pages = nil
+	} else if pages == nil || cursor != rec.next[key] {
+		return
+	}
+	for _, page := range pages {
+		size += len(page.Answer)
+	}
+	if len(pages) >= limits.RecordPages || size > limits.RecordBytes {
+		return
+	}
+	answer, err := withValue(answer, answer.ID, []byte("0"))
+	if err != nil {
+		return
+	}
+	pages = append(pages, record.Page{Cursor: cursor, Answer: bytes.Clone(answer.Raw)})
+	if next := cursorKey(answer.Result.Get("nextCursor")); next != "" {
+		put(&rec.part, key, pages)
+		put(&rec.next, key, next)
+	} else {
+		s.keepRecord(p, key, pages)
+	}
+}
+
+// noteHabit records that a process asks the client for something before it has been given any work.
+func (s *Session) noteHabit(p *process, question *mcp.Message) {
+	if p.worked || p.recording.launch == "" || question.Method == mcp.MethodPing {
+		return
+	}
+	key := record.Key{Server: s.origin.Server, Launch: p.recording.launch, Method: record.AsksForMore}
+	if question.Method == mcp.MethodListRoots {
+		key.Method = record.AsksForRoots
+	}
+	if _, noted := p.recording.whole[key]; !noted {
+		s.keepRecord(p, key, nil)
+	}
+}
+
+func (s *Session) keepRecord(p *process, key record.Key, pages []record.Page) {
+	if len(p.recording.whole) < limits.Records {
+		put(&p.recording.whole, key, pages)
+		s.saveLater("a server's record", func() error { return s.host.Records.Put(key, pages) })
+	}
+}
+
+// outdateRecords drops the server's records, but for those that p has just made, if it is not nil.
+// An old one would otherwise be taken for a change back.
+func (s *Session) outdateRecords(p *process) {
+	s.saveLater("a server's record", func() error { return s.host.Records.Forget(s.origin.Server) })
+	if p != nil {
+		for key, pages := range p.recording.whole {
+			if key.Method != mcp.MethodListTools && key.Method != mcp.MethodListPrompts {
+				s.keepRecord(p, key, pages)
+			}
+		}
+	}
+}
+
+// listDigest adds a page to the digest of those before it.
+func listDigest(before []byte, request, answer *mcp.Message) []byte {
+	if cursorKey(request.Params.Get("cursor")) == "" {
+		before = nil
+	}
+	sum := sha256.Sum256(slices.Concat(before, answer.Result.Get(lists[request.Method].items).Raw))
+	return sum[:12]
+}

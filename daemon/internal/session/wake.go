@@ -1,0 +1,130 @@
+package session
+
+import (
+	"bytes"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mcpguard/mcpguard/daemon/internal/mirror"
+	"github.com/mcpguard/mcpguard/daemon/internal/record"
+	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/mcp"
+)
+
+// rootsSettle is for a server to act on its roots. No message says when it has.
+const rootsSettle = 50 * time.Millisecond
+
+// catchUp readies the first process after a rest. A server that was started with its editor has long had
+// its roots when the first call comes, so that call waits for them.
+func (s *Session) catchUp(p *process) {
+	hasRoots := mcp.Value{Raw: s.state.Initialize}.Object().Get("capabilities").Object().Get("roots").Present()
+	if !hasRoots || !s.state.Initialized || !s.hasHabit(p.recording.launch, record.AsksForRoots) {
+		s.relistAll(p)
+		return
+	}
+	p.awaitsRoots = s.whileAlive(p, limits.RootsWait, func() {
+		if p.awaitsRoots != nil {
+			p.awaitsRoots = nil
+			s.relistAll(p)
+		}
+	})
+}
+
+func (p *process) gaveRoots() {
+	if p.awaitsRoots != nil {
+		p.awaitsRoots.Reset(rootsSettle)
+	}
+}
+
+// whileAlive does something later, under the lock, unless the process has ended by then.
+func (s *Session) whileAlive(p *process, wait time.Duration, do func()) *time.Timer {
+	return time.AfterFunc(wait, func() {
+		s.mu.Lock()
+		defer s.unlock()
+		if p.ctx.Err() == nil {
+			do()
+		}
+	})
+}
+
+// relist is one walk through a list that the client already has.
+type relist struct {
+	method, identity string
+	pages            int
+	digest           []byte
+	page             *request
+	done             func()
+}
+
+// relistAll reads again each list that the client was given. Its messages wait only for the tools.
+func (s *Session) relistAll(p *process) {
+	ready := func() {
+		s.state.Rested, s.unsaved = false, true
+		s.ready(p)
+	}
+	var identity string
+	if at := slices.IndexFunc(s.waiting, func(r *request) bool { return r.message.Modern() }); at >= 0 && s.state.Initialize == nil {
+		identity = mirror.Identity(s.waiting[at].message)
+	} else if s.state.Initialize == nil {
+		ready()
+		return
+	}
+	for _, method := range slices.Backward(slices.Sorted(maps.Keys(s.state.Lists))) { // the tools first
+		walk := &relist{method: method, identity: identity, done: func() {}}
+		if method == mcp.MethodListTools {
+			walk.done = ready
+		}
+		timer := s.whileAlive(p, limits.OwnRequest, func() {
+			if page := walk.page; page != nil && page.wireID != nil {
+				page.own = nil
+				p.keepForLateAnswer(page)
+				walk.done()
+			}
+		})
+		context.AfterFunc(p.ctx, func() { timer.Stop() })
+		s.relistPage(p, walk, mcp.Value{})
+	}
+	if s.state.Lists[mcp.MethodListTools] == nil {
+		ready()
+	}
+}
+
+func (s *Session) relistPage(p *process, walk *relist, cursor mcp.Value) {
+	list, err := listRequest(walk.method, cursor, walk.identity)
+	if err != nil {
+		walk.done()
+		return
+	}
+	walk.page = &request{message: list, own: func(answer *mcp.Message, err error) {
+		if walk.page = nil; p.ctx.Err() != nil {
+			return
+		}
+		if err == nil && !answer.Failed() {
+			walk.pages, walk.digest = walk.pages+1, listDigest(walk.digest, list, answer)
+			if next := answer.Result.Get("nextCursor"); cursorKey(next) != "" && cursorKey(next) != cursorKey(list.Params.Get("cursor")) && walk.pages < limits.ListPages {
+				s.relistPage(p, walk, next)
+				return
+			}
+			if !bytes.Equal(walk.digest, s.state.Lists[walk.method]) {
+				s.announce(lists[walk.method].announced)
+			}
+		}
+		walk.done()
+	}}
+	p.urgent = append(p.urgent, walk.page)
+}
+
+// listRequest asks for one page. identity is the _meta of a client that has had no handshake.
+func listRequest(method string, cursor mcp.Value, identity string) (*mcp.Message, error) {
+	var params []string
+	if cursor.Present() {
+		params = append(params, `"cursor":`+string(cursor.Raw))
+	}
+	if identity != "" {
+		params = append(params, identity)
+	}
+	return compose(mcp.Request, method, []byte("{"+strings.Join(params, ",")+"}"))
+}
