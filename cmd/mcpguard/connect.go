@@ -8,21 +8,38 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/hub"
 	"github.com/mcpguard/mcpguard/internal/shim"
 )
 
 func (a *app) connectCommand() *cobra.Command {
-	var agent string
+	var (
+		agent       string
+		all, search bool
+	)
 	cmd := &cobra.Command{
-		Use:   "connect NAME [-- ARG...]",
+		Use:   "connect {NAME [-- ARG...] | --all [--search]}",
 		Short: "Be a guarded server on stdio; this is what an editor runs",
 		Long: "Connect starts the named server through the daemon, in this folder and environment, and speaks MCP\n" +
-			"on standard input and output. Arguments after -- fill the server's ${arg:1}, ${arg:2} and so on.",
-		Example: "  mcpguard connect github\n  mcpguard connect files -- ~/project",
-		Args:    cobra.MinimumNArgs(1),
+			"on standard input and output. Arguments after -- fill the server's ${arg:1}, ${arg:2} and so on.\n" +
+			"With --all it offers every server at once, with tools named server__tool.",
+		Example: "  mcpguard connect github\n  mcpguard connect files -- ~/project\n  mcpguard connect --all --search",
+		Args:    cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if dash := cmd.ArgsLenAtDash(); dash != 1 && (dash != -1 || len(args) > 1) {
-				return misusef("connect takes one server name, and its arguments after --")
+			switch dash := cmd.ArgsLenAtDash(); {
+			case all && len(args) > 0:
+				return misusef("connect --all takes no server name and no arguments")
+			case all:
+				origin, err := shim.Here("", agent, nil)
+				if err != nil {
+					return err
+				}
+				survivePipes()
+				return hub.Run(cmd.Context(), a.home, origin, search, os.Stdin, os.Stdout, os.Stderr)
+			case search:
+				return misusef("--search goes with --all")
+			case dash != 1 && (dash != -1 || len(args) != 1):
+				return misusef("connect takes one server name, and its arguments after --; or --all")
 			}
 			if err := config.ValidName(args[0]); err != nil {
 				return misuse{err}
@@ -36,6 +53,8 @@ func (a *app) connectCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&agent, "agent", "", "the `name` of the agent that this session belongs to (default: the editor's process)")
+	cmd.Flags().BoolVar(&all, "all", false, "offer every server that serves this folder")
+	cmd.Flags().BoolVar(&search, "search", false, "with --all, list only a search tool and a call tool")
 	return cmd
 }
 

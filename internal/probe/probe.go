@@ -1,130 +1,115 @@
-// Package probe asks a server for its lists, as an editor would: through a shim and the daemon.
+// Package probe is mcpguard's own client. It reaches a server as an editor would: through a shim and the daemon.
 package probe
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
-	"time"
 
-	"github.com/mcpguard/mcpguard/internal/control"
-	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/refusal"
-	"github.com/mcpguard/mcpguard/internal/shim"
 	"github.com/mcpguard/mcpguard/internal/termtext"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
-// ErrLogin means that the server wants a login.
-var ErrLogin = errors.New("it needs a login")
-
-// patience allows for a first download by npx or uvx.
-const patience = 2 * time.Minute
-
-const (
-	who       = `{"name":"mcpguard","version":"1"}`
-	handshake = `"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":` + who
-	identity  = `"_meta":{"` + mcp.MetaVersion + `":"2026-07-28","` + mcp.MetaCapabilities + `":{},"` + mcp.MetaClient + `":` + who + `}`
+var (
+	// ErrLogin means that the server wants a login.
+	ErrLogin = errors.New("it needs a login")
+	// ErrNoMethod means that the server does not know the method.
+	ErrNoMethod = errors.New("it does not know the method")
 )
 
-type client struct {
-	to     io.Writer
-	from   *mcp.Reader
-	lastID int
-	meta   []string // in every request, for a server of 2026-07-28
+// The newest revisions with a handshake, and without one.
+const (
+	LegacyRevision = "2025-11-25"
+	ModernRevision = "2026-07-28"
+)
+
+// Identity is what a client says of itself. Info and Capabilities are JSON.
+type Identity struct {
+	Revision           string // to offer in a handshake
+	Info, Capabilities []byte
 }
 
-// CountTools starts the origin's server, and returns how many tools it lists.
-func CountTools(ctx context.Context, h home.Dir, origin *control.Origin) (count int, err error) {
-	err = with(ctx, h, origin, func(c *client, greeting mcp.Object) error {
-		tools, err := c.tools(greeting)
-		count = len(tools)
-		return err
-	})
-	return count, err
+// Greeting is what a server has said of itself.
+type Greeting struct {
+	mcp.Object
+	Meta []byte // for every request, if the server has no handshake
 }
 
-// with runs use on a session that has been opened in whichever revision the server takes.
-func with(ctx context.Context, h home.Dir, origin *control.Origin, use func(c *client, greeting mcp.Object) error) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("it gave no answer in %v", patience))
-	defer cancel()
-	stdin, to := io.Pipe()
-	from, stdout := io.Pipe()
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		_ = stdout.CloseWithError(shim.Run(ctx, h, origin, stdin, stdout, io.Discard))
-	}()
-	hangUp := func() {
-		_ = to.CloseWithError(io.EOF)
-		_ = from.Close()
-	}
-	defer func() { <-done }()
-	defer hangUp()
-	context.AfterFunc(ctx, hangUp)
+// Capability returns one of the server's capabilities.
+func (g Greeting) Capability(name string) mcp.Value { return g.Get("capabilities").Object().Get(name) }
 
-	c := &client{to: to, from: mcp.NewReader(from)}
-	greeting, err := c.open()
+// Open settles a revision. It tries initialize first, since old servers may exit or hang on anything else.
+func (s *Session) Open(ctx context.Context, who Identity) (Greeting, error) {
+	result, err := s.ask(ctx, mcp.MethodInitialize, fmt.Sprintf(`"protocolVersion":%q,"capabilities":%s,"clientInfo":%s`, who.Revision, who.Capabilities, who.Info))
 	if err == nil {
-		err = use(c, greeting)
-	}
-	if err != nil && ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	return err
-}
-
-// open tries initialize first, since old servers may exit or hang on anything else.
-func (c *client) open() (mcp.Object, error) {
-	greeting, err := c.ask(mcp.MethodInitialize, handshake)
-	if err == nil {
-		_, err = io.WriteString(c.to, `{"jsonrpc":"2.0","method":"`+mcp.MethodInitialized+`"}`+"\n")
+		s.Input.Put([]byte(`{"jsonrpc":"2.0","method":"` + mcp.MethodInitialized + `"}`))
 	} else if errors.As(err, new(serverError)) {
-		c.meta = []string{identity}
-		if greeting, modernErr := c.ask(mcp.MethodDiscover); modernErr == nil {
-			return greeting, nil
+		meta := fmt.Appendf(nil, `{%q:%q,%q:%s,%q:%s}`, mcp.MetaVersion, ModernRevision, mcp.MetaCapabilities, who.Capabilities, mcp.MetaClient, who.Info)
+		if result, modernErr := s.ask(ctx, mcp.MethodDiscover, `"_meta":`+string(meta)); modernErr == nil {
+			return Greeting{result, meta}, nil
 		}
 	}
-	return greeting, err
+	return Greeting{Object: result}, err
 }
 
-func (c *client) list(method, key string) (items []mcp.Value, err error) {
-	var cursor []string
-	seen := map[string]bool{"": true, `"`: true}
+// List returns the items under key of all the pages that method gives.
+func (s *Session) List(ctx context.Context, greeting Greeting, method, key string) (items []mcp.Value, err error) {
+	var cursor, meta []string
+	if greeting.Meta != nil {
+		meta = []string{`"_meta":` + string(greeting.Meta)}
+	}
+	seen, size := map[string]bool{"": true, `"`: true}, 0
 	for range limits.ListPages {
-		page, err := c.ask(method, cursor...)
+		page, err := s.ask(ctx, method, append(cursor, meta...)...)
 		items = append(items, page.Get(key).Items()...)
 		next := page.Get("nextCursor")
 		if err != nil || seen[next.Key()] {
 			return items, err
 		}
+		if size += len(page.Raw); size > limits.HeldBytes {
+			break
+		}
 		seen[next.Key()], cursor = true, []string{`"cursor":` + string(next.Raw)}
 	}
-	return items, fmt.Errorf("its list has over %d pages", limits.ListPages)
+	return items, fmt.Errorf("its list has over %d pages or %d MiB", limits.ListPages, limits.HeldBytes>>20)
+}
+
+// Tools asks even a server that declares none, as some editors do. Such a server may then refuse.
+func (s *Session) Tools(ctx context.Context, greeting Greeting) ([]mcp.Value, error) {
+	tools, err := s.List(ctx, greeting, mcp.MethodListTools, "tools")
+	if !greeting.Capability("tools").Present() {
+		return tools, nil
+	}
+	return tools, err
+}
+
+func (s *Session) ask(ctx context.Context, method string, params ...string) (mcp.Object, error) {
+	answers := make(chan *mcp.Message, 1)
+	id := s.Request(method, []byte("{"+strings.Join(params, ",")+"}"), func(answer *mcp.Message) { answers <- answer })
+	select {
+	case answer := <-answers:
+		return answer.Result, failure(method, answer)
+	case <-s.Done:
+		return mcp.Object{}, errors.New("its session has ended")
+	case <-ctx.Done():
+		if method != mcp.MethodInitialize { // which may not be cancelled
+			s.Cancel(id, nil)
+		}
+		return mcp.Object{}, context.Cause(ctx)
+	}
 }
 
 // serverError is the server's own answer, as against mcpguard's.
-type serverError struct{ error }
+type serverError struct {
+	error
+	code int
+}
 
-func (c *client) ask(method string, params ...string) (mcp.Object, error) {
-	c.lastID++
-	_, err := fmt.Fprintf(c.to, `{"jsonrpc":"2.0","id":%d,"method":%q,"params":{%s}}`+"\n", c.lastID, method, strings.Join(append(params, c.meta...), ","))
-	for err == nil {
-		var line []byte
-		if line, err = c.from.Read(); err != nil {
-			break
-		}
-		switch message, _ := mcp.Parse(append([]byte(nil), line...)); {
-		case message.Kind == mcp.Request:
-			_, err = fmt.Fprintf(c.to, `{"jsonrpc":"2.0","id":%s,"error":{"code":%d,"message":"not supported"}}`+"\n", message.ID.Raw, mcp.CodeMethodNotFound)
-		case message.Kind == mcp.Response && string(message.ID.Raw) == fmt.Sprint(c.lastID):
-			return message.Result, failure(method, message)
-		}
-	}
-	return mcp.Object{}, err
+func (e serverError) Is(target error) bool {
+	return target == ErrNoMethod && e.code == mcp.CodeMethodNotFound
 }
 
 func failure(method string, answer *mcp.Message) error {
@@ -138,5 +123,5 @@ func failure(method string, answer *mcp.Message) error {
 		text, _, _ = strings.Cut(strings.TrimPrefix(text, "mcpguard: "), ". The request ") // the rest is advice to a model
 		return errors.New(text)
 	}
-	return serverError{fmt.Errorf("it answered %s with the error %q", method, termtext.Cut(text, 200))}
+	return serverError{fmt.Errorf("it answered %s with the error %q", method, termtext.Cut(text, 200)), answer.Code()}
 }

@@ -44,6 +44,7 @@ type line struct {
 }
 
 // Run carries a session until the editor closes stdin or stops reading stdout, or ctx ends.
+// Each write to stdout is one whole line.
 func Run(ctx context.Context, h home.Dir, origin *control.Origin, stdin io.Reader, stdout, stderr io.Writer) error {
 	s := &shim{
 		home: h, origin: origin, stdout: stdout, stderr: newDiagnostics(stderr),

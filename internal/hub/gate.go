@@ -1,0 +1,76 @@
+package hub
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/control"
+	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/nearest"
+	"github.com/mcpguard/mcpguard/internal/refusal"
+	"github.com/mcpguard/mcpguard/mcp"
+)
+
+// withShown is the gate: it runs then only for a name that this client was shown.
+func (h *hub) withShown(c *call, k kind, name mcp.Value, then func(l *link, name []byte)) {
+	to, shown := h.views[k].shown[text(name)]
+	if !shown {
+		// A script may send its call right behind its list or its search.
+		if at := slices.IndexFunc(h.waiters, func(w *waiter) bool { return w.call.number < c.number }); at >= 0 {
+			h.await(c, h.waiters[at].until, func() { h.withShown(c, k, name, then) })
+		} else {
+			h.unlisted(c, k, text(name))
+		}
+		return
+	}
+	reach := func() {
+		switch l := h.links[to.server]; {
+		case l == nil:
+			h.refuse(c, refusal.NotSent(refusal.Final{Text: fmt.Sprintf("the config no longer offers the server %q here", to.server)}))
+		case !l.open:
+			h.refuse(c, refusal.NotSent(fmt.Errorf("the server %q is not up; `mcpguard status` has more", to.server)))
+		default:
+			then(l, to.name)
+		}
+	}
+	if l := h.links[to.server]; l != nil && !l.open { // its command has just been changed
+		h.fresh(c, []kind{tools}, recent, reach)
+	} else {
+		reach()
+	}
+}
+
+func (h *hub) unlisted(c *call, k kind, name string) {
+	v := &h.views[k]
+	why := fmt.Sprintf("is not in the list of %s that this session was given", lists[k].key)
+	advice := "List them, then use one of their names."
+	if k == tools && h.search {
+		why, advice = "has not been shown to this session in a way that lets it be called so", "Find it with "+searchTool+", then pass its name to "+callTool+"."
+	} else if near := nearest.To(name, slices.Collect(maps.Keys(v.shown)), 3); len(near) > 0 {
+		advice = "Nearest listed names: " + strings.Join(near, ", ") + "."
+	} else if !v.listed { // some editors start a dead server again, and go on with its old list
+		v.listed, v.stale = true, true
+	}
+	no := refusal.Refusal{Reason: refusal.Unlisted, Code: mcp.CodeInvalidParams,
+		Text: fmt.Sprintf("%s %s. The request did not run, and repeating it will not help. %s", quoted(name), why, advice)}
+	if k != tools {
+		h.refuse(c, no)
+		return
+	}
+	record := control.Request{Op: control.OpUnlisted, Name: name[:min(len(name), 2*limits.SecretBytes)], Origin: &control.Origin{Agent: h.origin.Agent}}
+	for server := range h.links {
+		if strings.HasPrefix(name, serverPart(server)+separator) {
+			record.Origin.Server = server
+		}
+	}
+	h.working.Go(func() {
+		h.recording.Lock()
+		defer h.recording.Unlock()
+		if _, err := control.Call(h.ctx, h.home, record); err != nil {
+			h.say("a refusal is not in the log: %v", err)
+		}
+		h.locked(func() { h.refuse(c, no) })
+	})
+}
