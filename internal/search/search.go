@@ -17,7 +17,7 @@ const (
 	serverWeight      = 2
 	descriptionWeight = 1
 	schemaWeight      = 0.4
-	relatedWeight     = 0.6 // of a word that only means much the same as the query's
+	relatedWeight     = 0.9 // of a word that only means much the same as the query's
 )
 
 // BM25's saturation and length normalisation, at their usual values.
@@ -62,19 +62,20 @@ func describeSchema(to *strings.Builder, schema mcp.Object, depth int) {
 func Rank(query string, tools []Tool, count int) []int {
 	index := newIndex(tools)
 	scores := make([]float64, len(tools))
-	asked := words(query)
-	slices.Sort(asked)
-	for _, word := range slices.Compact(asked) {
+	for _, word := range spelledOut(query) {
 		best := map[int]float64{} // a word counts once, by itself or by one that is related
-		for _, term := range append([]string{word}, related()[word]...) {
+		for _, term := range related()[word] {
 			for i, frequency := range index[term] {
-				found := float64(len(index[term]))
-				score := math.Log(1+(float64(len(tools))-found+0.5)/(found+0.5)) * frequency / (k1 + frequency)
-				if term != word {
-					score *= relatedWeight
-				}
-				best[i] = max(best[i], score)
+				best[i] = max(best[i], relatedWeight*frequency/(k1+frequency))
 			}
+		}
+		// A related word is as rare as its whole group, or an odd synonym would outweigh the word itself.
+		groupRarity, wordRarity := rarity(len(best), len(tools)), rarity(len(index[word]), len(tools))
+		for i := range best {
+			best[i] *= groupRarity
+		}
+		for i, frequency := range index[word] {
+			best[i] = max(best[i], wordRarity*frequency/(k1+frequency))
 		}
 		for i, score := range best {
 			scores[i] += score
@@ -91,6 +92,10 @@ func Rank(query string, tools []Tool, count int) []int {
 	}
 	slices.SortStableFunc(ranked, func(i, j int) int { return cmp.Compare(scores[j], scores[i]) })
 	return ranked[:min(count, len(ranked))]
+}
+
+func rarity(found, among int) float64 {
+	return math.Log(1 + (float64(among-found)+0.5)/(float64(found)+0.5))
 }
 
 // newIndex gives each word's weighted frequency in each tool that has it.

@@ -51,9 +51,20 @@ func stem(word string) string {
 	return word
 }
 
+// spelledOut is a query's distinct words, with the long form of each abbreviation.
+func spelledOut(query string) []string {
+	long := map[string]string{"pr": "pull request", "prs": "pull request", "mr": "merge request", "db": "database", "js": "javascript", "k8s": "kubernetes"}
+	asked := words(query)
+	for _, word := range asked {
+		asked = append(asked, words(long[word])...)
+	}
+	slices.Sort(asked)
+	return slices.Compact(asked)
+}
+
 // thesaurus has a line for each group of words that tools and people use for one thing.
 const thesaurus = `
-create make new add start open post generate
+create make new add start open generate
 get read show view see fetch retrieve load display print
 list show which what enumerate
 search find look lookup locate query filter
@@ -61,6 +72,14 @@ update edit change modify patch set replace
 delete remove forget erase drop clear
 write save store
 send post
+append add insert
+navigate go visit browse
+url website site link
+file disk
+copy fork clone duplicate
+everything entire whole
+place nearby location
+http network
 run execute evaluate
 close quit exit stop
 directory folder dir
