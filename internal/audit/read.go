@@ -20,11 +20,25 @@ type Filter struct {
 	Since, Until time.Time // from Since, and before Until
 }
 
-func (f *Filter) matches(r *Record) bool {
-	return (f.Server == "" || r.Server == f.Server) &&
-		(f.Tool == "" || r.Tool != "" && glob.Match(f.Tool, r.Tool)) &&
-		(len(f.Outcomes) == 0 || slices.Contains(f.Outcomes, r.Outcome)) &&
-		f.overlaps(r.Time, r.Time)
+func (r *Reader) matches(record *Record) bool {
+	f := &r.Filter
+	return (f.Server == "" || record.Server == f.Server) &&
+		(len(f.Outcomes) == 0 || slices.Contains(f.Outcomes, record.Outcome)) &&
+		f.overlaps(record.Time, record.Time) &&
+		(f.Tool == "" || record.Tool != "" && r.matchesTool(record.Tool))
+}
+
+// matchesTool remembers its answers, since a glob can cost more than reading the line did.
+func (r *Reader) matchesTool(name string) bool {
+	matched, met := r.tools[name]
+	if !met {
+		if r.tools == nil || len(r.tools) > namesKept {
+			r.tools = map[string]bool{}
+		}
+		matched = glob.Match(r.Filter.Tool, name)
+		r.tools[name] = matched
+	}
+	return matched
 }
 
 func (f *Filter) overlaps(from, to time.Time) bool {
@@ -43,6 +57,9 @@ type Reader struct {
 	file   uint64
 	offset int64
 	newer  error
+
+	skimmer skimmer
+	tools   map[string]bool
 }
 
 // Recent returns the newest records from since on, at most limit of them, oldest first.
@@ -72,14 +89,14 @@ func (r *Reader) files() ([]segment, error) {
 func (r *Reader) wants(file segment) bool { return r.Filter.overlaps(file.day, file.day.Add(day)) }
 
 // read decodes a line in full only if it must.
-func (r *Reader) read(line []byte) (record Record, wanted bool, err error) {
-	if record, ok := skim(line); ok {
-		if wanted = r.Filter.matches(&record); r.Brief || !wanted {
+func (r *Reader) read(line []byte, brief bool) (record Record, wanted bool, err error) {
+	if record, ok := r.skimmer.skim(line); ok {
+		if wanted = r.matches(&record); brief || !wanted {
 			return record, wanted, nil
 		}
 	}
 	record, err = decode(line)
-	return record, err == nil && r.Filter.matches(&record), err
+	return record, err == nil && r.matches(&record), err
 }
 
 // SeekLast makes Read begin with the last count matching records. It reads back only as far as they go.
@@ -88,25 +105,27 @@ func (r *Reader) SeekLast(count int) error {
 	if err != nil {
 		return err
 	}
+	placed := false
 	for _, file := range slices.Backward(files) {
-		if r.file, r.offset = file.number, 0; !r.wants(file) {
+		if !r.wants(file) {
 			continue
 		}
-		found := false
 		err := file.backward(func(line []byte, offset int64) bool {
 			if unfinished(line) {
 				return true
 			}
-			if count <= 0 {
-				r.offset, found = offset+int64(len(line)), true
-			} else if _, wanted, _ := r.read(line); wanted {
-				if count--; count == 0 {
-					r.offset, found = offset, true
+			if !placed {
+				r.file, r.offset, placed = file.number, offset+int64(len(line)), true
+			}
+			// Read need not pass again over the lines before the oldest that it will report.
+			if _, wanted, err := r.read(line, true); count > 0 && (wanted || err != nil) {
+				if r.file, r.offset = file.number, offset; wanted {
+					count--
 				}
 			}
-			return !found
+			return count > 0
 		})
-		if err = unreadable(err); err != nil || found {
+		if err = unreadable(err); err != nil || placed && count <= 0 {
 			return err
 		}
 	}
@@ -148,7 +167,7 @@ func (r *Reader) readFile(file segment, emit func(Record) error) (failed error) 
 			return false
 		}
 		r.offset = offset + int64(len(line))
-		switch record, wanted, err := r.read(line); {
+		switch record, wanted, err := r.read(line, r.Brief); {
 		case errors.Is(err, errNotRecord):
 			r.Skipped++
 		case err != nil:

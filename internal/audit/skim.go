@@ -4,76 +4,93 @@ import (
 	"bytes"
 	"math"
 	"strconv"
-	"strings"
 	"time"
+
+	"github.com/mcpguard/mcpguard/internal/limits"
 )
+
+// skimmer reads the start of lines. It keeps the names that it has met, so that a line costs no allocation.
+type skimmer struct {
+	names  map[string]string
+	rest   []byte
+	failed bool
+}
+
+// namesKept bounds what a reader remembers of a log in which every name is new.
+const namesKept = 4096
 
 // skim reads a line up to its duration, several times faster than decode, by knowing the order in
 // which appendFields writes. It reports false for a line that it cannot read that way, such as one
 // with an escape in a name, which is then left to decode.
-func skim(line []byte) (r Record, ok bool) {
+func (s *skimmer) skim(line []byte) (r Record, ok bool) {
 	if len(line) < sealBytes || !bytes.HasPrefix(line[len(line)-sealBytes:], []byte(sealOpen)) {
 		return r, false
 	}
-	s := skimmer{rest: string(line[:min(len(line), skimBytes)])}
-	version, seq, stamp := s.number(linePrefix), s.number(`,"seq":`), s.text(`,"time":"`)
-	r.Session = s.text(`,"session":"`)
+	if s.rest, s.failed = line, false; s.names == nil || len(s.names) > namesKept {
+		s.names = map[string]string{}
+	}
+	version := s.whole(linePrefix)
+	r.Seq = s.whole(`,"seq":`)
+	s.failed = r.Time.UnmarshalText(s.text(`,"time":"`)) != nil || s.failed
+	r.Session = s.name(`,"session":"`)
 	if s.has(`,"agent":"`) {
-		r.Agent = s.text(`,"agent":"`)
+		r.Agent = s.name(`,"agent":"`)
 	}
-	r.Client, r.Server, r.Tool = s.text(`,"client":"`), s.text(`,"server":"`), s.text(`,"tool":"`)
-	call, millis := "0", "0"
+	r.Client, r.Server, r.Tool = s.name(`,"client":"`), s.name(`,"server":"`), s.name(`,"tool":"`)
 	if s.has(`,"call":`) {
-		call = s.number(`,"call":`)
+		r.Call = s.whole(`,"call":`)
 	}
-	r.Outcome, r.Reason = Outcome(s.text(`,"outcome":"`)), s.text(`,"reason":"`)
+	r.Outcome, r.Reason = Outcome(s.name(`,"outcome":"`)), s.name(`,"reason":"`)
 	if s.has(`,"duration_ms":`) {
-		millis = s.number(`,"duration_ms":`)
+		millis, err := strconv.ParseFloat(string(s.until(`,"duration_ms":`, ',')), 64)
+		r.Duration, s.failed = fromMillis(millis), s.failed || err != nil
 	}
-	// With less left than a key, the duration may have been cut off.
-	if s.failed || version != strconv.Itoa(format) || len(s.rest) < len(`,"duration_ms":`) {
-		return r, false
-	}
-	var errs [4]error
-	var took float64
-	r.Seq, errs[0] = strconv.ParseUint(seq, 10, 64)
-	r.Call, errs[1] = strconv.ParseUint(call, 10, 64)
-	r.Time, errs[2] = time.Parse(time.RFC3339, stamp)
-	took, errs[3] = strconv.ParseFloat(millis, 64)
-	r.Duration = fromMillis(took)
-	return r, errs == [4]error{}
+	return r, !s.failed && version == format
 }
-
-// skimBytes holds the start of any line whose names are of an ordinary length.
-const skimBytes = 384
 
 func fromMillis(millis float64) time.Duration {
 	return time.Duration(math.Round(millis*1000)) * time.Microsecond
 }
 
-type skimmer struct {
-	rest   string
-	failed bool
+func (s *skimmer) has(key string) bool {
+	return len(s.rest) >= len(key) && string(s.rest[:len(key)]) == key
 }
 
-func (s *skimmer) has(key string) bool { return strings.HasPrefix(s.rest, key) }
-
-func (s *skimmer) until(key string, end byte) (value string) {
-	rest, ok := strings.CutPrefix(s.rest, key)
-	length := strings.IndexByte(rest, end)
-	if !ok || length < 0 {
-		s.failed = true
-		return ""
+// until passes key and then a value, which it returns, and stops before end.
+func (s *skimmer) until(key string, end byte) (value []byte) {
+	if s.has(key) {
+		for at := len(key); at < len(s.rest) && s.rest[at] != '\\'; at++ {
+			if s.rest[at] == end {
+				value, s.rest = s.rest[len(key):at], s.rest[at:]
+				return value
+			}
+		}
 	}
-	s.rest = rest[length:]
-	return rest[:length]
+	s.failed = true
+	return nil
 }
 
-func (s *skimmer) number(key string) string { return s.until(key, ',') }
+func (s *skimmer) whole(key string) uint64 {
+	n, err := strconv.ParseUint(string(s.until(key, ',')), 10, 64)
+	s.failed = s.failed || err != nil
+	return n
+}
 
-func (s *skimmer) text(key string) string {
+func (s *skimmer) text(key string) []byte {
 	value := s.until(key, '"')
-	s.rest = strings.TrimPrefix(s.rest, `"`)
-	s.failed = s.failed || strings.IndexByte(value, '\\') >= 0
+	if !s.failed {
+		s.rest = s.rest[1:]
+	}
 	return value
+}
+
+func (s *skimmer) name(key string) string {
+	text := s.text(key)
+	name, met := s.names[string(text)]
+	if !met && len(text) > 0 {
+		if name = string(text); len(name) <= limits.AuditNameBytes {
+			s.names[name] = name
+		}
+	}
+	return name
 }
