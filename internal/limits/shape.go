@@ -6,7 +6,7 @@ import "time"
 const (
 	SchemaBytes       = 256 << 10
 	SchemaResultBytes = 8 << 20
-	SchemaSteps       = 500_000 // subschemas applied to one result
+	SchemaSteps       = 500_000 // subschemas, items and members visited in one result
 	SchemaTime        = 2 * time.Second
 	SchemaPatterns    = 100_000 // instructions, in all of a schema's patterns
 	SchemaCacheBytes  = 2 << 20 // of the schemas that stay compiled

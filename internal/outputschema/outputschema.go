@@ -3,9 +3,6 @@
 package outputschema
 
 import (
-	"bytes"
-	"encoding/json"
-	"strings"
 	"sync"
 	"time"
 
@@ -85,56 +82,27 @@ type compiled struct {
 	guessed  bool // a pattern that Go cannot read was taken to match
 }
 
-func (c *compiled) start() {
-	c.steps, c.deadline, c.guessed = 0, time.Now().Add(limits.SchemaTime), false
-}
-
-// spend stops a run that is over its budget. The library has no other way out, and a few nested
-// references can make it take years.
-func (c *compiled) spend(steps int) {
-	if c.steps += steps; c.steps > limits.SchemaSteps || time.Now().After(c.deadline) {
-		panic("over budget")
-	}
-}
-
 func (c *compiled) compile(schema []byte) {
 	const address = "mcpguard:///output"
 	compiler := jsonschema.NewCompiler()
 	compiler.UseLoader(jsonschema.SchemeURLLoader{}) // the default reads files
 	compiler.UseRegexpEngine(c.pattern)
 	compiler.AssertVocabs()
-	compiler.RegisterVocabulary(&jsonschema.Vocabulary{URL: "mcpguard:///meter", Compile: c.meter})
+	// A vocabulary is shown every subschema, however it is reached.
+	formed := map[*jsonschema.Schema]bool{}
+	compiler.RegisterVocabulary(&jsonschema.Vocabulary{URL: "mcpguard:///meter", Compile: func(at *jsonschema.CompilerContext, keywords map[string]any) (jsonschema.SchemaExt, error) {
+		c.spend(1)
+		c.branches = c.branches || keywords["oneOf"] != nil || keywords["not"] != nil || keywords["if"] != nil || keywords["patternProperties"] != nil
+		formed[at.Enqueue(nil)] = keywords["pattern"] != nil || keywords["format"] != nil || keywords["contentEncoding"] != nil
+		return nil, nil //nolint:nilnil // it adds no keyword
+	}})
 	c.start()
 	if document, ok := decode(schema); ok && compiler.AddResource(address, document) == nil {
 		c.schema, _ = compiler.Compile(address)
 	}
-}
-
-// meter is part of every subschema.
-type meter struct {
-	*compiled
-	formed bool // a string here has a form that a cut would break
-}
-
-func (c *compiled) meter(_ *jsonschema.CompilerContext, keywords map[string]any) (jsonschema.SchemaExt, error) {
-	c.spend(1)
-	c.branches = c.branches || keywords["oneOf"] != nil || keywords["not"] != nil || keywords["if"] != nil || keywords["patternProperties"] != nil
-	return meter{c, keywords["pattern"] != nil || keywords["format"] != nil || keywords["contentEncoding"] != nil}, nil
-}
-
-func (m meter) Validate(context *jsonschema.ValidatorContext, value any) {
-	steps := 1
-	switch value := value.(type) {
-	case []any:
-		steps += len(value) // items that fail on their type reach no meter
-	case map[string]any:
-		steps += len(value)
-	case string:
-		if m.formed && strings.Contains(value, Cut) {
-			context.AddError(&kind.Format{})
-		}
+	for subschema, formed := range formed {
+		c.meter(subschema, formed)
 	}
-	m.spend(steps)
 }
 
 func leaves(faults []Fault, failure *jsonschema.ValidationError) []Fault {
@@ -159,29 +127,4 @@ func leaves(faults []Fault, failure *jsonschema.ValidationError) []Fault {
 		faults = append(faults, fault)
 	}
 	return faults
-}
-
-func decode(text []byte) (any, bool) {
-	value, err := jsonschema.UnmarshalJSON(bytes.NewReader(text))
-	return value, err == nil && modest(value, 0)
-}
-
-// modest is false for what makes a single step slow: the library computes 1e999999 in full, and
-// copies a path at each level.
-func modest(value any, depth int) bool {
-	ok := depth <= 64
-	switch value := value.(type) {
-	case json.Number:
-		_, exponent, _ := strings.Cut(strings.ToLower(string(value)), "e")
-		return len(value) <= 400 && len(strings.TrimLeft(exponent, "+-")) <= 3
-	case []any:
-		for _, item := range value {
-			ok = ok && modest(item, depth+1)
-		}
-	case map[string]any:
-		for _, member := range value {
-			ok = ok && modest(member, depth+1)
-		}
-	}
-	return ok
 }

@@ -22,6 +22,11 @@ func TestCheck(t *testing.T) {
 		{`{` + zod + `}`, `"a@` + Cut + `]"`, "[{[] format  0}] true"},
 		{`{` + draft7 + `"format":"byte"}`, `"` + Cut + `]"`, "[{[] format  0}] true"},
 		{`{"not":{` + zod + `}}`, `"a"`, "[{[] schema  0}] false"},
+		{`{"items":{"enum":[1,"a"]}}`, `[1.0,"a",2]`, "[{[2] enum  0}] true"},
+		{`{` + draft7 + `"items":{"const":1}}`, `[1,2]`, "[{[1] const  0}] true"},
+		{`{` + draft7 + `"format":"date"}`, `"soon"`, "[{[] format  0}] true"},
+		{`{"uniqueItems":true}`, `[{"a":1,"b":2},{"a":1}]`, "[] true"},
+		{`{"uniqueItems":true}`, `[{"a":1,"b":2},{"b":2,"a":1}]`, "[{[] uniqueItems  0}] true"},
 		{`{"type":7}`, `1`, "[] false"},
 		{`{"uniqueItems":true}`, `[1e999999,2e999999]`, "[] false"},
 	} {
@@ -59,6 +64,20 @@ func TestCostIsBounded(t *testing.T) {
 			if _, checked := Check(schema, []byte("1")); checked != want {
 				t.Errorf("%s depth %d: checked is %v", draft, depth, checked)
 			}
+		}
+	}
+}
+
+// Each of these is 10^7 or more steps that end at an enum, a type or a false.
+func TestNoKeywordEscapesTheMeter(t *testing.T) {
+	list := func(item string, n int) string { return "[" + strings.Repeat(item+",", n) + item + "]" }
+	for schema, value := range map[string]string{
+		`{"items":{"enum":` + list("1", 30_000) + `}}`:                        list("2", 2000),
+		`{"not":{"anyOf":` + list(`{"items":{"type":"string"}}`, 1000) + `}}`: list("2", 100_000),
+		`{"items":{"anyOf":` + list(`false`, 1000) + `}}`:                     list("2", 100_000),
+	} {
+		if _, checked := Check([]byte(schema), []byte(value)); checked {
+			t.Errorf("%.40s ran to its end", schema)
 		}
 	}
 }

@@ -44,7 +44,7 @@ func size(tree *syntax.Regexp) int {
 func (p *pattern) String() string { return p.source }
 
 func (p *pattern) MatchString(text string) bool {
-	if p.regexp == nil {
+	if p.spend(1); p.regexp == nil {
 		p.guessed = true
 		return true
 	}

@@ -98,7 +98,15 @@ func (w *walker) more() bool {
 	return kind != '}' && kind != ']' && kind != 0
 }
 
-func place(path []string) string { return strings.Join(append([]string{""}, path...), "\x00") }
+// place names a path. It takes only the start of each key, or one long key would be paid for by all that is under it.
+func place(path []string) string {
+	var name strings.Builder
+	for _, step := range path {
+		name.WriteByte(0)
+		name.WriteString(step[:min(len(step), 64)])
+	}
+	return name.String()
+}
 
 // judge returns a function that finds the faults which an edit of original has added. Those that were
 // there before are the server's, or ours for being stricter than the client.
