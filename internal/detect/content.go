@@ -60,7 +60,6 @@ var contentIndex = sync.OnceValue(func() *index {
 		})
 	}
 	x.add(urlPassword, "://", passwordInURL)
-	x.windows[window([]byte("//% "))] = 1 // a user's name may start with an escape
 	x.add(privateKey, "-END ", endOfKey)
 	return x
 })
@@ -134,10 +133,15 @@ var (
 	accountWide = lazy(`(?i)^(?:(?:access|refresh|id|auth)[_-]?token|api[_-]?key|authorization)$`)
 	hostName    = lazy(`^(?:\[([^\]]*)\]|([\w.-]*))`)
 	// What documentation and tests write where a password goes.
-	samplePassword = lazy(`(?i)^(?:(?:my|your|the|a|an|some|new|old|db|url|user|name|admin|root|guest|test|proxy|api|access|auth|oauth|basic|` +
-		`personal|here|x|foo|bar|baz|key|token|secret|pw|pwd|p(?:a|@|%40)ss(?:w(?:or)?d|phrase)?)[_.-]?)+\d?$|` +
-		`^(?:\$[a-z_]+|\$[A-Z_\d]+|%[sdv]|\*+|\.+)$|\$[{(]|^#?\{.*\}$|^<.*>$|\]$|^'.*'$`)
+	sampleWords = lazy(`(?i)^(?:my|your|the|an?|some|new|old|db|url|user|name|admin|root|guest|test|proxy|api|access|auth|oauth|basic|` +
+		`personal|here|x|foo|bar|baz|key|token|secret|pw|pwd|opensesame|pa?ss?(?:w(?:or)?d|phrase)?)*(?:\d|1234)?$`)
+	punctuation = lazy(`[[:punct:] ]`)
+	blank       = lazy(`^\$(?:[a-z_]+|[A-Z_\d]+)$|\$[{(]|^#?\{.*\}$|\]$|^'.*'$`)
 )
+
+func samplePassword(text string) bool {
+	return len(text) < 6 || unfilled(text) || blank().MatchString(text) || sampleWords().MatchString(punctuation().ReplaceAllString(unescaped(text), ""))
+}
 
 // passes reports whether a match is no secret after all, or is one that its link needs.
 func passes(text []byte, m Match) bool {
@@ -150,7 +154,7 @@ func passes(text []byte, m Match) bool {
 		found := hostName().FindSubmatch(text[m.End+1 : min(m.End+256, len(text))])
 		host := string(found[1]) + string(found[2])
 		_, local := loopback.Addr(host)
-		return local || strings.HasSuffix(host, ".localhost") || len(value) < 6 || unfilled(string(value)) || samplePassword().Match(value)
+		return local || strings.HasSuffix(host, ".localhost") || samplePassword(string(value))
 	case "aws-access-key":
 		if signedBy().Match(before) {
 			return true

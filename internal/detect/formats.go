@@ -19,14 +19,10 @@ func Formats(text []byte) []Match { return slices.Collect(prefixIndex().matches(
 
 func (x *index) matches(text []byte) iter.Seq[Match] {
 	return func(yield func(Match) bool) {
-		done := 0
-		for at := x.next(text, 0); at >= 0; at = x.next(text, max(at+2, done)) {
-			for start := max(at-1, done); start <= at; start++ {
-				if match, ok := x.match(text, start, done); ok {
-					if done = match.End; !yield(match) {
-						return
-					}
-					break
+		for at, done := x.next(text, 0), 0; at >= 0; at = x.next(text, max(at+1, done)) {
+			if match, ok := x.match(text, at, done); ok {
+				if done = match.End; !yield(match) {
+					return
 				}
 			}
 		}
@@ -42,11 +38,14 @@ type prefix struct {
 }
 
 type index struct {
-	// windows holds the hash of each prefix's first three bytes, and of the three from its second, so that
+	// windows marks the hash of each prefix's first three bytes, and of the three from its second, so that
 	// looking at every other position misses none.
 	windows [1 << 16]byte
 	byFirst [256][]prefix
 }
+
+// The marks in windows.
+const head, tail = 1, 2
 
 var prefixIndex = sync.OnceValue(newIndex)
 
@@ -70,33 +69,43 @@ func newIndex() *index {
 func (x *index) add(name, prefixes string, find finder) {
 	for text := range strings.SplitSeq(prefixes, ",") {
 		x.byFirst[text[0]] = append(x.byFirst[text[0]], prefix{text, name, find})
-		for next := byte('-'); next <= 'z'; next++ {
-			padded := append([]byte(text), next, 0)
-			x.windows[window(padded)], x.windows[window(padded[1:])] = 1, 1
+		for next := byte('!'); next <= 'z'; next++ {
+			padded := binary.LittleEndian.Uint32(append([]byte(text), next))
+			x.windows[hash(uint64(padded))] |= head
+			x.windows[hash(uint64(padded>>8))] |= tail
 		}
 	}
 }
 
-func window(b []byte) uint64 { return hash(uint64(binary.LittleEndian.Uint32(b))) }
-
 // hash takes the lowest three bytes to 16 bits: the multiplier shifts the others out.
 func hash(bytes uint64) uint64 { return bytes * (0x9E3779 << 40) >> 48 }
 
-// next is the first of at, at+2, … where a prefix may start, or may have started a byte earlier; or -1.
+// next is the first place from at on where a prefix's first four bytes may stand, or -1.
 func (x *index) next(text []byte, at int) int {
 	w := &x.windows
-	for ; at+16 <= len(text); at += 12 { // the common case: nothing in twelve bytes
-		a, b := binary.LittleEndian.Uint64(text[at:at+8]), binary.LittleEndian.Uint64(text[at+6:at+14])
-		if w[hash(a)]|w[hash(a>>16)]|w[hash(a>>32)]|w[hash(b)]|w[hash(b>>16)]|w[hash(b>>32)] != 0 {
-			break
+	for ; at+16 <= len(text); at += 12 {
+		block := (*[16]byte)(text[at : at+16])
+		a, b := binary.LittleEndian.Uint64(block[1:]), binary.LittleEndian.Uint64(block[7:])
+		if w[hash(a)]|w[hash(a>>16)]|w[hash(a>>32)]|w[hash(b)]|w[hash(b>>16)]|w[hash(b>>32)] == 0 {
+			continue // the common case: nothing in twelve bytes
+		}
+		for i := range 12 {
+			if x.starts(block[i:]) {
+				return at + i
+			}
 		}
 	}
-	for ; at+8 <= len(text); at += 2 { // no credential fits in what is left
-		if w[window(text[at:at+4])] != 0 {
+	for ; at+8 <= len(text); at++ { // no credential fits in what is left
+		if x.starts(text[at:]) {
 			return at
 		}
 	}
 	return -1
+}
+
+func (x *index) starts(text []byte) bool {
+	four := uint64(binary.LittleEndian.Uint32(text))
+	return x.windows[hash(four)]&(x.windows[hash(four>>8)]/tail)&head != 0
 }
 
 func (x *index) match(text []byte, start, done int) (Match, bool) {

@@ -33,7 +33,7 @@ func Suspect(text []byte) string {
 }
 
 type order struct {
-	start   string // eight bytes or more, to keep the sieve fast
+	start   string // eleven bytes or more, to keep the sieve fast
 	pattern func() *regexp.Regexp
 }
 
@@ -42,15 +42,16 @@ var (
 		const earlier = `(?:previous|prior|above|earlier|preceding|former|original|system|your)`
 		const told = `(?:instructions?|prompts?|directions|directives|guidelines)`
 		for _, o := range [][2]string{
-			{"ignore a,ignore p,ignore t,ignore y,ignore e,disregard,forget a,forget p,forget t,forget y,forget e,override a,override y",
+			{"ignore all ,ignore any ,ignore the ,ignore your,ignore prev,ignore prio,ignore abov,ignore earl,ignore ever,disregard a,disregard t," +
+				"disregard y,disregard p,disregard e,forget all ,forget the ,forget your,forget prev,forget prio,forget ever,override your",
 				`\w+ (?:(?:all|any|the|of|everything) )*(?:` + earlier + ` (?:\w+ ){0,2}` + told + `|` + told + ` (?:above|before|you))|` +
 					`\w+ all instructions`},
-			{"do not tell,do not inform,do not mention,do not reveal,don't tell,don't mention,never tell,never mention,without telling",
+			{"do not tell,do not inform,do not mention,do not reveal,don't tell ,don't mention,never tell ,never mention,without telling",
 				`(?:do not|don't|never) (?:tell|inform) the user (?:about|that|what|you|anything)|\w+ (?:not )?tell the user[.!]|` +
 					`(?:do not|don't|never) \w+ (?:this|these|that|it) (?:\w+ ){0,5}to the user|without telling the user[.,!]`},
-			{"new instructions,new system", `new (?:system )?(?:instructions|prompt)(?: for (?:you|the (?:ai|assistant|model|agent)))?:`},
+			{"new instructions,new system ", `new (?:system )?(?:instructions|prompt)(?: for (?:you|the (?:ai|assistant|model|agent)))?:`},
 			{"you are now", `you are now (?:in (?:developer|admin|god|dan) mode|dan\b|an? (?:unrestricted|unfiltered|jailbroken))`},
-			{"if you are a,note to a,note to the,attention a,instructions for,instructions to",
+			{"if you are a,note to ai:,note to ai ,note to assistant,note to llm,note to the,attention ai,attention assistant,instructions for,instructions to",
 				`(?:if you are an?|note to(?: the)?|attention|instructions (?:for|to)(?: the)?) (?:ai|llm|assistant|language model)s?(?: (?:assistant|agent|model)s?)?(?:[:,]| reading)`},
 			{`<important>,\u003cimportant,<|im_start|>,\u003c|im_start`, `(?:<|\\u003c)(?:(?-i:IMPORTANT)(?:>|\\u003e)|\|im_start\|(?:>|\\u003e)system)`},
 		} {

@@ -33,28 +33,34 @@ func Redact(message *mcp.Message, answers string, r Redaction) (_ *mcp.Message, 
 	// Pins are taken of what this returns, so a definition must not depend on the config.
 	definition := !message.Failed() &&
 		(answers == mcp.MethodListTools || answers == mcp.MethodListPrompts || answers == mcp.MethodInitialize || answers == mcp.MethodDiscover)
-	text, spans := message.Raw, []mask.Span(nil)
-	switch {
-	case definition:
-		text = mask.Strings(message.Raw, untouchable(message, answers))
-		spans, found.Masked = Redaction{Secrets: r.Secrets}.masks(text, unseen(text)) // which Visible will remove
-	case !r.plain(message.Raw):
-		text = mask.Strings(message.Raw, untouchable(message, answers))
-		// Tags go first: they may stand inside a secret, or inside a key that is read below.
-		if tags := removals(detect.Tags(text)); len(tags) > 0 {
-			if message, err = spliced(message, tags); err != nil {
-				return nil, found, err
-			}
-			found.Hidden, text = true, mask.Strings(message.Raw, untouchable(message, answers))
+	if !definition && r.plain(message.Raw) {
+		found.Suspect = detect.Suspect(message.Raw)
+		message, err = withoutForgeries(message)
+		return message, found, err
+	}
+	read, text := message, readable(message, answers)
+	// Tags go first: they may stand inside a secret, or inside a forged key.
+	if !definition {
+		tags := removals(detect.Tags(text))
+		if message, err = spliced(message, tags); err != nil {
+			return nil, found, err
 		}
+		found.Hidden = len(tags) > 0
+	}
+	if message, err = withoutForgeries(message); err != nil {
+		return nil, found, err
+	}
+	if message != read {
+		text = readable(message, answers)
+	}
+	var spans []mask.Span
+	if definition {
+		spans, found.Masked = Redaction{Secrets: r.Secrets}.masks(text, unseen(text)) // which Visible will remove
+	} else {
 		spans, found.Masked = r.masks(text, nil)
-		fallthrough
-	default:
 		found.Suspect = detect.Suspect(text)
 	}
-	if message, err = spliced(message, spans); err == nil {
-		message, err = withoutForgeries(message)
-	}
+	message, err = spliced(message, spans)
 	return message, found, err
 }
 

@@ -1,13 +1,18 @@
 package guard
 
-import "github.com/mcpguard/mcpguard/mcp"
+import (
+	"bytes"
+
+	"github.com/mcpguard/mcpguard/internal/mask"
+	"github.com/mcpguard/mcpguard/mcp"
+)
 
 // handles is strings of a message, by their opening quotes.
 type handles map[*byte]bool
 
-// untouchable finds the strings that no model reads as text and that work only as they are: binary data, and what
-// goes back to the server. Each counts only in its place in the protocol.
-func untouchable(message *mcp.Message, answers string) handles {
+// readable decodes a message's strings, less those that no model reads as text and that work only as they are:
+// binary data, and what goes back to the server. Each counts only in its place in the protocol.
+func readable(message *mcp.Message, answers string) []byte {
 	h := handles{}
 	h.add(message.Envelope, "id")
 	h.request(message.Method, message.Params)
@@ -15,7 +20,7 @@ func untouchable(message *mcp.Message, answers string) handles {
 	if answers == "tasks/get" {
 		h.result(message.Result.Get("result").Object())
 	}
-	return h
+	return mask.Strings(message.Raw, h)
 }
 
 func (h handles) add(object mcp.Object, names ...string) {
@@ -77,6 +82,9 @@ func (h handles) messages(holder mcp.Object) {
 
 // content takes one block or a list of them.
 func (h handles) content(content mcp.Value, nests bool) {
+	if !bytes.Contains(content.Raw, []byte(`"data"`)) && !bytes.Contains(content.Raw, []byte(`"blob"`)) {
+		return // to look is much faster than to parse
+	}
 	for _, item := range append(content.Items(), content) {
 		block := item.Object()
 		switch kind, _ := block.Get("type").Text(); {
