@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unicode"
 
 	"github.com/mcpguard/mcpguard/internal/loopback"
 )
@@ -95,17 +96,17 @@ func endOfKey(text []byte, done, start, body int) (from, to int) {
 		return 0, 0
 	}
 	from = start
-	for end, lines := start, 0; ; lines++ {
+	for end, last := start, true; ; {
 		for end > done && strings.IndexByte(" \t\r\n-\\", text[end-1]) >= 0 {
 			end--
 		}
-		line := end - base64Run(text[done:end])
-		if end-line >= 40 {
-			from = line
-		} else if line == end || lines > 4 || from < start && end-line > 1 { // only the last line is short, but for the n of \n
+		size := base64Run(text[done:end])
+		if size == 0 || size > 1 && size < 40 && !last { // one byte is the n of \n; only the last line may be short
 			break
 		}
-		end = line
+		if end, last = end-size, last && size == 1; size >= 40 {
+			from = end
+		}
 	}
 	if from == start {
 		return 0, 0
@@ -131,16 +132,35 @@ var (
 	signedBy    = lazy(`(?i)(?:-Credential|[?&;6]AWSAccessKeyId)(?:=|%3D)$`)
 	inLink      = lazy(`(?:[?&]|&amp;|\\u0026)([\w-]+)=$|\w/$`)
 	accountWide = lazy(`(?i)^(?:(?:access|refresh|id|auth)[_-]?token|api[_-]?key|authorization)$`)
-	hostName    = lazy(`^(?:\[([^\]]*)\]|([\w.-]*))`)
 	// What documentation and tests write where a password goes.
-	sampleWords = lazy(`(?i)^(?:my|your|the|an?|some|new|old|db|url|user|name|admin|root|guest|test|proxy|api|access|auth|oauth|basic|` +
-		`personal|here|x|foo|bar|baz|key|token|secret|pw|pwd|opensesame|pa?ss?(?:w(?:or)?d|phrase)?)*(?:\d|1234)?$`)
-	punctuation = lazy(`[[:punct:] ]`)
-	blank       = lazy(`^\$(?:[a-z_]+|[A-Z_\d]+)$|\$[{(]|^#?\{.*\}$|\]$|^'.*'$`)
+	sampleWords = lazy(`^(?:my|your|the|an?|some|new|old|db|url|user|name|admin|root|guest|test|proxy|api|access|auth|oauth|basic|` +
+		`personal|here|x|foo|bar|baz|key|token|secret|pw|pwd|opensesame|changeme|redacted|placeholder|pa?ss?(?:w(?:or)?d|phrase)?)*(?:\d|1234)?$`)
+	blank = lazy(`^(?:\$(?:[a-z_]+|[A-Z_\d]+)|.*\$[{(].*|#?\{.*\}|<.*>|.*\]|'.*'|%\w+%|[A-Z]+(?:_[A-Z]+)+)$`)
 )
 
 func samplePassword(text string) bool {
-	return len(text) < 6 || unfilled(text) || blank().MatchString(text) || sampleWords().MatchString(punctuation().ReplaceAllString(unescaped(text), ""))
+	if len(text) < 6 || strings.ContainsAny(text, "${<]'%_") && blank().MatchString(text) {
+		return true
+	}
+	return sampleWords().MatchString(strings.Map(func(r rune) rune {
+		if !unicode.IsLetter(r) && !unicode.IsDigit(r) {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, unescaped(text)))
+}
+
+// onLoopback reports whether text starts with a name of this machine.
+func onLoopback(text []byte) bool {
+	if bytes.HasPrefix(text, []byte("[::1]")) {
+		return true
+	}
+	end := 0
+	for end < len(text) && (classOf(text[end]) != other || strings.IndexByte("._-", text[end]) >= 0) {
+		end++
+	}
+	_, local := loopback.Addr(string(text[:end]))
+	return local || bytes.HasSuffix(text[:end], []byte(".localhost"))
 }
 
 // passes reports whether a match is no secret after all, or is one that its link needs.
@@ -151,10 +171,7 @@ func passes(text []byte, m Match) bool {
 	case privateKey:
 		return !keyLine().Match(value)
 	case urlPassword:
-		found := hostName().FindSubmatch(text[m.End+1 : min(m.End+256, len(text))])
-		host := string(found[1]) + string(found[2])
-		_, local := loopback.Addr(host)
-		return local || strings.HasSuffix(host, ".localhost") || samplePassword(string(value))
+		return onLoopback(text[m.End+1:]) || samplePassword(string(value))
 	case "aws-access-key":
 		if signedBy().Match(before) {
 			return true
@@ -168,6 +185,6 @@ func passes(text []byte, m Match) bool {
 	return inBase64 || slices.ContainsFunc(sampleMarks, func(mark string) bool { return bytes.Contains(value, []byte(mark)) })
 }
 
-// sampleMarks are in documented examples and in blanks to fill, and by chance in less than one key in a million.
+// sampleMarks are in documented examples and in blanks to fill, and hardly ever in a key by chance.
 // The last starts the public key of Azure's storage emulator.
 var sampleMarks = []string{"EXAMPLE", "example", "xxxxxx", "XXXXXX", "000000000000", "your-", "your_", "YOUR_", "Eby8vdM02xNO"}

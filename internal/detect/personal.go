@@ -81,6 +81,9 @@ func numbered(text []byte, start int) (m Match) {
 	var shapeRoom, digitRoom [24]byte
 	shape, digits := shapeRoom[:0], digitRoom[:0]
 	for end := start + 1; end <= len(text) && len(shape) < len(shapeRoom); end++ {
+		if len(shape) == 4 && len(digits) < 3 && shape[0] != '+' {
+			break // a list of small numbers
+		}
 		c := text[end-1]
 		if classOf(c) != digit {
 			if len(shape) > 0 && (strings.IndexByte(" -.()", c) < 0 || shape[len(shape)-1] == c) {

@@ -125,9 +125,13 @@ func (x *index) find(text []byte) (found []Span) {
 		return nil
 	}
 	for at, i := range x.sieve.Candidates(text) {
-		if i < len(x.needles) && hasPrefix(text[at:], x.needles[i].text) {
-			n := x.needles[i]
-			found = append(found, Span{Start: at + n.before, End: at + len(n.text) - n.after, context: at, Secret: n.name})
+		if i >= len(x.needles) || !hasPrefix(text[at:], x.needles[i].text) {
+			continue
+		}
+		n := x.needles[i]
+		found = append(found, Span{Start: at + n.before, End: at + len(n.text) - n.after, context: at, Secret: n.name})
+		if last := len(found) - 2; last >= 0 { // a secret that repeats itself is found at every byte
+			found = found[:last+len(Merge(found[last:]))]
 		}
 	}
 	found = Merge(found)

@@ -3,16 +3,9 @@ package guard
 import (
 	"slices"
 
-	"github.com/mcpguard/mcpguard/internal/mask"
 	"github.com/mcpguard/mcpguard/internal/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
 )
-
-// Clean is Redact for the keystore's secrets alone.
-func Clean(message *mcp.Message, secrets *mask.Set) (*mcp.Message, error) {
-	message, _, err := Redact(message, mcp.MethodListTools, Redaction{Secrets: secrets})
-	return message, err
-}
 
 // withoutForgeries keeps a server's message from passing for mcpguard's.
 func withoutForgeries(message *mcp.Message) (*mcp.Message, error) {

@@ -96,7 +96,7 @@ func TestClean(t *testing.T) {
 		`"id":"$","result":{"nextCursor":"$","requestState":"$","t":"$"}`:              `"id":"$","result":{"nextCursor":"$","requestState":"$","t":"*"}`,
 	} {
 		fill := strings.NewReplacer("$", secret, "*", mask.Placeholder("s")).Replace
-		if got, err := Clean(parse(t, fill(in)), &secrets); err != nil || string(got.Raw) != string(rpc(fill(want))) {
+		if got, _, err := Redact(parse(t, fill(in)), "", Redaction{Secrets: &secrets}); err != nil || string(got.Raw) != string(rpc(fill(want))) {
 			t.Errorf("%s: got %s, %v", in, got.Raw, err)
 		}
 	}
