@@ -56,7 +56,7 @@ func NewFence(ctx context.Context, env []string, listed func(netip.AddrPort) boo
 		if err != nil {
 			return nil, err
 		}
-		base.DialContext, base.DisableCompression = g.dial, true
+		base.DialContext, base.DisableCompression, base.MaxIdleConns = g.dial, true, limits.EgressConnections
 		g.use(base)
 		base.Proxy, base.DialContext = nil, f.Dial // so a name is checked once a connection, not once a request
 		context.AfterFunc(ctx, func() { base.CloseIdleConnections(); g.CloseIdleConnections() })

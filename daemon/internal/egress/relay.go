@@ -30,7 +30,10 @@ func (p *Proxy) relay(w http.ResponseWriter, r *http.Request, scheme string, to 
 		}
 		askLegibly(out.Header)
 	}
-	_ = http.NewResponseController(w).EnableFullDuplex()
+	if control := http.NewResponseController(w); out.Body != nil {
+		_ = control.EnableFullDuplex() // a host may answer before it has read the body
+		defer func() { _, _ = control.Flush(), r.Body.Close() }()
+	}
 	reply, err := p.fence.RoundTrip(out)
 	if unverified, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		err = refuse("its certificate cannot be trusted, so nothing was sent: %v", unverified.Err)
@@ -40,7 +43,7 @@ func (p *Proxy) relay(w http.ResponseWriter, r *http.Request, scheme string, to 
 			err = makeLegible(reply)
 		}
 	} else if brokered && strings.Contains(err.Error(), `"`) {
-		err = errors.New("its reply is not HTTP, or its name is unknown") // the quote may be a piece of an echo
+		err = errors.New("the connection failed, or the reply is not HTTP") // the quote may be a piece of an echo
 	}
 	if err != nil {
 		p.fail(w, to, err)
