@@ -17,6 +17,7 @@ import (
 // Report is the findings, the worst first.
 type Report struct {
 	Findings []Finding `json:"findings"`
+	Advice   []Finding `json:"advice"` // worth doing, and no cause to fail
 	Ignored  int       `json:"ignored"`
 	Files    int       `json:"files"`
 }
@@ -44,8 +45,9 @@ var (
 	bypass     = kind{"bypass", "servers that bypass mcpguard"}
 	floating   = kind{"unpinned", "packages that run whichever version is newest"}
 	inherited  = kind{"inherited", "credentials that servers inherit"}
+	unconfined = kind{"unconfined", "servers that hold a secret and have no sandbox (advice, not a finding)"}
 
-	worstFirst = []kind{tracked, listener, plaintext, backup, argument, unreadable, bypass, floating, inherited}
+	worstFirst = []kind{tracked, listener, plaintext, backup, argument, unreadable, bypass, floating, inherited, unconfined}
 )
 
 type scanner struct {
@@ -101,13 +103,15 @@ func (s *scanner) short(path string) string {
 }
 
 func (s *scanner) report(ignore []string) Report {
-	report, seen := Report{Findings: []Finding{}, Files: s.files}, map[string]bool{}
+	report, seen := Report{Findings: []Finding{}, Advice: []Finding{}, Files: s.files}, map[string]bool{}
 	for _, k := range worstFirst {
 		for _, f := range s.found[k] {
 			switch {
 			case seen[f.ID]:
 			case slices.ContainsFunc(ignore, func(pattern string) bool { return glob.Match(pattern, f.ID) }):
 				report.Ignored++
+			case k == unconfined:
+				report.Advice = append(report.Advice, f)
 			default:
 				report.Findings = append(report.Findings, f)
 			}

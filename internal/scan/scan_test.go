@@ -92,6 +92,7 @@ func TestOwnConfig(t *testing.T) {
 }
 
 func TestWhoInherits(t *testing.T) {
+	expect(t, homeWith(t, map[string]string{"config.toml": `servers.a = {command = "a", sandbox = {}}`}, "A_TOKEN=hunter"), noProcesses)
 	expect(t, homeWith(t, map[string]string{"config.toml": `servers.a.command = "a"`}, "A_TOKEN=hunter"), noProcesses, "inherited:environment:A_TOKEN")
 	expect(t, homeWith(t, map[string]string{
 		".codex/config.toml": "[mcp_servers.a]\ncommand = \"a\"", ".gemini/settings.json": `{"mcpServers": {"a": {"command": "a"}}}`,

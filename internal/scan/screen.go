@@ -14,9 +14,13 @@ const width = 100
 
 // Print writes the findings by kind, one row a place, and each fix once below the rows that share it.
 func (r Report) Print(w io.Writer, style termtext.Style) {
-	for _, ofKind := range groups(r.Findings, func(f Finding) string { return f.Kind }) {
+	for _, ofKind := range groups(slices.Concat(r.Findings, r.Advice), func(f Finding) string { return f.Kind }) {
 		k := worstFirst[slices.IndexFunc(worstFirst, func(k kind) bool { return k.name == ofKind[0].Kind })]
-		fmt.Fprintf(w, "%s: %s\n", style.Bad(k.name), style.Bold(k.title))
+		colour := style.Bad
+		if k == unconfined {
+			colour = style.Warn
+		}
+		fmt.Fprintf(w, "%s: %s\n", colour(k.name), style.Bold(k.title))
 		for _, sameFix := range groups(ofKind, func(f Finding) string { return f.Fix }) {
 			for _, samePlace := range groups(sameFix, func(f Finding) string { return f.Place }) {
 				printRow(w, samePlace)

@@ -8,6 +8,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/detect"
 	"github.com/mcpguard/mcpguard/internal/editors"
+	"github.com/mcpguard/mcpguard/internal/suggest"
 )
 
 const (
@@ -177,7 +178,10 @@ func (s *scanner) ownConfig(path string, cfg *config.Config) {
 			secrets = append(secrets, v.finding(".oauth.client_secret", fixStore))
 		}
 		s.launch(v)
-		s.heirs = s.heirs || !own.Remote() && own.PassEnv == nil
+		s.heirs = s.heirs || !own.Remote() && own.PassEnv == nil && own.Sandbox == nil
+		if !own.Remote() && own.Sandbox == nil && len(own.SecretNames()) > 0 && !suggest.InContainer(own) && s.place.GOOS != "windows" {
+			s.add(unconfined, v.finding("", "Run `mcpguard sandbox suggest NAME`."))
+		}
 	}
 	for _, name := range sortedKeys(cfg.Secrets) {
 		v := server{path: path, name: "secrets." + name}
