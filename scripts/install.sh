@@ -25,17 +25,23 @@ need_debian() {
 	"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
 }
 
+# need_conda PACKAGE[=VERSION] installs a program from conda-forge, and sets $conda_bin to its folder.
+need_conda() {
+	local prefix=$cache/conda-${1/=/-}
+	conda_bin=$prefix/bin
+	[[ ! -d $conda_bin ]] || return 0
+	command -v micromamba >/dev/null || die "install micromamba to fetch $1, or put that program in $conda_bin"
+	micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$1"
+}
+
 # need_node MAJOR puts npm, and a Node of that version or newer, on PATH.
 need_node() {
-	local version prefix=$cache/node-$1
+	local version
 	version=$(node --version 2>/dev/null) || version=v0
 	version=${version#v}
 	if ((${version%%.*} >= $1)) && command -v npm >/dev/null; then return; fi
-	if [[ ! -x $prefix/bin/npm ]]; then
-		command -v micromamba >/dev/null || die "install Node $1 or newer with npm, or micromamba to fetch it"
-		micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "nodejs=$1"
-	fi
-	PATH=$prefix/bin:$PATH
+	need_conda "nodejs=$1"
+	PATH=$conda_bin:$PATH
 }
 
 # need_npm copies scripts/interoptest/node to $npm_dir and installs its packages there.
@@ -44,7 +50,7 @@ npm_dir=$cache/npm
 need_npm() {
 	need_node 22
 	mkdir -p "$npm_dir"
-	cp -R scripts/interoptest/node/. "$npm_dir"
+	cp -R scripts/interoptest/node/. daemon/internal/egress/preload.cjs "$npm_dir" # the last for tsc
 	(
 		cd "$npm_dir"
 		wanted=$(node --version && cksum package.json)
