@@ -19,6 +19,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -185,8 +186,11 @@ func TestBrokerServesEachRuntime(t *testing.T) {
 			}
 		}
 		output := run(client + " https://evil.test")
-		if said := strings.Contains(output, "mcpguard: refused evil.test:443"); r.took() != "" ||
-			!said && (strings.HasPrefix(name, "node 20") && !strings.HasSuffix(name, "axios") || !strings.Contains(output, "403") && !strings.Contains(output, "Forbidden")) {
+		told := "mcpguard: refused evil.test:443"
+		if !strings.HasPrefix(name, "node") || strings.HasSuffix(name, "axios") {
+			told = "403|Forbidden" // they drop the text of a proxy's answer
+		}
+		if r.took() != "" || !regexp.MustCompile(told).MatchString(output) {
 			t.Errorf("%s got out, or was not told that it was refused: %.600q", name, output)
 		}
 	}

@@ -20,8 +20,9 @@ import (
 var preload string
 
 const (
-	proxyVariables  = "HTTPS_PROXY HTTP_PROXY https_proxy http_proxy npm_config_proxy npm_config_https_proxy"
-	bypassVariables = "ALL_PROXY NO_PROXY npm_config_noproxy"
+	proxyVariables = "HTTPS_PROXY HTTP_PROXY https_proxy http_proxy npm_config_proxy npm_config_https_proxy"
+	// Node's own proxy support misses some clients, and hides why a host was refused. The preload does its job.
+	removedVariables = "ALL_PROXY NO_PROXY npm_config_noproxy NODE_USE_ENV_PROXY"
 	// Each of these replaces the system's certificates, where NODE_EXTRA_CA_CERTS adds to Node's.
 	bundleVariables = "SSL_CERT_FILE REQUESTS_CA_BUNDLE CURL_CA_BUNDLE GIT_SSL_CAINFO PIP_CERT AWS_CA_BUNDLE"
 	systemBundles   = "/etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/ca-bundle.pem /etc/ssl/cert.pem"
@@ -43,7 +44,6 @@ func (p *Proxy) Environment(proxyAddress, folder string, env []string) ([]string
 		return path
 	}
 	assign(proxyVariables, (&url.URL{Scheme: "http", User: url.UserPassword(proxyUser, p.password), Host: proxyAddress}).String())
-	assign("NODE_USE_ENV_PROXY", "1")
 	script := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(write("mcpguard-proxy.cjs", []byte(preload)))
 	assign("NODE_OPTIONS", strings.TrimSpace(`--require "`+script+`" `+proc.Getenv(env, "NODE_OPTIONS")))
 
@@ -68,7 +68,7 @@ func (p *Proxy) Environment(proxyAddress, folder string, env []string) ([]string
 	if failed != nil {
 		return nil, fmt.Errorf("cannot write the proxy's files: %w", failed)
 	}
-	replaced := slices.Concat(set, strings.Fields(bypassVariables))
+	replaced := slices.Concat(set, strings.Fields(removedVariables))
 	return append(slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
 		return slices.ContainsFunc(replaced, func(other string) bool { return strings.EqualFold(nameOf(entry), nameOf(other)) })
 	}), set...), nil

@@ -6,6 +6,8 @@ const net = require("node:net");
 const tls = require("node:tls");
 const { Duplex } = require("node:stream");
 
+const opened = "HTTP/1.1 200 OK\r\n\r\n";
+
 /** @typedef {import("node:tls").ConnectionOptions} Options */
 
 /**
@@ -61,18 +63,22 @@ function install(proxy) {
     });
     const secure = secureConnect({ ...to, socket: tunnel }, callback);
     let answer = "";
-    const isOpen = () => answer.startsWith("HTTP/1.1 200") && answer.endsWith("\r\n\r\n");
-    raw.on("data", (chunk) => {
-      if (!isOpen()) answer += chunk; // in TLS the host says nothing until it is spoken to
-      else if (!tunnel.push(chunk)) raw.pause();
-    });
+    let open = false;
+    /** @param {Buffer} chunk */
+    const receive = (chunk) => {
+      if (open) return void (tunnel.push(chunk) || raw.pause());
+      answer += chunk.toString("latin1");
+      open = answer.startsWith(opened);
+      if (open) secure.emit("connect");
+      if (open && answer !== opened) receive(Buffer.from(answer.slice(opened.length), "latin1")); // the host's first bytes
+    };
     /** @param {Error} [error] */
     const end = (error) => {
-      const refusal = isOpen() ? "" : answer.split("\r\n\r\n")[1]?.trim();
-      if (isOpen() && !error) tunnel.push(null);
+      const refusal = open ? "" : answer.split("\r\n\r\n")[1]?.trim();
+      if (open && !error) tunnel.push(null);
       else secure.destroy(refusal ? new Error(refusal) : (error ?? new Error("mcpguard: the proxy closed the connection")));
     };
-    raw.on("end", end).on("error", end);
+    raw.on("data", receive).on("end", end).on("error", end);
     // An idle connection must not keep the process alive.
     secure.ref = () => (raw.ref(), secure);
     secure.unref = () => (raw.unref(), secure);
