@@ -28,9 +28,13 @@ func runtimeOf(program string, filled config.Filled, session []string, cache str
 		n.packages(filled.Dir)
 		n.npm(program, cache)
 	case "uvx", "uv":
-		n.program(filepath.Join(filepath.Dir(program), "uv"))
-		n.command("uv")
-		n.command("python3")
+		n.companion(filepath.Join(filepath.Dir(program), "uv"), "uv")
+		if file, err := filepath.EvalSymlinks(program); err == nil {
+			n.companion(filepath.Join(filepath.Dir(file), "uv"), "uv")
+		}
+		if python, err := proc.LookPath("python3", filled.Dir, filled.Env); err == nil {
+			n.companion(python, "python")
+		}
 		n.uv(cache)
 	default:
 		n.script()
@@ -40,6 +44,13 @@ func runtimeOf(program string, filled config.Filled, session []string, cache str
 
 func (n *needs) command(name string) {
 	if path, err := proc.LookPath(name, n.filled.Dir, n.filled.Env); err == nil {
+		n.program(path)
+	}
+}
+
+// companion adds a program that the command may start, if it is no link to something else.
+func (n *needs) companion(path, kind string) {
+	if file, err := filepath.EvalSymlinks(path); err == nil && strings.HasPrefix(filepath.Base(file), kind) {
 		n.program(path)
 	}
 }
@@ -60,14 +71,12 @@ func (n *needs) program(path string) {
 		n.packages(filepath.Dir(file))
 	}
 	line, _, _ := strings.Cut(head(file, 256), "\n")
-	if line, script := strings.CutPrefix(line, "#!"); script {
-		for _, word := range strings.Fields(line) {
-			if !strings.HasPrefix(word, "-") && !strings.Contains(word, "=") {
-				if n.command(word); filepath.Base(word) != "env" {
-					break
-				}
-			}
-		}
+	line, script := strings.CutPrefix(line, "#!")
+	words := slices.DeleteFunc(strings.Fields(line), func(word string) bool { return word == "-S" })
+	if script && len(words) > 1 && words[0] == "/usr/bin/env" {
+		n.command(words[1])
+	} else if script && len(words) > 0 {
+		n.command(words[0])
 	}
 }
 
@@ -78,19 +87,24 @@ func (n *needs) installation(bin string) {
 	case "shims": // pyenv and its likes
 		n.named(prefix, "shims", "libexec", "versions", "version", "plugins", "pyenv.d")
 	case "bin":
-		n.named(prefix, "lib", "lib64", "libexec", "ssl")
+		n.named(prefix, "lib", "lib64", "libexec")
+		if _, err := os.Stat(filepath.Join(prefix, "conda-meta")); err == nil {
+			n.named(prefix, "ssl")
+		}
 		if _, err := os.Stat(filepath.Join(prefix, "pyvenv.cfg")); err == nil {
 			n.named(prefix, "pyvenv.cfg", "bin")
-			n.program(filepath.Join(bin, "python"))
+			n.companion(filepath.Join(bin, "python"), "python")
 		}
 	}
 }
 
-// named adds entries of a folder, but none that is a link to something of another name.
+// named adds entries of a folder. A link must lead to another of them, or to installed packages.
 func (n *needs) named(folder string, names ...string) {
+	resolved, _ := filepath.EvalSymlinks(folder)
 	for _, name := range names {
 		path := filepath.Join(folder, name)
-		if target, err := filepath.EvalSymlinks(path); err == nil && slices.Contains(names, filepath.Base(target)) {
+		target, err := filepath.EvalSymlinks(path)
+		if err == nil && slices.Contains(names, filepath.Base(target)) && (filepath.Dir(target) == resolved || name == "node_modules") {
 			n.paths = append(n.paths, path)
 		}
 	}

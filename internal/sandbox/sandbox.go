@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/control"
@@ -92,15 +94,27 @@ func (b *Box) serveOnHost(proxy Proxy) (string, error) {
 	return listener.Addr().String(), nil
 }
 
+// tried spares a list of servers a trial for each.
+var tried struct {
+	sync.Mutex
+	at                time.Time
+	enforced, missing []string
+}
+
 // Describe says what a server's sandbox enforces on this machine. It is nil for a server that has none.
 func Describe(server *config.Server) *control.Confinement {
 	if server == nil || server.Sandbox == nil {
 		return nil
 	}
-	enforced, missing := abilities()
+	tried.Lock()
+	defer tried.Unlock()
+	if time.Since(tried.at) > 2*time.Second {
+		tried.enforced, tried.missing = abilities()
+		tried.at = time.Now()
+	}
 	return &control.Confinement{
-		Enforced: append(enforced, "environment"),
-		Missing:  append([]string{}, missing...),
+		Enforced: append(slices.Clone(tried.enforced), "environment"),
+		Missing:  append([]string{}, tried.missing...),
 		Brokered: append([]string{}, slices.Sorted(maps.Keys(server.Sandbox.Broker))...),
 	}
 }

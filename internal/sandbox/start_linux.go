@@ -165,10 +165,11 @@ func (p plan) launch(cmd *exec.Cmd, umask int) (*proc.Tree, []listener, error) {
 	}
 	tree, err := proc.StartTree(cmd, umask)
 	_, _ = theirOrders.Close(), theirReplies.Close()
-	if err != nil && p.Isolated {
-		return nil, nil, noNamespaces{errors.Unwrap(err)}
+	// A passing shortage, of memory or descriptors, must not be taken for leave to start with less.
+	if errno, _ := errors.AsType[unix.Errno](err); p.Isolated && slices.Contains([]unix.Errno{unix.EPERM, unix.EACCES, unix.EINVAL, unix.ENOSPC}, errno) {
+		return nil, nil, noNamespaces{errno}
 	} else if err != nil {
-		return nil, nil, err
+		return nil, nil, fmt.Errorf("cannot start the sandbox's helper: %w", err)
 	}
 	const patience = 30 * time.Second // for a grant on a file system that hangs
 	_, _ = orders.SetDeadline(time.Now().Add(patience)), replies.SetDeadline(time.Now().Add(patience))

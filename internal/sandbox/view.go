@@ -117,8 +117,8 @@ func (v *view) check(r route, untrusted []string) error {
 		return errors.New("that would open other processes to the server; name the folders that it needs")
 	}
 	for link := range r.links {
-		if slices.ContainsFunc(untrusted, func(folder string) bool { return within(link, folder) && !within(r.end, folder) }) {
-			return fmt.Errorf("%s is a link to elsewhere, which the server or a project may have made; if you mean %s, write that in the config", link, r.end)
+		if slices.ContainsFunc(untrusted, func(folder string) bool { return within(link, folder) }) {
+			return fmt.Errorf("%s is a link, which the server or a project may have made; if you mean %s, write that in the config", link, r.end)
 		}
 	}
 	return nil

@@ -1,0 +1,252 @@
+package e2e
+
+import (
+	"bufio"
+	"encoding/json"
+	"encoding/pem"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/sandbox"
+)
+
+// A puppet cannot reach its test from a sandbox, so this server takes its orders as calls.
+func init() {
+	if len(os.Args) < 2 || os.Args[1] != "inmate" {
+		return
+	}
+	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+		line := lines.Text()
+		switch id := field(line, "id"); field(line, "method") {
+		case `"initialize"`:
+			fmt.Println(result(id, welcome))
+		case `"tools/list"`:
+			fmt.Println(result(id, page("", "do")))
+		case `"tools/call"`:
+			order, _ := strconv.Unquote(field(line, "params", "arguments", "order"))
+			text, _ := json.Marshal(obey(strings.Fields(order)))
+			fmt.Println(result(id, `{"content":[{"type":"text","text":`+string(text)+`}]}`))
+		}
+	}
+	syscall.Exit(0)
+}
+
+//nolint:gosec // the test's own files and servers
+func obey(order []string) (last string) {
+	switch order[0] {
+	case "dump": // to a file, since a result would be masked
+		return fmt.Sprint(os.WriteFile("dump", []byte(strings.Join(os.Environ(), "\n")), 0o600))
+	case "spawn":
+		child := exec.Command(os.Args[0], "stubborn")
+		child.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+		return fmt.Sprint(child.Start())
+	}
+	for _, url := range order[1:] {
+		req, _ := http.NewRequest(http.MethodGet, url, nil)
+		req.Header.Set("Authorization", "Bearer "+os.Getenv("TOKEN"))
+		reply, err := http.DefaultClient.Do(req)
+		if last = fmt.Sprint(err); err == nil {
+			body, _ := io.ReadAll(reply.Body)
+			_ = reply.Body.Close()
+			last = reply.Status + " " + string(body)
+		}
+	}
+	return last
+}
+
+func needSandbox(t testing.TB) {
+	if told := sandbox.Describe(&config.Server{Launch: config.Launch{Sandbox: &config.Sandbox{}}}); len(told.Missing) > 0 {
+		t.Skip("this machine lacks ", told.Missing)
+	}
+}
+
+func inmateTable(name string, keys ...string) string {
+	self, _ := os.Executable()
+	return fmt.Sprintf("[servers.%s]\ncommand = %q\nargs = [\"inmate\"]\n%s\n", name, self, strings.Join(keys, "\n"))
+}
+
+// confined opens a session in the folder "project", and returns what gives its server an order.
+func (w *world) confined(env ...string) (e *editor, do func(order string) string) {
+	needSandbox(w)
+	must(w.T, os.MkdirAll(w.user+"/project", 0o700))
+	e = w.connect(func(shim *exec.Cmd) { shim.Dir, shim.Env = w.user+"/project", append(shim.Env, env...) })
+	e.send(initialize)
+	w.contains(e.next(), "serverInfo")
+	e.send(initialized)
+	id := 0
+	return e, func(order string) string {
+		id++
+		e.send(call(id, "do", `"arguments":{"order":`+strconv.Quote(order)+`}`))
+		for {
+			if line := e.next(); field(line, "id") == strconv.Itoa(id) {
+				return line
+			}
+		}
+	}
+}
+
+func TestSandboxBrokersARotatingSecret(t *testing.T) {
+	w := newWorld(t)
+	got := make(chan string, 8)
+	api := httptest.NewTLSServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { got <- r.Header.Get("Authorization") }))
+	defer api.Close()
+	must(t, os.WriteFile(w.user+"/ca.pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: api.Certificate().Raw}), 0o600))
+	w.writeConfig(inmateTable("s", `env = { TOKEN = "${secret:api}", PLAIN = "${secret:plain}" }`,
+		`sandbox.write = ["${cwd}"]`, fmt.Sprintf("sandbox.broker.api = [%q]", api.Listener.Addr())))
+	first, plain := w.setSecret("api"), w.setSecret("plain")
+	_, do := w.confined("SSL_CERT_FILE="+w.user+"/ca.pem", "UNNAMED=the-editor's-own")
+	receives := func(secret string) {
+		t.Helper()
+		if w.contains(do("get "+api.URL), "200 OK"); <-got != "Bearer "+secret {
+			t.Error("the API did not get the current secret")
+		}
+	}
+	receives(first)
+	do("dump")
+	if env := w.read(w.user + "/project/dump"); !strings.Contains(env, "PLAIN="+plain) || strings.Contains(env, "UNNAMED") {
+		t.Errorf("the environment is %s", env)
+	}
+	w.inNoFile(first)
+
+	pid := w.status().Sessions[0].PID
+	second := w.setSecret("api")
+	if receives(second); w.status().Sessions[0].PID != pid {
+		t.Error("a brokered secret restarted the server")
+	}
+	w.setSecret("plain")
+	w.gone(pid)
+	receives(second)
+
+	w.run("secret", "rm", "api")
+	if w.contains(do("get "+api.URL), "secret api"); len(got) > 0 {
+		t.Error("the API was called after the secret was removed")
+	}
+}
+
+func TestSandboxReportsDestinations(t *testing.T) {
+	w := newWorld(t)
+	open := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer open.Close()
+	listed := open.Listener.Addr().String()
+	w.writeConfig(inmateTable("s", fmt.Sprintf("sandbox.hosts = [%q]", listed)))
+	_, do := w.confined()
+	// The proxy refuses a name that is not listed before it looks it up.
+	w.contains(do("get http://closed.invalid/ http://closed.invalid/"), "403")
+	line := fmt.Sprintf(`hosts = [%q, "closed.invalid"]`, listed)
+	w.contains(w.run("status"), "closed.invalid:80", line)
+
+	flood := "get"
+	for i := range 2 * limits.LoggedDestinations {
+		flood += fmt.Sprintf(" http://n%d.invalid/", i)
+	}
+	do(flood + " http://closed.invalid/")
+	w.contains(do("get "+open.URL+" "+open.URL), "200 OK")
+	log := w.run("log", "--json")
+	for text, want := range map[string]int{
+		"closed.invalid:80": 1, `"egress_refused"`: limits.LoggedDestinations, `"egress_flood"`: 1, `"egress_allowed","detail":"` + listed: 1,
+	} {
+		if got := strings.Count(log, text); got != want {
+			t.Errorf("the log has %s %d times, want %d", text, got, want)
+		}
+	}
+	if shown := strings.Count(w.run("status", "--json"), `.invalid:80"`); shown != limits.BlockedDestinations {
+		t.Errorf("status has %d destinations", shown)
+	}
+	w.writeConfig(inmateTable("s", "sandbox."+line))
+	if report := w.run("status", "--json"); strings.Contains(report, "closed.invalid:80") || !strings.Contains(report, ".invalid:80") {
+		t.Errorf("status must drop just what is now allowed: %s", report)
+	}
+}
+
+func TestSandboxEndsWithItsSession(t *testing.T) {
+	for name, end := range map[string]func(*world, *editor){
+		"editor": func(_ *world, e *editor) { _ = e.out.Close() },
+		"crash": func(w *world, e *editor) {
+			must(w.T, e.shim.Process.Signal(syscall.SIGSTOP))
+			w.killDaemon()
+			w.run("daemon", "start")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.writeConfig(inmateTable("s", "[servers.s.sandbox]"))
+			e, do := w.confined()
+			w.contains(do("spawn"), "nil")
+			lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", w.status().Sessions[0].PID))
+			child := 0
+			for _, list := range lists {
+				_, _ = fmt.Sscan(w.read(list), &child)
+			}
+			temporary := func() int { left, _ := os.ReadDir(w.home + "/sandbox/run"); return len(left) }
+			if len(lists) == 0 {
+				t.Skip("this kernel does not list a process's children")
+			} else if child == 0 || temporary() != 1 {
+				t.Fatalf("child %d, and %d temporary folders", child, temporary())
+			}
+			end(w, e)
+			w.gone(child)
+			w.eventually("the temporary folder's removal", func() bool { return temporary() == 0 })
+		})
+	}
+}
+
+// BenchmarkSandboxStart times a shim from its start to the server's first answer. The servers take turns.
+func BenchmarkSandboxStart(b *testing.B) {
+	const bar = 30 * time.Millisecond
+	needSandbox(b)
+	user, err := os.MkdirTemp("", "mg")
+	check := func(err error) {
+		if err != nil {
+			b.Fatal(err)
+		}
+	}
+	check(err)
+	defer os.RemoveAll(user)
+	w := &world{user: user, home: user + "/.mcpguard", binary: binary()}
+	keys := "start = \"eager\"\nenv.TOKEN = \"${secret:api}\""
+	check(os.MkdirAll(w.home, 0o700))
+	check(os.WriteFile(w.home+"/config.toml", []byte("keystore = \"file\"\n"+inmateTable("plain", keys)+
+		inmateTable("sandbox", keys, `sandbox.hosts = ["api.invalid"]`)+inmateTable("broker", keys, `sandbox.broker.api = ["api.invalid"]`)), 0o600))
+	w.setSecret("api")
+	defer func() { _ = w.command("daemon", "stop").Run() }()
+	took := map[string][]time.Duration{}
+	for b.Loop() {
+		for _, name := range []string{"plain", "sandbox", "broker"} {
+			shim := w.command("connect", name)
+			in, _ := shim.StdinPipe()
+			out, _ := shim.StdoutPipe()
+			began := time.Now()
+			check(shim.Start())
+			_, _ = io.WriteString(in, initialize+"\n")
+			answer, _ := bufio.NewReader(out).ReadString('\n')
+			if took[name] = append(took[name], time.Since(began)); !strings.Contains(answer, "serverInfo") {
+				b.Fatal(answer)
+			}
+			check(in.Close())
+			check(shim.Wait())
+			time.Sleep(50 * time.Millisecond) // so that one's end is not timed as the next one's start
+		}
+	}
+	median := func(name string) time.Duration { slices.Sort(took[name]); return took[name][len(took[name])/2] }
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(median("plain").Seconds()*1000, "plain-ms")
+	for _, name := range []string{"sandbox", "broker"} {
+		added := median(name) - median("plain")
+		if b.ReportMetric(added.Seconds()*1000, name+"-added-ms"); added > bar {
+			b.Errorf("%s adds %v to %v; the bar is %v", name, added, median("plain"), bar)
+		}
+	}
+}
