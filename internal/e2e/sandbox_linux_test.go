@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bufio"
+	"crypto/rand"
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
@@ -136,7 +137,7 @@ func TestSandboxBrokersARotatingSecret(t *testing.T) {
 	}
 }
 
-func TestSandboxReportsDestinations(t *testing.T) {
+func TestSandboxLogsDestinations(t *testing.T) {
 	w := newWorld(t)
 	open := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	defer open.Close()
@@ -145,9 +146,6 @@ func TestSandboxReportsDestinations(t *testing.T) {
 	_, do := w.confined()
 	// The proxy refuses a name that is not listed before it looks it up.
 	w.contains(do("get http://closed.invalid/ http://closed.invalid/"), "403")
-	line := fmt.Sprintf(`hosts = [%q, "closed.invalid"]`, listed)
-	w.contains(w.run("status"), "closed.invalid:80", line)
-
 	flood := "get"
 	for i := range 2 * limits.LoggedDestinations {
 		flood += fmt.Sprintf(" http://n%d.invalid/", i)
@@ -161,13 +159,6 @@ func TestSandboxReportsDestinations(t *testing.T) {
 		if got := strings.Count(log, text); got != want {
 			t.Errorf("the log has %s %d times, want %d", text, got, want)
 		}
-	}
-	if shown := strings.Count(w.run("status", "--json"), `.invalid:80"`); shown != limits.BlockedDestinations {
-		t.Errorf("status has %d destinations", shown)
-	}
-	w.writeConfig(inmateTable("s", "sandbox."+line))
-	if report := w.run("status", "--json"); strings.Contains(report, "closed.invalid:80") || !strings.Contains(report, ".invalid:80") {
-		t.Errorf("status must drop just what is now allowed: %s", report)
 	}
 }
 
@@ -220,7 +211,9 @@ func BenchmarkSandboxStart(b *testing.B) {
 	check(os.MkdirAll(w.home, 0o700))
 	check(os.WriteFile(w.home+"/config.toml", []byte("keystore = \"file\"\n"+inmateTable("plain", keys)+
 		inmateTable("sandbox", keys, `sandbox.hosts = ["api.invalid"]`)+inmateTable("broker", keys, `sandbox.broker.api = ["api.invalid"]`)), 0o600))
-	w.setSecret("api")
+	store := w.command("secret", "set", "api")
+	store.Stdin = strings.NewReader(rand.Text())
+	check(store.Run())
 	defer func() { _ = w.command("daemon", "stop").Run() }()
 	took := map[string][]time.Duration{}
 	for b.Loop() {

@@ -1,0 +1,59 @@
+package upstream
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/mcpguard/mcpguard/daemon/internal/egress"
+	"github.com/mcpguard/mcpguard/internal/audit"
+	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/home"
+	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/mask"
+)
+
+func TestBlockedUntilTheConfigAllows(t *testing.T) {
+	l := &Launcher{Home: home.Dir(t.TempDir()), Secrets: new(mask.Set), Record: func(audit.Record) error { return nil }}
+	configure := func(line string) *config.Server {
+		if err := os.WriteFile(l.Home.Config(), []byte("[servers.s]\ncommand = 'x'\n[servers.s.sandbox]\n"+line), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		cfg, err := config.Load(l.Home.Config())
+		if err != nil {
+			t.Fatal(err)
+		}
+		return cfg.Servers["s"]
+	}
+	expect := func(want ...string) {
+		t.Helper()
+		var got []string
+		for _, d := range l.Blocked() {
+			got = append(got, strings.TrimSpace(fmt.Sprint(d.Host, " ", d.Count, " ", d.Allow)))
+		}
+		if fmt.Sprint(got) != fmt.Sprint(want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+	report := l.reporter(configure(`hosts = ["in.test"]`))
+	named := egress.Decision{Address: "a.test:443", Entry: "a.test"}
+	for _, d := range []egress.Decision{
+		named, named, {Address: "in.test:443", Entry: "10.0.0.1"}, {Address: "in.test:80", Reason: "no TLS"}, {Address: "ok.test:443", Allowed: true},
+	} {
+		report(d)
+	}
+	expect(`a.test:443 2 hosts = ["in.test", "a.test"]`, `in.test:443 1 hosts = ["in.test", "10.0.0.1"]`, "in.test:80 1")
+	configure(`hosts = ["*"]`)
+	expect(`in.test:443 1 hosts = ["*", "10.0.0.1"]`)
+	configure(l.Blocked()[0].Allow)
+	expect()
+
+	report = l.reporter(configure(""))
+	for i := range 3 * limits.BlockedDestinations {
+		report(egress.Decision{Address: fmt.Sprintf("n%d.test:443", i)})
+	}
+	if got := len(l.Blocked()); got != limits.BlockedDestinations {
+		t.Errorf("%d are kept", got)
+	}
+}

@@ -1,0 +1,182 @@
+//go:build interop && linux
+
+package interoptest
+
+import (
+	"archive/tar"
+	"archive/zip"
+	"bytes"
+	"compress/gzip"
+	"crypto/rand"
+	"crypto/sha512"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+)
+
+// The server itself is told that it may use the home too, so that only the sandbox can refuse.
+func TestSandboxedFilesystem(t *testing.T) {
+	for name, command := range map[string]string{
+		"installed": `command = "mcp-server-filesystem"` + "\nargs = [\"/\"]",
+		"npx":       `command = "npx"` + "\nargs = [\"mcp-server-filesystem\", \"/\"]",
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newMachine(t)
+			key, inside, planted := filepath.Join(m.home, ".ssh", "key"), filepath.Join(m.project, "note"), filepath.Join(m.home, ".profile")
+			m.write(key, "the key")
+			read := func(path string) request { return call("read_text_file", fmt.Sprintf(`{"path":%q}`, path)) }
+			write := func(path string) request {
+				return call("write_file", fmt.Sprintf(`{"path":%q,"content":"written"}`, path))
+			}
+			project := m.project
+			m.project = m.root // the root that the client offers
+			open := func(keys string) *client {
+				m.write(filepath.Join(m.home, ".mcpguard", "config.toml"), "[servers.s]\n"+command+keys)
+				return m.open(mcpGo, []string{"env", "-C", project, "mcpguard", "connect", "s"})
+			}
+			c := open("\nsandbox.write = [\"${cwd}\"]")
+			expect(t, c.do(write(inside)), "Successfully")
+			expect(t, c.do(read(inside)), "written")
+			expect(t, c.do(read(key)), `"isError":true`, "ENOENT")
+			expect(t, c.do(write(planted)), `"isError":true`, "EROFS")
+			if _, err := os.Stat(planted); err == nil || m.read(inside) != "written" {
+				t.Error("the server must write in the project, and only there")
+			}
+			m.run("mcpguard", "daemon", "stop")
+			expect(t, open("\nsandbox.read = [\"~/.ssh\"]").do(read(key)), "the key")
+		})
+	}
+}
+
+// Each of these is a server whose one tool tells its environment, and the file that it is asked for.
+const (
+	nodePackage = `#!/usr/bin/env node
+require("readline").createInterface({ input: process.stdin }).on("line", (line) => {
+  const { id, method, params } = JSON.parse(line);
+  const read = (path) => { try { return require("fs").readFileSync(path, "utf8"); } catch { return "unreadable"; } };
+  const result = {
+    initialize: () => ({ protocolVersion: "2025-11-25", capabilities: { tools: {} }, serverInfo: { name: "n", version: "1" } }),
+    "tools/list": () => ({ tools: [{ name: "tell", inputSchema: { type: "object" } }] }),
+    "tools/call": () => ({ content: [{ type: "text", text: read(params.arguments.path) + JSON.stringify(process.env) }] }),
+  }[method]?.();
+  if (id !== undefined) console.log(JSON.stringify({ jsonrpc: "2.0", id, result, error: result ? undefined : { code: -32601, message: "no" } }));
+});`
+	pythonPackage = `import json, os, sys
+def read(path):
+    try: return open(path).read()
+    except OSError: return "unreadable"
+def main():
+    for line in sys.stdin:
+        m = json.loads(line)
+        make = {
+            "initialize": lambda: {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": {"name": "p", "version": "1"}},
+            "tools/list": lambda: {"tools": [{"name": "tell", "inputSchema": {"type": "object"}}]},
+            "tools/call": lambda: {"content": [{"type": "text", "text": read(m["params"]["arguments"]["path"]) + str(os.environ)}]},
+        }.get(m.get("method"))
+        answer = {"result": make()} if make else {"error": {"code": -32601, "message": "no"}}
+        if "id" in m: print(json.dumps({"jsonrpc": "2.0", "id": m["id"], **answer}), flush=True)
+`
+)
+
+func npmTarball(t *testing.T) []byte {
+	var out bytes.Buffer
+	packed := gzip.NewWriter(&out)
+	archive := tar.NewWriter(packed)
+	for name, text := range map[string]string{"package.json": `{"name":"teller","version":"1.0.0","bin":{"teller":"index.js"}}`, "index.js": nodePackage} {
+		must(t, archive.WriteHeader(&tar.Header{Name: "package/" + name, Mode: 0o755, Size: int64(len(text))}))
+		_, err := io.WriteString(archive, text)
+		must(t, err)
+	}
+	must(t, errors.Join(archive.Close(), packed.Close()))
+	return out.Bytes()
+}
+
+func pythonWheel(t *testing.T) []byte {
+	var out bytes.Buffer
+	archive := zip.NewWriter(&out)
+	for name, text := range map[string]string{
+		"teller.py":                               pythonPackage,
+		"teller-1.0.0.dist-info/METADATA":         "Metadata-Version: 2.1\nName: teller\nVersion: 1.0.0\n",
+		"teller-1.0.0.dist-info/WHEEL":            "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+		"teller-1.0.0.dist-info/entry_points.txt": "[console_scripts]\nteller = teller:main\n",
+		"teller-1.0.0.dist-info/RECORD":           "",
+	} {
+		file, err := archive.Create(name)
+		must(t, err)
+		_, err = io.WriteString(file, text)
+		must(t, err)
+	}
+	must(t, archive.Close())
+	return out.Bytes()
+}
+
+// mockRegistry serves the package "teller" to npm and to uv, and counts its downloads.
+func mockRegistry(t *testing.T) (url string, downloads *atomic.Int32) {
+	const wheel = "/teller-1.0.0-py3-none-any.whl"
+	files := map[string][]byte{"/teller.tgz": npmTarball(t), wheel: pythonWheel(t)}
+	sum, downloads := sha512.Sum512(files["/teller.tgz"]), new(atomic.Int32)
+	registry := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch path := r.URL.Path; {
+		case path == "/teller":
+			w.Header().Set("Content-Type", "application/json")
+			fmt.Fprintf(w, `{"name":"teller","dist-tags":{"latest":"1.0.0"},"versions":{"1.0.0":{"name":"teller","version":"1.0.0",`+
+				`"bin":{"teller":"index.js"},"dist":{"tarball":"%s/teller.tgz","integrity":"sha512-%s"}}}}`, url, base64.StdEncoding.EncodeToString(sum[:]))
+		case path == "/simple/teller/":
+			w.Header().Set("Content-Type", "text/html")
+			fmt.Fprintf(w, `<a href="%s">%s</a>`, wheel, wheel[1:])
+		case files[path] != nil:
+			downloads.Add(1)
+			w.Header().Set("Cache-Control", "max-age=3600, immutable")
+			_, _ = w.Write(files[path])
+		default:
+			http.NotFound(w, r)
+		}
+	}))
+	url = registry.URL
+	t.Cleanup(registry.Close)
+	return url, downloads
+}
+
+func TestSandboxedFirstDownload(t *testing.T) {
+	const npmrc = "registry=URL/\n//HOST/:_authToken=LOGIN\n"
+	for name, c := range map[string]struct{ bin, command, settings, text string }{
+		"npx of Node 20": {"INTEROP_NODE20", `"npx"` + "\nargs = [\"-y\", \"teller\"]", ".npmrc", npmrc},
+		"npx of Node 24": {"INTEROP_NODE24", `"npx"` + "\nargs = [\"-y\", \"teller\"]", ".npmrc", npmrc},
+		"uvx":            {"INTEROP_UV", `"uvx"` + "\nargs = [\"teller\"]", ".config/uv/uv.toml", `index-url = "http://me:LOGIN@HOST/simple"`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newMachine(t)
+			if os.Getenv(c.bin) == "" {
+				t.Fatal(c.bin, " is not set")
+			}
+			m.env = append(m.env, "PATH="+os.Getenv(c.bin)+":"+searchPath)
+			url, downloads := mockRegistry(t)
+			login, settings := rand.Text(), filepath.Join(m.home, c.settings)
+			m.write(settings, strings.NewReplacer("URL", url, "HOST", strings.TrimPrefix(url, "http://"), "LOGIN", login).Replace(c.text))
+			m.write(filepath.Join(m.home, ".mcpguard", "config.toml"), "[servers.s]\nredact = []\ncommand = "+c.command+"\n[servers.s.sandbox]\n")
+			var first int32
+			for range 2 {
+				s := m.open(mcpGo, []string{"mcpguard", "connect", "s"})
+				told := s.do(call("tell", fmt.Sprintf(`{"path":%q}`, settings)))
+				if expect(t, told, "unreadable", "TMPDIR"); strings.Contains(told.String(), login) {
+					t.Error("the server has the registry's login")
+				}
+				expect(t, s.do(call("tell", `{"path":"/etc/passwd"}`)), "root:")
+				if first == 0 {
+					first = downloads.Load()
+				}
+			}
+			if first == 0 || downloads.Load() != first {
+				t.Errorf("%d downloads for the first start, and %d for both", first, downloads.Load())
+			}
+		})
+	}
+}
