@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mcpguard/mcpguard/internal/detect"
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/mask"
 )
@@ -111,5 +112,14 @@ func TestForLogSeesThroughTags(t *testing.T) {
 	got := ForLog([]byte(`["`+evidence+token[:9]+evidence+token[9:]+evidence+`"]`), withSecrets(0))
 	if brief(string(got)) != `["`+evidence+"«github»"+evidence+`"]` {
 		t.Errorf("got %+q", got)
+	}
+}
+
+func TestDocsNameEveryFormat(t *testing.T) {
+	page, err := os.ReadFile("../../../docs/data.md")
+	for _, name := range detect.Names() {
+		if !strings.Contains(string(page), "`"+name+"`") {
+			t.Errorf("docs/data.md lacks %s (%v)", name, err)
+		}
 	}
 }
