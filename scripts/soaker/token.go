@@ -1,0 +1,121 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/control"
+)
+
+// token is a session over HTTP.
+type token struct {
+	*editor
+	issued  control.NewToken
+	session string
+
+	mu        sync.Mutex
+	transport *http.Transport
+	daemon    uint64 // the count of daemonDown that the transport's connections date from
+}
+
+func (e *editor) newToken() *token {
+	t := &token{editor: e, transport: new(http.Transport)}
+	e.must(json.Unmarshal(e.command("", "token", "new", e.server, "--agent", e.name, "--json"), &t.issued))
+	return t
+}
+
+// connections are never those to an earlier daemon, so that only a call that meets a daemon's end is excused.
+func (t *token) connections() (*http.Transport, uint64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if now := t.daemonDown.Load(); now != t.daemon {
+		t.transport.CloseIdleConnections()
+		t.transport, t.daemon = new(http.Transport), now
+	}
+	return t.transport, t.daemon
+}
+
+func (t *token) ask(m message, cancel <-chan time.Time) ([]byte, error) {
+	ctx, hangUp := context.WithTimeout(context.Background(), patience)
+	defer hangUp()
+	var answer []byte
+	done := make(chan error, 1)
+	transport, daemon := t.connections()
+	go func() {
+		var err error
+		answer, err = t.post(ctx, transport, m)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		if err != nil && t.daemonDown.touchedSince(daemon) {
+			err = errCut
+		}
+		return answer, err
+	case <-cancel:
+		if !t.modern {
+			t.tell(cancellation(m))
+		}
+		return nil, errCancelled
+	}
+}
+
+func (t *token) tell(m message) { _, _ = t.ask(m, nil) }
+
+func (t *token) post(ctx context.Context, transport *http.Transport, m message) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, t.issued.URL, bytes.NewReader(m.bytes()))
+	if err != nil {
+		return nil, err
+	}
+	request.Header = http.Header{
+		"Authorization": {"Bearer " + t.issued.Token}, "Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"},
+	}
+	switch {
+	case t.modern:
+		request.Header.Set("Mcp-Protocol-Version", modernVersion)
+		request.Header.Set("Mcp-Method", m.method)
+		if m.tool != "" {
+			request.Header.Set("Mcp-Name", m.tool)
+		}
+	case m.method != "initialize":
+		request.Header.Set("Mcp-Session-Id", t.session)
+	}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	switch {
+	case err != nil:
+		return nil, err
+	case response.StatusCode != http.StatusOK && !bytes.Contains(body, fmt.Appendf(nil, `"id":%d,`, m.id)):
+		return nil, fmt.Errorf("%s: %s", response.Status, body)
+	case m.method == "initialize":
+		t.session = response.Header.Get("Mcp-Session-Id")
+	}
+	if response.Header.Get("Content-Type") != "text/event-stream" {
+		return body, nil
+	}
+	var answers [][]byte
+	for line := range bytes.Lines(body) {
+		if data, is := bytes.CutPrefix(line, []byte("data:")); is && !bytes.Contains(data, []byte(`"method":`)) {
+			answers = append(answers, data)
+		}
+	}
+	if len(answers) != 1 {
+		return nil, fmt.Errorf("a stream with %d answers: %.300s", len(answers), body)
+	}
+	return answers[0], nil
+}
+
+func (t *token) close() {
+	t.command("", "token", "revoke", t.issued.ID)
+	t.transport.CloseIdleConnections()
+}
