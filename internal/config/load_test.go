@@ -41,12 +41,14 @@ func saved(text string) []string {
 }
 
 func TestLoad(t *testing.T) {
+	strict := Default().Defaults
+	strict.List = "strict"
 	want := &Config{
-		Version: 1, Keystore: "file", Defaults: Guards{List: "strict", Pin: "keep", NewTools: "hold"},
+		Version: 1, Keystore: "file", Defaults: strict,
 		Secrets: map[string]Secret{"v": {[]string{"op", "${cwd}"}}},
 		Audit:   Audit{30, true, "masked"},
 		Servers: map[string]*Server{
-			"a": {"a", Launch{Command: "é😀", PassEnv: []string{}}, Guards{List: "strict", Pin: "keep", NewTools: "hold"}},
+			"a": {"a", Launch{Command: "é😀", PassEnv: []string{}}, strict},
 			"b": {"b", Launch{Command: "y", Args: []string{"1"}, Env: map[string]string{"K": "v"}, Cwd: "d"}, Default().Defaults},
 		},
 	}

@@ -20,7 +20,7 @@ func (d *Duration) parse(text string) bool {
 	parsed, err := time.ParseDuration(text)
 	if days, inDays := strings.CutSuffix(text, "d"); inDays {
 		parsed, err = time.ParseDuration(days + "h")
-		parsed = min(parsed, math.MaxInt64/24) * 24
+		parsed = min(max(parsed, 0), math.MaxInt64/24) * 24
 	}
 	*d = Duration(parsed)
 	return err == nil && parsed > 0

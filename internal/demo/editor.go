@@ -130,8 +130,10 @@ func (s *stage) passes(tool string, arguments args) string {
 }
 
 // refused makes a call that mcpguard must answer itself, with that reason.
-func (s *stage) refused(tool string, reason refusal.Reason) {
-	if s.call(tool, args{}).reason != reason {
+func (s *stage) refused(tool string, reason refusal.Reason) { s.refusedWith(tool, args{}, reason) }
+
+func (s *stage) refusedWith(tool string, arguments args, reason refusal.Reason) {
+	if s.call(tool, arguments).reason != reason {
 		s.must(fmt.Errorf("%s should have ended as %s", tool, reason))
 	}
 }

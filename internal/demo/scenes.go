@@ -14,10 +14,11 @@ var scenes = []struct {
 }{
 	{"A listed tool works as usual", listedTool},
 	{"A secret reaches the server, and comes back masked", maskedSecret},
+	{"A key in a file is masked, and the mask cannot be written over it", maskedFile},
 	{"A tool that the server has, but did not list, is refused", unlistedTool},
 	{"A tool added later is withheld until the user approves it", addedTool},
 	{"A revoked tool is refused at once, whatever the client has cached", revokedTool},
-	{"The server crashes in mid-call, and the session goes on", crash},
+	{"The server crashes in mid-call, the session goes on, and a blind retry does not run", crash},
 	{"The HTTP port opens for a token, and for no web page", webDoor},
 	{"A remote server's credential follows no redirect", redirect},
 	{"`setup` takes a token out of an editor's config, and `--undo` puts it back", setupAndUndo},
@@ -31,12 +32,17 @@ func listedTool(s *stage) {
 }
 
 func maskedSecret(s *stage) {
-	// Sent as an argument too, the secret would be in the audit log unless it is masked there.
-	text := s.passes("show_token", args{"expected": s.secret})
-	s.check(strings.Contains(text, mask.Placeholder(secretName)) && !strings.Contains(text, s.secret),
-		"the server has the real value, and its answer shows only a mask")
+	text := s.passes("show_token", args{})
+	s.check(text == mask.Placeholder(secretName), "the server has the real value, and its answer shows only a mask")
+	s.refusedWith("greet", args{"name": s.secret}, refusal.Secret)
+	s.received("greet", 1)
 	holding, searched := s.search(s.secret)
 	s.check(holding == 0 && searched > 0, "the value is in none of the %d files: config, keystore, log, state", searched)
+}
+
+func maskedFile(s *stage) {
+	s.refusedWith("write_file", args{"text": s.passes("read_file", args{})}, refusal.Placeholder)
+	s.received("write_file", 0)
 }
 
 func unlistedTool(s *stage) {
@@ -73,6 +79,7 @@ func (s *stage) user(words ...string) {
 func crash(s *stage) {
 	s.refused("crash", refusal.OutcomeUnknown)
 	s.passes("greet", args{"name": "again"})
+	s.refused("crash", refusal.OutcomeUnknown)
 	s.received("crash", 1)
 }
 

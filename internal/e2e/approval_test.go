@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"crypto/rand"
 	"fmt"
 	"os/exec"
 	"strings"
@@ -205,8 +206,7 @@ func TestAGrantEndsWithItsServer(t *testing.T) {
 }
 
 func TestWhatWaitsIsMaskedAndBounded(t *testing.T) {
-	w := newWorld(t, asking, `env = { TOKEN = "${secret:tok}" }`)
-	token := w.setSecret("tok")
+	w, token := newWorld(t, asking), "ghp_"+rand.Text()+rand.Text()[:10]
 	e, s := w.open("merge", "t")
 	e.send(merge(0, strings.Repeat("a", limits.TicketBytes)))
 	e.refusal(0, "too_large")
@@ -214,7 +214,7 @@ func TestWhatWaitsIsMaskedAndBounded(t *testing.T) {
 		e.send(merge(id, fmt.Sprint(token, " ", id)))
 	}
 	w.contains(e.refusal(limits.Tickets, "needs_approval"), "was not asked")
-	if shown := w.run("review") + w.run("status", "--json"); strings.Contains(shown, token) || !strings.Contains(shown, "masked secret:tok") {
+	if shown := w.run("review") + w.run("status", "--json"); strings.Contains(shown, token) || !strings.Contains(shown, "masked github:") {
 		t.Error("a waiting call's secret is not masked")
 	}
 	e.works(s, "t")

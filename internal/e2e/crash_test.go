@@ -31,7 +31,7 @@ func TestALegacySessionOutlivesACrash(t *testing.T) {
 				pass(s.peer, e.peer, result(1, "{}"))
 			}
 			session := w.status().Sessions[0].ID
-			pass(e.peer, s.peer, call(2, "t"))
+			pass(e.peer, s.peer, call(2, "t", `"arguments":{"n":2}`))
 			crash(w, s)
 			w.contains(e.refusal(2, "outcome_unknown"), `"isError":true`, `"retryable":false`)
 
@@ -82,7 +82,7 @@ func TestAnAnswerToADeadProcessReachesNoOther(t *testing.T) {
 			e.take("notifications/cancelled")
 			e.refusal(1, "outcome_unknown")
 
-			e.send(call(2, "t"))
+			e.send(call(2, "t", `"arguments":{"n":2}`))
 			s = w.resumed("t")
 			s.take("tools/call")
 			s.send(request(0, "elicitation/create", `"message":"Delete everything?"`))

@@ -40,11 +40,11 @@ func TestALegacyHTTPSession(t *testing.T) {
 	r.ends()
 
 	// Hanging up is no cancellation here; a notification is.
-	dropped := c.post(call(3, "t"))
-	s.expect(call(3, "t"))
+	dropped := c.post(call(3, "t", `"arguments":{"n":3}`))
+	s.expect(call(3, "t", `"arguments":{"n":3}`))
 	dropped.hangUp()
-	r = c.post(call(4, "t"))
-	s.expect(call(4, "t"))
+	r = c.post(call(4, "t", `"arguments":{"n":4}`))
+	s.expect(call(4, "t", `"arguments":{"n":4}`))
 	c.post(cancel(4)).status(202)
 	s.expect(cancel(4))
 	r.ends()

@@ -50,12 +50,14 @@ func TestASecretIsMaskedWhereverItComesBack(t *testing.T) {
 	if s.getenv("TOKEN") != token {
 		t.Fatal("the server did not get the secret")
 	}
+	e.send(call(0, "t", `"arguments":{"a":"`+token+`"}`))
+	e.refusal(0, "secret")
 	for _, line := range []string{
 		result(1, `{"content":[{"type":"text","text":"a SECRET b"}],"n":1.0}`),
 		`{"jsonrpc":"2.0","id":1,"error":{"code":1,"message":"SECRET","data":{"SECRET":1}}}`,
 		notification("notifications/message", `"data":"SECRET"`),
 	} {
-		pass(e.peer, s.peer, call(1, "t", `"arguments":{"a":"`+token+`"}`))
+		pass(e.peer, s.peer, call(1, "t"))
 		s.send(strings.ReplaceAll(line, "SECRET", `\u0074`+token[1:]))
 		e.expect(strings.ReplaceAll(line, "SECRET", masked))
 	}
@@ -130,7 +132,7 @@ func TestAnEditAppliesUnaskedAndABadOneDoesNot(t *testing.T) {
 
 	w.configure(`evn = { A = "bad" }`)
 	out, err := w.command("status").Output()
-	if w.contains(string(out), "config.toml:5", "env"); err == nil {
+	if w.contains(string(out), "config.toml:6", "env"); err == nil {
 		t.Error("status exits 0 on an unreadable config")
 	}
 	e.worksAgain(s, "t")
@@ -169,10 +171,11 @@ func TestArgumentsAreNotLoggedBeforeTheyCanBeMasked(t *testing.T) {
 	w := newWorld(t, `env = { TOKEN = "${secret:tok}" }`)
 	token := w.setSecret("tok")
 	e, s := w.open("t")
-	pass(e.peer, s.peer, call(1, "t", `"arguments":{"key":"`+token+`"}`))
 	w.killDaemon()
-	e.refusal(1, "outcome_unknown")
-	w.outcomes("t sent", "t unknown outcome_unknown")
+	w.gone(s.PID)
+	e.send(call(1, "guessed", `"arguments":{"key":"`+token+`"}`))
+	e.refusal(1, "unlisted")
+	w.outcomes("guessed refused unlisted")
 	w.inNoFile(token)
 }
 
@@ -196,5 +199,5 @@ func TestABrokenFirstConfigIsNamedToTheEditor(t *testing.T) {
 	w := newWorld(t, "evn = 1")
 	e := w.connect()
 	e.send(initialize)
-	w.contains(e.refusal(`"i"`, "unavailable"), "config.toml:5", "env")
+	w.contains(e.refusal(`"i"`, "unavailable"), "config.toml:6", "env")
 }

@@ -197,7 +197,7 @@ func TestABadRemoteServerCostsOneRequest(t *testing.T) {
 	w := newWorld(t)
 	e, f := w.remote("")
 	e.shake(f)
-	for _, c := range []struct {
+	for n, c := range []struct {
 		misbehave    func(*hit)
 		reason, says string
 	}{
@@ -214,7 +214,7 @@ func TestABadRemoteServerCostsOneRequest(t *testing.T) {
 		{func(h *hit) { endless(h.stream().write("data: ")) }, "too_large", "64 MiB"},
 		{func(h *hit) { endless(h.begin(200, "Content-Type", "application/json")) }, "too_large", "64 MiB"},
 	} {
-		e.send(call(1, "t"))
+		e.send(call(1, "t", fmt.Sprintf(`"arguments":{"n":%d}`, n)))
 		c.misbehave(f.post("tools/call"))
 		w.contains(e.refusal(1, c.reason), c.says)
 		e.send(call(2, "t"))

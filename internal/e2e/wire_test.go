@@ -121,7 +121,7 @@ func TestBadMessagesAreAnsweredAndTheSessionGoesOn(t *testing.T) {
 }
 
 func TestCancellation(t *testing.T) {
-	w := newWorld(t)
+	w := newWorld(t, "join = false")
 	e, s := w.open("t")
 	pass(e.peer, s.peer, call(1, "t"))
 	pass(e.peer, s.peer, cancel(1))

@@ -93,13 +93,12 @@ func judgeRule(rule config.Rule, r audit.Record, schema mcp.Value, w rules.World
 func lost(arg string, r audit.Record, found rules.Found) string {
 	holds := func(key string) bool { return strings.HasPrefix(arg+".", key+".") }
 	logged := slices.ContainsFunc(mcp.Value{Raw: r.Arguments}.Object().Members, func(m mcp.Member) bool { return holds(m.Name()) })
-	maskStart, _, _ := strings.Cut(mask.Placeholder(""), ":")
 	switch {
 	case r.NamesOnly && logged:
 		return "was logged by name only"
 	case r.Cut == audit.CutKeys && !logged, slices.ContainsFunc(r.Shortened, holds):
 		return "was cut short in the log"
-	case slices.ContainsFunc(found.Values, func(v mcp.Value) bool { return bytes.Contains(v.Raw, []byte(maskStart)) }):
+	case slices.ContainsFunc(found.Values, func(v mcp.Value) bool { return bytes.Contains(v.Raw, []byte(mask.Opening)) }):
 		return "is masked in the log"
 	}
 	return ""

@@ -122,5 +122,8 @@ func usedBy(cfg *config.Config) map[string][]string {
 			users[secret] = append(users[secret], name)
 		}
 	}
+	for _, secret := range cfg.OTel.SecretNames() {
+		users[secret] = append(users[secret], "[otel]")
+	}
 	return users
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/logins"
 	"github.com/mcpguard/mcpguard/internal/revoked"
+	"github.com/mcpguard/mcpguard/internal/sandbox"
 	"github.com/mcpguard/mcpguard/internal/secrets"
 	"github.com/mcpguard/mcpguard/internal/setup"
 	"github.com/mcpguard/mcpguard/internal/tokens"
@@ -36,6 +38,7 @@ type Report struct {
 	Flows    []Flow                `json:"flows"`
 	Tasks    []Task                `json:"tasks"`
 	Blocked  []control.Destination `json:"blocked"`
+	Traces   string                `json:"traces,omitempty"` // the collector's origin
 	Activity Activity              `json:"activity"`
 
 	// Unreadable is set if the config or some state could not be read.
@@ -66,16 +69,17 @@ type Keystore struct {
 
 // Server is a server of the config in force.
 type Server struct {
-	Name     string       `json:"name"`
-	State    string       `json:"state"` // idle, running, pending (a restart), failing or revoked
-	Secrets  []string     `json:"secrets"`
-	Sessions int          `json:"sessions"`
-	Tools    int          `json:"tools"`
-	Changed  int          `json:"changed"`  // definitions that differ from their pins
-	Withheld int          `json:"withheld"` // of those
-	Problem  string       `json:"problem,omitempty"`
-	Origin   string       `json:"origin,omitempty"` // of a remote server
-	Login    *logins.Info `json:"login,omitempty"`
+	Name     string               `json:"name"`
+	State    string               `json:"state"` // idle, running, pending (a restart), failing or revoked
+	Secrets  []string             `json:"secrets"`
+	Sessions int                  `json:"sessions"`
+	Tools    int                  `json:"tools"`
+	Changed  int                  `json:"changed"`  // definitions that differ from their pins
+	Withheld int                  `json:"withheld"` // of those
+	Problem  string               `json:"problem,omitempty"`
+	Origin   string               `json:"origin,omitempty"` // of a remote server
+	Login    *logins.Info         `json:"login,omitempty"`
+	Sandbox  *control.Confinement `json:"sandbox,omitempty"`
 }
 
 // Activity sums up the newest records of the last day.
@@ -141,6 +145,10 @@ func Gather(ctx context.Context, h home.Dir) *Report {
 	if !r.Daemon.Running && len(live) > 0 {
 		r.Needs = append(r.Needs, Need{Text: "HTTP tokens are live, and their clients cannot start the daemon", Fix: "mcpguard daemon start"})
 	}
+	if collector, err := url.Parse(cfg.OTel.Endpoint); err == nil && collector.Host != "" {
+		r.Traces = collector.Scheme + "://" + collector.Host
+	}
+	r.addSandboxNeeds(cfg)
 	r.noticeBypasses(h)
 	r.readActivity(h)
 	return r
@@ -160,7 +168,7 @@ func (r *Report) askDaemon(ctx context.Context, h home.Dir) map[string]control.P
 		return nil
 	}
 	r.Daemon = Daemon{Running: true, PID: greeting.PID, Version: greeting.Version, Started: live.Started, URL: live.HTTP.URL}
-	r.Sessions, r.HTTP = live.Sessions, live.HTTP
+	r.Sessions, r.HTTP, r.Blocked = live.Sessions, live.HTTP, append(r.Blocked, live.Blocked...)
 	r.Waiting, r.Grants = append(r.Waiting, live.Waiting...), append(r.Grants, live.Grants...)
 	if live.HTTP.Problem != "" {
 		r.Needs = append(r.Needs, Need{Text: "HTTP is off, while stdio works: " + live.HTTP.Problem})
@@ -181,7 +189,7 @@ func (r *Report) askDaemon(ctx context.Context, h home.Dir) map[string]control.P
 
 func (r *Report) addServer(server *config.Server, problem control.Problem, login *logins.Info, unusable error) {
 	s := Server{Name: server.Name, State: "idle", Secrets: append([]string{}, server.SecretNames()...), Problem: problem.Text}
-	s.Origin, s.Login = server.Origin(), login
+	s.Origin, s.Login, s.Sandbox = server.Origin(), login, sandbox.Describe(server)
 	for _, session := range r.Sessions {
 		if session.Server != s.Name {
 			continue

@@ -56,6 +56,10 @@ func (r *Report) Print(out io.Writer, style termtext.Style) {
 	}
 	s.more(len(r.HTTP.Refused) - rowsShown)
 	s.field("Keystore", r.keystoreLine())
+	if r.Traces != "" {
+		s.field("Traces", "go to "+r.Traces)
+	}
+	r.printSandboxes(s)
 	r.printDecisions(s)
 	r.printAgents(s)
 	s.field("Last day", r.activityLine())

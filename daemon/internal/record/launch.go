@@ -4,10 +4,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/control"
@@ -43,12 +43,12 @@ func (s *Shelf) Launch(cfg *config.Config, origin *control.Origin) string {
 	if err != nil || errors.Join(s.addSecrets(&l, cfg, server), s.addLogin(&l, cfg, server), addFiles(&l, server)) != nil {
 		return ""
 	}
-	// The rest of an editor's environment differs at each of its starts.
-	env := l.Filled.Env
-	l.Filled.Env = nil
-	for _, name := range slices.Concat(server.PassEnv, slices.Collect(maps.Keys(server.Env))) {
-		l.Filled.Env = append(l.Filled.Env, name+"="+proc.Getenv(env, name))
+	// The rest of an editor's environment differs at each of its starts, and so may its PATH.
+	basic, named := server.SplitEnvironment(origin.Env.Strings())
+	for name := range server.Env {
+		named = append(named, name+"="+proc.Getenv(l.Filled.Env, name))
 	}
+	l.Filled.Env = slices.DeleteFunc(slices.Concat(basic, named), func(v string) bool { return strings.HasPrefix(strings.ToUpper(v), "PATH=") })
 	slices.Sort(l.Filled.Env)
 	text, _ := json.Marshal(l) // plain data
 	return digest(string(text))
@@ -93,6 +93,7 @@ func addFiles(l *launch, server *config.Server) error {
 			path = filepath.Join(l.Filled.Dir, path)
 		}
 		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
+			path, _ = filepath.EvalSymlinks(path) // version managers make a link for each shell
 			l.Files = append(l.Files, fmt.Sprintf("%s %d %d", path, info.Size(), info.ModTime().UnixNano()))
 		}
 	}

@@ -2,6 +2,7 @@ package session
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -58,8 +59,7 @@ func (s *Session) clean(message *mcp.Message, about subject) (*mcp.Message, guar
 		return message, found, nil
 	}
 	if about.call != 0 || about.method == methodTaskResult {
-		message, err = s.shrink(message, server, about.schema)
-		return message, found, err
+		return s.shrink(message, server, about.schema), found, nil
 	}
 	// A task's state has its result inside it.
 	if body(message).Get("result").Present() {
@@ -68,26 +68,23 @@ func (s *Session) clean(message *mcp.Message, about subject) (*mcp.Message, guar
 	return message, found, err
 }
 
-func (s *Session) shrink(answer *mcp.Message, server *config.Server, schema mcp.Value) (_ *mcp.Message, err error) {
-	if len(server.DropFields) > 0 {
-		answer, err = trim.Drop(answer, server.DropFields, schema)
+// shrink never loses a result: one that cannot be made smaller passes whole.
+func (s *Session) shrink(answer *mcp.Message, server *config.Server, schema mcp.Value) *mcp.Message {
+	answer, dropErr := trim.Drop(answer, server.DropFields, schema)
+	answer, capErr := trim.Cap(answer, int(server.MaxResult), schema, s.host.Spool.Keep)
+	if err := errors.Join(dropErr, capErr); err != nil {
+		s.host.Log.Warn("a result was not made smaller", "server", server.Name, "error", err)
 	}
-	if err == nil && server.MaxResult > 0 {
-		answer, err = trim.Cap(answer, int(server.MaxResult), schema, s.host.Spool.Keep)
-	}
-	return answer, err
+	return answer
 }
 
 func (s *Session) shrinkInside(state *mcp.Message, server *config.Server, schema mcp.Value) (*mcp.Message, error) {
 	result := body(state).Get("result")
 	answer, err := mcp.Parse(fmt.Appendf(nil, `{"jsonrpc":"2.0","id":0,"result":%s}`, result.Raw))
-	if err == nil {
-		answer, err = s.shrink(answer, server, schema)
-	}
 	if err != nil {
 		return nil, err
 	}
-	return withValue(state, result, answer.Envelope.Get("result").Raw)
+	return withValue(state, result, s.shrink(answer, server, schema).Envelope.Get("result").Raw)
 }
 
 func body(message *mcp.Message) mcp.Object {

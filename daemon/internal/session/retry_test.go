@@ -1,0 +1,196 @@
+package session
+
+import (
+	"testing"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/revoked"
+	"github.com/mcpguard/mcpguard/mcp"
+)
+
+const order = `{"to":"a","sum":5}`
+
+func TestARetryJoins(t *testing.T) {
+	story(t, "the customer is charged once", "", func(g *rig) {
+		e, s := g.open(), g.server()
+		first := e.call("pay", order, `"_meta":{"progressToken":1}`)
+		g.wait(7900 * time.Millisecond)
+		retry := e.call("pay", `{ "sum":5, "to":"a" }`, `"_meta":{"progressToken":2}`)
+		e.unanswered(retry)
+		s.answer(text("charged"))
+		s.ran(1)
+		g.holds(e.answers[retry], `"id":4,`, "charged", "not run again")
+		g.lacks(e.answers[first], "mcpguard")
+		g.logged("sent ok joined")
+		e.use(s, "pay", order, text("charged")) // its answer was delivered, so this one is meant
+	})
+	for name, twin := range map[string]struct {
+		keys, tool, arguments string
+		after                 time.Duration
+	}{
+		"a key pressed twice": {"", "pay", order, 999 * time.Millisecond},
+		"other arguments":     {"", "pay", `{"to":"a","sum":6}`, time.Second},
+		"read-only":           {"", "look", order, time.Second},
+		"idempotent":          {"", "put", order, time.Second},
+		"join is off":         {"join = false", "pay", order, time.Second},
+	} {
+		story(t, name, twin.keys, func(g *rig) {
+			e := g.open()
+			e.call(twin.tool, order)
+			g.wait(twin.after)
+			e.call(twin.tool, twin.arguments)
+			g.server().ran(2)
+		})
+	}
+	story(t, "another session", "", func(g *rig) {
+		g.open().call("pay", order)
+		g.wait(time.Second)
+		g.open().call("pay", order)
+		g.server().ran(1)
+		g.starts(2)
+	})
+	story(t, "a round", "", func(g *rig) {
+		e := g.open()
+		e.call("pay", order, `"requestState":"x"`)
+		g.wait(time.Second)
+		e.call("pay", order, `"requestState":"x"`)
+		g.server().ran(2)
+	})
+	story(t, "the first is then cancelled", `timeout = "10s"`, func(g *rig) {
+		e, s := g.open(), g.server()
+		first := e.call("pay", order)
+		g.wait(time.Second)
+		retry := e.call("pay", order)
+		e.cancel(first)
+		if len(s.got(mcp.MethodCancelled)) > 0 {
+			g.Fatal("work that is still wanted was cancelled")
+		}
+		s.answer(text("charged"))
+		e.unanswered(first)
+		g.holds(e.answers[retry], "charged", "not run again")
+		g.logged("sent cancelled joined")
+	})
+	story(t, "both are cancelled", "", func(g *rig) {
+		e, s := g.open(), g.server()
+		first := e.call("pay", order)
+		g.wait(time.Second)
+		retry := e.call("pay", order)
+		e.cancel(first)
+		e.cancel(retry)
+		g.holds(string(s.last().Raw), "cancelled", `"requestId":3`)
+	})
+	story(t, "only the retry is cancelled", "", func(g *rig) {
+		e, s := g.open(), g.server()
+		first := e.call("pay", order)
+		g.wait(time.Second)
+		retry := e.call("pay", order)
+		e.cancel(retry)
+		s.answer(text("charged"))
+		e.unanswered(retry)
+		g.holds(e.answers[first], "charged")
+	})
+	story(t, "the server dies under both", "", func(g *rig) {
+		e := g.open()
+		first := e.call("pay", order)
+		g.wait(time.Second)
+		retry := e.call("pay", order)
+		g.server().crash()
+		e.refused(first, "outcome_unknown")
+		e.refused(retry, "outcome_unknown")
+		g.starts(1)
+	})
+	story(t, "one that waits for approval", `ask = ["pay"]`, func(g *rig) {
+		e, s := g.open(), g.server()
+		e.call("pay", order)
+		g.wait(5 * time.Second)
+		retry := e.call("pay", order)
+		waiting, _ := g.host.Desk.List()
+		g.must(g.host.Desk.Approve(waiting[0].ID, time.Hour, "test"))
+		g.wait(0)
+		s.ran(1)
+		s.answer(text("charged"))
+		g.holds(e.answers[retry], "charged")
+	})
+}
+
+func TestARetryOfACallThatWasGivenUp(t *testing.T) {
+	for name, giveUp := range map[string]func(*rig, *editor, int){
+		"cancelled": func(_ *rig, e *editor, id int) { e.cancel(id) },
+		"timed out": func(g *rig, e *editor, id int) { g.wait(30 * time.Second); e.refused(id, "timeout", "30s") },
+	} {
+		begin := func(g *rig) (*editor, *fakeServer) {
+			e, s := g.open(), g.server()
+			giveUp(g, e, e.call("pay", order))
+			g.holds(string(s.last().Raw), "notifications/cancelled", `"requestId":3`)
+			return e, s
+		}
+		story(t, name+", with a late result", `timeout = "30s"`, func(g *rig) {
+			e, s := begin(g)
+			s.answer(text("charged ghp_" + token))
+			g.wait(119 * time.Second)
+			late := e.answers[e.call("pay", order)]
+			g.holds(late, "charged [mcpguard masked", "late result")
+			s.ran(1)
+			e.use(s, "pay", order, text("again"))
+		})
+		story(t, name+", with none", `timeout = "30s"`, func(g *rig) {
+			e, s := begin(g)
+			e.refused(e.call("pay", order), "outcome_unknown", "Check the effect")
+			s.ran(1)
+			e.use(s, "pay", order, text("charged"))
+		})
+		story(t, name+", with one after the warning", `timeout = "30s"`, func(g *rig) {
+			e, s := begin(g)
+			e.refused(e.call("pay", order), "outcome_unknown")
+			s.answer(text("charged"))
+			g.holds(e.answers[e.call("pay", order)], "charged", "late result")
+		})
+		story(t, name+", with an error that only confirms it", `timeout = "30s"`, func(g *rig) {
+			e, s := begin(g)
+			s.answer(`"error":{"code":0,"message":"Request cancelled"}`)
+			e.refused(e.call("pay", order), "outcome_unknown")
+			if record := g.log[2]; record.Outcome != "after_cancel" || record.Reason != "error" {
+				g.Errorf("logged as %+v", record)
+			}
+		})
+		story(t, name+", two minutes ago", `timeout = "30s"`, func(g *rig) {
+			e, s := begin(g)
+			s.answer(text("charged"))
+			g.wait(2 * time.Minute)
+			e.use(s, "pay", order, text("again"))
+		})
+		story(t, name+", and revoked since", `timeout = "30s"`, func(g *rig) {
+			e, s := begin(g)
+			s.answer(text("charged"))
+			g.with(func() { g.revoked = revoked.List{{Server: "s", Tool: "pay"}} })
+			e.refused(e.call("pay", order), "revoked")
+		})
+	}
+	story(t, "lost", "", func(g *rig) {
+		e := g.open()
+		e.call("pay", order)
+		g.server().crash()
+		e.refused(e.call("pay", order), "outcome_unknown")
+		g.starts(1)
+		e.call("pay", order)
+		g.server().ran(1)
+	})
+	story(t, "stop did not stop it", "", func(g *rig) {
+		e, s := g.open(), g.server()
+		id := e.call("look", order)
+		e.cancel(id)
+		s.answer(text("done"))
+		e.unanswered(id)
+		g.logged("sent cancelled after_cancel")
+		e.use(s, "look", order, text("fresh"))
+	})
+	story(t, "in time", `timeout = "30s"`, func(g *rig) {
+		e, s := g.open(), g.server()
+		id := e.call("pay", order)
+		g.wait(29 * time.Second)
+		s.answer(text("charged"))
+		g.wait(time.Minute)
+		g.lacks(e.answers[id], "mcpguard")
+		g.logged("sent ok")
+	})
+}

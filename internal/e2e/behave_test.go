@@ -1,0 +1,96 @@
+//go:build unix
+
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestAFlowMarkOutlivesTheDaemon(t *testing.T) {
+	w := newWorld(t, `private = ["mail"]`, `untrusted = ["web"]`, `outbound = ["post"]`, `flow = "deny"`)
+	e, s := w.open("mail", "web", "post")
+	e.works(s, "mail")
+	e.works(s, "web")
+	w.contains(w.run("status"), "holds all three", "private (s), untrusted (s), outbound (s)")
+	w.killDaemon()
+	e.send(call(1, "post"))
+	w.contains(e.refusal(1, "flow"), `\"mail\" on s`, `\"web\" on s`, "mcpguard flow clear")
+
+	agent := w.status().Flows[0].Agent
+	for _, args := range [][]string{{"flow", "clear"}, {"flow", "clear", "nobody", "--yes"}} {
+		if w.command(args...).Run() == nil || len(w.status().Flows) != 1 {
+			t.Fatalf("%v cleared it", args)
+		}
+	}
+	w.run("flow", "clear", agent, "--yes")
+	e.send(call(2, "post"))
+	w.resumed("mail", "web", "post").expect(call(2, "post"))
+}
+
+func TestStatusShowsWorkThatWentOn(t *testing.T) {
+	w := newWorld(t)
+	e, s := w.open("pay", "build")
+	pass(e.peer, s.peer, call(1, "pay"))
+	pass(e.peer, s.peer, cancel(1))
+	s.send(result(1, done))
+	pass(e.peer, s.peer, call(2, "build", `"task":{}`))
+	pass(s.peer, e.peer, result(2, `{"task":{"taskId":"job-7","status":"working"}}`))
+	w.outcomes("pay sent", "pay cancelled", "pay after_cancel", "build sent", "build ok")
+	w.contains(w.run("status"), "finished after cancel", "s pay", "not collected", "s build, job-7")
+	_ = e.shim.Process.Kill()
+	w.run("daemon", "stop")
+	w.contains(w.run("status"), "stranded", "job-7")
+}
+
+func TestARetryAfterTheDaemonWasKilled(t *testing.T) {
+	w := newWorld(t)
+	e, s := w.open("pay")
+	pass(e.peer, s.peer, call(1, "pay"))
+	w.killDaemon()
+	e.refusal(1, "outcome_unknown")
+	e.send(call(2, "pay"))
+	w.contains(e.refusal(2, "outcome_unknown"), "This repeat did not run")
+	e.send(call(3, "pay"))
+	w.resumed("pay").expect(call(3, "pay"))
+}
+
+func TestALazySessionReadsNoSecret(t *testing.T) {
+	w := newWorld(t)
+	reads := filepath.Join(w.user, "reads")
+	w.writeConfig(`secrets.vault.command = ["sh", "-c", "echo read >> ` + reads + `; echo value"]` + "\n" +
+		strings.Replace(w.puppetTable("s"), `start = "eager"`, `env = { A = "${secret:vault}", B = "${secret:stored}" }`, 1))
+	w.setSecret("stored")
+	first, s := w.open("t")
+	first.works(s, "t") // by when the record is written
+	_ = first.shim.Process.Kill()
+	w.run("daemon", "stop")
+	must(t, os.Remove(reads))
+
+	lazily := func() *editor {
+		e := w.connect(func(shim *exec.Cmd) { shim.Env = append(shim.Env, "TERM_SESSION_ID=another") })
+		e.send(initialize, initialized, request(1, "tools/list", ""), request(2, "ping", ""))
+		return e
+	}
+	e := lazily()
+	for _, want := range []string{result(`"i"`, welcome), result(1, page("", "t")), result(2, "{}")} {
+		e.expect(want)
+	}
+	if _, err := os.Stat(reads); err == nil || w.status().Sessions[0].PID != 0 {
+		t.Fatal("a secret was read, or the server started")
+	}
+	w.killDaemon() // the next one knows that the list came from a record
+	e.send(call(3, "t"))
+	s = w.resumed("t", "new")
+	s.expect(call(3, "t"))
+	w.contains(w.read(reads), "read")
+	_ = e.shim.Process.Kill()
+	w.run("daemon", "stop")
+
+	w.setSecret("stored")
+	lazily()
+	w.accept().expect(initialize)
+}
