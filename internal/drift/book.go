@@ -1,18 +1,14 @@
 package drift
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/atomicfile"
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/statefile"
 )
 
 const version = 1
@@ -38,7 +34,6 @@ type Finding struct {
 
 // book is one server's file. Only the daemon writes it.
 type book struct {
-	Version  int               `json:"version"`
 	Tools    map[string]*shape `json:"tools"`
 	Findings []Finding         `json:"findings"`
 
@@ -61,32 +56,22 @@ func Findings(h home.Dir, server string) ([]Finding, error) {
 }
 
 func load(h home.Dir, server string) (*book, error) {
-	data, err := os.ReadFile(path(h, server))
-	if errors.Is(err, fs.ErrNotExist) {
-		return &book{Version: version, Tools: map[string]*shape{}}, nil
+	b, err := statefile.Read[book](path(h, server), version)
+	if err != nil {
+		return nil, fmt.Errorf("%w, so the results of %s are not watched; delete it to start afresh", err, server)
 	}
-	b := new(book)
-	if err == nil {
-		err = json.Unmarshal(data, b)
-	}
-	switch {
-	case b.Version > version:
-		return nil, fmt.Errorf("%s has version %d, so the results of %s are not watched; upgrade mcpguard", path(h, server), b.Version, server)
-	case err != nil || b.Version != version || b.Tools == nil:
-		return nil, fmt.Errorf("%s cannot be read, so the results of %s are not watched; delete it to start afresh", path(h, server), server)
+	if b.Tools == nil {
+		b.Tools = map[string]*shape{}
 	}
 	for _, s := range b.Tools {
 		b.keys += s.size()
 	}
 	b.expire()
-	return b, nil
+	return &b, nil
 }
 
 func (b *book) save(h home.Dir, server string) error {
-	data, err := json.Marshal(b)
-	if err == nil {
-		err = atomicfile.Write(path(h, server), data)
-	}
+	err := statefile.Write(path(h, server), version, *b)
 	b.changed = err != nil
 	return err
 }

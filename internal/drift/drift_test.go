@@ -121,7 +121,7 @@ func TestTheFileHoldsNoDataAndIsBounded(t *testing.T) {
 }
 
 func TestABadFileIsNamedAndKept(t *testing.T) {
-	for _, content := range []string{"", `{"version":1}`, `{"version":2,"tools":{}}`} {
+	for _, content := range []string{"", `{"version":1}`, `{"version":2,"data":{}}`} {
 		h := home.Dir(t.TempDir())
 		if err := atomicfile.Write(path(h, "s"), []byte(content)); err != nil {
 			t.Fatal(err)

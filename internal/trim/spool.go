@@ -25,7 +25,7 @@ func (s Spool) Keep(whole []byte) (string, error) {
 	}
 	s.prune(limits.SpoolFiles-1, limits.SpoolBytes-int64(len(whole)))
 	path := filepath.Join(s.folder(), rand.Text()+".txt")
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600) //nolint:gosec // our own name
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return "", err
 	}

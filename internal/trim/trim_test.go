@@ -262,7 +262,7 @@ func TestSpool(t *testing.T) {
 	if large := keep(time.Hour, limits.SpoolBytes-7); !there(keep(0, 5)) || there(large) || !there(fresh) {
 		t.Error("a full spool must lose its oldest file, and only that")
 	}
-	text, _ := os.ReadFile(fresh) //nolint:gosec // the test's own file
+	text, _ := os.ReadFile(fresh)
 	if info, _ := os.Stat(fresh); string(text) != "whole" || runtime.GOOS != "windows" && info.Mode().Perm() != 0o600 {
 		t.Errorf("the file has %q and mode %v", text, info.Mode())
 	}
