@@ -144,8 +144,11 @@ func TestBudgetAndExpiry(t *testing.T) {
 			w.Observe("s", "busy", nil, result)
 		}
 		w.Observe("s", "quiet", nil, result)
-		if allocations := testing.AllocsPerRun(100, func() { w.Observe("s", "busy", nil, result) }); allocations > 0 || len(w.queue) != limits.DriftBurst+1 {
-			t.Errorf("%v allocations, %d samples", allocations, len(w.queue))
+		w.mu.Lock()
+		taken := len(w.queue)
+		w.mu.Unlock()
+		if allocations := testing.AllocsPerRun(100, func() { w.Observe("s", "busy", nil, result) }); allocations > 0 || taken != limits.DriftBurst+1 {
+			t.Errorf("%v allocations, %d samples", allocations, taken)
 		}
 		time.Sleep(time.Second)
 		w.Observe("s", "busy", nil, []byte(text(`{}`)))
