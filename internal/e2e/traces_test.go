@@ -84,7 +84,7 @@ func TestCallsPassAHangingCollector(t *testing.T) {
 	for id := 1; id < 800; id++ { // three items each, which is more than the queue holds
 		e.traced(s, id, "get")
 	}
-	w.contains(fmt.Sprint(w.status().Needs), "[otel]", "dropped")
+	w.contains(fmt.Sprint(w.status().Needs), "traces", "dropped")
 }
 
 func TestEveryEndingHasItsSpan(t *testing.T) {
@@ -124,4 +124,20 @@ func TestHidingUnusedToolsReachesTheSession(t *testing.T) {
 	e.send(call(1, "idle"))
 	e.refusal(1, "unlisted")
 	e.works(s, "used")
+}
+
+// Each try has a traceparent of its own, which must not make it another call.
+func TestApprovalHoldsForATracedRetry(t *testing.T) {
+	w := newWorld(t)
+	url, _ := w.collector(false)
+	w.configure(`ask = ["put"]`, "[otel]", fmt.Sprintf("endpoint = %q", url))
+	e, s := w.open("put")
+	e.send(call(1, "put", `"arguments":{"confidential":2}`))
+	w.eventually("the question", func() bool { return len(w.status().Waiting) == 1 })
+	id := w.status().Waiting[0].ID
+	e.send(cancel(1), call(2, "put", `"arguments":{"confidential":2}`))
+	w.outcomes("put cancelled")
+	w.run("approve", id, "--yes")
+	w.contains(s.answer("tools/call", done), `"traceparent":"00-`)
+	e.expect(result(2, done))
 }

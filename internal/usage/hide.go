@@ -50,7 +50,7 @@ func (r *Report) Unused(now time.Time) *Unused {
 		}
 	}
 	if fresh > 0 {
-		u.note("The log has watched %s for less than a week, so you may yet need them.", termtext.Count(fresh, "tool"))
+		u.note("For %s the log covers less than a week, which may be too short to tell.", termtext.Count(fresh, "tool"))
 	}
 	return u
 }

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// times counts durations cut to three significant digits, so it stays small however long the log is.
+// times counts durations rounded to three significant digits, so it stays small however long the log is.
 type times struct {
 	counts  map[time.Duration]int
 	total   int
@@ -21,7 +21,7 @@ func (t *times) add(d time.Duration) {
 	if t.counts == nil {
 		t.counts = map[time.Duration]int{}
 	}
-	t.counts[d.Truncate(unit)]++
+	t.counts[d.Round(unit)]++
 	t.total++
 	t.slowest = max(t.slowest, d)
 }
@@ -31,7 +31,7 @@ func (t *times) median() time.Duration {
 	seen := 0
 	for _, d := range slices.Sorted(maps.Keys(t.counts)) {
 		if seen += t.counts[d]; 2*seen >= t.total {
-			return d
+			return min(d, t.slowest)
 		}
 	}
 	return 0

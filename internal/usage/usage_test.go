@@ -126,7 +126,7 @@ func TestHideTakesExactNamesAndNoWholeServer(t *testing.T) {
 	if want := strings.Replace(twoServers, `"old_*"`, `"old_*", "idle", "say \"hi\""`, 1); f.config() != want {
 		t.Errorf("the config is\n%s", f.config())
 	}
-	for _, want := range []string{`"*" of a is left alone`, `"g?t" of a is left alone`, "b is left alone", "2 tools for less than a week", "Hid 2 tools"} {
+	for _, want := range []string{`"*" of a is left alone`, `"g?t" of a is left alone`, "b is left alone", "2 tools the log covers less than a week", "Hid 2 tools"} {
 		if !strings.Contains(unused.Text(), want) {
 			t.Errorf("missing %q in\n%s", want, unused.Text())
 		}
@@ -159,7 +159,7 @@ func TestNamesStayText(t *testing.T) {
 	}
 }
 
-func TestMedianIsWithinAPercent(t *testing.T) {
+func TestMedianIsWithinHalfAPercent(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, count := range []int{1, 2, 3, 100, 50_000} {
 		var counted times
@@ -169,7 +169,7 @@ func TestMedianIsWithinAPercent(t *testing.T) {
 			counted.add(all[i])
 		}
 		slices.Sort(all)
-		if got, want := counted.median(), all[(count-1)/2]; got > want || got < want-want/100 || counted.slowest != all[count-1] || len(counted.counts) > 7300 {
+		if got, want := counted.median(), all[(count-1)/2]; (got-want).Abs() > want/200 || counted.slowest != all[count-1] || len(counted.counts) > 7300 {
 			t.Errorf("of %d: median %v, want %v; %d counts", count, got, want, len(counted.counts))
 		}
 	}

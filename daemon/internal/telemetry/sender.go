@@ -155,11 +155,11 @@ func (s *sender) problem() string {
 	lost := fmt.Sprintf("spans and records dropped: %d", s.lost)
 	for _, kind := range []signal{traces, logs} {
 		if err := s.failures[kind]; err != nil {
-			return s.secrets.Text(fmt.Sprintf("cannot export to [otel]: %v (%s)", err, lost))
+			return s.secrets.Text(fmt.Sprintf("%v (%s)", err, lost))
 		}
 	}
 	if time.Since(s.lastLoss) < lossShown {
-		return "the [otel] collector was away, fell behind or rejected some data (" + lost + ")"
+		return "lately the collector was away, fell behind or rejected some (" + lost + ")"
 	}
 	return ""
 }
