@@ -160,7 +160,7 @@ func TestNamesStayText(t *testing.T) {
 }
 
 func TestMedianIsWithinHalfAPercent(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
+	random := rand.New(rand.NewPCG(1, 2)) //nolint:gosec // seeded, to be repeatable
 	for _, count := range []int{1, 2, 3, 100, 50_000} {
 		var counted times
 		all := make([]time.Duration, count)
@@ -193,7 +193,7 @@ func BenchmarkGather(b *testing.B) {
 	made := 0
 	for _, records := range []int{1000, 1_000_000} {
 		for ; made < records; made += 2 {
-			f.call("a", fmt.Sprint("tool_", made%80), audit.OK, time.Duration(rand.IntN(1e6))*time.Microsecond)
+			f.call("a", fmt.Sprint("tool_", made%80), audit.OK, time.Duration(made*7919%1e6)*time.Microsecond)
 		}
 		b.Run(fmt.Sprint(records), func(b *testing.B) {
 			for b.Loop() {

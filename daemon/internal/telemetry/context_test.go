@@ -17,7 +17,7 @@ const (
 
 func TestOnlyTraceparentChanges(t *testing.T) {
 	r := newRig(t, nil)
-	for before, want := range map[string]string{
+	for before, want := range map[string]string{ //nolint:gosec // a progressToken is no credential
 		`"name" : "x" , "arguments":{"n":1e400,"_meta":{}}`: `"name" : "x","_meta":{"traceparent":OURS} , "arguments":{"n":1e400,"_meta":{}}`,
 		`"name":"x","_meta":{ }`:                            `"name":"x","_meta":{"traceparent":OURS}`,
 		`"name":"x","_meta":null`:                           `"name":"x","_meta":{"traceparent":OURS}`,

@@ -124,7 +124,7 @@ func export[T otlpSpan | otlpRecord](ctx context.Context, s *sender, to *collect
 			return
 		}
 		select {
-		case <-time.After(max(later.after, pause/2+rand.N(pause/2))): // at random, or a team's laptops would return together
+		case <-time.After(max(later.after, pause/2+rand.N(pause/2))): //nolint:gosec // jitter, or a team's laptops would return together
 		case <-closing:
 			last = true
 		}

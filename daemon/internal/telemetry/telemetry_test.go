@@ -265,7 +265,9 @@ func TestBatchOutlivesAnOutage(t *testing.T) {
 
 func TestFinalAnswersAreNotRepeatedOrFollowed(t *testing.T) {
 	for problem, answer := range map[string]http.HandlerFunc{
-		"answered 307": func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/elsewhere", 307) },
+		"answered 307": func(w http.ResponseWriter, r *http.Request) {
+			http.Redirect(w, r, "/elsewhere", http.StatusTemporaryRedirect)
+		},
 		"answered 400": func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(400) },
 		"the headers":  func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(401) },
 		"rejected": func(w http.ResponseWriter, _ *http.Request) {
