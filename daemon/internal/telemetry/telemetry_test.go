@@ -188,7 +188,7 @@ func TestNoArgumentDetailOrSecretLeaves(t *testing.T) {
 	r := newRig(t, nil, "logs = true")
 	secret := "tk" + rand.Text()
 	r.secrets.Add("k", secret)
-	across := "\xff" + strings.Repeat("x", limits.TraceTextRunes-20) + secret + strings.Repeat("x", 1<<20)
+	across := "\xff" + strings.Repeat("x", limits.TraceTextRunes-20) + secret + strings.Repeat("x", 1<<13)
 	message, err := mcp.Parse(fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%q,"method":"tools/call","params":{"name":"x","arguments":{"q":"private"},`+
 		`"_meta":{"traceparent":%q,"tracestate":"a=%[1]s","baggage":"u=private"}}}`, secret, caller))
 	must(t, err)
