@@ -10,13 +10,19 @@ import (
 	"testing"
 )
 
+// replaceDaemon kills it, and waits until the one shim has a session with the next.
+func (w *world) replaceDaemon() {
+	w.killDaemon()
+	w.eventually("the session's return", func() bool { return len(w.status().Sessions) == 1 })
+}
+
 func TestAFlowMarkOutlivesTheDaemon(t *testing.T) {
 	w := newWorld(t, `private = ["mail"]`, `untrusted = ["web"]`, `outbound = ["post"]`, `flow = "deny"`)
 	e, s := w.open("mail", "web", "post")
 	e.works(s, "mail")
 	e.works(s, "web")
 	w.contains(w.run("status"), "holds all three", "private (s), untrusted (s), outbound (s)")
-	w.killDaemon()
+	w.replaceDaemon()
 	e.send(call(1, "post"))
 	w.contains(e.refusal(1, "flow"), `\"mail\" on s`, `\"web\" on s`, "mcpguard flow clear")
 
@@ -82,7 +88,7 @@ func TestALazySessionReadsNoSecret(t *testing.T) {
 	if _, err := os.Stat(reads); err == nil || w.status().Sessions[0].PID != 0 {
 		t.Fatal("a secret was read, or the server started")
 	}
-	w.killDaemon() // the next one knows that the list came from a record
+	w.replaceDaemon() // the next one knows that the list came from a record
 	e.send(call(3, "t"))
 	s = w.resumed("t", "new")
 	s.expect(call(3, "t"))
