@@ -86,7 +86,6 @@ function install(proxy) {
     return secure;
   };
   Object.assign(tls, { connect });
-  require("node:module").syncBuiltinESMExports();
 }
 
 if (process.env.HTTPS_PROXY?.startsWith("http://mcpguard:")) install(new URL(process.env.HTTPS_PROXY));
