@@ -61,7 +61,7 @@ func newBrokerRig(t *testing.T) *brokerRig {
 		conn, _, _ := http.NewResponseController(w).Hijack()
 		defer conn.Close()
 		fmt.Fprint(conn, "HTTP/1.1 200 OK\r\n\r\n")
-		go func() { defer far.Close(); _, _ = io.Copy(far, conn) }()
+		go func() { _, _ = io.Copy(far, conn); _ = far.Close() }()
 		_, _ = io.Copy(conn, far)
 	}))
 	t.Cleanup(company.Close)

@@ -82,7 +82,7 @@ func TestRotation(t *testing.T) {
 	w := newWorld(t, nil)
 	old, next := w.actual, rand.Text()+rand.Text()
 	w.answers(func(out http.ResponseWriter, r *http.Request) {
-		_, _ = out.Write([]byte(old + " " + r.Header.Get("Authorization")))
+		_, _ = out.Write([]byte(old + " " + r.Header.Get("Authorization"))) //nolint:gosec // no browser reads it
 	})
 	for _, value := range []string{old, next} {
 		w.locked(func() { w.actual = value })

@@ -87,7 +87,7 @@ func TestEchoOfBasic(t *testing.T) {
 	w := newWorld(t, nil)
 	for _, user := range []string{"a", "ab", "abc"} {
 		sent := basic(user + ":" + w.standIn)
-		w.answers(func(out http.ResponseWriter, r *http.Request) { fmt.Fprint(out, r.Header.Get("Authorization")) })
+		w.answers(func(out http.ResponseWriter, r *http.Request) { fmt.Fprint(out, r.Header.Get("Authorization")) }) //nolint:gosec // no browser reads it
 		if got := w.get("https://api.test", "Authorization: "+sent); got.body != sent {
 			t.Errorf("got %s, want %s", got.body, sent)
 		}

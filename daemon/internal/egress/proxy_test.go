@@ -2,6 +2,7 @@ package egress
 
 import (
 	"bufio"
+	"context"
 	"crypto/tls"
 	"encoding/base64"
 	"fmt"
@@ -170,7 +171,7 @@ func TestForward(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 
-	w.client.Transport = &http.Transport{TLSClientConfig: w.trust(""), Dial: func(_, address string) (net.Conn, error) {
+	w.client.Transport = &http.Transport{TLSClientConfig: w.trust(""), DialContext: func(_ context.Context, _, address string) (net.Conn, error) {
 		return forward(strings.Replace(address, "localhost", "127.0.0.1", 1))
 	}}
 	w.get("https://127.0.0.1:8443", bearer).passed(t, w.actual)

@@ -16,7 +16,6 @@ const (
 
 	separators    = "-_.:= "
 	shortestToken = 16 // a shorter stand-in could occur in a request by chance
-	longestPrefix = 16
 )
 
 // split cuts a secret into its credentials and the text around them, which is one piece more.
@@ -49,12 +48,8 @@ func imitate(token string) string {
 	if len(token) < shortestToken {
 		return scramble(strings.Repeat("aZ", shortestToken/2))
 	}
-	if format := formatOf(token); format != "" {
-		for keep := range min(longestPrefix, len(token)/2) + 1 {
-			if standIn := token[:keep] + scramble(token[keep:]); formatOf(standIn) == format {
-				return standIn
-			}
-		}
+	if prefix := detect.Prefix(token); prefix != "" {
+		return prefix + scramble(token[len(prefix):])
 	}
 	// As in "ntn_…" or "key-…", but not the first word of a passphrase.
 	rest := strings.TrimLeft(token, small)
@@ -62,13 +57,6 @@ func imitate(token string) string {
 		return token[:keep] + scramble(rest)
 	}
 	return scramble(token)
-}
-
-func formatOf(token string) string {
-	if found := detect.Formats([]byte(token)); len(found) == 1 && found[0].Start == 0 && found[0].End == len(token) {
-		return found[0].Name
-	}
-	return ""
 }
 
 func scramble(text string) string {
