@@ -5,6 +5,8 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -59,6 +61,13 @@ func TestMaxResultKeepsTheMaskedWhole(t *testing.T) {
 	w.contains(field(got, "structuredContent", "text"), `"a line\n`, path)
 	w.contains(w.read(path), lines+"[mcpguard masked")
 	w.inNoFile(secret)
+
+	// With no place for the file, the model gets all of it.
+	must(t, os.RemoveAll(filepath.Dir(path)))
+	must(t, os.WriteFile(filepath.Dir(path), nil, 0o600))
+	if got := e.relayed(s, large); len(got) < 2*len(lines) || strings.Contains(got, secret) {
+		t.Errorf("got %d bytes: %.300s", len(got), got)
+	}
 }
 
 func TestDriftIsShownOnceAndBlocksNothing(t *testing.T) {
