@@ -31,7 +31,7 @@ func Tags(text []byte) (matches []Match) {
 			if r < firstTag || r > lastTag {
 				break
 			}
-			spelt = append(spelt, byte(r-firstTag)) //nolint:gosec // below 128
+			spelt = append(spelt, byte(r-firstTag))
 		}
 		if bytes.HasSuffix(text[:start], []byte(blackFlag)) {
 			if code := string(regionCode().Find(spelt)); code == "gbeng\x7f" || code == "gbsct\x7f" || code == "gbwls\x7f" {

@@ -68,12 +68,12 @@ func address(text []byte, at int) Match {
 // startsNumber rules out a fraction, and a part of a UUID or of base64.
 func startsNumber(before []byte) bool {
 	n := len(before)
-	return startsWord(before) && (n < 2 || !(before[n-1] == '.' && classOf(before[n-2]) == digit))
+	return startsWord(before) && (n < 2 || before[n-1] != '.' || classOf(before[n-2]) != digit)
 }
 
 func endsNumber(text []byte, end int) bool {
-	return end == len(text) || classOf(text[end]) == other && text[end] != '_' &&
-		(end+1 == len(text) || !(text[end] == '.' && classOf(text[end+1]) == digit || text[end] == '-' && classOf(text[end+1]) != other))
+	goesOn := end+1 < len(text) && (text[end] == '.' && classOf(text[end+1]) == digit || text[end] == '-' && classOf(text[end+1]) != other)
+	return end == len(text) || classOf(text[end]) == other && text[end] != '_' && !goesOn
 }
 
 // numbered finds the longest phone or card number that starts at start.

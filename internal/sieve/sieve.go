@@ -33,8 +33,8 @@ func New(literals []string) *Sieve {
 	}
 	width := min(shortest/2+1, 8)
 	s := &Sieve{window: 0xdfdfdfdfdfdfdfdf >> (64 - 8*width), stride: shortest - width + 1, holders: map[uint64][]holder{}}
-	size := min(bits.Len(uint(len(literals)*s.stride))+bitsAWindow, largestFilter) //nolint:gosec // a length
-	s.shift, s.filter = uint(64-size), make([]uint64, 1<<size/64)                  //nolint:gosec // size is small
+	size := min(bits.Len(uint(len(literals)*s.stride))+bitsAWindow, largestFilter)
+	s.shift, s.filter = uint(64-size), make([]uint64, 1<<size/64)
 	for offset := s.stride - 1; offset >= 0; offset-- {
 		for i, literal := range literals {
 			window := load([]byte(literal[offset:offset+width])) & s.window

@@ -66,7 +66,7 @@ func Redact(message *mcp.Message, answers string, r Redaction) (_ *mcp.Message, 
 
 // plain reports, without decoding it, that a JSON text has nothing to mask or remove.
 func (r Redaction) plain(doc []byte) bool {
-	return !r.PII && r.Secrets.Plain(doc) && !detect.MayHoldTags(doc) && !(r.Formats && detect.MayHoldCredential(doc))
+	return !r.PII && r.Secrets.Plain(doc) && !detect.MayHoldTags(doc) && (!r.Formats || !detect.MayHoldCredential(doc))
 }
 
 func spliced(message *mcp.Message, spans []mask.Span) (*mcp.Message, error) {
