@@ -142,3 +142,31 @@ func TestHubLogsAndRoots(t *testing.T) {
 	a.send(cancel(`"q"`))
 	c.expect(cancel(field(asked, "id")))
 }
+
+func TestHubAsksNothingDuringTheHandshake(t *testing.T) {
+	w := newHubWorld(newWorld(t))
+	a := w.add("a", false, "", "x")
+	c := w.start(true) // and then falls back, as an editor does that tires of waiting
+	c.tools("a__x")
+	a.send(request(0, "roots/list", ""), request(1, "ping", ""))
+	a.expect(result(1, "{}"))
+	c.send(initialize)
+	w.contains(c.next(), `"protocolVersion":"2025-06-18"`)
+	c.send(initialized)
+	c.answer("roots/list", `{"roots":[]}`)
+	a.expect(result(0, `{"roots":[]}`))
+}
+
+func TestHubEndsEndlessRounds(t *testing.T) {
+	w := newHubWorld(newWorld(t))
+	a := w.add("a", true, "loop = 0", "x")
+	c := w.start(false)
+	c.tools("a__x")
+	c.call(1, "a__x")
+	a.question(a.take("tools/call"), "sampling/createMessage", "")
+	c.send(`{"jsonrpc":"2.0","id":` + field(c.take("sampling/createMessage"), "id") + `,"error":{"code":-1,"message":"no"}}`)
+	c.refusal(1, "unavailable")
+	a.set("tools/call", `{"resultType":"input_required","requestState":"again"}`)
+	c.call(2, "a__x")
+	w.contains(c.refusal(2, "unavailable"), "has asked 100 times")
+}

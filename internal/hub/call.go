@@ -31,6 +31,14 @@ type call struct {
 	watched []watch
 }
 
+// idKey keeps apart even the numbers that are one as floats.
+func idKey(id mcp.Value) string {
+	if key := id.Key(); key == "" || key[0] == '"' {
+		return key
+	}
+	return string(id.Raw)
+}
+
 // file keeps a call under a key, or with none forgets it.
 func (h *hub) file(c *call, key string) {
 	if h.calls[c.key] == c {
@@ -121,7 +129,7 @@ func (h *hub) deliver(c *call, answer *mcp.Message) {
 	case c.key == "":
 	case c.parked != nil:
 		c.outcome = answer
-	case asks && !c.request.Modern():
+	case asks && !c.request.Modern() && h.askable:
 		h.gather(c, answer.Result)
 	default:
 		edits := h.owners.publish(c.link.name, answer.Result)

@@ -27,10 +27,10 @@ var legacyRevisions = []string{probe.LegacyRevision, "2025-06-18", "2025-03-26",
 
 // receive takes a line from the client. A batch is unreadable, and so is refused whole.
 func (h *hub) receive(message *mcp.Message, unreadable error) {
-	key := message.ID.Key()
+	key := idKey(message.ID)
 	switch {
 	case message.Kind == mcp.Response:
-		h.answered(key, message)
+		h.answered(message.ID.Key(), message)
 	case message.Kind == mcp.Notification:
 		h.notified(message)
 	case unreadable != nil:
@@ -58,7 +58,13 @@ func (h *hub) receive(message *mcp.Message, unreadable error) {
 // meet learns who the client is from its first request, and opens the sessions in its name.
 func (h *hub) meet(request *mcp.Message) {
 	first, shakes := h.client.Info == nil, request.Method == mcp.MethodInitialize
-	if !first && !shakes || request.Method == "ping" {
+	if request.Method == "ping" {
+		return
+	}
+	if !shakes && !request.Modern() { // it has left out its word that the handshake is over
+		h.beginAsking()
+	}
+	if !first && !shakes {
 		return
 	}
 	info, capabilities := request.Meta(mcp.MetaClient), request.Meta(mcp.MetaCapabilities)
@@ -71,7 +77,9 @@ func (h *hub) meet(request *mcp.Message) {
 	revision := legacyRevisions[max(slices.Index(legacyRevisions, text(request.Params.Get("protocolVersion"))), 0)]
 	h.client = probe.Identity{Revision: revision, Info: info.Raw, Capabilities: carried(capabilities)}
 	h.modern = request.Modern() && !shakes
-	h.reconcile(h.config)
+	if h.reconcile(h.config); len(h.links) == 0 {
+		h.say("no server serves this folder yet; see `mcpguard status`")
+	}
 }
 
 // carried is those of a client's capabilities that work through the hub: no tasks, and no extensions.
@@ -164,8 +172,10 @@ func (h *hub) complete(c *call, ref mcp.Object) {
 
 func (h *hub) notified(notice *mcp.Message) {
 	switch notice.Method {
+	case mcp.MethodInitialized:
+		h.beginAsking()
 	case mcp.MethodCancelled:
-		if c := h.calls[notice.Params.Get("requestId").Key()]; c != nil {
+		if c := h.calls[idKey(notice.Params.Get("requestId"))]; c != nil {
 			h.abandon(c, notice.Params.Get("reason").Raw)
 		}
 	case methodProgress:

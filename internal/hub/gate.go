@@ -47,7 +47,7 @@ func (h *hub) unlisted(c *call, k kind, name string) {
 	why := fmt.Sprintf("is not in the list of %s that this session was given", lists[k].key)
 	advice := "List them, then use one of their names."
 	if k == tools && h.search {
-		why, advice = "has not been shown to this session in a way that lets it be called so", "Find it with "+searchTool+", then pass its name to "+callTool+"."
+		why, advice = "has not been shown by a search of this session, or was not passed to "+callTool, "Find the tool with "+searchTool+", then pass its name to "+callTool+"."
 	} else if near := nearest.To(name, slices.Collect(maps.Keys(v.shown)), 3); len(near) > 0 {
 		advice = "Nearest listed names: " + strings.Join(near, ", ") + "."
 	} else if !v.listed { // some editors start a dead server again, and go on with its old list

@@ -37,6 +37,7 @@ type hub struct {
 	config    *config.Config
 	client    probe.Identity // zero until its first request, which starts the sessions
 	modern    bool           // it has no handshake, and takes no requests
+	askable   bool           // its handshake is over, so it takes them
 	logLevel  []byte
 	closing   bool
 	links     map[string]*link

@@ -38,13 +38,13 @@ func signed(l *link, request mcp.Object) []field {
 // ask puts a request to the client. It returns nil for one that the hub does not carry.
 func (h *hub) ask(l *link, request mcp.Object, answered func(*mcp.Message)) *question {
 	method, params := text(request.Get("method")), request.Get("params").Object()
-	open := 0
+	open, size := 0, len(params.Raw)
 	for _, q := range h.questions {
 		if q.link == l {
-			open++
+			open, size = open+1, size+len(q.params)
 		}
 	}
-	if !slices.Contains([]string{methodRoots, "sampling/createMessage", mcp.MethodElicit}, method) || open >= limits.InFlight {
+	if !slices.Contains([]string{methodRoots, "sampling/createMessage", mcp.MethodElicit}, method) || open >= limits.InFlight || size > limits.MessageBytes {
 		return nil
 	}
 	h.lastAsked++
@@ -57,12 +57,26 @@ func (h *hub) ask(l *link, request mcp.Object, answered func(*mcp.Message)) *que
 		fields = append(fields, field{"elicitationId", quote("mcpguard-" + q.id)})
 	}
 	q.params, h.questions[q.key()] = set(params, fields...), q
-	if h.modern && !l.modern() {
+	if !h.askable {
 		l.unasked = append(l.unasked, q)
 	} else {
 		h.out.Put(compose([]byte(q.id), method, q.params))
 	}
 	return q
+}
+
+// beginAsking sends the questions that have waited for the end of the handshake.
+func (h *hub) beginAsking() {
+	if h.askable || h.modern {
+		return
+	}
+	h.askable = true
+	for _, l := range h.sorted() {
+		for _, q := range l.unasked {
+			h.out.Put(compose([]byte(q.id), q.method, q.params))
+		}
+		l.unasked = nil
+	}
 }
 
 func (q *question) key() string { return mcp.Value{Raw: []byte(q.id)}.Key() }
@@ -112,7 +126,7 @@ func (h *hub) withdraw(q *question) {
 	if at := slices.Index(q.link.unasked, q); at >= 0 {
 		q.link.unasked = slices.Delete(q.link.unasked, at, at+1)
 		q.link.owedRoots = q.link.owedRoots || q.method == methodRoots
-	} else if !h.modern {
+	} else if h.askable {
 		h.out.Put(compose(nil, mcp.MethodCancelled, object(field{"requestId", []byte(q.id)})))
 	}
 }

@@ -22,7 +22,7 @@ type link struct {
 	watched   map[string]int // URIs, with how many subscriptions name each
 	listen    int            // the id of the hub's subscription, if the server has no handshake
 	rewatch   bool           // that subscription lacks a change to watched
-	unasked   []*question    // for a client that takes questions only in an answer
+	unasked   []*question    // that wait for the handshake, or for a call to carry them
 	owedRoots bool           // the server gave up on such a question
 }
 
