@@ -5,6 +5,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"os/exec"
 	"slices"
 	"strconv"
@@ -120,7 +121,9 @@ func (h *hubWorld) add(name string, modern bool, keys string, tools ...string) *
 	}}
 	s.peer = &peer{h.world, "server " + name, s, make(chan string, 4096)}
 	h.spokes.Store(name, s)
-	h.tables = append(h.tables, strings.TrimSuffix(h.puppetTable(strconv.Quote(name)), "]\n")+fmt.Sprintf(", %q]\n%s\n", name, keys))
+	self, err := os.Executable()
+	must(h.T, err)
+	h.tables = append(h.tables, fmt.Sprintf("[servers.%q]\ncommand = %q\nargs = [\"puppet\", %q, %[1]q]\n%[4]s\n", name, self, h.puppets.Addr(), keys))
 	h.save()
 	return s
 }
