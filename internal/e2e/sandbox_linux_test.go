@@ -45,7 +45,6 @@ func init() {
 	syscall.Exit(0)
 }
 
-//nolint:gosec // the test's own files and servers
 func obey(order []string) (last string) {
 	switch order[0] {
 	case "dump": // to a file, since a result would be masked

@@ -55,7 +55,7 @@ func apart(t *testing.T) bool {
 	return false
 }
 
-// atEachABI runs a test as on the kernels of 2022, 2023, 2024 and today.
+// atEachABI runs a test as on the kernels of 5.19, 6.2, 6.7 and today.
 func atEachABI(t *testing.T, test func(*testing.T)) {
 	newest := landlockABI()
 	for _, abi := range slices.Compact([]int{min(2, newest), min(3, newest), min(4, newest), newest}) {
@@ -162,7 +162,7 @@ func (w *world) furnish() (sandbox config.Sandbox, open, closed []string, bystan
 	w.Cleanup(func() { _, _ = sleeper.Process.Kill(), sleeper.Wait() })
 	leaked, err := unix.Open(w.fill("%/user/.ssh/key"), unix.O_RDONLY, 0)
 	must(w, err)
-	high, err := unix.FcntlInt(uintptr(leaked), unix.F_DUPFD, 100) //nolint:gosec // a descriptor
+	high, err := unix.FcntlInt(uintptr(leaked), unix.F_DUPFD, 100)
 	must(w, err)
 	w.Cleanup(func() { _, _ = unix.Close(leaked), unix.Close(high) })
 	var key unix.Stat_t
@@ -236,12 +236,19 @@ func TestHomeInsideAGrant(t *testing.T) {
 	})
 }
 
-func TestWithoutNamespaces(t *testing.T) {
+// As in Docker.
+func TestNamespacesRefused(t *testing.T) {
+	withoutNamespaces(t, is(unix.SYS_CLONE, argument(0), when(unix.BPF_JSET, unix.CLONE_NEWNET, fail(unix.EPERM))))
+}
+
+// As on Ubuntu.
+func TestNamespacesUseless(t *testing.T) { withoutNamespaces(t, is(unix.SYS_MOUNT, fail(unix.EPERM))) }
+
+func withoutNamespaces(t *testing.T, rule code) {
 	if !apart(t) {
 		return
 	}
-	// Refuse them to this process, as Docker does.
-	refuse := slices.Concat(load(0), is(unix.SYS_CLONE, argument(0), when(unix.BPF_JSET, unix.CLONE_NEWNET, fail(unix.EPERM))), verdict(unix.SECCOMP_RET_ALLOW))
+	refuse := slices.Concat(load(0), rule, verdict(unix.SECCOMP_RET_ALLOW))
 	runtime.LockOSThread()
 	must(t, unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
 	whole := unix.SockFprog{Len: uint16(len(refuse)), Filter: &refuse[0]}                                                                                         //nolint:gosec // a few

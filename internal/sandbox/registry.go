@@ -16,8 +16,8 @@ import (
 	"github.com/mcpguard/mcpguard/internal/proc"
 )
 
-// Only the addresses of registries cross from the user's settings into a sandbox, never a login. A
-// project's settings are not read: they would let its author, or the server, choose a host.
+// Of the user's settings, only registries' addresses and cautions about packages enter a sandbox, never
+// a login. A project's settings are not read: they would let its author, or the server, choose a host.
 const settingsBytes = 1 << 20
 
 func (n *needs) getenv(name string) string { return proc.Getenv(n.session, name) }
@@ -32,8 +32,11 @@ func (n *needs) npm(program, cache string) {
 	for _, file := range files {
 		for line := range strings.Lines(head(file, settingsBytes)) {
 			key, value, _ := strings.Cut(line, "=")
-			if key = strings.TrimSpace(key); key == "registry" || strings.HasPrefix(key, "@") && strings.HasSuffix(key, ":registry") {
-				registries[key] = strings.Trim(value, " \t\r\n\"'")
+			switch key, value = strings.TrimSpace(key), strings.Trim(value, " \t\r\n\"'"); {
+			case key == "registry" || strings.HasPrefix(key, "@") && strings.HasSuffix(key, ":registry"):
+				registries[key] = value
+			case key == "ignore-scripts" || key == "before" || key == "min-release-age":
+				n.env = slices.Insert(n.env, 0, "npm_config_"+strings.ReplaceAll(key, "-", "_")+"="+value) // the first counts
 			}
 		}
 	}
@@ -52,13 +55,19 @@ func (n *needs) uv(cache string) {
 	for _, folder := range []string{"/etc", cmp.Or(n.getenv("XDG_CONFIG_HOME"), filepath.Join(user, ".config"))} {
 		var settings struct {
 			IndexURL string   `toml:"index-url"`
+			Newest   string   `toml:"exclude-newer"`
 			Extra    []string `toml:"extra-index-url"`
 			Index    []struct {
 				URL               string
 				Default, Explicit bool
 			}
 		}
-		_ = toml.Unmarshal([]byte(head(filepath.Join(folder, "uv", "uv.toml"), settingsBytes)), &settings) // uv would not start either
+		if toml.Unmarshal([]byte(head(filepath.Join(folder, "uv", "uv.toml"), settingsBytes)), &settings) != nil {
+			settings.IndexURL = "unreadable"
+		}
+		if settings.Newest != "" {
+			n.env = slices.Insert(n.env, 0, "UV_EXCLUDE_NEWER="+settings.Newest)
+		}
 		main, extra = cmp.Or(settings.IndexURL, main), append(settings.Extra, extra...)
 		for _, index := range slices.Backward(settings.Index) {
 			if index.Default {
@@ -87,7 +96,8 @@ func (n *needs) uv(cache string) {
 	} else {
 		pythons = filepath.Join(cache, "uv-python")
 	}
-	n.env = append(n.env, "UV_DEFAULT_INDEX="+n.registry(main), "UV_PYTHON_INSTALL_DIR="+pythons, "UV_NO_CONFIG=1",
+	// Not UV_DEFAULT_INDEX, which would overrule an --index-url in the server's arguments.
+	n.env = append(n.env, "UV_INDEX_URL="+n.registry(main), "UV_PYTHON_INSTALL_DIR="+pythons,
 		"UV_CACHE_DIR="+filepath.Join(cache, "uv"), "UV_TOOL_DIR="+filepath.Join(cache, "uv-tools"))
 }
 

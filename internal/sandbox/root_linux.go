@@ -52,6 +52,7 @@ func (v view) build() error {
 		target, err := openPath(staging + g.Path)
 		if err == nil {
 			err = unix.MoveMount(trees[i], "", target, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
+			_, _ = unix.Close(target), unix.Close(trees[i])
 		}
 		if err != nil {
 			return fmt.Errorf("cannot put %s in the sandbox: %w", g.Path, err)
@@ -94,7 +95,7 @@ func (v view) skeleton(grants []grant, trees []int) error {
 		}
 	}
 	if v.Home != "" { // only a way to the server's own folders
-		errs = append(errs, os.Chmod(staging+v.Home, 0o100))
+		errs = append(errs, os.Chmod(staging+v.Home, 0o100)) //nolint:gosec // less than 0600
 	}
 	return errors.Join(errs...)
 }
@@ -105,13 +106,14 @@ func cloneTree(path string, write bool) (int, error) {
 		return 0, err
 	}
 	tree, err := unix.OpenTree(fd, "", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH|unix.AT_RECURSIVE)
-	if err != nil || write {
+	if _ = unix.Close(fd); err != nil || write {
 		return tree, err
 	}
 	return tree, unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
 }
 
-// openPath fails if a link has been put on the way since the view was checked. The exec closes it.
+// openPath fails if a link has been put on the way since the view was checked. Close what it
+// returns, though the exec would: the kernel takes 10 ms to make room for a 65th descriptor.
 func openPath(path string) (int, error) {
 	return unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
 }

@@ -35,7 +35,9 @@ func runtimeOf(program string, filled config.Filled, session []string, cache str
 		if python, err := proc.LookPath("python3", filled.Dir, filled.Env); err == nil {
 			n.companion(python, "python")
 		}
-		n.uv(cache)
+		if n.uv(cache); name == "uvx" { // without namespaces, it would stop at the settings that it cannot read
+			n.env = append(n.env, "UV_NO_CONFIG=1")
+		}
 	default:
 		n.script()
 	}

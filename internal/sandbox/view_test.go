@@ -98,7 +98,10 @@ func TestRegistries(t *testing.T) {
 		{"npx", "user/.npmrc: registry=https://a.test", "NPM_CONFIG_REGISTRY=https://c.test", "c.test:443", "npm_config_registry=https://c.test"},
 		{"npx", "user/.npmrc: registry=${UNSET}", "", "", "npm_config_registry=https://unreadable-registry-setting.invalid/"},
 		{"uvx", "user/project/uv.toml: index-url = 'https://project.test'", "", "files.pythonhosted.org:443 pypi.org:443", ""},
-		{"uvx", "user/.config/uv/uv.toml: [[index]]\nurl = 'https://me:LOGIN@a.test/s'\ndefault = true", "UV_INDEX=co=https://b.test", "b.test:443 a.test:443", "UV_DEFAULT_INDEX=https://a.test/s"},
+		{"uvx", "user/.config/uv/uv.toml: [[index]]\nurl = 'https://me:LOGIN@a.test/s'\ndefault = true", "UV_INDEX=co=https://b.test", "b.test:443 a.test:443", "UV_INDEX_URL=https://a.test/s"},
+		{"uvx", "user/.config/uv/uv.toml: index-url = ", "", "", "UV_INDEX_URL=https://unreadable-registry-setting.invalid/"},
+		{"uvx", "user/.config/uv/uv.toml: exclude-newer = '7 days'", "UV_INDEX_URL=https://a.test", "a.test:443", "UV_EXCLUDE_NEWER=7 days"},
+		{"npx", "user/.npmrc: ignore-scripts=true", "", "registry.npmjs.org:443", "npm_config_ignore_scripts=true"},
 		{"server", "user/.npmrc: registry=https://a.test", "", "", ""},
 	} {
 		if _, err := os.Stat(map[string]string{"npx": "/etc/npmrc", "uvx": "/etc/uv/uv.toml"}[c.command]); err == nil {

@@ -162,6 +162,7 @@ func TestSandboxedFirstDownload(t *testing.T) {
 			login, settings := rand.Text(), filepath.Join(m.home, c.settings)
 			m.write(settings, strings.NewReplacer("URL", url, "HOST", strings.TrimPrefix(url, "http://"), "LOGIN", login).Replace(c.text))
 			m.write(filepath.Join(m.home, ".mcpguard", "config.toml"), "[servers.s]\nredact = []\ncommand = "+c.command+"\n[servers.s.sandbox]\n")
+			must(t, os.MkdirAll(filepath.Join(m.home, ".local/share/uv/python"), 0o700)) // read-only to the server
 			var first int32
 			for range 2 {
 				s := m.open(mcpGo, []string{"mcpguard", "connect", "s"})
