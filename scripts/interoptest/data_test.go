@@ -70,22 +70,18 @@ func TestTimeoutAndLoopOnARealServer(t *testing.T) {
 
 func TestLazySessionsAnswerAlike(t *testing.T) {
 	for name, lib := range libraries {
-		for server, use := range map[string]struct {
-			command []string
-			first   request
-		}{
-			"everything": {[]string{"mcp-server-everything"}, call("get-roots-list", `{}`)},
-			"filesystem": {[]string{"mcp-server-filesystem"}, call("list_allowed_directories", `{}`)}, // it has only the client's roots
-			"memory":     {[]string{"mcp-server-memory"}, call("search_nodes", `{"query":"nothing"}`)},
+		for server, firstCall := range map[string]request{
+			"everything": call("get-roots-list", `{}`),
+			"filesystem": call("list_allowed_directories", `{}`), // it has only the client's roots
+			"memory":     call("search_nodes", `{"query":"nothing"}`),
 		} {
 			t.Run(name+"/"+server, func(t *testing.T) {
 				t.Parallel()
 				m := newMachine(t)
-				command := guarded(m, server, use.command)
+				command := guarded(m, server, []string{"sh", "-c", "tee -a received | mcp-server-" + server})
+				m.write(filepath.Join(m.project, "received"), "")
 				first := m.open(lib, command)
-				if server != "memory" {
-					first.await("roots/list")
-				}
+				waitFor(t, "the server to ask for roots", func() bool { return server == "memory" || m.timesReceived(`"roots":[`) > 0 })
 				tools := first.do(listTools).String()
 
 				second := m.open(lib, command)
@@ -95,7 +91,7 @@ func TestLazySessionsAnswerAlike(t *testing.T) {
 				if sessions := m.status().Sessions; sessions[len(sessions)-1].PID != 0 {
 					t.Error("the second session started its server")
 				}
-				if got, want := second.do(use.first).String(), first.do(use.first).String(); got != want {
+				if got, want := second.do(firstCall).String(), first.do(firstCall).String(); got != want {
 					t.Errorf("the first call gave %s\nin place of %s", got, want)
 				}
 			})
