@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -91,7 +92,7 @@ func (d *daemon) wake() {
 }
 
 func (d *daemon) answerTicket(request control.Request) error {
-	const where = "by command"
+	where := cmp.Or(request.Via, "by command")
 	if request.Op == control.OpDeny {
 		return d.host.Desk.Deny(request.Name, where)
 	}

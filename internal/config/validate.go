@@ -16,7 +16,7 @@ import (
 const maxKeepDays = 36_500
 
 var (
-	serverName    = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9._-]{0,62}[A-Za-z0-9_-])?$`)
+	serverName    = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9_-])?$`)
 	windowsDevice = regexp.MustCompile(`(?i)^(con|prn|aux|nul|com\d|lpt\d)(\.|$)`)
 	variableName  = regexp.MustCompile(`^[^=\s\pC${}*]+$`)
 )
@@ -28,7 +28,7 @@ const (
 
 // ValidName accepts a server name that is safe in a URL's path, a file name and a terminal.
 func ValidName(name string) error {
-	if !serverName.MatchString(name) {
+	if len(name) > 64 || !serverName.MatchString(name) {
 		return errors.New("a server's name is up to 64 letters, digits, '.', '_' and '-', starts with a letter or digit, and does not end with '.'")
 	}
 	if windowsDevice.MatchString(name) {

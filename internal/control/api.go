@@ -46,6 +46,7 @@ type Request struct {
 	Access  revoked.Access `json:"access,omitzero"`
 	Digests []string       `json:"digests,omitempty"`
 	State   []byte         `json:"state,omitempty"`
+	Via     string         `json:"via,omitempty"` // how the user said so, for the log; a command leaves it empty
 	TTL     time.Duration  `json:"ttl,omitempty"`
 }
 

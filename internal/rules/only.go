@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/mcpguard/mcpguard/internal/glob"
 	"github.com/mcpguard/mcpguard/internal/limits"
@@ -64,8 +65,12 @@ func lowerDomain(address string) string {
 const address = `[\pL\pN_][\pL\pM\pN._+'=#&/~-]*@[\pL\pM\pN.-]+`
 
 var (
-	bareAddress  = regexp.MustCompile(`^` + address + `$`)
-	namedAddress = regexp.MustCompile(`^(?:"?(` + address + `)"? *|"[^"\\@<>\pC]*" *|[^"\\@<>:\pC]*)<(` + address + `)>$`)
+	bareAddress = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^` + address + `$`)
+	})
+	namedAddress = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^(?:"?(` + address + `)"? *|"[^"\\@<>\pC]*" *|[^"\\@<>:\pC]*)<(` + address + `)>$`)
+	})
 )
 
 // addresses returns every address in a list that mail programs all read alike, or nil for any other
@@ -82,11 +87,11 @@ func addresses(text string) []string {
 		}
 		entry := strings.TrimSpace(text[start:i])
 		start = i + 1
-		if parts := namedAddress.FindStringSubmatch(entry); parts != nil {
+		if parts := namedAddress().FindStringSubmatch(entry); parts != nil {
 			entry = parts[1] + " " + parts[2]
 		}
 		for word := range strings.FieldsSeq(entry) {
-			if !bareAddress.MatchString(word) {
+			if !bareAddress().MatchString(word) {
 				return nil
 			}
 			found = append(found, word)

@@ -177,7 +177,7 @@ func (r *Report) askDaemon(ctx context.Context, h home.Dir) map[string]control.P
 		r.Needs = append(r.Needs, Need{Text: "calls are refused, because they cannot be recorded: " + live.Audit})
 	}
 	if live.Traces != "" {
-		r.Needs = append(r.Needs, Need{Text: "traces are not exported: " + live.Traces})
+		r.Needs = append(r.Needs, Need{Text: "traces: " + live.Traces})
 	}
 	if live.Successor != "" {
 		r.Needs = append(r.Needs, Need{Text: "version " + live.Successor + " takes over as soon as no call is in flight"})

@@ -17,7 +17,7 @@ const (
 	maxBound   = 64
 )
 
-var headerToken = regexp.MustCompile("^[-!#$%&'*+.^_`|~0-9A-Za-z]{1,128}$")
+var headerToken = regexp.MustCompile("^[-!#$%&'*+.^_`|~0-9A-Za-z]+$")
 
 // Binding says that the argument at Path is repeated in the header Mcp-Param-NAME.
 type Binding struct {
@@ -77,7 +77,7 @@ func (b *bindings) add(header, types mcp.Value, path []string) error {
 	switch {
 	case len(path) == 0:
 		return errors.New(annotation + " is not on a property that `properties` alone leads to")
-	case !headerToken.MatchString(name):
+	case len(name) > 128 || !headerToken.MatchString(name):
 		return errors.New(annotation + " is not a valid header name")
 	case !primitive(types):
 		return errors.New(annotation + " is on a property that is not a string, an integer or a boolean")

@@ -125,6 +125,9 @@ func (s *Session) refuse(r *request, why refusal.Refusal) {
 			s.unsettle(r)
 		}
 	}
+	if why.Reason == refusal.Revoked && r.wireID != nil { // too late to call it refused
+		outcome = audit.Unknown
+	}
 	r.span.End(outcome, string(why.Reason), why.Code)
 	if r.call != 0 || why.Reason == refusal.Malformed || why.Reason == refusal.TooLarge {
 		if outcome == audit.Refused {

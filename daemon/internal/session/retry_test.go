@@ -184,6 +184,15 @@ func TestARetryOfACallThatWasGivenUp(t *testing.T) {
 		g.logged("sent cancelled after_cancel")
 		e.use(s, "look", order, text("fresh"))
 	})
+	story(t, "revoked in flight", "", func(g *rig) {
+		e := g.open()
+		id := e.call("pay", order)
+		g.with(func() { g.revoked = revoked.List{{Server: "s", Tool: "pay"}} })
+		g.reconfigure()
+		e.refused(id, "revoked")
+		e.refused(e.call("pay", order), "revoked")
+		g.logged("sent unknown:revoked refused:revoked")
+	})
 	story(t, "in time", `timeout = "30s"`, func(g *rig) {
 		e, s := g.open(), g.server()
 		id := e.call("pay", order)
