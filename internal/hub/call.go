@@ -71,7 +71,7 @@ func (c *call) lacking(result mcp.Object) []field {
 		return nil
 	}
 	fields := []field{{"resultType", quote("complete")}}
-	if c.method == methodRead || c.method == mcp.MethodDiscover || strings.HasSuffix(c.method, "/list") {
+	if c.method == mcp.MethodReadResource || c.method == mcp.MethodDiscover || strings.HasSuffix(c.method, "/list") {
 		fields = append(fields, field{"ttlMs", []byte("0")}, field{"cacheScope", quote("private")})
 	}
 	return fields

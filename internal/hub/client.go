@@ -15,7 +15,6 @@ import (
 )
 
 const (
-	methodRead     = "resources/read"
 	methodComplete = "completion/complete"
 	methodProgress = "notifications/progress"
 	rootsChanged   = "notifications/roots/list_changed"
@@ -58,7 +57,7 @@ func (h *hub) receive(message *mcp.Message, unreadable error) {
 // meet learns who the client is from its first request, and opens the sessions in its name.
 func (h *hub) meet(request *mcp.Message) {
 	first, shakes := h.client.Info == nil, request.Method == mcp.MethodInitialize
-	if request.Method == "ping" {
+	if request.Method == mcp.MethodPing {
 		return
 	}
 	if !shakes && !request.Modern() { // it has left out its word that the handshake is over
@@ -102,7 +101,7 @@ func (h *hub) dispatch(c *call) {
 	switch c.method {
 	case mcp.MethodInitialize, mcp.MethodDiscover:
 		h.greet(c)
-	case "ping":
+	case mcp.MethodPing:
 		h.succeed(c)
 	case mcp.MethodSetLevel:
 		h.logLevel = params.Get("level").Raw
@@ -114,7 +113,7 @@ func (h *hub) dispatch(c *call) {
 		h.callTool(c)
 	case mcp.MethodGetPrompt:
 		h.withShown(c, prompts, params.Get("name"), func(l *link, name []byte) { h.forward(c, l, field{"name", name}) })
-	case methodRead:
+	case mcp.MethodReadResource:
 		h.withResource(c, params, func(l *link, uri string) { h.forward(c, l, field{"uri", quote(uri)}) })
 	case mcp.MethodSubscribe, mcp.MethodUnsubscribe:
 		h.withResource(c, params, func(l *link, uri string) { h.subscribe(c, l, uri) })

@@ -27,8 +27,8 @@ const (
 var lists = [kinds]struct{ method, key, capability, identifier string }{
 	tools:     {mcp.MethodListTools, "tools", "tools", "name"},
 	prompts:   {mcp.MethodListPrompts, "prompts", "prompts", "name"},
-	resources: {"resources/list", "resources", "resources", "uri"},
-	templates: {"resources/templates/list", "resourceTemplates", "resources", "uriTemplate"},
+	resources: {mcp.MethodListResources, "resources", "resources", "uri"},
+	templates: {mcp.MethodListTemplates, "resourceTemplates", "resources", "uriTemplate"},
 }
 
 func (k kind) changed() string { return "notifications/" + lists[k].capability + "/list_changed" }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/rand"
 	"errors"
+	"time"
 
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/refusal"
@@ -15,7 +16,7 @@ import (
 // retry brings the answers.
 
 func (c *call) takesQuestions() bool {
-	return c.parked == nil && c.request.Modern() && (c.method == mcp.MethodCallTool || c.method == mcp.MethodGetPrompt || c.method == methodRead)
+	return c.parked == nil && c.request.Modern() && (c.method == mcp.MethodCallTool || c.method == mcp.MethodGetPrompt || c.method == mcp.MethodReadResource)
 }
 
 // sendOrAsk first has the client answer what the server has asked between calls: its roots, most often.
@@ -91,7 +92,12 @@ func (h *hub) resume(retry *call) {
 	case c.outcome != nil:
 		h.deliver(c, c.outcome)
 	case c.wire == 0:
-		h.send(c, c.params)
+		due := time.Now().Add(limits.HubRoots)
+		h.await(c, func() time.Time { return due }, func() {
+			if c.wire == 0 && c.parked == nil {
+				h.send(c, c.params)
+			}
+		})
 	}
 	h.carry(c.link)
 }

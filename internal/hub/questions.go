@@ -11,8 +11,6 @@ import (
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
-const methodRoots = "roots/list"
-
 // question is a server's request of the client. It gets a number of the hub's, which is also its
 // progress token, so that no two servers' can be confused.
 type question struct {
@@ -44,7 +42,7 @@ func (h *hub) ask(l *link, request mcp.Object, answered func(*mcp.Message)) *que
 			open, size = open+1, size+len(q.params)
 		}
 	}
-	if !slices.Contains([]string{methodRoots, "sampling/createMessage", mcp.MethodElicit}, method) || open >= limits.InFlight || size > limits.MessageBytes {
+	if !slices.Contains([]string{mcp.MethodListRoots, mcp.MethodSample, mcp.MethodElicit}, method) || open >= limits.InFlight || size > limits.MessageBytes {
 		return nil
 	}
 	h.lastAsked++
@@ -84,7 +82,7 @@ func (q *question) key() string { return mcp.Value{Raw: []byte(q.id)}.Key() }
 // asked takes a request of a server's.
 func (h *hub) asked(l *link, request *mcp.Message) {
 	switch {
-	case request.Method == "ping":
+	case request.Method == mcp.MethodPing:
 		l.session.Input.Put(response(request.ID, "result", object()))
 		return
 	case l.modern(): // whose revision has no such requests
@@ -125,7 +123,7 @@ func (h *hub) withdraw(q *question) {
 	delete(h.questions, q.key())
 	if at := slices.Index(q.link.unasked, q); at >= 0 {
 		q.link.unasked = slices.Delete(q.link.unasked, at, at+1)
-		q.link.owedRoots = q.link.owedRoots || q.method == methodRoots
+		q.link.owedRoots = q.link.owedRoots || q.method == mcp.MethodListRoots
 	} else if h.askable {
 		h.out.Put(compose(nil, mcp.MethodCancelled, object(field{"requestId", []byte(q.id)})))
 	}
