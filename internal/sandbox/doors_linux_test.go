@@ -108,14 +108,17 @@ func (w *world) attempt(sandbox config.Sandbox, forwards, attempts []string) (fa
 	if err != nil {
 		return nil, err
 	}
-	var out bytes.Buffer
+	out, err := os.CreateTemp(w.root, "out")
+	must(w, err)
+	defer out.Close()
 	cmd := exec.Command(filled.Command, filled.Args...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = filled.Env, &out, os.Stderr
+	cmd.Env, cmd.Stdout, cmd.Stderr = filled.Env, out, os.Stderr
 	if _, err := box.Start(cmd, 0o077, greeter{forwards}); err != nil {
 		return nil, err
 	}
 	must(w, cmd.Wait())
-	must(w, json.Unmarshal(out.Bytes(), &failed))
+	text, err := os.ReadFile(out.Name())
+	must(w, errors.Join(err, json.Unmarshal(text, &failed)))
 	return failed, nil
 }
 

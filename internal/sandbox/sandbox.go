@@ -65,7 +65,8 @@ func New(h home.Dir, server *config.Server, filled config.Filled, session []stri
 	return b, nil
 }
 
-// Start runs cmd in the sandbox, as the root of a tree. It replaces the program in cmd.
+// Start runs cmd in the sandbox, as the root of a tree. It rewrites cmd and may start it twice, so
+// its streams must be files.
 func (b *Box) Start(cmd *exec.Cmd, umask int, proxy Proxy) (*proc.Tree, error) {
 	for _, entry := range b.defaults {
 		if name, _, _ := strings.Cut(entry, "="); proc.Getenv(cmd.Env, name) == "" {
