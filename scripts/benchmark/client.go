@@ -14,6 +14,7 @@ type client struct {
 	route string
 	wire  wire
 	id    int
+	list  string // the answer to its first tools/list
 }
 
 // A wire carries one message. For a request it returns the answer, valid until the next message,
@@ -49,7 +50,8 @@ func newClient(route string, w wire) (*client, error) {
 	if _, _, err := w.send([]byte(`{"jsonrpc":"2.0","method":"notifications/initialized"}`+"\n"), false); err != nil {
 		return nil, fmt.Errorf("%s: %w", route, err)
 	}
-	_, _, err = c.request("tools/list", `{}`)
+	answer, _, err = c.request("tools/list", `{}`)
+	c.list = string(answer)
 	return c, err
 }
 

@@ -1,4 +1,4 @@
-// Command benchmark times a tool call through one of mcpguard's fronts, and by the routes that it is held to.
+// Command benchmark measures mcpguard, and what it is held to, in one run.
 // scripts/bench builds and runs it. It starts itself again to be the server and the relays.
 package main
 
@@ -9,69 +9,34 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"slices"
 	"time"
 )
 
-// A size is one kind of result, and the bar for it.
-type size struct {
-	name  string // also the tool that returns it
-	bytes int
-	calls int     // in each round
-	bar   float64 // the most that mcpguard's median may be, as a multiple of the baseline
+type part func(context.Context, *rig) (*table, error)
+
+var parts = map[string]part{
+	"stdio": stdioFront.compare, "http": httpFront.compare, "launch": launch, "memory": memory, "growth": growth, "log": longLog,
 }
 
-// A front is one comparison.
-type front struct {
-	routes   []func(*rig, context.Context) (*client, error) // mcpguard's is last
-	sizes    []size
-	against  string // names the baseline
-	baseline func(medians []time.Duration) time.Duration
-}
-
-var stdioFront = front{
-	routes: []func(*rig, context.Context) (*client, error){(*rig).direct, (*rig).relayed, (*rig).guarded},
-	sizes: []size{
-		{name: "100B", bytes: 100, calls: 200, bar: 2},
-		{name: "16KB", bytes: 16 << 10, calls: 100, bar: 3},
-		{name: "1MB", bytes: 1 << 20, calls: 10, bar: 4},
-	},
-	against:  "the relays",
-	baseline: func(medians []time.Duration) time.Duration { return medians[1] },
-}
-
-var httpFront = front{
-	routes: []func(*rig, context.Context) (*client, error){(*rig).supergateway, (*rig).mcpProxy, (*rig).guardedHTTP},
-	sizes: []size{
-		{name: "100B", bytes: 100, calls: 200, bar: 1.0 / 3},
-		{name: "1MB", bytes: 1 << 20, calls: 5, bar: 1.0 / 3},
-	},
-	against:  "the faster proxy",
-	baseline: func(medians []time.Duration) time.Duration { return min(medians[0], medians[1]) },
-}
-
-const (
-	rounds    = 30
-	timeLimit = 3 * time.Minute
-)
+const timeLimit = 10 * time.Minute // of one part
 
 func main() {
-	mcpguard := flag.String("mcpguard", "mcpguard", "the `binary` to time")
+	mcpguard := flag.String("mcpguard", "mcpguard", "the `binary` to measure")
 	flag.Parse()
 	var err error
-	switch role := flag.Arg(0); role {
-	case "stdio":
-		err = benchmark(*mcpguard, stdioFront)
-	case "http":
-		err = benchmark(*mcpguard, httpFront)
-	case "server":
-		err = serve()
-	case "near-relay":
+	switch role := flag.Arg(0); {
+	case parts[role] != nil:
+		err = benchmark(*mcpguard, parts[role])
+	case role == "machine":
+		fmt.Println(machine())
+	case role == "server":
+		err = serve(flag.Arg(1))
+	case role == "near-relay":
 		err = nearRelay(flag.Arg(1))
-	case "far-relay":
+	case role == "far-relay":
 		err = farRelay(flag.Arg(1))
 	default:
-		err = fmt.Errorf("unexpected argument %q; say stdio or http", role)
+		err = fmt.Errorf("unexpected argument %q; say stdio, http, launch, memory, growth or log", role)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -79,7 +44,7 @@ func main() {
 	}
 }
 
-func benchmark(mcpguard string, f front) (err error) {
+func benchmark(mcpguard string, measure part) (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
 	ctx, cancel := context.WithTimeoutCause(ctx, timeLimit, fmt.Errorf("not done after %s", timeLimit))
@@ -90,54 +55,9 @@ func benchmark(mcpguard string, f front) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, context.Cause(ctx), r.close()) }()
-
-	var routes []*client
-	for _, open := range f.routes {
-		c, err := open(r, ctx)
-		if err != nil {
-			return err
-		}
-		routes = append(routes, c)
-	}
-	var rows []row
-	calls := 0
-	for _, s := range f.sizes {
-		medians, err := measure(routes, s)
-		if err != nil {
-			return err
-		}
-		rows = append(rows, row{size: s, medians: medians})
-		calls += rounds * s.calls
-	}
-	if err := r.checkAudited(ctx, calls); err != nil {
+	t, err := measure(ctx, r)
+	if err != nil {
 		return err
 	}
-	return report(f, routes, rows)
-}
-
-// measure returns each route's median round trip. The routes take turns, and take turns at
-// going first, so that whatever else the machine is doing falls on all alike.
-func measure(routes []*client, s size) ([]time.Duration, error) {
-	want := textResult(sampleText(s.bytes))
-	samples := make([][]time.Duration, len(routes))
-	for round := range rounds + 1 {
-		for turn := range routes {
-			i := (round + turn) % len(routes)
-			for range s.calls {
-				took, err := routes[i].timeCall(s.name, want)
-				if err != nil {
-					return nil, err
-				}
-				if round > 0 { // the first warms up
-					samples[i] = append(samples[i], took)
-				}
-			}
-		}
-	}
-	medians := make([]time.Duration, len(routes))
-	for i, each := range samples {
-		slices.Sort(each)
-		medians[i] = each[len(each)/2]
-	}
-	return medians, nil
+	return t.print()
 }

@@ -61,6 +61,8 @@ func startPiped(cmd *exec.Cmd) (io.WriteCloser, io.Reader, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	cmd.Stderr = os.Stderr
+	if cmd.Stderr == nil {
+		cmd.Stderr = os.Stderr
+	}
 	return stdin, stdout, cmd.Start()
 }

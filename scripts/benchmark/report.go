@@ -5,49 +5,58 @@ import (
 	"os"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
-	"time"
 )
 
-// A row is the median round trips for one size.
-type row struct {
-	size
-	medians []time.Duration // by route
+// A table is printed as Markdown, to be copied into docs/performance.md.
+type table struct {
+	about   string
+	columns []string
+	rows    []row
 }
 
-// report prints the table, and fails if a bar is missed.
-func report(f front, routes []*client, rows []row) error {
-	fmt.Printf("%s, %d cores, %s/%s, %s\n", processor(), runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version())
-	fmt.Printf("Median round trip in µs, over %d interleaved rounds. The ratio is mcpguard to %s.\n\n", rounds, f.against)
-	fmt.Printf("%-6s %6s", "result", "calls")
-	for _, c := range routes {
-		fmt.Printf(" %12s", c.route)
-	}
-	fmt.Printf(" %6s %6s\n", "ratio", "bar")
+type row struct {
+	name       string
+	figures    []float64
+	ratio, bar float64 // a row with no bar is only shown
+}
+
+// add makes a row that holds got against base.
+func (t *table) add(name string, base, got, bar float64) {
+	t.rows = append(t.rows, row{name, []float64{base, got}, got / base, bar})
+}
+
+// print fails if a bar is missed.
+func (t *table) print() error {
+	fmt.Printf("%s\n\n| %s | ratio | bar |\n|%s\n", t.about, strings.Join(t.columns, " | "), strings.Repeat("---|", len(t.columns)+2))
 	var missed []string
-	for _, r := range rows {
-		ratio, verdict := float64(r.medians[len(routes)-1])/float64(f.baseline(r.medians)), "met"
-		if ratio > r.bar {
-			missed, verdict = append(missed, r.name), "MISSED"
+	for _, r := range t.rows {
+		fmt.Printf("| %s |", r.name)
+		for _, figure := range r.figures {
+			fmt.Printf(" %.1f |", figure)
 		}
-		fmt.Printf("%-6s %6d", r.name, rounds*r.calls)
-		for _, median := range r.medians {
-			fmt.Printf(" %12.1f", micros(median))
+		verdict := fmt.Sprintf("%.3g, met", r.bar)
+		if r.bar == 0 {
+			verdict = "none"
+		} else if met := r.ratio > 0 && r.ratio <= r.bar; !met {
+			missed, verdict = append(missed, r.name), fmt.Sprintf("%.3g, **missed**", r.bar)
 		}
-		fmt.Printf(" %5.2fx %5.2fx  %s\n", ratio, r.bar, verdict)
+		fmt.Printf(" %.2f | %s |\n", r.ratio, verdict)
 	}
 	if len(missed) > 0 {
-		return fmt.Errorf("missed the bar for %s", strings.Join(missed, ", "))
+		return fmt.Errorf("missed the bar for %s", strings.Join(missed, "; "))
 	}
 	return nil
 }
 
-func micros(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
+func median(samples []float64) float64 { return slices.Sorted(slices.Values(samples))[len(samples)/2] }
 
-func processor() string {
+func machine() string {
+	processor := "unknown processor"
 	info, _ := os.ReadFile("/proc/cpuinfo") // only Linux has it
 	if model := regexp.MustCompile(`model name\s*: (.+)`).FindSubmatch(info); model != nil {
-		return string(model[1])
+		processor = string(model[1])
 	}
-	return "unknown processor"
+	return fmt.Sprintf("%s, %d cores, %s/%s, %s", processor, runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version())
 }

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -57,19 +58,19 @@ func (r *rig) guarded(ctx context.Context) (*client, error) {
 	return c, r.checkMasked(c)
 }
 
-// configure gives mcpguard the server and its secret.
-func (r *rig) configure(ctx context.Context) error {
+// configure gives mcpguard the server and its secret. args are the server's.
+func (r *rig) configure(ctx context.Context, args ...string) error {
 	// Named outright, the file store keeps the benchmark out of the real keychain on every system.
 	config := fmt.Sprintf(`version = 1
 keystore = "file"
 
 [servers.bench]
 command = %q
-args = ["server"]
+args = ["server", %q]
 env = { %s = "${secret:bench}" }
-`, r.self, secretVariable)
+`, r.self, strings.Join(args, " "), secretVariable)
 	folder := filepath.Join(r.home, ".mcpguard")
-	if err := errors.Join(os.Mkdir(folder, 0o700), os.WriteFile(filepath.Join(folder, "config.toml"), []byte(config), 0o600)); err != nil {
+	if err := errors.Join(os.RemoveAll(folder), os.Mkdir(folder, 0o700), os.WriteFile(filepath.Join(folder, "config.toml"), []byte(config), 0o600)); err != nil {
 		return err
 	}
 	_, err := r.run(ctx, r.secret, "secret", "set", "bench")
@@ -93,19 +94,38 @@ func (r *rig) checkAudited(ctx context.Context, calls int) error {
 	return err
 }
 
-func (r *rig) close() error {
+// hangUp ends what the rig has started, which the daemon is not among.
+func (r *rig) hangUp() {
 	for _, cmd := range r.started {
 		_ = cmd.Process.Kill() // a server ends when its input does
 	}
 	for _, cmd := range r.started {
 		_ = cmd.Wait()
 	}
+	r.started = nil
+}
+
+func (r *rig) stop() error {
+	r.hangUp()
 	_, err := r.run(context.Background(), "", "daemon", "stop")
-	return errors.Join(err, os.RemoveAll(r.home))
+	return err
+}
+
+func (r *rig) close() error { return errors.Join(r.stop(), os.RemoveAll(r.home)) }
+
+type report struct {
+	Daemon   struct{ PID int }
+	Sessions []struct{ State string }
+}
+
+func (r *rig) status(ctx context.Context) (status report, err error) {
+	output, err := r.run(ctx, "", "status", "--json")
+	return status, errors.Join(err, json.Unmarshal(output, &status))
 }
 
 func (r *rig) command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Dir = r.home
 	cmd.Env = []string{
 		"PATH=" + os.Getenv("PATH"), // for Node
 		"HOME=" + r.home,
@@ -144,5 +164,5 @@ func (r *rig) connect(route string, cmd *exec.Cmd) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newClient(route, pipes{stdin, bufio.NewReaderSize(stdout, 2<<20)})
+	return newClient(route, pipes{stdin, bufio.NewReaderSize(stdout, 16<<20)})
 }

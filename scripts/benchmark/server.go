@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"strconv"
@@ -13,10 +14,13 @@ import (
 const (
 	secretVariable = "BENCH_SECRET"
 	secretTool     = "secret" // returns the secret, to show that masking is on
+	hugeTool       = "10MB"   // its result is made when it is first called
+	hugeBytes      = 10 << 20
 )
 
 // serve is an MCP server that does as little as it can: every result is ready before it is asked for.
-func serve() error {
+// moreTools is how many it lists beyond those that it needs.
+func serve(moreTools string) error {
 	secret := os.Getenv(secretVariable)
 	if secret == "" {
 		return errors.New("the server was not given " + secretVariable)
@@ -27,6 +31,12 @@ func serve() error {
 		results[s.name] = textResult(sampleText(s.bytes))
 		tools = append(tools, describe(s.name))
 	}
+	more, _ := strconv.Atoi(moreTools)
+	for i := range more {
+		tools = append(tools, fmt.Sprintf(`{"name":"tool_%d","description":%q,"inputSchema":{"type":"object",`+
+			`"properties":{"path":{"type":"string"},"limit_%[1]d":{"type":"integer","minimum":1}},"required":["path"]}}`, i, sampleText(400+i%200)))
+	}
+	tools = append(tools, describe(hugeTool))
 	results["tools/list"] = `{"tools":[` + strings.Join(tools, ",") + `]}`
 	results["initialize"] = `{"protocolVersion":"` + protocolVersion + `","capabilities":{"tools":{}},"serverInfo":{"name":"bench","version":"1"}}`
 	starts := map[string][]byte{}
@@ -35,6 +45,7 @@ func serve() error {
 	}
 
 	requests := bufio.NewScanner(os.Stdin)
+	requests.Buffer(nil, 2*hugeBytes)
 	for requests.Scan() {
 		var request struct {
 			ID     json.RawMessage
@@ -50,6 +61,9 @@ func serve() error {
 		key := request.Method
 		if key == "tools/call" {
 			key = request.Params.Name
+		}
+		if key == hugeTool && starts[key] == nil {
+			starts[key] = []byte(answerStart + textResult(sampleText(hugeBytes)) + answerMiddle)
 		}
 		start, ok := starts[key]
 		if !ok {

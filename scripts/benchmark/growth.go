@@ -1,0 +1,132 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/audit"
+)
+
+// linear is the most that ten times the job may cost. The rest is for the processor's caches, and the collector's timing.
+const linear = 13
+
+// A job is done by a new daemon that has one session open, at a scale of 1 or 10.
+type job struct {
+	name  string
+	tools int // that the server adds to its list
+	do    func(ctx context.Context, r *rig, c *client, scale int) error
+}
+
+var jobs = []job{
+	{name: "20 results of 1 MB, and of 10 MB", do: func(_ context.Context, _ *rig, c *client, scale int) error {
+		return c.repeat(20, fmt.Sprint(scale, "MB"), scale<<20)
+	}},
+	{name: "10 calls with arguments of 1 MB, and of 10 MB", do: func(_ context.Context, _ *rig, c *client, scale int) error {
+		text := strconv.Quote(sampleText(scale << 20))
+		for i := range 10 {
+			answer, _, err := c.request("tools/call", fmt.Sprintf(`{"name":"100B","arguments":{"page":%d,"text":%s}}`, i, text))
+			if err != nil || !bytes.Contains(answer, []byte(textResult(sampleText(100)))) {
+				return errors.Join(err, fmt.Errorf("wrong answer: %.300s", answer))
+			}
+		}
+		return nil
+	}},
+	{name: "100 tools, and 1,000: pinned, then listed and called 10 times", tools: 100, do: func(_ context.Context, _ *rig, c *client, scale int) error {
+		for range 10 {
+			answer, _, err := c.request("tools/list", `{}`)
+			if listed := bytes.Count(answer, []byte(`"name":"tool_`)); err != nil || listed != 100*scale {
+				return errors.Join(err, fmt.Errorf("%d tools were listed", listed))
+			}
+			if err := c.repeat(1, "100B", 100); err != nil {
+				return err
+			}
+		}
+		return nil
+	}},
+	{name: "10 sessions, and 100, with 100 calls each", do: func(ctx context.Context, r *rig, _ *client, scale int) error {
+		return r.work(ctx, 10*scale-1, 100)
+	}},
+}
+
+func growth(ctx context.Context, r *rig) (*table, error) {
+	t := &table{about: "What the daemon and its shims spend on a job, and on ten times that job.", columns: []string{"job", "small", "large"}}
+	for _, j := range jobs {
+		var times, sizes [2]float64
+		for i, scale := range []int{1, 10} {
+			var err error
+			if times[i], sizes[i], err = r.cost(ctx, j, scale); err != nil {
+				return nil, fmt.Errorf("%s: %w", j.name, err)
+			}
+		}
+		t.add(j.name+": processor time in ms", times[0], times[1], linear)
+		t.add("the same: rise of the daemon's peak memory in MB", sizes[0], sizes[1], linear)
+	}
+	return t, nil
+}
+
+func (r *rig) cost(ctx context.Context, j job, scale int) (milliseconds, megabytes float64, err error) {
+	if err := r.configure(ctx, strconv.Itoa(j.tools*scale)); err != nil {
+		return 0, 0, err
+	}
+	_, startErr := r.run(ctx, "", "daemon", "start")
+	status, err := r.status(ctx)
+	if err = errors.Join(startErr, err); err != nil {
+		return 0, 0, err
+	}
+	daemon := status.Daemon.PID
+	spent, held := processorTime(daemon), peak(daemon)
+	c, err := r.connect("mcpguard", r.command(ctx, r.mcpguard, "connect", "bench"))
+	if err == nil {
+		err = j.do(ctx, r, c, scale)
+	}
+	milliseconds, megabytes = processorTime(append(r.pids(), daemon)...)-spent, peak(daemon)-held
+	return milliseconds, megabytes, errors.Join(err, r.stop())
+}
+
+// longLog times the commands that read the log. Those that show its end must not slow down as it grows.
+func longLog(ctx context.Context, r *rig) (*table, error) {
+	const flat = 1.5
+	commands := []struct {
+		line string
+		runs int
+		bar  float64
+	}{{"status", 15, flat}, {"log", 15, flat}, {"log --outcome refused", 3, linear}, {"log --json", 1, linear}, {"log verify", 3, linear}}
+	if err := r.configure(ctx); err != nil {
+		return nil, err
+	}
+	log, written := audit.Open(filepath.Join(r.home, ".mcpguard", "audit")), uint64(0)
+	defer log.Close()
+	times := map[string][]float64{}
+	for _, records := range []uint64{100_000, 1_000_000} {
+		for ; written < records; written++ {
+			record := audit.Record{Session: "abcdefgh", Agent: "editor", Client: "bench", Server: "bench", Tool: "read", Call: written/2 + 1, Outcome: audit.OK}
+			if written%2 == 0 {
+				record.Outcome, record.Arguments = audit.Sent, fmt.Appendf(nil, `{"path":"docs/page-%d.md"}`, written)
+			}
+			if err := log.Append(record); err != nil {
+				return nil, err
+			}
+		}
+		for _, c := range commands {
+			var samples []float64
+			for range c.runs {
+				cmd := r.command(ctx, r.mcpguard, strings.Fields(c.line)...)
+				if err := cmd.Run(); err != nil {
+					return nil, fmt.Errorf("mcpguard %s: %w", c.line, err)
+				}
+				samples = append(samples, (cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime()).Seconds()*1e3)
+			}
+			times[c.line] = append(times[c.line], median(samples))
+		}
+	}
+	t := &table{about: "Processor time in ms, by the records in the log. None of them is a refusal.", columns: []string{"command", "100,000", "1,000,000"}}
+	for _, c := range commands {
+		t.add("`"+c.line+"`", times[c.line][0], times[c.line][1], c.bar)
+	}
+	return t, nil
+}
