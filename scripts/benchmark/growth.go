@@ -18,7 +18,8 @@ const linear = 13
 // A job is done by a new daemon that has one session open, at a scale of 1 or 10.
 type job struct {
 	name  string
-	tools int // that the server adds to its list
+	tools int  // that the server adds to its list
+	ends  bool // the end of its sessions gets a row too
 	do    func(ctx context.Context, r *rig, c *client, scale int) error
 }
 
@@ -48,7 +49,7 @@ var jobs = []job{
 		}
 		return nil
 	}},
-	{name: "10 sessions, and 100, with 100 calls each", do: func(ctx context.Context, r *rig, _ *client, scale int) error {
+	{name: "10 sessions, and 100, with 100 calls each", ends: true, do: func(ctx context.Context, r *rig, _ *client, scale int) error {
 		return r.work(ctx, 10*scale-1, 100)
 	}},
 }
@@ -56,36 +57,42 @@ var jobs = []job{
 func growth(ctx context.Context, r *rig) (*table, error) {
 	t := &table{about: "What the daemon and its shims spend on a job, and on ten times that job.", columns: []string{"job", "small", "large"}}
 	for _, j := range jobs {
-		var times, sizes [2]float64
-		for i, scale := range []int{1, 10} {
-			var err error
-			if times[i], sizes[i], err = r.cost(ctx, j, scale); err != nil {
-				return nil, fmt.Errorf("%s: %w", j.name, err)
-			}
+		small, err := r.cost(ctx, j, 1)
+		large, largeErr := r.cost(ctx, j, 10)
+		if err = errors.Join(err, largeErr); err != nil {
+			return nil, fmt.Errorf("%s: %w", j.name, err)
 		}
-		t.add(j.name+": processor time in ms", times[0], times[1], linear)
-		t.add("the same: rise of the daemon's peak memory in MB", sizes[0], sizes[1], linear)
+		t.add(j.name+": processor time in ms", small.time, large.time, linear)
+		t.add("the same: rise of the daemon's peak memory in MB", small.memory, large.memory, linear)
+		if j.ends {
+			t.add("the same: processor time in ms to end them all at once", small.ending, large.ending, linear)
+		}
 	}
 	return t, nil
 }
 
-func (r *rig) cost(ctx context.Context, j job, scale int) (milliseconds, megabytes float64, err error) {
+type cost struct{ time, memory, ending float64 }
+
+func (r *rig) cost(ctx context.Context, j job, scale int) (spent cost, err error) {
 	if err := r.configure(ctx, strconv.Itoa(j.tools*scale)); err != nil {
-		return 0, 0, err
+		return spent, err
 	}
 	_, startErr := r.run(ctx, "", "daemon", "start")
 	status, err := r.status(ctx)
 	if err = errors.Join(startErr, err); err != nil {
-		return 0, 0, err
+		return spent, err
 	}
 	daemon := status.Daemon.PID
-	spent, held := processorTime(daemon), peak(daemon)
+	atStart, held := processorTime(daemon), peak(daemon)
 	c, err := r.connect("mcpguard", r.command(ctx, r.mcpguard, "connect", "bench"))
 	if err == nil {
 		err = j.do(ctx, r, c, scale)
 	}
-	milliseconds, megabytes = processorTime(append(r.pids(), daemon)...)-spent, peak(daemon)-held
-	return milliseconds, megabytes, errors.Join(err, r.stop())
+	atEnd := processorTime(daemon)
+	spent = cost{time: atEnd - atStart + processorTime(r.pids()...), memory: peak(daemon) - held}
+	err = errors.Join(err, r.endSessions(ctx))
+	spent.ending = processorTime(daemon) - atEnd
+	return spent, errors.Join(err, r.stop())
 }
 
 // longLog times the commands that read the log. Those that show its end must not slow down as it grows.

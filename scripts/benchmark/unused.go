@@ -56,13 +56,15 @@ func (r *rig) meetOnce(ctx context.Context, count int) error {
 			_, err = r.open(ctx, i, true)
 		}
 	}
-	r.hangUp()
-	for status := (report{}); err == nil; time.Sleep(50 * time.Millisecond) {
-		if status, err = r.status(ctx); len(status.Sessions) == 0 {
-			break
+	return errors.Join(err, r.endSessions(ctx))
+}
+
+func (r *rig) endSessions(ctx context.Context) error {
+	for r.hangUp(); ; time.Sleep(100 * time.Millisecond) {
+		if status, err := r.status(ctx); err != nil || len(status.Sessions) == 0 {
+			return err
 		}
 	}
-	return err
 }
 
 func launch(ctx context.Context, r *rig) (*table, error) {
