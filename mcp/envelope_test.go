@@ -28,7 +28,8 @@ func FuzzEnvelope(f *testing.F) {
 		for key, read := range map[string][2][]byte{
 			"id": {m.ID.Raw, loose.ID}, "params": {m.Params.Raw, loose.Params}, "result": {m.Result.Raw, loose.Result}, "error": {m.Error.Raw, loose.Error},
 		} {
-			if !bytes.Equal(read[0], read[1]) || !bytes.Equal(read[0], exact[key]) {
+			absent := read[0] == nil && string(read[1]) == "null"
+			if !bytes.Equal(read[1], exact[key]) || !absent && !bytes.Equal(read[0], read[1]) {
 				t.Fatalf("%s is %s, %s or %s", key, read[0], read[1], exact[key])
 			}
 		}

@@ -92,23 +92,26 @@ func TestDamagedFlowsMarkEveryAgent(t *testing.T) {
 	w.run("daemon", "stop")
 	must(t, os.WriteFile(filepath.Join(w.home, "state", "flows.json"), []byte("{"), 0o600))
 	e.send(call(1, "send"))
-	s = w.resumed("send")
 	e.refusal(1, "flow")
 	w.run("flow", "clear", "--yes")
-	e.works(s, "send")
+	e.send(call(2, "send"))
+	w.resumed("send").expect(call(2, "send"))
 }
 
 func TestDamagedRecordsCostOnlyAStart(t *testing.T) {
 	w := newWorld(t)
 	w.writeConfig(strings.Replace(w.puppetTable("s"), `start = "eager"`, "", 1))
 	w.open("t")
-	w.run("daemon", "stop")
+	w.eventually("the records", func() bool {
+		paths, _ := filepath.Glob(filepath.Join(w.home, "state/records/s/*/*.json"))
+		return len(paths) == 2
+	})
 	resting := w.connect()
 	resting.send(initialize)
 	resting.expect(result(`"i"`, welcome))
 	w.damage("records/s/*/*.json", "{")
-	e, s := w.open("t")
-	e.works(s, "t")
+	w.connect().send(initialize)
+	w.accept().expect(initialize)
 }
 
 func TestADamagedHTTPSessionCallsNothingUntilItLists(t *testing.T) {

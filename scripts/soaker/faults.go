@@ -23,8 +23,8 @@ type fault struct {
 
 // The first two end the daemon.
 var faults = []fault{
-	{"daemon killed", func(r *round) { r.replaceDaemon(func(pid int) { r.signal(pid, syscall.SIGKILL) }) }},
-	{"daemon stopped", func(r *round) { r.replaceDaemon(func(int) { r.command("", "daemon", "stop") }) }},
+	{"daemon killed", func(r *round) { r.replaceDaemon(syscall.SIGKILL) }},
+	{"daemon stopped", func(r *round) { r.replaceDaemon(syscall.SIGTERM) }},
 	{"servers killed", (*round).killServers},
 	{"shim killed", (*round).killShim},
 	{"launch edited", func(r *round) { r.config.editions[r.random.IntN(len(servers))]++; r.configure("") }},
@@ -93,11 +93,11 @@ func (s *soak) signal(pid int, signal syscall.Signal) {
 	}
 }
 
-func (r *round) replaceDaemon(end func(pid int)) {
+func (r *round) replaceDaemon(signal syscall.Signal) {
 	pid := r.startDaemon()
 	r.midFlow()
 	r.daemonDown.during(func() {
-		end(pid)
+		r.signal(pid, signal)
 		r.await("the daemon's end", func() bool { return processes()[pid] == "" })
 		r.startDaemon()
 	})
