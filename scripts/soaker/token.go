@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"sync"
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/control"
@@ -19,26 +18,34 @@ type token struct {
 	issued  control.NewToken
 	session string
 
-	mu        sync.Mutex
-	transport *http.Transport
-	daemon    uint64 // the count of daemonDown that the transport's connections date from
+	unused chan connection
+}
+
+// connection takes one request at a time. A shared transport dials spare ones, which the door closes after a while.
+type connection struct {
+	*http.Transport
+	daemon uint64 // the count of daemonDown that it dates from
 }
 
 func (e *editor) newToken() *token {
-	t := &token{editor: e, transport: new(http.Transport)}
+	t := &token{editor: e, unused: make(chan connection, 4*callsInFlight)}
 	e.must(json.Unmarshal(e.command("", "token", "new", e.server, "--agent", e.name, "--json"), &t.issued))
 	return t
 }
 
-// connections are never those to an earlier daemon, so that only a call that meets a daemon's end is excused.
-func (t *token) connections() (*http.Transport, uint64) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if now := t.daemonDown.Load(); now != t.daemon {
-		t.transport.CloseIdleConnections()
-		t.transport, t.daemon = new(http.Transport), now
+// take never returns one to an earlier daemon, so that only a call that meets a daemon's end is excused.
+func (t *token) take() connection {
+	for now := t.daemonDown.Load(); ; {
+		select {
+		case c := <-t.unused:
+			if c.daemon == now {
+				return c
+			}
+			c.CloseIdleConnections()
+		default:
+			return connection{&http.Transport{IdleConnTimeout: 30 * time.Second}, now}
+		}
 	}
-	return t.transport, t.daemon
 }
 
 func (t *token) ask(m message, cancel <-chan time.Time) ([]byte, error) {
@@ -46,19 +53,21 @@ func (t *token) ask(m message, cancel <-chan time.Time) ([]byte, error) {
 	defer hangUp()
 	var answer []byte
 	done := make(chan error, 1)
-	transport, daemon := t.connections()
+	c := t.take()
 	go func() {
 		var err error
-		answer, err = t.post(ctx, transport, m)
+		answer, err = t.post(ctx, c.Transport, m)
 		done <- err
 	}()
 	select {
 	case err := <-done:
-		if err != nil && t.daemonDown.touchedSince(daemon) {
+		if err != nil && t.daemonDown.touchedSince(c.daemon) {
 			err = errCut
 		}
+		t.unused <- c
 		return answer, err
 	case <-cancel:
+		defer c.CloseIdleConnections()
 		if !t.modern {
 			t.tell(cancellation(m))
 		}
@@ -117,5 +126,7 @@ func (t *token) post(ctx context.Context, transport *http.Transport, m message) 
 
 func (t *token) close() {
 	t.command("", "token", "revoke", t.issued.ID)
-	t.transport.CloseIdleConnections()
+	for len(t.unused) > 0 {
+		(<-t.unused).CloseIdleConnections()
+	}
 }
