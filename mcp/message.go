@@ -120,7 +120,7 @@ func (m *Message) Meta(name string) Value { return m.Params.Get("_meta").Object(
 func SplitBatch(raw []byte) [][]byte {
 	raw = bytes.TrimLeft(raw, " \t\r\n")
 	var members [][]byte
-	for _, item := range (Value{Raw: raw}).Items() {
+	for _, item := range (Value{Raw: raw}).ItemsUpTo(limits.InFlight) {
 		members = append(members, item.Raw)
 	}
 	return members

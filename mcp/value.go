@@ -75,7 +75,10 @@ func (v Value) Object() Object {
 }
 
 // Items returns the elements of an array, or nil for anything else.
-func (v Value) Items() []Value {
+func (v Value) Items() []Value { return v.ItemsUpTo(len(v.Raw)) }
+
+// ItemsUpTo is Items that stops, with one item too many, at an array that has more than most.
+func (v Value) ItemsUpTo(most int) []Value {
 	if len(v.Raw) == 0 || v.Raw[0] != '[' {
 		return nil
 	}
@@ -86,7 +89,9 @@ func (v Value) Items() []Value {
 	for err == nil && s.decoder.PeekKind() != ']' {
 		var item Value
 		item, err = s.value()
-		items = append(items, item)
+		if items = append(items, item); err == nil && len(items) > most {
+			return items
+		}
 	}
 	for err == nil && s.decoder.StackDepth() > 0 {
 		_, err = s.decoder.ReadToken()

@@ -3,7 +3,9 @@ package main
 import (
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -49,6 +51,9 @@ func (a *app) connectCommand() *cobra.Command {
 				return err
 			}
 			survivePipes()
+			// A shim keeps little, and there are dozens. Most of its heap is what packages left as they started.
+			debug.SetGCPercent(50)
+			time.AfterFunc(time.Second, debug.FreeOSMemory)
 			return shim.Run(cmd.Context(), a.home, origin, os.Stdin, os.Stdout, os.Stderr)
 		},
 	}

@@ -5,6 +5,7 @@ package proc
 import (
 	"os"
 	"os/exec"
+	"sync"
 	"syscall"
 	"time"
 
@@ -79,7 +80,7 @@ func (t *Tree) members() []int {
 	children := map[int][]process{}
 	var found []process
 	belongs := t.kin()
-	for _, p := range processes() {
+	for _, p := range sharedProcesses() {
 		if p.PID == os.Getpid() {
 			continue
 		}
@@ -99,6 +100,26 @@ func (t *Tree) members() []int {
 		}
 	}
 	return pids
+}
+
+var table struct {
+	sync.Mutex
+	began time.Time
+	all   []process
+}
+
+// sharedProcesses is a table whose reading began after the call. Trees that end together share one,
+// or ending n of them would read n tables of n processes.
+func sharedProcesses() []process {
+	asked := time.Now()
+	table.Lock()
+	defer table.Unlock()
+	if !table.began.After(asked) {
+		time.Sleep(time.Millisecond) // for the others to ask
+		table.began = time.Now()
+		table.all = processes()
+	}
+	return table.all
 }
 
 // sameSession recognises the root's session, unless its number has gone to another process.

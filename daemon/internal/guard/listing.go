@@ -39,7 +39,7 @@ func ReadPage(request, answer *mcp.Message) (*Page, error) {
 	if err := answer.Result.Unambiguous("tools", "nextCursor"); err != nil {
 		return nil, err
 	}
-	tools := answer.Result.Get("tools").Items()
+	tools := answer.Result.Get("tools").ItemsUpTo(limits.ListTools)
 	if tools == nil && answer.Result.Get("tools").Raw == nil {
 		return nil, nil
 	}

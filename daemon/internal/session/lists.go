@@ -11,6 +11,7 @@ import (
 	"github.com/mcpguard/mcpguard/daemon/internal/guard"
 	"github.com/mcpguard/mcpguard/internal/audit"
 	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/pins"
 	"github.com/mcpguard/mcpguard/internal/termtext"
 	"github.com/mcpguard/mcpguard/mcp"
@@ -39,9 +40,12 @@ func (s *Session) screen(p *process, r *request, answer *mcp.Message) (*mcp.Mess
 	}
 	value, facts := answer.Result.Get(key), s.pinFacts(p, r.message, answer)
 	next := answer.Result.Get("nextCursor")
-	kind, items, whole := pins.Prompt, value.Items(), value.Raw != nil && (next.Key() == "" || string(next.Raw) == `""`)
+	kind, items, whole := pins.Prompt, value.ItemsUpTo(limits.Pins), value.Raw != nil && (next.Key() == "" || string(next.Raw) == `""`)
 	if key != "instructions" && items == nil && value.Present() {
 		return answer, fmt.Errorf("its %s are not a list", key)
+	}
+	if key == "prompts" && len(items) > limits.Pins {
+		return answer, fmt.Errorf("%w of %d prompts", mcp.ErrTooLarge, limits.Pins)
 	}
 	switch key {
 	case "instructions":
