@@ -68,7 +68,7 @@ func TestHubPassesCallsExactly(t *testing.T) {
 
 func TestHubGate(t *testing.T) {
 	w := newHubWorld(newWorld(t))
-	a := w.add("a", false, "hide = [\"secret\"]\nnew_tools = \"allow\"\n[[servers.a.rules]]\ntool = \"x\"\narg = \"to\"\nnever = [\"eve\"]", "x", "secret")
+	a := w.add("a", false, "list = \"strict\"\nhide = [\"secret\"]\nnew_tools = \"allow\"\n[[servers.a.rules]]\ntool = \"x\"\narg = \"to\"\nnever = [\"eve\"]", "x", "secret")
 	c := w.start(false)
 	c.call(1, "a__x")
 	if line := c.next(); strings.Contains(line, "list_changed") { // which heals an editor that had the list from an earlier run
@@ -95,6 +95,17 @@ func TestHubGate(t *testing.T) {
 	w.sameText(field(c.next(), "error", "code"), "-32601")
 	c.tools("a__x", "a__added")
 	c.reaches(a, "a__added", "added")
+}
+
+func TestHubListsForAClientThatHasNot(t *testing.T) {
+	w := newHubWorld(newWorld(t))
+	a := w.add("a", false, `hide = ["secret"]`, "x", "secret")
+	c := w.start(false)
+	w.eventually("the server's list", func() bool { s := w.status().Sessions; return len(s) == 1 && s[0].Tools == 1 })
+	c.reaches(a, "a__x", "x")
+	c.call(1, "a__secret")
+	c.take("notifications/tools/list_changed")
+	c.refusal(1, "unlisted")
 }
 
 func TestHubSearch(t *testing.T) {

@@ -13,18 +13,33 @@ import (
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
-// withShown is the gate: it runs then only for a name that this client was shown.
+// withShown is the gate: it runs then only for a name that this client was shown or, if it has not listed, would be.
 func (h *hub) withShown(c *call, k kind, name mcp.Value, then func(l *link, name []byte)) {
-	to, shown := h.views[k].shown[text(name)]
-	if !shown {
-		// A script may send its call right behind its list or its search.
-		if at := slices.IndexFunc(h.waiters, func(w *waiter) bool { return w.call.number < c.number }); at >= 0 {
-			h.await(c, h.waiters[at].until, func() { h.withShown(c, k, name, then) })
-		} else {
+	v := &h.views[k]
+	to, shown := v.shown[text(name)]
+	// A script may send its call right behind its list or its search.
+	earlier := slices.IndexFunc(h.waiters, func(w *waiter) bool { return w.call.number < c.number })
+	switch {
+	case shown:
+		h.reach(c, to, then)
+	case earlier >= 0:
+		h.await(c, h.waiters[earlier].until, func() { h.withShown(c, k, name, then) })
+	case v.shown != nil || k == tools && h.search:
+		h.unlisted(c, k, text(name))
+	default:
+		h.fresh(c, []kind{k}, recent, func() {
+			for _, e := range h.merge(k) {
+				if server := h.config.Servers[e.server]; e.public == text(name) && server != nil && server.List != "strict" {
+					h.reach(c, e.target, then)
+					return
+				}
+			}
 			h.unlisted(c, k, text(name))
-		}
-		return
+		})
 	}
+}
+
+func (h *hub) reach(c *call, to target, then func(l *link, name []byte)) {
 	reach := func() {
 		switch l := h.links[to.server]; {
 		case l == nil:
