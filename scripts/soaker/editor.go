@@ -176,7 +176,7 @@ func (e *editor) call(tool string, impatient bool) outcome {
 		result = answered
 		want := answerTo(name, n, "")
 		if got := a.Result.Content; len(got) != 1 || !strings.HasPrefix(got[0].Text, want) || tool != "secret" && got[0].Text != want {
-			e.ledger.fail("a call got another's answer", "%s: %s %d got %.200v", e.name, tool, n, a)
+			e.ledger.fail("a call got another's answer", "%s: %s %d got %.200s", e.name, tool, n, fmt.Sprint(a))
 		} else if strings.Contains(got[0].Text, e.secret) {
 			e.ledger.fail("a secret came back", "%s: call %d", e.name, n)
 		}
