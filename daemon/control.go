@@ -66,6 +66,10 @@ func (d *daemon) handle(ctx context.Context, socket *net.UnixConn) {
 		err = d.approvePins(request.Name, request.Digests)
 	case control.OpClearFlow:
 		err = d.clearFlow(request.Name)
+	case control.OpUnlisted:
+		err = d.recordUnlisted(request)
+	case control.OpUILink:
+		reply.Link, err = d.openPage(ctx)
 	case control.OpStop:
 		d.stop(errStopped)
 		d.host.Close()
@@ -99,7 +103,7 @@ func (d *daemon) connect(ctx context.Context, conn *control.Conn, request contro
 
 func (d *daemon) live() *control.Live {
 	live := &control.Live{Started: d.started, Problems: d.problems.all(), Sessions: []control.Session{}, HTTP: d.web.Status()}
-	live.Traces = d.traces.Problem()
+	live.Traces, live.Blocked = d.traces.Problem(), d.launcher.Blocked()
 	live.Waiting, live.Grants = d.host.Desk.List()
 	if successor := d.successor.Load(); successor != nil {
 		live.Successor = *successor

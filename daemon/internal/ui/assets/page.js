@@ -1,0 +1,191 @@
+// Signs in, and keeps the view that the daemon renders up to date. The credential stays in this tab's
+// sessionStorage, which no other port or tab can read, and travels only as a header.
+
+/** @type {(selector: string) => HTMLElement} */
+const find = (selector) => /** @type {HTMLElement} */ (document.querySelector(selector));
+/** @type {(parent: Element) => HTMLElement[]} */
+const children = (parent) => /** @type {HTMLElement[]} */ ([...parent.children]);
+const main = find("main");
+const dialog = /** @type {HTMLDialogElement} */ (find("dialog"));
+
+/** How long a button that has just appeared or moved ignores a click that was meant for something else. */
+const settleMs = 600;
+
+/** @type {(method: string, url: string, token?: string) => Promise<{ok: boolean, text: string}>} */
+async function ask(method, url, token = sessionStorage.credential) {
+  const response = await fetch(url, { method, credentials: "omit", headers: { Authorization: `Bearer ${token}` } });
+  const text = await response.text();
+  if (response.status === 401) end(text);
+  return { ok: response.ok, text };
+}
+
+/** @type {(why: string) => void} */
+function end(why) {
+  sessionStorage.clear();
+  main.replaceChildren();
+  document.title = "mcpguard";
+  document.body.className = "ended";
+  find("#why").textContent = why;
+  find("#ended").hidden = false;
+}
+
+let saying = 0;
+/** @type {(text: string, ok?: boolean) => void} */
+function say(text, ok = true) {
+  Object.assign(find("#said"), { textContent: text, className: ok ? "" : "failed" });
+  clearTimeout(saying);
+  saying = setTimeout(() => find("#said").replaceChildren(), ok ? 4000 : 12000);
+}
+
+/**
+ * Makes a node like another, and keeps its focus, its selection, what was typed and whether it is open.
+ * @type {(node: ChildNode, fresh: ChildNode) => void}
+ */
+function morph(node, fresh) {
+  if (node.isEqualNode(fresh)) return;
+  if (!(node instanceof Element && fresh instanceof Element) || node.nodeName !== fresh.nodeName ||
+    node.getAttribute("data-key") !== fresh.getAttribute("data-key")) return node.replaceWith(fresh);
+  for (const { name } of [...node.attributes]) if (name !== "open" && !fresh.hasAttribute(name)) node.removeAttribute(name);
+  for (const { name, value } of fresh.attributes) if (node.getAttribute(name) !== value) node.setAttribute(name, value);
+  const [had, wanted] = [[...node.childNodes], [...fresh.childNodes]];
+  had.forEach((child, i) => (wanted[i] ? morph(child, wanted[i]) : child.remove()));
+  node.append(...wanted.slice(had.length));
+}
+
+/** @type {() => Map<HTMLElement, string>} */
+const places = () => new Map(children(main).flatMap((block) =>
+  [.../** @type {NodeListOf<HTMLElement>} */ (block.querySelectorAll("[data-url]"))].map((button) =>
+    [button, `${Math.round(button.getBoundingClientRect().top)} ${button.dataset.url}`])));
+
+/** @type {WeakMap<HTMLElement, string>} the HTML that each block was last made from */
+const sources = new WeakMap();
+
+/**
+ * Brings main up to date. The block under the pointer, or one that has the keyboard's focus and is about
+ * to go, holds its place, and so does all above it. What has gone there is greyed out, not taken away.
+ * @type {(view: HTMLElement, forced: boolean, acted?: Element | null) => void}
+ */
+function render(view, forced, acted) {
+  const fresh = new Map(children(view).map((block) => [block.dataset.key, block]));
+  const old = children(main);
+  const before = places();
+  const held = forced ? 0 : 1 + old.findLastIndex((block) =>
+    block.matches(":hover:not(.empty, .head)") || !fresh.has(block.dataset.key) && block.matches(":focus-visible, :has(:focus-visible)"));
+  main.style.minHeight = held ? `${main.offsetHeight}px` : ""; // or a shorter page would scroll
+
+  /** @type {(block: HTMLElement, next: HTMLElement) => void} */
+  const update = (block, next) => {
+    const source = next.outerHTML;
+    if (sources.get(block) !== source || block.dataset.gone) morph(block, next);
+    sources.set(block, source);
+  };
+  const order = [...fresh.keys()];
+  let passed = 0, waiting = false;
+  for (const block of old.slice(0, held)) {
+    const next = fresh.get(block.dataset.key);
+    if (!next) {
+      if (!block.matches("[data-live], .head, .group")) block.dataset.gone ??= "No longer current";
+      continue;
+    }
+    if (block === acted || block.matches("[data-live]")) update(block, next); // these keep their height
+    waiting ||= sources.get(block) !== next.outerHTML || "gone" in block.dataset;
+    passed = Math.max(passed, order.indexOf(block.dataset.key) + 1);
+    fresh.delete(block.dataset.key);
+  }
+  for (const key of order.slice(0, passed)) waiting = fresh.delete(key) || waiting;
+
+  const kept = new Map(old.slice(held).map((block) => [block.dataset.key, block]));
+  for (const [key, block] of kept) if (!fresh.has(key)) block.remove();
+  /** @type {Element | undefined} */
+  let last = old[held - 1];
+  for (const [key, next] of fresh) {
+    const block = kept.get(key) ?? next;
+    update(block, next);
+    const place = last ? last.nextElementSibling : main.firstElementChild;
+    if (place !== block) main.insertBefore(block, place);
+    last = block;
+  }
+  for (const [button, place] of places()) {
+    if (before.get(button) !== place) button.animate({ opacity: [0.35, 0.6, 1], offset: [0, 0.9] }, { duration: settleMs, id: "settle" });
+  }
+
+  const count = view.dataset.count === "0" ? "" : String(view.dataset.count);
+  if (find("#count").textContent !== count) find("#count").textContent = count;
+  document.title = count ? `(${count}) mcpguard` : "mcpguard";
+  find("#held").hidden = !waiting;
+  find("#stop").textContent = "stopped" in view.dataset ? "Stopped" : "Emergency stop";
+  for (const tab of children(find("nav"))) tab.ariaCurrent = tab.getAttribute("href") === `#/${view.dataset.tab}` ? "page" : null;
+}
+
+let turn = 0, timer = 0, failures = 0;
+/** @type {(forced?: boolean, acted?: Element | null) => Promise<void>} */
+async function refresh(forced = false, acted = null) {
+  clearTimeout(timer);
+  if (!sessionStorage.credential) return;
+  const [mine, start] = [++turn, performance.now()];
+  const reply = await ask("GET", `/view/${location.hash.slice(2) || "needs"}`).catch(() => null);
+  if (mine !== turn || !sessionStorage.credential) return;
+  failures = reply ? 0 : failures + 1;
+  // Once the daemon has let go of the port, anyone may take it.
+  if (failures === 3) return end("Its session has ended, or the daemon has stopped.");
+  if (reply?.ok) render(/** @type {HTMLElement} */ (new DOMParser().parseFromString(reply.text, "text/html").querySelector("main")), forced, acted);
+  else if (reply) say(reply.text, false);
+  // A view that is slow to make, from a long log, is asked for less often.
+  timer = setTimeout(refresh, Math.min(Math.max(document.hidden ? 10000 : 1000, 20 * (performance.now() - start)), 30000));
+}
+
+/** @type {(question: string) => Promise<boolean>} */
+function confirmed(question) {
+  find("#question").textContent = question;
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
+}
+
+/** @type {(button: HTMLElement) => Promise<void>} */
+async function press(button) {
+  const { url = "", confirm } = button.dataset;
+  const block = /** @type {HTMLElement | null} */ (button.closest("main > *"));
+  if (block?.dataset.gone || button.getAnimations().some(({ id }) => id === "settle")) return;
+  if (confirm && !(await confirmed(confirm))) return;
+  const { ok, text } = await ask("POST", url).catch(() => ({ ok: false, text: "The daemon did not answer. See `mcpguard status`." }));
+  say(text, ok);
+  if (ok && block && !/^\/do\/(revoke|restore)/.test(url)) block.dataset.gone = text;
+  await refresh(!block || block.matches(".banner"), block);
+}
+
+document.addEventListener("click", async ({ target }) => {
+  const button = /** @type {Element} */ (target).closest("button");
+  if (!button) return;
+  if (button.dataset.url) return press(button);
+  if ("copy" in button.dataset) return navigator.clipboard.writeText(button.previousSibling?.textContent ?? "").then(() => say("Copied"));
+  if (button.id === "yes" || button.id === "no") return dialog.close(button.id);
+  if (button.id === "held") return refresh(true);
+  if (button.id === "leave") return ask("POST", "/sign-out").finally(() => end("You have signed out."));
+});
+main.addEventListener("submit", (event) => event.preventDefault());
+main.addEventListener("input", () => {
+  const fields = [...new FormData(/** @type {HTMLFormElement} */ (find("form")))].filter(([, value]) => value);
+  history.replaceState(null, "", `#/activity?${new URLSearchParams(fields.map(([name, value]) => [name, String(value)]))}`);
+  refresh(true);
+});
+document.addEventListener("visibilitychange", () => document.hidden || refresh());
+
+async function arrive() {
+  const link = location.hash.slice(1);
+  if (link && !link.startsWith("/")) {
+    history.replaceState(null, "", "#/needs");
+    // A tab that is signed in keeps its session, whatever is put in its address.
+    const reply = sessionStorage.credential ? null : await ask("POST", "/sign-in", link);
+    if (reply?.ok) sessionStorage.credential = reply.text;
+    else if (reply) return end(reply.text);
+  }
+  if (!sessionStorage.credential) return end("It opens only from its link, once, and in that tab.");
+  document.body.className = "";
+  find("#ended").hidden = true;
+  main.replaceChildren();
+  await refresh(true);
+}
+addEventListener("hashchange", arrive);
+await arrive();
+export {};

@@ -1,0 +1,94 @@
+package ui
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/control"
+	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/review"
+	"github.com/mcpguard/mcpguard/internal/revoked"
+	"github.com/mcpguard/mcpguard/internal/status"
+)
+
+type needs struct {
+	Waiting          []control.Ticket
+	Blocked          []control.Destination
+	Changed, Arrived []card
+	More             int // calls and destinations that are not shown
+	Problems         []string
+}
+
+// card is what one button approves: of one server, the changes, or else what is in use already.
+type card struct {
+	review.Server
+	Digests []string // of exactly what the card shows
+	More    int
+	bytes   int
+}
+
+func (p *page) needs(ctx context.Context, report *status.Report) (n needs, err error) {
+	var calls, hosts int
+	n.Waiting, calls = first(report.Waiting, limits.PageCards)
+	n.Blocked, hosts = first(report.Blocked, limits.PageCards)
+	n.More = calls + hosts
+	pending, err := review.Gather(ctx, p.home, "")
+	if err != nil {
+		return n, err
+	}
+	n.Problems = slices.DeleteFunc(pending.Problems, func(text string) bool {
+		return slices.ContainsFunc(report.Needs, func(need status.Need) bool { return strings.Contains(need.Text, text) })
+	})
+	for _, s := range pending.Servers {
+		changed, arrived := card{}, card{}
+		changed.Name, arrived.Name = s.Name, s.Name
+		changed.Changes = slices.DeleteFunc(s.Changes, func(c review.Change) bool { return !changed.takes(c.Digest, c.Diff) })
+		arrived.Arrivals = slices.DeleteFunc(s.Arrivals, func(a review.Arrival) bool { return !arrived.takes(a.Digest, a.Diff) })
+		arrived.Drift = slices.DeleteFunc(s.Drift, func(d review.Drift) bool { return !arrived.takes(d.Digest, nil) })
+		if len(changed.Digests)+changed.More > 0 {
+			n.Changed = append(n.Changed, changed)
+		}
+		if len(arrived.Digests)+arrived.More > 0 {
+			n.Arrived = append(n.Arrived, arrived)
+		}
+	}
+	return n, nil
+}
+
+// takes puts an item on the card whole, or leaves it off, and so unapproved.
+func (c *card) takes(digest string, diff []review.Field) bool {
+	bytes := c.bytes
+	for _, field := range diff {
+		bytes += len(field.Path)
+		for _, span := range field.Spans {
+			bytes += len(span.Text)
+		}
+	}
+	if len(c.Digests) == limits.PageCards || bytes > limits.PageDiffBytes {
+		c.More++
+		return false
+	}
+	c.Digests, c.bytes = append(c.Digests, digest), bytes
+	return true
+}
+
+// chores are the needs that take a terminal. The others have a card with a button.
+func chores(report *status.Report) []status.Need {
+	return slices.DeleteFunc(slices.Clone(report.Needs), func(need status.Need) bool {
+		return need.Fix == revoked.Everything.RestoreCommand() ||
+			strings.HasPrefix(need.Fix, "mcpguard approve ") || strings.HasPrefix(need.Fix, "mcpguard review ")
+	})
+}
+
+// Count is the number beside "Needs you".
+func (v view) Count() int {
+	count := len(v.Status.Waiting) + len(v.Status.Blocked) + len(v.Chores)
+	for _, s := range v.Status.Servers {
+		count += min(s.Changed, 1)
+	}
+	return count
+}
+
+// Stopped reports whether the emergency stop is on.
+func (v view) Stopped() bool { return slices.Contains(v.Status.Revoked, revoked.Everything) }

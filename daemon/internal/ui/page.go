@@ -1,0 +1,141 @@
+// Package ui serves the page of `mcpguard ui`. It reads and acts as the commands do, through the
+// control socket, and so holds no secret's value.
+package ui
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/net/netutil"
+
+	"github.com/mcpguard/mcpguard/auth"
+	"github.com/mcpguard/mcpguard/internal/audit"
+	"github.com/mcpguard/mcpguard/internal/home"
+	"github.com/mcpguard/mcpguard/internal/limits"
+)
+
+// page is one run of `mcpguard ui`: a port of its own, one link, and the one session that the link opens.
+type page struct {
+	home   home.Dir
+	record func(audit.Record) error
+	link   string // the hash of its secret
+	made   time.Time
+
+	mu      sync.Mutex
+	session string // the hash of its credential, once the link is used
+	seen    time.Time
+	ended   bool
+}
+
+var pagesOpen atomic.Int32
+
+// Open listens on a free loopback port until the page's session or ctx ends. The link has its secret
+// in the fragment, which a browser sends to nobody.
+func Open(ctx context.Context, h home.Dir, record func(audit.Record) error, log *slog.Logger) (link string, err error) {
+	defer func() {
+		if err != nil {
+			pagesOpen.Add(-1)
+		}
+	}()
+	if pagesOpen.Add(1) > limits.Pages {
+		return "", fmt.Errorf("%d pages are open; sign out of one, or wait %.0f minutes for an unused link to lapse", limits.Pages, limits.PageLink.Minutes())
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", fmt.Errorf("cannot listen on loopback for the page: %w", err)
+	}
+	p, secret := newPage(h, record)
+	server := &http.Server{
+		Handler: p.handler(), ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn), DisableGeneralOptionsHandler: true,
+		ReadHeaderTimeout: 5 * time.Second, ReadTimeout: 5 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 30 * time.Second,
+	}
+	go func() { _ = server.Serve(netutil.LimitListener(listener, limits.PageConnections)) }()
+	go func() {
+		defer pagesOpen.Add(-1)
+		for ctx.Err() == nil && p.alive() {
+			select {
+			case <-ctx.Done():
+			case <-time.After(time.Second):
+			}
+		}
+		last, cancel := context.WithTimeout(ctx, time.Second) // for the reply that says why
+		defer cancel()
+		_ = server.Shutdown(last)
+		_ = server.Close()
+	}()
+	return fmt.Sprintf("http://%s/#%s", listener.Addr(), secret), nil
+}
+
+func newPage(h home.Dir, record func(audit.Record) error) (_ *page, secret string) {
+	secret, hash := auth.NewToken()
+	return &page{home: h, record: record, link: hash, made: now()}, secret
+}
+
+// now is the wall clock, which counts a laptop's sleep.
+func now() time.Time { return time.Now().Round(0) }
+
+func (p *page) alive() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.lasts()
+}
+
+// lasts ends a page whose time is up.
+func (p *page) lasts() bool {
+	age := now().Sub(p.made)
+	if p.session == "" && age >= limits.PageLink || p.session != "" && (age >= limits.PageLife || now().Sub(p.seen) >= limits.PageIdle) {
+		p.end("it expired")
+	}
+	return !p.ended
+}
+
+func (p *page) end(why string) {
+	if !p.ended && p.session != "" {
+		_ = p.record(audit.Record{Event: "ui_closed", Detail: why})
+	}
+	p.ended = true
+}
+
+// signIn trades the link for the session's credential. If the link comes twice, someone else may
+// have been first, so the session ends.
+func (p *page) signIn(w http.ResponseWriter, r *http.Request) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case !p.lasts() || auth.BearerHash(r) != p.link:
+		http.Error(w, "This link is wrong or has expired.", http.StatusUnauthorized)
+	case p.session != "":
+		p.end("its link was used a second time")
+		http.Error(w, "This link was used before, so the page that it opened has been closed. If that was not you, check `mcpguard log`.", http.StatusUnauthorized)
+	default:
+		// A full disk must not keep the user from the emergency stop. What loosens needs its own record.
+		_ = p.record(audit.Record{Event: "ui_opened"})
+		var credential string
+		credential, p.session = auth.NewToken()
+		p.seen = now()
+		fmt.Fprint(w, credential)
+	}
+}
+
+func (p *page) signOut(http.ResponseWriter, *http.Request) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.end("signed out")
+}
+
+// admits looks only at the Authorization header, which no browser sends by itself.
+func (p *page) admits(r *http.Request) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.lasts() || p.session == "" || auth.BearerHash(r) != p.session {
+		return false
+	}
+	p.seen = now()
+	return true
+}
