@@ -50,6 +50,12 @@ func (m *machine) openPage(host string) *page {
 	m.t.Cleanup(driver.Close)
 	p.origin = fmt.Sprintf("http://%s:%d", host, p.site.Listener.Addr().(*net.TCPAddr).Port)
 
+	m.start(m.command(context.Background(), append(m.chromiumCommand(), p.origin+"/?test="+driver.URL)...))
+	p.await()
+	return p
+}
+
+func (m *machine) chromiumCommand() []string {
 	profile, err := os.MkdirTemp(m.root, "chromium")
 	must(m.t, err)
 	argv := []string{
@@ -60,9 +66,7 @@ func (m *machine) openPage(host string) *page {
 	if os.Geteuid() == 0 {
 		argv = append(argv, "--no-sandbox") // or it does not start
 	}
-	m.start(m.command(context.Background(), append(argv, p.origin+"/?test="+driver.URL)...))
-	p.await()
-	return p
+	return argv
 }
 
 func (p *page) takeTurn(w http.ResponseWriter, r *http.Request) {

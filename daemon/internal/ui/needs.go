@@ -73,10 +73,10 @@ func (c *card) takes(digest string, diff []review.Field) bool {
 	return true
 }
 
-// chores are the needs that take a terminal. The others have a card with a button.
+// chores are the needs that take a terminal. The others have cards of their own.
 func chores(report *status.Report) []status.Need {
 	return slices.DeleteFunc(slices.Clone(report.Needs), func(need status.Need) bool {
-		return need.Fix == revoked.Everything.RestoreCommand() ||
+		return need.Fix == revoked.Everything.RestoreCommand() || strings.HasPrefix(need.Text, "was kept from ") ||
 			strings.HasPrefix(need.Fix, "mcpguard approve ") || strings.HasPrefix(need.Fix, "mcpguard review ")
 	})
 }

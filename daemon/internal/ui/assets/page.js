@@ -101,6 +101,7 @@ function render(view, forced, acted) {
   for (const [key, next] of fresh) {
     const block = kept.get(key) ?? next;
     update(block, next);
+    /** @type {Element | null} */
     const place = last ? last.nextElementSibling : main.firstElementChild;
     if (place !== block) main.insertBefore(block, place);
     last = block;
