@@ -171,6 +171,7 @@ func TestUIShowsMarkupAsTextAndApprovesADiff(t *testing.T) {
 	expect(t, m.open(typescript, command).do(echo("pinned")), "Echo: pinned")
 	m.write(edit, "s|Echoes back|& "+markup+" \u202egnp.exe|")
 	c := m.open(typescript, command)
+	expect(t, c.do(echo("started")), "Echo: started")
 	if list := c.do(listTools).String(); strings.Contains(list, "onerror") {
 		t.Fatal("the change was served before its approval")
 	}

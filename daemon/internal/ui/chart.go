@@ -11,6 +11,7 @@ type chart struct {
 	Bars           []bar
 	Labels         []string // of equal parts of the axis, at their starts
 	Calls, Refused int
+	Per            string // what one bar covers
 	step           time.Duration
 }
 
@@ -20,14 +21,14 @@ type bar struct {
 }
 
 func newChart(span string, now time.Time) chart {
-	step, bars, labels, format := 30*time.Minute, 48, 6, "15:04"
+	step, per, bars, labels, format := 30*time.Minute, "30 minutes", 48, 6, "15:04"
 	switch span {
 	case "1h":
-		step, bars = time.Minute, 60
+		step, per, bars = time.Minute, "a minute", 60
 	case "7d":
-		step, bars, labels, format = 3*time.Hour, 56, 7, "Mon 15:04"
+		step, per, bars, labels, format = 3*time.Hour, "3 hours", 56, 7, "Mon 15:04"
 	}
-	c := chart{Bars: make([]bar, bars), step: step}
+	c := chart{Bars: make([]bar, bars), Per: per, step: step}
 	for i := range c.Bars {
 		if c.Bars[i].Start = now.Truncate(step).Add(time.Duration(i+1-bars) * step); i%(bars/labels) == 0 {
 			c.Labels = append(c.Labels, c.Bars[i].Start.Format(format))
@@ -53,7 +54,7 @@ func (c chart) Top() int {
 		most = max(most, b.Calls+b.Refused)
 	}
 	for unit := 1; ; unit *= 10 {
-		for _, times := range []int{2, 4, 6, 8, 10} {
+		for _, times := range []int{2, 3, 4, 6, 8, 10, 15} {
 			if times*unit >= most {
 				return times * unit
 			}

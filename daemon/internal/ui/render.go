@@ -64,6 +64,7 @@ var templates = sync.OnceValue(func() *template.Template {
 	all := template.New("").Funcs(template.FuncMap{
 		"count": termtext.Count, "title": review.Title, "arguments": review.Arguments, "join": strings.Join,
 		"clock": clock, "took": took, "number": number, "cut": termtext.Cut, "hasPrefix": strings.HasPrefix,
+		"split": strings.Split, "odd": func(n int) bool { return n%2 == 1 },
 	})
 	names, _ := fs.Glob(assets, "assets/*.tmpl")
 	layout := regexp.MustCompile(`\r?\n\t*`)
@@ -99,7 +100,7 @@ func took(d time.Duration) string {
 	case d <= 0:
 		return ""
 	case d < time.Second:
-		return fmt.Sprintf("%.1f ms", d.Seconds()*1000)
+		return fmt.Sprintf("%.3g ms", min(d.Seconds()*1000, 999))
 	}
 	return fmt.Sprintf("%.1f s", d.Seconds())
 }

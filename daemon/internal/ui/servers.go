@@ -2,6 +2,7 @@ package ui
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/control"
@@ -56,6 +57,8 @@ func (p *page) servers(report *status.Report) (list []server, err error) {
 		}
 		s.Tools = len(s.Used)
 		s.Used, s.More = first(s.Used, limits.PageTools)
+		// By name, or a switch would move when its tool is called.
+		slices.SortFunc(s.Used, func(a, b tool) int { return strings.Compare(a.Name, b.Name) })
 		list = append(list, s)
 	}
 	return list, err

@@ -132,7 +132,8 @@ async function refresh(forced = false, acted = null) {
   if (reply?.ok) render(/** @type {HTMLElement} */ (new DOMParser().parseFromString(reply.text, "text/html").querySelector("main")), forced, acted);
   else if (reply) say(reply.text, false);
   // A view that is slow to make, from a long log, is asked for less often.
-  timer = setTimeout(refresh, Math.min(Math.max(document.hidden ? 10000 : 1000, 20 * (performance.now() - start)), 30000));
+  const pause = Math.min(Math.max(1000, 10 * (performance.now() - start)), 15000);
+  timer = setTimeout(refresh, document.hidden ? 5 * pause : pause);
 }
 
 /** @type {(question: string) => Promise<boolean>} */
