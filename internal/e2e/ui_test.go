@@ -102,7 +102,7 @@ func TestUIDoor(t *testing.T) {
 	tab.ask(http.StatusOK, "POST "+once, "Origin: "+tab.origin)
 	s.expect(merge(1, "main"))
 	tab.ask(http.StatusConflict, "POST "+once)
-	w.contains(w.run("log", "--json"), `"ui_opened"`, `"approval_given"`, `"ui_action"`, id+" Allowed once")
+	w.contains(w.run("log", "--json"), `"ui_opened"`, id+" on the page", `"ui_action"`, id+" Allowed once")
 	w.inNoFile(tab.credential)
 	w.inNoFile(tab.link)
 }
@@ -181,7 +181,7 @@ func TestUIGetsNoSecretAndNoMarkup(t *testing.T) {
 	e.toolsNow()
 	arguments := `"arguments":{"<b>":"` + secret + " " + hostile + `"}`
 	e.replyTo(call(1, "t", arguments))
-	e.send(call(2, odd, arguments))
+	e.send(call(2, strings.ReplaceAll(odd, `"`, `\"`), arguments))
 	w.ticket()
 	detail := strings.TrimPrefix(tab.target("activity?tool=t&outcome=sent", "#/call"), "#/")
 	for _, view := range []string{"needs", "servers", "activity", detail} {

@@ -21,7 +21,7 @@ func (p *page) act(w http.ResponseWriter, r *http.Request) {
 	ctx := context.WithoutCancel(r.Context()) // closing the tab must not take back an emergency stop
 	name, query := r.PathValue("name"), r.URL.Query()
 	access := revoked.Access{All: query.Has("all"), Server: query.Get("server"), Tool: query.Get("tool")}
-	request := control.Request{Name: query.Get("id"), Access: access}
+	request := control.Request{Name: query.Get("id"), Access: access, Via: "on the page"}
 	var done string
 	switch name {
 	case "once":

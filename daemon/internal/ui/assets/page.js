@@ -110,9 +110,9 @@ function render(view, forced, acted) {
     if (before.get(button) !== place) button.animate({ opacity: [0.35, 0.6, 1], offset: [0, 0.9] }, { duration: settleMs, id: "settle" });
   }
 
-  const count = view.dataset.count === "0" ? "" : String(view.dataset.count);
-  if (find("#count").textContent !== count) find("#count").textContent = count;
-  document.title = count ? `(${count}) mcpguard` : "mcpguard";
+  const { count } = view.dataset;
+  if (find("#count").textContent !== count) Object.assign(find("#count"), { textContent: count, className: count === "0" ? "none" : "" });
+  document.title = count === "0" ? "mcpguard" : `(${count}) mcpguard`;
   find("#held").hidden = !waiting;
   find("#stop").textContent = "stopped" in view.dataset ? "Stopped" : "Emergency stop";
   for (const tab of children(find("nav"))) tab.ariaCurrent = tab.getAttribute("href") === `#/${view.dataset.tab}` ? "page" : null;
