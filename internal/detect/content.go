@@ -7,6 +7,7 @@ import (
 	"sync"
 	"unicode"
 
+	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/loopback"
 )
 
@@ -14,11 +15,23 @@ import (
 // a few by what stands before them. It passes over examples, and over links that work only with what they carry.
 func Credentials(text []byte) (matches []Match) {
 	for m := range contentIndex().matches(text) {
-		if !passes(text, m) {
-			matches = append(matches, m)
+		if passes(text, m) {
+			continue
+		}
+		if matches = append(matches, m); flooded(matches, text) {
+			break
 		}
 	}
 	return matches
+}
+
+// flooded ends a search that is past limits.Hits. Its last match then takes in the rest of the text.
+func flooded(matches []Match, text []byte) bool {
+	if len(matches) <= limits.Hits {
+		return false
+	}
+	matches[len(matches)-1].End = len(text)
+	return true
 }
 
 // MayHoldCredential is false only if Credentials finds nothing in the strings of a JSON text, provided
@@ -43,9 +56,10 @@ const urlPassword, privateKey = "url-password", "private-key"
 
 // labelled credentials have no prefix of their own. Each is its pattern's group.
 var labelled = []format{
-	{"aws-secret-key", "secret_access_key,SECRET_ACCESS_KEY,SecretAccessKey,secretAccessKey",
-		`(?:[\s"':=\\\x{fffd}]|\\[nrt])+(` + base64Std + `{40})`},
+	{"aws-secret-key", "secret_access_key,SECRET_ACCESS_KEY,SecretAccessKey,secretAccessKey,AWS_SECRET_KEY,aws_secret_key",
+		`(?:\\[nrt]|\\u003[eE]|[\s"':=>\\\x{fffd}])+(` + base64Std + `{40})`},
 	{"azure-key", "AccountKey=,SharedAccessKey=", `(` + base64Std + `{43}=|` + base64Std + `{86}==)`},
+	{"discord-webhook", "discord.com/api/webhooks/,discordapp.com/api/webhooks/", `\d{17,20}/(` + base64URL + `{60,})`},
 	{"slack-webhook", ".slack.com/services/", `T\w{8,12}/B\w{8,12}/(` + alnum + `{24})`},
 }
 
@@ -61,6 +75,7 @@ var contentIndex = sync.OnceValue(func() *index {
 		})
 	}
 	x.add(urlPassword, "://", passwordInURL)
+	x.add(privateKey, "-----BEGIN ", startOfKey)
 	x.add(privateKey, "-END ", endOfKey)
 	return x
 })
@@ -87,59 +102,21 @@ scan:
 	return colon + 1, at
 }
 
-var keyFooter = lazy(`^[A-Z ]{0,12}PRIVATE KEY(?: BLOCK)?-----`)
-
-// endOfKey finds the last lines of a key whose start is cut off, as in a diff or the tail of a file.
-func endOfKey(text []byte, done, start, body int) (from, to int) {
-	footer := keyFooter().Find(text[body:])
-	if footer == nil {
-		return 0, 0
-	}
-	from = start
-	for end, last := start, true; ; {
-		for end > done && strings.IndexByte(" \t\r\n-\\", text[end-1]) >= 0 {
-			end--
-		}
-		size := base64Run(text[done:end])
-		if size == 0 || size > 1 && size < 40 && !last { // one byte is the n of \n; only the last line may be short
-			break
-		}
-		if end, last = end-size, last && size == 1; size >= 40 {
-			from = end
-		}
-	}
-	if from == start {
-		return 0, 0
-	}
-	if from > done && text[from-1] == '\\' {
-		from++
-	}
-	return from, body + len(footer)
-}
-
-// base64Run is how many of text's last bytes could be base64.
-func base64Run(text []byte) (n int) {
-	for ; n < len(text); n++ {
-		if c := text[len(text)-1-n]; classOf(c) == other && c != '+' && c != '/' && c != '=' {
-			break
-		}
-	}
-	return n
-}
-
 var (
-	keyLine     = lazy(base64Std + `{24}`)
+	keyLine     = lazy(base64Std + `{24}|MII` + base64Std + `{17}`)
 	signedBy    = lazy(`(?i)(?:-Credential|[?&;6]AWSAccessKeyId)(?:=|%3D)$`)
 	inLink      = lazy(`(?:[?&]|&amp;|\\u0026)([\w-]+)=$|\w/$`)
 	accountWide = lazy(`(?i)^(?:(?:access|refresh|id|auth)[_-]?token|api[_-]?key|authorization)$`)
 	// What documentation and tests write where a password goes.
 	sampleWords = lazy(`^(?:my|your|the|an?|some|new|old|db|url|user|name|admin|root|guest|test|proxy|api|access|auth|oauth|basic|` +
 		`personal|here|x|foo|bar|baz|key|token|secret|pw|pwd|opensesame|changeme|redacted|placeholder|pa?ss?(?:w(?:or)?d|phrase)?)*(?:\d|1234)?$`)
-	blank = lazy(`^(?:\$(?:[a-z_]+|[A-Z_\d]+)|.*\$[{(].*|#?\{.*\}|<.*>|.*\]|'.*'|%\w+%|[A-Z]+(?:_[A-Z]+)+)$`)
+	// A variable, or a port and what follows the URL.
+	blank   = lazy(`^(?:\d{2,5}[#,;|<>')].*|%\(\w+\)s|\$(?:[A-Za-z_]+|[A-Z_\d]+)|.*\$[{(].*|#?\{.*\}|<.*>|.*\]|'.*'|%\w+%|[A-Z]+(?:_[A-Z]+)+)$`)
+	inWords = lazy(`(?:(?:[-_][a-z]{2,}){3}|(?:[-_][A-Z]{2,}){3})$`)
 )
 
 func samplePassword(text string) bool {
-	if len(text) < 6 || strings.ContainsAny(text, "${<]'%_") && blank().MatchString(text) {
+	if len(text) < 6 || strings.ContainsAny(text, "${<]'%_#,;|>)") && blank().MatchString(text) {
 		return true
 	}
 	return sampleWords().MatchString(strings.Map(func(r rune) rune {
@@ -171,7 +148,7 @@ func passes(text []byte, m Match) bool {
 	case privateKey:
 		return !keyLine().Match(value)
 	case urlPassword:
-		return onLoopback(text[m.End+1:]) || samplePassword(string(value))
+		return onLoopback(text[m.End+1:]) || bytes.HasPrefix(text[m.End:], []byte("@sha256:")) || samplePassword(string(value))
 	case "aws-access-key":
 		if signedBy().Match(before) {
 			return true
@@ -181,8 +158,9 @@ func passes(text []byte, m Match) bool {
 			return true
 		}
 	}
-	inBase64 := base64Run(before) == nearby && before[nearby-1] != '=' && base64Run(value) == len(value) && m.Name != "slack-webhook"
-	return inBase64 || slices.ContainsFunc(sampleMarks, func(mark string) bool { return bytes.Contains(value, []byte(mark)) })
+	inBase64 := base64Run(before) == nearby && before[nearby-1] != '=' && base64Run(value) == len(value) && !strings.HasSuffix(m.Name, "-webhook")
+	return inBase64 || bytes.Count(value, []byte("-"))+bytes.Count(value, []byte("_")) >= 3 && inWords().Match(value[max(len(value)-nearby, 0):]) ||
+		slices.ContainsFunc(sampleMarks, func(mark string) bool { return bytes.Contains(value, []byte(mark)) })
 }
 
 // sampleMarks are in documented examples and in blanks to fill, and hardly ever in a key by chance.

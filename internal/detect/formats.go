@@ -1,6 +1,7 @@
 package detect
 
 import (
+	"bytes"
 	"encoding/binary"
 	"iter"
 	"slices"
@@ -135,5 +136,6 @@ func startsWord(before []byte) bool {
 	return n == 0 || classOf(before[n-1]) == other && !joins(before[n-1]) ||
 		n >= 2 && before[n-2] == '\\' || // \n
 		n >= 3 && before[n-3] == '%' || // %3D
-		n >= 6 && before[n-6] == '\\' && before[n-5] == 'u'
+		n >= 6 && before[n-6] == '\\' && before[n-5] == 'u' ||
+		(before[n-1] == 'm' || before[n-1] == 'K') && bytes.HasSuffix(bytes.TrimRight(before[max(n-16, 0):n-1], "0123456789;"), []byte("[")) // a colour
 }

@@ -3,6 +3,8 @@ package detect
 import (
 	"bytes"
 	"unicode/utf8"
+
+	"github.com/mcpguard/mcpguard/internal/limits"
 )
 
 // Tag characters, U+E0000 to U+E007F, spell ASCII that a model reads and no screen shows.
@@ -41,7 +43,9 @@ func Tags(text []byte) (matches []Match) {
 			}
 		}
 		if start < at {
-			matches = append(matches, Match{Start: start, End: at})
+			if matches = append(matches, Match{Start: start, End: at}); flooded(matches, text) {
+				return matches
+			}
 		} else if spelt == nil {
 			at += len(tagStart) // a variation selector
 		}
@@ -57,9 +61,10 @@ var unseen = lazy(`(?:\x1b\[|\x{9b})[0-?]*[ -/]*[@-~]|\x1b[\]PX^_][ -~]*(?:\x07|
 func Controls(text []byte) (matches []Match) {
 	for _, start := range []string{"\x1b", "\x08", "\xc2", "\xe2\x80\xaa", "\xe2\x80\xab", "\xe2\x80\xac", "\xe2\x80\xad", "\xe2\x80\xae", "\xe2\x81"} {
 		if bytes.Contains(text, []byte(start)) {
-			for _, m := range unseen().FindAllIndex(text, -1) {
+			for _, m := range unseen().FindAllIndex(text, limits.Hits+1) {
 				matches = append(matches, Match{Start: m[0], End: m[1]})
 			}
+			flooded(matches, text)
 			break
 		}
 	}

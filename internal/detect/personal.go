@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 const email, phone, card, iban = "email", "phone", "card", "iban"
@@ -24,7 +25,9 @@ func Personal(text []byte) (matches []Match) {
 			m = numbered(text, at)
 		}
 		if m.Name != "" {
-			matches, at = append(matches, m), m.End-1
+			if matches, at = append(matches, m), m.End-1; flooded(matches, text) {
+				break
+			}
 		}
 	}
 	return matches
@@ -33,9 +36,15 @@ func Personal(text []byte) (matches []Match) {
 // notDomains end file names, such as logo@2x.png.
 var notDomains = strings.Fields("png jpg jpeg gif svg webp js mjs ts json css html tgz gz txt go patch")
 
+// inName reports whether text[at] is a digit, or all or part of a Latin letter.
+func inName(text []byte, at int) bool {
+	leads := func(c byte) bool { return c >= 0xc3 && c <= 0xc5 }
+	return classOf(text[at]) != other || leads(text[at]) || at > 0 && leads(text[at-1])
+}
+
 func address(text []byte, at int) Match {
 	start, end := at, at+1
-	for start > max(at-64, 0) && (classOf(text[start-1]) != other || strings.IndexByte("._+-", text[start-1]) >= 0) {
+	for start > max(at-64, 0) && (inName(text, start-1) || strings.IndexByte("._+-", text[start-1]) >= 0) {
 		start--
 	}
 	if start > 0 && start < at && text[start-1] == '\\' { // JSON inside the text
@@ -43,10 +52,13 @@ func address(text []byte, at int) Match {
 			start += 4
 		}
 	}
-	for start < at && classOf(text[start]) == other {
+	for start < at && (!inName(text, start) || !utf8.RuneStart(text[start])) {
 		start++
 	}
-	for end < min(at+255, len(text)) && (classOf(text[end]) != other || text[end] == '.' || text[end] == '-') {
+	for end < min(at+255, len(text)) && (inName(text, end) || text[end] == '.' || text[end] == '-') {
+		end++
+	}
+	for end < len(text) && !utf8.RuneStart(text[end]) && inName(text, end) {
 		end++
 	}
 	domain := bytes.TrimRight(text[at+1:end], ".-")
@@ -86,19 +98,30 @@ func numbered(text []byte, start int) (m Match) {
 		}
 		c := text[end-1]
 		if classOf(c) != digit {
-			if len(shape) > 0 && (strings.IndexByte(" -.()", c) < 0 || shape[len(shape)-1] == c) {
+			if len(shape) > 0 && (strings.IndexByte(" -.()", c) < 0 && (c != '/' || shape[0] != '+') || shape[len(shape)-1] == c) {
 				break
 			}
 			shape = append(shape, c)
 			continue
 		}
-		if shape, digits = append(shape, '0'), append(digits, c-'0'); len(digits) >= 9 && endsNumber(text, end) {
-			if name := numberKind(shape, digits); name != "" {
-				m = Match{start, end, name}
-			}
+		if shape, digits = append(shape, '0'), append(digits, c-'0'); len(digits) < 9 {
+			continue
+		}
+		name := numberKind(shape, digits)
+		if name == "" && len(digits) <= 12 && endsNumber(text, end) && calledPhone(text[:start]) {
+			name = phone
+		}
+		if name != "" && (endsNumber(text, end) || name == phone && text[end] == 'x') { // an extension
+			m = Match{start, end, name}
 		}
 	}
 	return m
+}
+
+var phoneLabel = lazy(`(?i)(?:phone|mobile|\b(?:tel|fax|cell|call))(?:[ _]?(?:number|no)| me| us)?(?: is| at| on)?[\s"':=.\\\x{fffd}]+$`)
+
+func calledPhone(before []byte) bool {
+	return phoneLabel().Match(before[max(len(before)-32, 0):])
 }
 
 func numberKind(shape, digits []byte) string {
@@ -112,12 +135,13 @@ func numberKind(shape, digits []byte) string {
 		shape = shape[1:] // a line that a diff adds
 	}
 	switch string(shape) {
-	case "(000) 000-0000", "(000)000-0000", "(000) 000 0000", "000-000-0000", "000.000.0000", "0-000-000-0000":
-		if digits[n-10] >= 2 && digits[n-7] >= 2 { // North America
+	case "(000) 000-0000", "(000)000-0000", "(000)-000-0000", "(000) 000 0000", "000-000-0000", "000.000.0000", "0-000-000-0000":
+		if digits[n-10] != 0 { // North America
 			return phone
 		}
-	case "0000 0000 0000 0000", "0000-0000-0000-0000", "0000000000000000", "0000 000000 00000", "0000-000000-00000", "000000000000000",
-		"0000 000000 0000", "00000000000000", "0000 0000 0000 0000 000":
+	case "0000 0000 0000 0000", "0000-0000-0000-0000", "0000.0000.0000.0000", "0000000000000000", "0000 0000 0000 0000 000",
+		"0000 000000 00000", "0000-000000-00000", "0000 0000 0000 000", "0000-0000-0000-000", "000000000000000",
+		"0000 000000 0000", "0000-000000-0000", "0000 0000 0000 00", "00000000000000":
 		if issued(digits) && luhn(digits) {
 			return card
 		}

@@ -63,6 +63,7 @@ func TestLabel(t *testing.T) {
 		{"filesystem", "read_text_file", "", none, Labels{Private: true}},
 		{"filesystem", "write_file", "", none, Labels{}},
 		{"github", "issue_read", "", none, Labels{Private: true, Untrusted: true}},
+		{"github", "resources/read", "", none, Labels{Private: true, Untrusted: true}},
 		{"github", "get_me", "", none, Labels{Private: true}},
 		{"github", "a_tool_of_next_year", "", none, Labels{Outbound: true}},
 		{"github", "issue_read", "", config.Guards{Private: []string{}, Outbound: []string{"x", "issue_*"}}, Labels{Untrusted: true, Outbound: true}},

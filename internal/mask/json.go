@@ -3,6 +3,7 @@ package mask
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
 	"math/bits"
 	"strings"
 	"unicode/utf16"
@@ -15,7 +16,20 @@ func (s *Set) JSON(doc []byte) []byte {
 	if len(s.needles()) == 0 || s.Plain(doc) {
 		return doc
 	}
-	return Splice(doc, s.Find(Strings(doc, nil)))
+	text := Strings(doc, nil)
+	spans := s.Find(text)
+	if Flooded(text, spans) {
+		return []byte(TooMany)
+	}
+	return Splice(doc, spans)
+}
+
+// TooMany stands for a JSON text that is Flooded.
+const TooMany = `"mcpguard: too many values to mask"`
+
+// Flooded reports whether a search of what Strings returned has stopped at limits.Hits. Its spans cannot be spliced.
+func Flooded(text []byte, spans []Span) bool {
+	return len(spans) > 0 && spans[len(spans)-1].End == len(text)
 }
 
 // Plain spares most JSON the decoding. It reports that doc holds no secret, and that its optional escapes
@@ -24,7 +38,7 @@ func (s *Set) Plain(doc []byte) bool {
 	x := s.index()
 	if len(x.needles) > 0 {
 		for at, i := range x.sieve.Candidates(doc) {
-			if n := len(x.needles); i < n && hasPrefix(doc[at:], x.needles[i].text) || i >= n && hasPrefix(doc[at:], x.quoted[i-n]) {
+			if _, end := x.clues[i].match(doc, at); end > 0 {
 				return false
 			}
 		}
@@ -83,7 +97,30 @@ func Strings(doc []byte, skip map[*byte]bool) []byte {
 }
 
 // Splice replaces in doc the spans, which are in order, of its Strings. With none it returns doc itself.
-func Splice(doc []byte, spans []Span) []byte {
+func Splice(doc []byte, spans []Span) []byte { return Replace(doc, inDocument(doc, spans)) }
+
+// SpliceApart is Splice for when that makes two keys equal. It numbers each key that it changes.
+func SpliceApart(doc []byte, spans []Span) []byte {
+	spans = inDocument(doc, spans)
+	var numbers []Span
+	end := 0 // of the string that was changed last
+	for _, s := range spans {
+		if s.Start < end {
+			continue
+		}
+		for end = s.End; doc[end] != '"'; end++ {
+			if doc[end] == '\\' {
+				end++
+			}
+		}
+		if bytes.HasPrefix(bytes.TrimLeft(doc[end+1:], " \t\r\n"), []byte(":")) {
+			numbers = append(numbers, Span{Start: end, End: end, With: fmt.Sprintf(" (%d)", len(numbers)+1)})
+		}
+	}
+	return Replace(doc, Merge(append(spans, numbers...)))
+}
+
+func inDocument(doc []byte, spans []Span) []Span {
 	raw, plain := 0, 0
 	advance := func(target int) int {
 		for plain < target {
@@ -105,7 +142,7 @@ func Splice(doc []byte, spans []Span) []byte {
 			inDoc[i].With = `\ufffd`
 		}
 	}
-	return Replace(doc, inDoc)
+	return inDoc
 }
 
 // unescape appends the string whose content starts at doc[at], and returns the offset after its closing quote.

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"unicode/utf8"
 
+	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/sieve"
 )
 
@@ -25,6 +26,7 @@ type needle struct {
 	text          string
 	before, after int
 	name          string
+	wraps         bool // it is base64, so a line may end inside it
 }
 
 // Span is a stretch of text, and what replaces it.
@@ -40,8 +42,8 @@ type index struct {
 	needles []needle
 
 	once   sync.Once
-	sieve  *sieve.Sieve // of the needles, and then of quoted
-	quoted []string     // needles as JSON spells them when it escapes no more than it must, where that differs
+	sieve  *sieve.Sieve // of the clues
+	clues  []clue
 	ascii  [utf8.RuneSelf]bool
 	beyond bool // a needle has a character beyond ASCII
 }
@@ -54,9 +56,14 @@ func (s *Set) index() *index {
 	x := cmp.Or(s.current.Load(), &noNeedles)
 	x.once.Do(func() {
 		var texts []string
-		for _, n := range x.needles {
-			if texts = append(texts, n.text); quote(n.text) != n.text {
-				x.quoted = append(x.quoted, quote(n.text))
+		add := func(text string, c clue) { texts, x.clues = append(texts, text), append(x.clues, c) }
+		for i := range x.needles {
+			n := &x.needles[i]
+			if add(n.text, clue{needle: n}); quote(n.text) != n.text {
+				add(quote(n.text), clue{needle: &needle{text: quote(n.text)}, quoted: true})
+			}
+			if half := min(len(n.text), shortestLine) / 2; n.wraps { // if a line ends in the first half, the second is whole
+				add(n.text[half:2*half], clue{needle: n, skipped: half})
 			}
 			for _, c := range []byte(n.text) {
 				if c < utf8.RuneSelf {
@@ -66,7 +73,7 @@ func (s *Set) index() *index {
 				}
 			}
 		}
-		x.sieve = sieve.New(append(texts, x.quoted...))
+		x.sieve = sieve.New(texts)
 	})
 	return x
 }
@@ -117,7 +124,7 @@ func (s *Set) Text(text string) string {
 	return string(Replace([]byte(text), s.Find([]byte(text))))
 }
 
-// Find returns the secrets in plain text, in order.
+// Find returns the secrets in plain text, in order. Past limits.Hits, the last takes in the rest of the text.
 func (s *Set) Find(text []byte) []Span { return s.index().find(text) }
 
 func (x *index) find(text []byte) (found []Span) {
@@ -125,13 +132,18 @@ func (x *index) find(text []byte) (found []Span) {
 		return nil
 	}
 	for at, i := range x.sieve.Candidates(text) {
-		if i >= len(x.needles) || !hasPrefix(text[at:], x.needles[i].text) {
+		c := x.clues[i]
+		start, end := c.match(text, at)
+		if end == 0 || c.quoted {
 			continue
 		}
-		n := x.needles[i]
-		found = append(found, Span{Start: at + n.before, End: at + len(n.text) - n.after, context: at, Secret: n.name})
+		found = append(found, Span{Start: start + c.before, End: end - c.after, context: start, Secret: c.name})
 		if last := len(found) - 2; last >= 0 { // a secret that repeats itself is found at every byte
 			found = found[:last+len(Merge(found[last:]))]
+		}
+		if len(found) > limits.Hits {
+			found[len(found)-1].End = len(text)
+			break
 		}
 	}
 	found = Merge(found)

@@ -101,6 +101,7 @@ func TestSpellings(t *testing.T) {
 	for _, c := range []struct{ secret, in, want string }{
 		{"postgres", url("postgres"), url("*")},
 		{"postgres", "PW=postgres USER=postgres", "PW=* USER=postgres"},
+		{"postgres", `PW="postgres" PW='postgres'`, `PW="*" PW='*'`},
 		{"postgres", `{"PW": "postgres", "USER": "postgres"}`, `{"PW": "*", "USER": "postgres"}`},
 		{"postgres", "postgres is up: postgres@db, image:postgres", "postgres is up: postgres@db, image:postgres"},
 		{url("tulip") + "\n", "as me:tulip@other, a tulip", "as me:*@other, a tulip"},

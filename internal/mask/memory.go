@@ -66,20 +66,29 @@ func (s *Set) Remember(server, mask string, value []byte) {
 	r.newer[mask], r.bytes = string(value), r.bytes+len(value)
 }
 
-// Recall finds the masks in plain text whose values the server sent, each with its value.
+// Recall finds the masks in plain text whose values the server sent, each with its value. It stops at
+// what no message could hold.
 func (s *Set) Recall(server string, text []byte) (spans []Span) {
-	for at := 0; ; at += len(Opening) {
+	for at, room := 0, limits.MessageBytes-len(text); ; at += len(Opening) {
 		next := bytes.Index(text[at:], []byte(Opening))
-		if next < 0 {
+		if next < 0 || room < 0 || len(spans) == limits.Hits {
 			return spans
 		}
 		at += next
 		size := bytes.IndexByte(text[at:min(at+longestMask, len(text))], ']') + 1
-		// The value may have become a secret since. A weak one is known only by its place in a URL.
-		if value := s.recall(server, text[at:at+size]); value != "" && s.Find([]byte(":"+value+"@")) == nil {
-			spans = append(spans, Span{Start: at, End: at + size, With: value})
+		if value := s.Value(server, text[at:at+size]); value != "" {
+			spans, room = append(spans, Span{Start: at, End: at + size, With: value}), room+size-len(value)
 		}
 	}
+}
+
+// Value is what a server sent in the place of a mask, or empty. It is never a secret.
+func (s *Set) Value(server string, mask []byte) string {
+	// It may have become one since. A weak one is known only by its place in a URL.
+	if value := s.recall(server, mask); value != "" && s.Find([]byte(":"+value+"@")) == nil {
+		return value
+	}
+	return ""
 }
 
 func (s *Set) recall(server string, mask []byte) string {

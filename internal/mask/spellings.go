@@ -55,11 +55,13 @@ func spellings(value string, variables []string) []needle {
 		for _, kept := range []string{"", "/", "!'()*"} { // by RFC 3986, by Python, by JavaScript
 			texts = append(texts, percent(secret, kept, "%%%02X"), percent(secret, kept, "%%%02x"))
 		}
-		if before == "" {
-			texts = append(texts, inBase64(secret)...)
-		}
 		for _, text := range texts {
 			needles = append(needles, needle{text: before + text + after, before: len(before), after: len(after)})
+		}
+		if before == "" {
+			for _, text := range inBase64(secret) {
+				needles = append(needles, needle{text: text, wraps: len(text) >= shortestWrapped})
+			}
 		}
 	}
 	addSecret := func(secret string, variables []string) {
@@ -71,6 +73,8 @@ func spellings(value string, variables []string) []needle {
 			add(":", secret, "@")
 			for _, name := range variables {
 				add(name+"=", secret, "")
+				add(name+`="`, secret, `"`)
+				add(name+"='", secret, "'")
 				add(`"`+name+`":"`, secret, `"`)
 				add(`"`+name+`": "`, secret, `"`)
 			}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/mcpguard/mcpguard/internal/mask"
 	"github.com/mcpguard/mcpguard/internal/outputschema"
 	"github.com/mcpguard/mcpguard/mcp"
 )
@@ -84,11 +85,11 @@ func headOfBlocks(blocks []mcp.Value, room int) (head []byte, complete bool) {
 // headOfString returns at most size bytes of a JSON string, without its closing quote. It splits no
 // character and no mask: half a mask would not be recognised on its way back to a server.
 func headOfString(quoted []byte, size int) []byte {
-	const opening, longest = "[mcpguard masked", 512
+	const longest = 512
 	end := 1
 	for end < len(quoted)-1 {
 		written, _ := character(quoted[end:])
-		if rest := quoted[end:]; bytes.HasPrefix(rest, []byte(opening)) {
+		if rest := quoted[end:]; bytes.HasPrefix(rest, []byte(mask.Opening)) {
 			written = max(written, bytes.IndexByte(rest[:min(len(rest), longest)], ']')+1)
 		}
 		if end+written > size {

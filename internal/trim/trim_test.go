@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	mask = "[mcpguard masked secret:x; do not write this back]"
+	aMask = "[mcpguard masked secret:x; do not write this back]"
 	path = "/home/results/file.txt"
 )
 
@@ -68,7 +68,7 @@ func TestDrop(t *testing.T) {
 
 func TestCapShrinksARepeatedText(t *testing.T) {
 	const schema = `{"type":"object","properties":{"content":{"type":"string"}},"required":["content"],"additionalProperties":false}`
-	text := strings.Repeat("é😀\"\n"+mask, 500)
+	text := strings.Repeat("é😀\"\n"+aMask, 500)
 	quoted := strings.ReplaceAll(string(quote(text)), "😀", `\ud83d\ude00`)
 	in := answer(t, `{`+texts(quoted)+`,"structuredContent":{"content":`+quoted+`}}`)
 	for most := 2000; most < 2200; most++ {
@@ -78,7 +78,7 @@ func TestCapShrinksARepeatedText(t *testing.T) {
 		copied, _ := out.Result.Get("structuredContent").Object().Get("content").Text()
 		copied, mark, _ := strings.Cut(copied, outputschema.Cut)
 		for _, head := range []string{head, copied} {
-			if !whole || len(head) < 300 || !strings.HasPrefix(text, head) || !utf8.ValidString(head) || strings.Count(head, "[") != strings.Count(head, mask) {
+			if !whole || len(head) < 300 || !strings.HasPrefix(text, head) || !utf8.ValidString(head) || strings.Count(head, "[") != strings.Count(head, aMask) {
 				t.Fatalf("at %d the head is %q", most, head)
 			}
 		}
@@ -149,7 +149,7 @@ func random(r *rand.Rand, depth int) (value, schema string) {
 	switch kind := r.IntN(4); {
 	case depth == 0 || kind == 0:
 		size := r.IntN(40)
-		return `"` + strings.Repeat(`é\n\ud83d\ude00`+mask, size) + `"`, []string{`{}`, `{"pattern":"^$|back]$"}`, fmt.Sprintf(`{"minLength":%d}`, size*20)}[r.IntN(3)]
+		return `"` + strings.Repeat(`é\n\ud83d\ude00`+aMask, size) + `"`, []string{`{}`, `{"pattern":"^$|back]$"}`, fmt.Sprintf(`{"minLength":%d}`, size*20)}[r.IntN(3)]
 	case kind == 1:
 		for range 1 + r.IntN(5) {
 			value, schema = random(r, depth-1)
@@ -241,7 +241,7 @@ func checkEdits(t *testing.T, value string) {
 }
 
 func FuzzEdits(f *testing.F) {
-	f.Add(`{"x":1, "a":[{"b":"\ud800\u00e9","x2":{}},"` + strings.Repeat(mask, 6) + `"],"mcpguard":null}`)
+	f.Add(`{"x":1, "a":[{"b":"\ud800\u00e9","x2":{}},"` + strings.Repeat(aMask, 6) + `"],"mcpguard":null}`)
 	f.Fuzz(checkEdits)
 }
 

@@ -10,6 +10,7 @@ type Cargo struct {
 	Secret               string // the name of a keystore secret
 	Credential, Personal string // format names
 	Mask                 bool   // one of our masks
+	Flooded              bool   // more hidden text than is searched through
 }
 
 // Inspect reads the JSON of a call's arguments.
@@ -18,7 +19,9 @@ func Inspect(arguments []byte, r Redaction) (cargo Cargo) {
 		return Cargo{Mask: mask.Holds(arguments)}
 	}
 	text := mask.Strings(arguments, nil)
-	text = mask.Replace(text, removals(detect.Tags(text)))
+	tags := removals(detect.Tags(text))
+	cargo.Flooded = mask.Flooded(text, tags)
+	text = mask.Replace(text, tags)
 	cargo.Mask = mask.Holds(text)
 	if secrets := r.Secrets.Find(text); len(secrets) > 0 {
 		cargo.Secret = secrets[0].Secret
@@ -48,5 +51,8 @@ func ForLog(arguments []byte, r Redaction) []byte {
 	r.Remember = false
 	text := mask.Strings(arguments, nil)
 	spans, _ := r.masks(text, removals(detect.Tags(text))) // tags stay in the log, as evidence
+	if mask.Flooded(text, spans) {
+		return []byte(mask.TooMany)
+	}
 	return mask.Splice(arguments, spans)
 }

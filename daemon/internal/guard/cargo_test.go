@@ -13,6 +13,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/detect"
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/mask"
+	"github.com/mcpguard/mcpguard/internal/outputschema"
 )
 
 func asArguments(text string) []byte {
@@ -35,7 +36,8 @@ func TestInspect(t *testing.T) {
 		"a=" + ours: {Mask: true}, strings.ToUpper(ours): {Mask: true}, url.QueryEscape(ours): {Mask: true}, url.PathEscape(ours): {Mask: true},
 		strings.ReplaceAll(ours, " ", "\n  "): {Mask: true}, ours[:len(ours)/2+2] + "]": {Mask: true}, mask.Placeholder("unread"): {Mask: true},
 		base64.StdEncoding.EncodeToString([]byte("k=" + ours)): {Mask: true},
-		mask.Placeholder("NAME"):                               {}, "mcpguard masked the key: good": {},
+		mask.Formal(ours): {Mask: true}, mask.Formal(r.Secrets.Mask("email", nil)): {Mask: true}, outputschema.Cut + "the rest; do not write": {Mask: true},
+		mask.Placeholder("NAME"): {}, "mcpguard masked the key: good": {},
 	} {
 		if got := Inspect(asArguments(text), r); got != want {
 			t.Errorf("%q: got %+v", text, got)
@@ -91,6 +93,15 @@ func TestUnmask(t *testing.T) {
 	}
 	if r.Secrets.Add("later", later); strings.Contains(unmasked(r), later) {
 		t.Error("a value that has become a secret went back")
+	}
+}
+
+func TestUnmaskCannotSwellACall(t *testing.T) {
+	var s mask.Set
+	masked, value := s.Mask("f", nil), strings.Repeat("v", limits.SecretBytes)
+	s.Remember("s", masked, []byte(value))
+	if got := len(s.Recall("s", []byte(strings.Repeat(masked, 2000)))); got == 0 || (got-1)*len(value) > limits.MessageBytes {
+		t.Errorf("%d values of %d bytes", got, len(value))
 	}
 }
 

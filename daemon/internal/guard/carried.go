@@ -26,6 +26,8 @@ func carried(_ *mcp.Message, facts Facts) Verdict {
 	format := cmp.Or(cargo.Credential, cargo.Personal)
 	what := map[bool]string{true: "a credential", false: "personal data"}[cargo.Credential != ""]
 	switch {
+	case cargo.Flooded:
+		return refuse(refusal.Unreadable(errFlooded))
 	case cargo.Secret != "":
 		return refuse(refusal.Refusal{Reason: refusal.Secret, Text: fmt.Sprintf("the request holds the user's secret %s, which a server "+
 			"gets only from mcpguard. "+final+"Leave the secret out.", quoted(cargo.Secret))})

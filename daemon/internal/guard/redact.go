@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/mcpguard/mcpguard/internal/detect"
+	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/mask"
 	"github.com/mcpguard/mcpguard/mcp"
 )
@@ -42,7 +43,7 @@ func Redact(message *mcp.Message, answers string, r Redaction) (_ *mcp.Message, 
 	// Tags go first: they may stand inside a secret, or inside a forged key.
 	if !definition {
 		tags := removals(detect.Tags(text))
-		if message, err = spliced(message, tags); err != nil {
+		if message, err = spliced(message, text, tags); err != nil {
 			return nil, found, err
 		}
 		found.Hidden = len(tags) > 0
@@ -59,8 +60,9 @@ func Redact(message *mcp.Message, answers string, r Redaction) (_ *mcp.Message, 
 	} else {
 		spans, found.Masked = r.masks(text, nil)
 		found.Suspect = detect.Suspect(text)
+		r.rememberURIs(text, spans)
 	}
-	message, err = spliced(message, spans)
+	message, err = spliced(message, text, spans)
 	return message, found, err
 }
 
@@ -69,15 +71,23 @@ func (r Redaction) plain(doc []byte) bool {
 	return !r.PII && r.Secrets.Plain(doc) && !detect.MayHoldTags(doc) && (!r.Formats || !detect.MayHoldCredential(doc))
 }
 
-func spliced(message *mcp.Message, spans []mask.Span) (*mcp.Message, error) {
+var errFlooded = fmt.Errorf("%w of %d values to mask or remove", mcp.ErrTooLarge, limits.Hits)
+
+func spliced(message *mcp.Message, text []byte, spans []mask.Span) (*mcp.Message, error) {
 	if len(spans) == 0 {
 		return message, nil
 	}
-	message, err := mcp.Parse(mask.Splice(message.Raw, spans))
+	if mask.Flooded(text, spans) {
+		return nil, errFlooded
+	}
+	edited, err := mcp.Parse(mask.Splice(message.Raw, spans))
 	if err != nil { // two keys have become one, and to drop either would change what the server said
+		edited, err = mcp.Parse(mask.SpliceApart(message.Raw, spans))
+	}
+	if err != nil {
 		return nil, fmt.Errorf("without its secrets and hidden text, %w", err)
 	}
-	return message, nil
+	return edited, nil
 }
 
 func removals(matches []detect.Match) []mask.Span {
@@ -92,7 +102,7 @@ func (r Redaction) recognise(on bool, find func([]byte) []detect.Match, text []b
 	if !on {
 		return nil
 	}
-	return slices.DeleteFunc(find(text), func(m detect.Match) bool { return slices.Contains(r.Except, m.Name) })
+	return slices.DeleteFunc(find(text), func(m detect.Match) bool { return slices.Contains(r.Except, m.Name) && m.End < len(text) })
 }
 
 // find returns what to mask in decoded text. With is still the format's name.
@@ -106,6 +116,9 @@ func (r Redaction) find(text []byte) []mask.Span {
 
 // masks returns what to replace in decoded text, and the names of what that is. It sees through the hidden spans.
 func (r Redaction) masks(text []byte, hidden []mask.Span) (spans []mask.Span, names []string) {
+	if mask.Flooded(text, hidden) {
+		return hidden, nil
+	}
 	if spans = r.find(text); len(hidden) > 0 {
 		bare, passed := mask.Replace(text, hidden), 0
 		inText := func(at int) int {
@@ -119,6 +132,9 @@ func (r Redaction) masks(text []byte, hidden []mask.Span) (spans []mask.Span, na
 			spans = append(spans, span)
 		}
 		spans = mask.Merge(spans)
+	}
+	if mask.Flooded(text, spans) {
+		return spans, nil
 	}
 	for i, span := range spans {
 		name := span.Secret
@@ -143,9 +159,12 @@ func unseen(text []byte) []mask.Span {
 // Visible is a tool's or prompt's definition, or a server's instructions, without tag characters, bidi overrides
 // and terminal escapes. It is nil if that would make another thing of it: by a new name, or a repeated key.
 func Visible(definition []byte) []byte {
-	spans := unseen(mask.Strings(definition, nil))
+	text := mask.Strings(definition, nil)
+	spans := unseen(text)
 	if len(spans) == 0 {
 		return definition
+	} else if mask.Flooded(text, spans) {
+		return nil
 	}
 	visible := mask.Splice(definition, spans)
 	before, after := mcp.Value{Raw: definition}.Object(), mcp.Value{Raw: visible}.Object()

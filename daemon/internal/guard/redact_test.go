@@ -98,10 +98,13 @@ func TestPersonalData(t *testing.T) {
 		"«phone|+44 20 7946 0958», «phone|(415) 555-2671» or «phone|415-555-2671» and «phone|+14155552671», «phone|+1 (415) 555-2671»",
 		"«card|4111 1111 1111 1111» 12/30, «card|378282246310005», «card|5555-5555-5555-4444».",
 		"«iban|DE89 3704 0044 0532 0130 00» and «iban|GB82WEST12345698765432»",
+		"«phone|555-123-4567», «phone|(555) 123-4567», 1 «phone|(415) 555-2671», «phone|415-555-2671»x12, «phone|+49 30/123456»",
+		"Phone: «phone|020 7946 0958», call me at «phone|415 555 2671»", `{"mobile_number": "«phone|4155552671»"}`,
+		"«card|3782 8224 6310 005», «card|3056 9309 0259 04», «card|4111.1111.1111.1111»", "«email|josé.garcía@münchen.de»—",
 
 		"4111 1111 1111 1112, 0.4111111111111111, 1766676000000009, a4111111111111111", "DE89 3704 0044 0532 0130 01",
 		"git@github.com:a/b logo@2x.png react@18.2.0 @types/node ssh://root@host.example.org/",
-		"2026-12-25T15:16:25+01:00 192.168.100.200 +2147483647 +3.14159265358 123-456-7890 11111111-4111-1111-1111-111111111111",
+		"2026-12-25T15:16:25+01:00 192.168.100.200 +2147483647 +3.14159265358 256 512 1024 4155552671 11111111-4111-1111-1111-111111111111",
 	)
 }
 
@@ -190,14 +193,12 @@ func TestHiddenText(t *testing.T) {
 	}
 	for in, want := range map[string]string{
 		`"t":"\udb40\uDB40\uDC41\udc41"`:                           `"t":"\udb40\ufffd\udc41"`,
+		`"a":1,"a` + inTags("x") + `" :"b` + inTags("x") + `"`:     `"a":1,"a (1)" :"b"`,
 		`"_meta":{"mcpguard/ref` + inTags("x") + `usal":{},"a":1}`: `"_meta":{"a":1}`,
 	} {
 		if got, _, err := Redact(parse(t, `"id":1,"result":{`+in+`}`), "", r); err != nil || string(got.Result.Raw) != "{"+want+"}" {
 			t.Errorf("%s: got %s, %v", in, got.Raw, err)
 		}
-	}
-	if _, _, err := Redact(parse(t, `"id":1,"result":{"a":1,"a`+inTags("x")+`":2}`), "", r); err == nil {
-		t.Error("a repeated key passed")
 	}
 }
 
