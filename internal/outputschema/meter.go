@@ -11,7 +11,6 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 
 	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/mask"
 )
 
 func (c *compiled) start() {
@@ -27,7 +26,7 @@ func (c *compiled) spend(steps int) {
 }
 
 // meter makes a subschema pay before it works, through its format, which the library tries first
-// but for type, enum and const. If it is formed, a string that was cut or masked fails it.
+// but for type, enum and const. If it is formed, a string that was cut fails it.
 func (c *compiled) meter(s *jsonschema.Schema, formed bool) {
 	if s.Enum != nil || s.Const != nil {
 		s.AllOf = append(s.AllOf, &jsonschema.Schema{DraftVersion: s.DraftVersion, Location: s.Location, Enum: s.Enum, Const: s.Const})
@@ -41,8 +40,8 @@ func (c *compiled) meter(s *jsonschema.Schema, formed bool) {
 		items, _ := value.([]any)
 		members, _ := value.(map[string]any)
 		c.spend(own + len(items) + len(members))
-		if text, _ := value.(string); formed && (strings.Contains(text, Cut) || strings.Contains(text, mask.Opening)) {
-			return errors.New("it was cut or masked")
+		if text, _ := value.(string); formed && strings.Contains(text, Cut) {
+			return errors.New("it was cut")
 		}
 		// The library would compile a result's own expression, at any cost.
 		if format == nil || format.Name == "regex" {

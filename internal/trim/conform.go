@@ -18,7 +18,9 @@ func Conform(answer *mcp.Message, schema mcp.Value) (*mcp.Message, error) {
 	if !schema.Present() || !final(answer) || !bytes.Contains(structured.Raw, []byte(mask.Opening)) {
 		return answer, nil
 	}
-	r := respeller{walker: walk(structured.Raw), faulty: faultyPlaces(schema, structured.Raw)}
+	// As if cut, a masked string fails every format, also one that only the client checks.
+	asCut := bytes.ReplaceAll(structured.Raw, []byte(mask.Opening), []byte(outputschema.Cut))
+	r := respeller{walker: walk(structured.Raw), faulty: faultyPlaces(schema, asCut)}
 	if len(r.faulty) == 0 {
 		return answer, nil
 	}
