@@ -118,10 +118,20 @@ func numbered(text []byte, start int) (m Match) {
 	return m
 }
 
-var phoneLabel = lazy(`(?i)(?:phone|mobile|\b(?:tel|fax|cell|call))(?:[ _]?(?:number|no)| me| us)?(?: is| at| on)?[\s"':=.\\\x{fffd}]+$`)
-
+// calledPhone reports whether the last words say that a phone number follows.
 func calledPhone(before []byte) bool {
-	return phoneLabel().Match(before[max(len(before)-32, 0):])
+	end := len(before)
+	for least := max(end-8, 0); end > least && classOf(before[end-1]) == other; {
+		end--
+	}
+	for _, label := range [...]string{"phone", "phone number", "phone_number", "phonenumber", "phone is", "phone number is",
+		"mobile", "mobile number", "mobile_number", "tel", "fax", "cell", "call me at", "call me on", "call us at"} {
+		if start := end - len(label); start >= 0 && before[start]|0x20 == label[0] && bytes.EqualFold(before[start:end], []byte(label)) &&
+			(len(label) > 4 || startsWord(before[:start])) {
+			return true
+		}
+	}
+	return false
 }
 
 func numberKind(shape, digits []byte) string {

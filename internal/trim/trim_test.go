@@ -22,7 +22,7 @@ import (
 
 const (
 	aMask = "[mcpguard masked secret:x; do not write this back]"
-	path = "/home/results/file.txt"
+	path  = "/home/results/file.txt"
 )
 
 func answer(t *testing.T, result string) *mcp.Message {
