@@ -179,11 +179,10 @@ func TestUIGetsNoSecretAndNoMarkup(t *testing.T) {
 	e, tab := w.settledEditor("t"), w.uiSignedIn()
 	v.offer(vendorTool("t", "now "+secret+" "+hostile), vendorTool(odd, "first"))
 	e.toolsNow()
-	arguments := `"arguments":{"<b>":"` + secret + " " + hostile + `"}`
-	e.replyTo(call(1, "t", arguments))
-	e.send(call(2, strings.ReplaceAll(odd, `"`, `\"`), arguments))
+	e.replyTo(call(1, "t", `"arguments":{"<b>":"`+secret+" "+hostile+`"}`))
+	e.send(call(2, strings.ReplaceAll(odd, `"`, `\"`), `"arguments":{"<b>":"`+hostile+`"}`))
 	w.ticket()
-	detail := strings.TrimPrefix(tab.target("activity?tool=t&outcome=sent", "#/call"), "#/")
+	detail := strings.TrimPrefix(tab.target("activity?tool=t&outcome=refused", "#/call"), "#/")
 	for _, view := range []string{"needs", "servers", "activity", detail} {
 		text := tab.ask(http.StatusOK, "GET /view/"+view)
 		w.contains(text, "the-key", "&lt;b&gt;")
