@@ -3,11 +3,13 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 )
 
 // replaceDaemon kills it, and waits until the one shim has a session with the next.
@@ -43,6 +45,7 @@ func TestStatusShowsWorkThatWentOn(t *testing.T) {
 	pass(e.peer, s.peer, call(1, "pay"))
 	pass(e.peer, s.peer, cancel(1))
 	s.send(result(1, done))
+	w.outcomes("pay sent", "pay cancelled", "pay after_cancel")
 	pass(e.peer, s.peer, call(2, "build", `"task":{}`))
 	pass(s.peer, e.peer, result(2, `{"task":{"taskId":"job-7","status":"working"}}`))
 	w.outcomes("pay sent", "pay cancelled", "pay after_cancel", "build sent", "build ok")
@@ -99,4 +102,32 @@ func TestALazySessionReadsNoSecret(t *testing.T) {
 	w.setSecret("stored")
 	lazily()
 	w.accept().expect(initialize)
+}
+
+func TestAnAnswerToAClosedStreamIsKeptForTheRetry(t *testing.T) {
+	w := newWorld(t)
+	c, s := w.newToken().greet("pay")
+	// Nothing shows when the daemon has noticed the hang-up, so each try gives it longer.
+	for pause := 50 * time.Millisecond; pause < patience; pause *= 4 {
+		pay := call(1, "pay", fmt.Sprintf(`"arguments":{"n":%d}`, pause))
+		dropped := c.post(pay)
+		s.expect(pay)
+		dropped.hangUp()
+		time.Sleep(pause)
+		s.send(result(1, done))
+		w.eventually("the answer", func() bool { return w.status().Sessions[0].InFlight == 0 })
+		retry := c.post(pay)
+		var ranAgain bool
+		w.eventually("the retry's fate", func() bool {
+			ranAgain = len(s.lines) > 0
+			return ranAgain || strings.Contains(w.run("log", "--json"), `"joined"`)
+		})
+		if !ranAgain {
+			w.contains(retry.next(), "done", "late result")
+			return
+		}
+		s.answer("tools/call", done)
+		retry.next()
+	}
+	t.Error("the call ran twice each time")
 }

@@ -21,6 +21,8 @@ type Task struct {
 	Tool     string    `json:"tool"`
 	Session  string    `json:"session"`
 	Accepted time.Time `json:"accepted"`
+
+	collected bool // it is kept in memory only, since its result may be read again
 }
 
 func (t Task) forgotten() bool { return time.Since(t.Accepted) >= limits.TaskLife }
@@ -50,11 +52,15 @@ func Open(h home.Dir) (*Ledger, error) {
 	return &Ledger{home: h, open: open}, err
 }
 
-// Add notes a task. Past the limit, the oldest is forgotten.
+// Add notes a task. Past the limit the oldest is forgotten, of the collected ones if there are any.
 func (l *Ledger) Add(task Task) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.open = append(l.open[max(len(l.open)+1-limits.Tasks, 0):], task)
+	if len(l.open) >= limits.Tasks {
+		at := max(slices.IndexFunc(l.open, func(t Task) bool { return t.collected }), 0)
+		l.open = slices.Delete(l.open, at, at+1)
+	}
+	l.open = append(l.open, task)
 }
 
 // find prefers the session's own task, since each process of a server may count its ids from one.
@@ -78,22 +84,26 @@ func (l *Ledger) Tool(like Task) string {
 	return ""
 }
 
-// Collect forgets a task, and reports whether it was known.
-func (l *Ledger) Collect(like Task) bool {
+// Collect notes that a client has had a task's end, and reports whether that is news. An error ends only
+// the session's own task: the server of another may never have heard of it.
+func (l *Ledger) Collect(like Task, byError bool) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	at := l.find(like)
-	if at >= 0 {
-		l.open = slices.Delete(l.open, at, at+1)
+	if at < 0 || l.open[at].collected || byError && l.open[at].Session != like.Session {
+		return false
 	}
-	return at >= 0
+	l.open[at].collected = true
+	return true
 }
 
-// Pending reports whether a session has a task that was accepted after since.
+// Pending reports whether a session has an uncollected task that was accepted after since.
 func (l *Ledger) Pending(session string, since time.Time) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return slices.ContainsFunc(l.open, func(t Task) bool { return t.Session == session && !t.Accepted.Before(since) && !t.forgotten() })
+	return slices.ContainsFunc(l.open, func(t Task) bool {
+		return t.Session == session && !t.collected && !t.Accepted.Before(since) && !t.forgotten()
+	})
 }
 
 // Save writes the tasks.
@@ -102,7 +112,7 @@ func (l *Ledger) Save() error {
 	defer l.saving.Unlock()
 	l.mu.Lock()
 	l.open = slices.DeleteFunc(l.open, Task.forgotten)
-	open := append([]Task{}, l.open...)
+	open := slices.DeleteFunc(append([]Task{}, l.open...), func(t Task) bool { return t.collected })
 	l.mu.Unlock()
 	return statefile.Write(path(l.home), version, open)
 }

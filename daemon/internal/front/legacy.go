@@ -63,11 +63,16 @@ func (x *exchange) inSession(id string) {
 		x.out.wait(x.r.Context(), v.over, true)
 		return
 	}
+	var answered atomic.Bool
 	x.relay(v, s, func(answer []byte) {
+		answered.Store(true)
 		status := http.StatusOK
 		if x.unreadable != nil && (x.message.Kind != mcp.Request || errorCode(answer) != 0) {
 			status = http.StatusBadRequest
 		}
 		x.out.finish(status, answer)
 	})
+	if !answered.Load() {
+		s.HungUp(x.line)
+	}
 }

@@ -30,7 +30,7 @@ type Key struct {
 // The habits of a server that has just started.
 const (
 	AsksForRoots = "asks for roots"
-	AsksForMore  = "asks for more"
+	Restless     = "restless" // it asks for more than that, or changes its tools
 )
 
 // Page is one answer. A list has one for each of its pages.
@@ -93,6 +93,9 @@ func (s *Shelf) Put(key Key, pages []Page) error {
 	}
 	return statefile.Write(s.path(key), version, entry{time.Now(), pages})
 }
+
+// Drop deletes one record.
+func (s *Shelf) Drop(key Key) error { return os.RemoveAll(s.path(key)) }
 
 // Forget drops all of a server's records.
 func (s *Shelf) Forget(server string) error {

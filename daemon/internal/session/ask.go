@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"maps"
+	"time"
 
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/refusal"
@@ -68,6 +69,7 @@ func (s *Session) answerAsk(answer *mcp.Message, unreadable error) {
 		return
 	}
 	asked.from.rush(answer)
+	asked.from.used = time.Now()
 	if asked.roots {
 		asked.from.gaveRoots()
 	}

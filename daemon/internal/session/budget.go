@@ -23,7 +23,7 @@ func (s *Session) hasTurn(r *request) bool {
 
 // spend counts a call against its server's rate, or refuses it. A later round of a call was counted with the first.
 func (s *Session) spend(r *request) bool {
-	if r.attempt == "" {
+	if r.paid {
 		return true
 	}
 	wait := s.host.Rates.Take(s.origin.Server, s.servedBy.Rate)
@@ -58,6 +58,13 @@ func (r *request) stopTimer() {
 }
 
 var answerSeed = maphash.MakeSeed()
+
+// noteFailure lets the loop guard see a call that got no answer.
+func (s *Session) noteFailure(r *request, reason refusal.Reason) {
+	if r.call != 0 && s.servedBy != nil && s.servedBy.Loop > 0 {
+		s.loops.Note(r.key, budget.Answer{Digest: maphash.String(answerSeed, string(reason)), Failed: true}, s.servedBy.Loop)
+	}
+}
 
 // noteRepeat lets the loop guard see what a call came to.
 func (s *Session) noteRepeat(r *request, answer *mcp.Message) {

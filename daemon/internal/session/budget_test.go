@@ -169,3 +169,70 @@ func TestTasks(t *testing.T) {
 		}
 	})
 }
+
+func TestBudgetsAtTheEdges(t *testing.T) {
+	story(t, "a made-up round is counted", `rate = "1/h"`, func(g *rig) {
+		e := g.open()
+		for range 10 {
+			e.call("pay", order, `"inputResponses":{}`)
+		}
+		g.server().ran(1)
+	})
+	story(t, "a call that always times out is a loop", `timeout = "1s"`, func(g *rig) {
+		e := g.open()
+		for range 20 {
+			e.call("look", order)
+			g.wait(time.Second)
+		}
+		g.server().ran(5)
+	})
+	story(t, "a call that always kills its server is a loop", "", func(g *rig) {
+		e, ran := g.open(), 0
+		for range 20 {
+			if e.answers[e.call("look", order)] == "" {
+				g.wait(2 * time.Second)
+				ran++
+				g.server().crash()
+			}
+		}
+		if ran > 5 {
+			g.Fatalf("it ran %d times", ran)
+		}
+	})
+}
+
+func TestTasksOfTwoSessions(t *testing.T) {
+	const task = `{"task":{"taskId":"1","status":"working"}}`
+	story(t, "another session's task is not collected", `idle = "1m"`, func(g *rig) {
+		a, first := g.open(), g.server()
+		b, second := g.open(), g.server()
+		a.use(first, "pay", order, task)
+		b.use(second, "pay", order, task)
+		a.ask("tasks/get", `"taskId":"1"`)
+		first.answer(`{"taskId":"1","status":"failed"}`)
+		a.ask("tasks/result", `"taskId":"1"`) // as the TypeScript SDK does, for the error
+		first.answer(failure("no"))
+		g.wait(2 * time.Minute)
+		if open, _ := tasks.Read(g.home); len(open) != 1 || !second.running() {
+			g.Fatalf("b's task is open, but the ledger has %v, and running is %t", open, second.running())
+		}
+	})
+	story(t, "a failed fetch does not collect a task", `idle = "1m"`, func(g *rig) {
+		e, s := g.open(), g.server()
+		e.use(s, "pay", order, task)
+		g.open().ask("tasks/result", `"taskId":"1"`)
+		g.server().answer(`"error":{"code":-32602,"message":"Task not found"}`)
+		if open, _ := tasks.Read(g.home); len(open) != 1 {
+			g.Fatalf("the ledger has %v", open)
+		}
+	})
+	story(t, "a task's result is cut every time", `drop_fields = ["ssn"]`, func(g *rig) {
+		e, s := g.open(), g.server()
+		e.use(s, "pay", order, task)
+		for n := range 2 {
+			id := e.ask("tasks/result", `"taskId":"1"`)
+			s.answer(text(`{"ssn":"x","a":1}`))
+			g.lacks(fmt.Sprint("read ", n+1, e.answers[id]), "ssn")
+		}
+	})
+}

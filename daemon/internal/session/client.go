@@ -96,6 +96,9 @@ func (s *Session) beginCall(r *request, tool string) {
 	s.callID++
 	s.stats.calls++
 	r.tool, r.call, r.key = tool, s.callID, s.callKey(r.message)
+	if continues(r.message) {
+		_, r.paid = s.paid.take(r.key)
+	}
 	s.mark(tool, known.Labels{})
 	if r.message.Raw != nil {
 		r.span, r.message = s.host.Traces.Start(r.message, telemetry.Call{

@@ -97,9 +97,12 @@ func canonical(object mcp.Value) []byte {
 	return text
 }
 
-// noteRound lets an approved call go on without a second question, when its server asks for input.
+// noteRound lets a call go on when its server asks for input: it is not counted again, nor asked about again.
 func (s *Session) noteRound(r *request, answer *mcp.Message) {
-	if kind, _ := answer.Result.Get("resultType").Text(); r.approved && kind == "input_required" {
+	if kind, _ := answer.Result.Get("resultType").Text(); kind != "input_required" {
+		return
+	}
+	if s.paid.put(r.key, ""); r.approved {
 		s.rounds.put(roundKey(r, answer.Result.Get("requestState")), "")
 	}
 }

@@ -38,7 +38,7 @@ func (s *Session) judge(r *request) guard.Verdict {
 		if server.Loop > 0 {
 			facts.Stuck = s.loops.Check(r.key)
 		}
-		if r.attempt != "" && !r.repeated {
+		if !r.paid && !r.repeated {
 			facts.RateWait = s.host.Rates.Wait(server.Name, server.Rate)
 		}
 	case r.message.Method == mcp.MethodGetPrompt:

@@ -54,6 +54,7 @@ type recording struct {
 	whole  map[record.Key][]record.Page
 	part   map[record.Key][]record.Page // lists that have more pages
 	next   map[record.Key]string
+	tools  map[record.Key]string // a digest of the last list
 }
 
 // noteAnswer records an answer for the sessions to come. It is as the server gave it, with secrets masked.
@@ -61,7 +62,13 @@ func (s *Session) noteAnswer(p *process, r *request, answer *mcp.Message) {
 	key, recordable := s.recordKey(p.recording.launch, r.message)
 	// That a server lacks a method is as lasting as a list. Old ones turn a probe away in many ways.
 	lacks := answer.Code() == mcp.CodeMethodNotFound && key.Method != mcp.MethodInitialize || key.Method == mcp.MethodDiscover && answer.Code() != mcp.CodeInternal
-	if !recordable || !r.fresh || !finished(answer) || answer.Failed() && !lacks {
+	if !recordable || !r.fresh || !finished(answer) {
+		return
+	}
+	// A server with no tools may still be loading them, and no call would ever wake it.
+	if answer.Failed() && !lacks || key.Method == mcp.MethodListTools && !answer.Failed() && len(answer.Result.Get("tools").ItemsUpTo(0)) == 0 {
+		s.saveLater("a server's record", func() error { return s.host.Records.Drop(key) })
+		s.noteList(p, key, nil)
 		return
 	}
 	rec, cursor := &p.recording, cursorKey(r.message.Params.Get("cursor"))
@@ -87,16 +94,36 @@ func (s *Session) noteAnswer(p *process, r *request, answer *mcp.Message) {
 		put(&rec.part, key, pages)
 		put(&rec.next, key, next)
 	} else {
+		s.noteList(p, key, pages)
 		s.keepRecord(p, key, pages)
 	}
 }
 
+// noteList has a server start at once if its first list of tools is not its last: a call that woke it would come too soon.
+func (s *Session) noteList(p *process, key record.Key, pages []record.Page) {
+	if key.Method != mcp.MethodListTools {
+		return
+	}
+	sum := sha256.New()
+	for _, page := range pages {
+		sum.Write(page.Answer)
+	}
+	digest := string(sum.Sum(nil))
+	if before, listed := p.recording.tools[key]; listed && before != digest {
+		s.keepRecord(p, record.Key{Server: key.Server, Launch: key.Launch, Method: record.Restless}, nil)
+	}
+	put(&p.recording.tools, key, digest)
+}
+
 // noteHabit records that a process asks the client for something before it has been given any work.
 func (s *Session) noteHabit(p *process, question *mcp.Message) {
+	if !p.worked && question.Method == mcp.MethodListRoots {
+		s.state.AsksForRoots, s.unsaved = true, true
+	}
 	if p.worked || p.recording.launch == "" || question.Method == mcp.MethodPing {
 		return
 	}
-	key := record.Key{Server: s.origin.Server, Launch: p.recording.launch, Method: record.AsksForMore}
+	key := record.Key{Server: s.origin.Server, Launch: p.recording.launch, Method: record.Restless}
 	if question.Method == mcp.MethodListRoots {
 		key.Method = record.AsksForRoots
 	}

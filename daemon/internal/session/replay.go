@@ -41,6 +41,7 @@ func (s *Session) replay(p *process) {
 			return
 		}
 		if s.state.Initialized {
+			s.state.Rested = s.state.Rested || s.state.AsksForRoots // so that no call comes before its roots
 			p.sendOwn(mcp.Notification, mcp.MethodInitialized, nil, nil)
 		}
 		if s.state.LogLevel != nil {

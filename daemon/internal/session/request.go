@@ -42,6 +42,8 @@ type request struct {
 
 	attempt   string
 	joined    []*request // its retries
+	unheard   bool       // its client has hung up, without cancelling
+	paid      bool       // it is a later round of a call that was counted
 	inherited bool       // it is a retry, in the place of the call that it joined
 	unsettled *unsettled
 	turn      *budget.Turn
@@ -123,6 +125,7 @@ func (s *Session) refuse(r *request, why refusal.Refusal) {
 	if why.Reason == refusal.OutcomeUnknown || why.Reason == refusal.Timeout {
 		if outcome = audit.Unknown; r.wireID != nil || r.line != nil && r.line.Lost {
 			s.unsettle(r)
+			s.noteFailure(r, why.Reason)
 		}
 	}
 	if why.Reason == refusal.Revoked && r.wireID != nil { // too late to call it refused

@@ -19,7 +19,8 @@ func (s *Session) mayRest(cfg *config.Config) bool {
 		return false
 	}
 	launch := s.host.Records.Launch(cfg, s.origin)
-	return launch != "" && s.host.Records.Any(server.Name, launch) && !s.hasHabit(launch, record.AsksForMore)
+	s.state.AsksForRoots = s.state.AsksForRoots || s.hasHabit(launch, record.AsksForRoots)
+	return launch != "" && s.host.Records.Any(server.Name, launch) && !s.hasHabit(launch, record.Restless)
 }
 
 func (s *Session) hasHabit(launch, habit string) bool {
@@ -76,8 +77,10 @@ func (s *Session) answerAtRest(r *request) bool {
 	if s.standIn == nil || s.standIn.config != cfg {
 		s.standIn = s.newProcess(cfg)
 	}
-	answer, _, err := s.clean(answer, subject{method: message.Method})
+	about := subject{method: message.Method}
+	answer, found, err := s.clean(answer, about)
 	if err == nil {
+		s.noteFound(found, about, answer)
 		answer, err = s.screen(s.standIn, r, answer)
 	}
 	if s.state.Rested = true; err != nil {

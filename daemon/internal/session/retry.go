@@ -2,6 +2,7 @@ package session
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -33,9 +34,9 @@ func (s *Session) harmless(tool string) bool {
 	return string(hints.Get("readOnlyHint").Raw) == "true" || string(hints.Get("idempotentHint").Raw) == "true"
 }
 
-// attempt is equal for a call and its retry, which can take the same answer. It is empty for a later round of a call.
+// attempt is equal for a call and its retry, which can take the same answer.
 func attempt(r *request) string {
-	if r.key == "" || continues(r.message) {
+	if r.key == "" {
 		return ""
 	}
 	form := byte(0)
@@ -50,12 +51,13 @@ func attempt(r *request) string {
 
 // retried reports whether a call repeats one whose answer is still due. If so it has been answered, or will be with that one.
 func (s *Session) retried(r *request) bool {
-	if r.attempt == "" || !s.servedBy.Join {
+	if r.attempt == "" || continues(r.message) || !s.servedBy.Join {
 		return false
 	}
 	var first *request
 	for other := range s.requests {
-		if other.attempt == r.attempt && other.reply != nil && r.began.Sub(other.began) >= limits.JoinAfter && (first == nil || other.began.Before(first.began)) {
+		if other.attempt == r.attempt && other.reply != nil && (other.unheard || r.began.Sub(other.began) >= limits.JoinAfter) &&
+			(first == nil || other.began.Before(first.began)) {
 			first = other
 		}
 	}
@@ -79,7 +81,9 @@ func (s *Session) answerUnsettled(r *request) bool {
 		return true
 	}
 	if at := slices.IndexFunc(s.unsettled, func(u *unsettled) bool { return same(u) && !u.told }); at >= 0 {
-		s.unsettled[at].told = true
+		for _, u := range s.unsettled {
+			u.told = u.told || same(u)
+		}
 		s.refuse(r, refusal.Refusal{Reason: refusal.OutcomeUnknown, Text: fmt.Sprintf("the same call was cancelled, timed out or lost %v ago, "+
 			"and may or may not have run. This repeat did not run. Check the effect of the first before you repeat it; "+
 			"if you then make the call again, it will run.", time.Since(s.unsettled[at].since).Round(time.Second))})
@@ -87,6 +91,17 @@ func (s *Session) answerUnsettled(r *request) bool {
 	}
 	s.unsettled = slices.DeleteFunc(s.unsettled, same)
 	return false
+}
+
+// HungUp says that nobody will read the answer to a line, though its request was not cancelled.
+func (s *Session) HungUp(line *Line) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for r := range s.requests {
+		for _, twin := range append([]*request{r}, r.joined...) {
+			twin.unheard = twin.unheard || twin.line == line
+		}
+	}
 }
 
 // unsettle remembers a call that was sent, and that ends here without its answer.
@@ -160,12 +175,14 @@ func noted(answer *mcp.Message, note string) []mcp.Edit {
 func (s *Session) handOn(r *request) {
 	heir := r.joined[0]
 	heir.joined, r.joined = r.joined[1:], nil
+	heir.began = r.began
 	heir.turn, r.turn = r.turn, nil
-	heir.approved, heir.repeated, heir.needsSchema = r.approved, r.repeated, r.needsSchema
+	heir.paid, heir.approved, heir.repeated, heir.needsSchema = r.paid, r.approved, r.repeated, r.needsSchema
 	if at := slices.Index(s.waiting, r); at >= 0 {
 		s.waiting[at] = heir
 	} else {
 		heir.wireID, heir.deadline, heir.inherited = r.wireID, r.deadline, true
+		heir.progress = cmp.Or(r.progress, r.message.Meta(progressToken).Key())
 		s.process.inFlight[mcp.Value{Raw: r.wireID}.Key()] = heir
 		s.limitTime(s.process, heir)
 	}

@@ -203,3 +203,87 @@ func TestARetryOfACallThatWasGivenUp(t *testing.T) {
 		g.logged("sent ok")
 	})
 }
+
+func TestRetriesAtTheEdges(t *testing.T) {
+	const question = `{"resultType":"input_required","requestState":"x"}`
+	story(t, "the retry of a call whose second round was cancelled", "", func(g *rig) {
+		e, s := g.open(), g.server()
+		e.use(s, "pay", order, question)
+		round := e.call("pay", order, `"requestState":"x"`) // this one charges
+		g.wait(8 * time.Second)
+		e.cancel(round)
+		s.answer(text("charged"))
+		e.call("pay", order)
+		s.ran(2)
+	})
+	story(t, "the retry of a call in its second round", "", func(g *rig) {
+		e, s := g.open(), g.server()
+		e.use(s, "pay", order, question)
+		e.call("pay", order, `"requestState":"x"`)
+		g.wait(8 * time.Second)
+		e.call("pay", order)
+		s.ran(2)
+	})
+	story(t, "outcome_unknown comes once", "", func(g *rig) {
+		e := g.open()
+		for range 3 {
+			e.call("pay", order)
+		}
+		g.server().crash()
+		e.refused(e.call("pay", order), "outcome_unknown", "it will run")
+		e.unanswered(e.call("pay", order))
+	})
+	story(t, "an heir is as old as its call", "", func(g *rig) {
+		e, s := g.open(), g.server()
+		first := e.call("pay", order)
+		g.wait(8 * time.Second)
+		e.call("pay", order)
+		e.cancel(first)
+		g.wait(500 * time.Millisecond)
+		e.call("pay", order)
+		s.ran(1)
+	})
+	story(t, "an heir gets the progress", "", func(g *rig) {
+		e, s := g.open(), g.server()
+		first := e.call("pay", order, `"_meta":{"progressToken":"old"}`)
+		g.wait(8 * time.Second)
+		e.call("pay", order, `"_meta":{"progressToken":"new"}`)
+		e.cancel(first)
+		s.send(`"method":"notifications/progress","params":{"progressToken":"old","progress":1}`)
+		e.wasTold(`"old"`, 0)
+		e.wasTold(`"new"`, 1)
+	})
+	story(t, "an heir has its call's deadline and turn", "timeout = \"10s\"\nserial = [\"*\"]", func(g *rig) {
+		e, s := g.open(), g.server()
+		first := e.call("pay", order)
+		g.wait(time.Second)
+		retry := e.call("pay", order)
+		e.cancel(first)
+		e.call("edit", "{}")
+		g.wait(9 * time.Second)
+		s.ran(1)
+		e.refused(retry, "timeout")
+	})
+	story(t, "a late question is no result", "", func(g *rig) {
+		e, s := g.open(), g.server()
+		e.cancel(e.call("pay", order))
+		s.answer(question)
+		e.use(s, "pay", order, text("charged"))
+	})
+	story(t, "a call for a task is another call", "", func(g *rig) {
+		e := g.open()
+		e.call("pay", order)
+		g.wait(time.Second)
+		e.call("pay", order, `"task":{}`)
+		g.server().ran(2)
+	})
+	story(t, "a late result marks the agent", `private = ["pay"]`, func(g *rig) {
+		e := g.open()
+		e.cancel(e.call("pay", order))
+		g.server().answer(text("balance"))
+		before := g.host.Flows.Of("agent").Private.Made()
+		if e.call("pay", order); before || !g.host.Flows.Of("agent").Private.Made() {
+			g.Errorf("marked before it was read: %t", before)
+		}
+	})
+}

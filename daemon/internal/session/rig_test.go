@@ -255,6 +255,8 @@ func (s *fakeServer) send(members string) {
 }
 
 func (s *fakeServer) got(method string) []*mcp.Message {
+	s.g.mu.Lock()
+	defer s.g.mu.Unlock()
 	return slices.DeleteFunc(slices.Clone(s.received), func(m *mcp.Message) bool { return m.Method != method })
 }
 

@@ -73,6 +73,9 @@ func (s *Session) fromServer(p *process, message *mcp.Message, unreadable error)
 	s.mu.Lock()
 	defer s.unlock()
 	s.noteFound(found, about, message)
+	if found.Hidden { // a record would not show that it was there
+		p.recording.launch = ""
+	}
 	if !p.heard || p.troubled {
 		p.heard, p.troubled = true, false
 		s.host.Report(s.origin.Server, nil)
@@ -157,6 +160,10 @@ func (s *Session) deliver(r *request, answer *mcp.Message) {
 	s.noteRepeat(r, answer)
 	s.restart.crashes = 0
 	retries, outcome := r.joined, audit.OK
+	if r.unheard && !slices.ContainsFunc(retries, func(retry *request) bool { return !retry.unheard }) {
+		s.unsettle(r)
+		s.keepLate(r, answer)
+	}
 	if r.joined = nil; failed(answer) {
 		outcome = audit.Error
 	}

@@ -54,6 +54,7 @@ type Session struct {
 	held              struct{ requests, bytes int }
 	fetch             *fetch
 	states, rounds    vouchers // our own input_required rounds, and the server's in approved calls
+	paid              vouchers // the rounds that the server has asked for
 	shown             shown
 	garbage, findings quota
 	unsettled         []*unsettled

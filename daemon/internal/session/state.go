@@ -29,6 +29,8 @@ type state struct {
 	Lists  map[string][]byte `json:"lists,omitempty"`  // by method, a digest of what the client was last given
 	Rested bool              `json:"rested,omitempty"` // the next process may list other things than that
 
+	AsksForRoots bool `json:"asks_for_roots,omitempty"` // its processes do, as they start
+
 	ListedPrompts bool            `json:"listed_prompts,omitempty"`
 	Initialized   bool            `json:"initialized,omitempty"`
 	Acknowledged  map[string]bool `json:"acknowledged,omitempty"` // open subscriptions, by the client's id

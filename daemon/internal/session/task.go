@@ -38,7 +38,7 @@ func (s *Session) noteAccepted(r *request, answer *mcp.Message) {
 	}
 }
 
-// noteCollected forgets a task whose end the client is being told. asked is its request, or nil.
+// noteCollected notes a task whose end the client is being told. asked is its request, or nil.
 func (s *Session) noteCollected(asked, message *mcp.Message) {
 	task, named := s.task(body(message))
 	status, _ := body(message).Get("status").Text()
@@ -48,7 +48,7 @@ func (s *Session) noteCollected(asked, message *mcp.Message) {
 		task, named = s.task(asked.Params)
 		over = over || asked.Method == methodTaskResult || asked.Method == methodTaskCancel && !message.Failed()
 	}
-	if named && over && s.host.Tasks.Collect(task) {
+	if named && over && s.host.Tasks.Collect(task, message.Failed()) {
 		s.saveLater("the open tasks", s.host.Tasks.Save)
 	}
 }

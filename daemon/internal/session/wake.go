@@ -21,7 +21,7 @@ const rootsSettle = 50 * time.Millisecond
 // its roots when the first call comes, so that call waits for them.
 func (s *Session) catchUp(p *process) {
 	hasRoots := mcp.Value{Raw: s.state.Initialize}.Object().Get("capabilities").Object().Get("roots").Present()
-	if !hasRoots || !s.state.Initialized || !s.hasHabit(p.recording.launch, record.AsksForRoots) {
+	if !hasRoots || !s.state.Initialized || !s.state.AsksForRoots && !s.hasHabit(p.recording.launch, record.AsksForRoots) {
 		s.relistAll(p)
 		return
 	}
@@ -59,7 +59,7 @@ type relist struct {
 	done             func()
 }
 
-// relistAll reads again each list that the client was given. Its messages wait only for the tools.
+// relistAll reads again each list that the client was given. Its messages wait only for those that are pinned.
 func (s *Session) relistAll(p *process) {
 	ready := func() {
 		s.state.Rested, s.unsaved = false, true
@@ -72,10 +72,16 @@ func (s *Session) relistAll(p *process) {
 		ready()
 		return
 	}
+	due := 1
 	for _, method := range slices.Backward(slices.Sorted(maps.Keys(s.state.Lists))) { // the tools first
 		walk := &relist{method: method, identity: identity, done: func() {}}
-		if method == mcp.MethodListTools {
-			walk.done = ready
+		if method == mcp.MethodListTools || method == mcp.MethodListPrompts {
+			due++
+			walk.done = func() {
+				if due--; due == 0 {
+					ready()
+				}
+			}
 		}
 		timer := s.whileAlive(p, limits.OwnRequest, func() {
 			if page := walk.page; page != nil && page.wireID != nil {
@@ -87,7 +93,7 @@ func (s *Session) relistAll(p *process) {
 		context.AfterFunc(p.ctx, func() { timer.Stop() })
 		s.relistPage(p, walk, mcp.Value{})
 	}
-	if s.state.Lists[mcp.MethodListTools] == nil {
+	if due--; due == 0 {
 		ready()
 	}
 }
