@@ -55,6 +55,9 @@ func (s *Session) clean(message *mcp.Message, about subject) (*mcp.Message, guar
 	if about.call != 0 && finished(message) && !failed(message) {
 		s.host.Drift.Observe(server.Name, about.tool, about.schema.Raw, message.Result.Raw)
 	}
+	if len(found.Masked) > 0 && (about.call != 0 || about.method == methodTaskResult) {
+		message, _ = trim.Conform(message, about.schema) // with an error it is unchanged
+	}
 	if server.MaxResult == 0 && len(server.DropFields) == 0 {
 		return message, found, nil
 	}

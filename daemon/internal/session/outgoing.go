@@ -24,9 +24,12 @@ func (s *Session) inspect(r *request, server *config.Server) error {
 	if r.inspected == now {
 		return nil
 	}
-	redaction, message := s.redaction(server, r.tool), r.sent
+	redaction := s.redaction(server, r.tool)
+	message, err := guard.RealURI(r.sent, redaction)
+	if err != nil {
+		return err
+	}
 	if written := guard.Written(message); server.Unmask && r.call != 0 && !now.outbound && written.Present() {
-		var err error
 		if message, err = withValue(message, written, guard.Unmask(written.Raw, redaction)); err != nil {
 			return err
 		}
@@ -71,8 +74,13 @@ func (s *Session) forLog(value []byte) []byte {
 // discreet masks a text of ours about a request, which may quote a value that was unmasked.
 func (s *Session) discreet(r *request, text string) string {
 	if r.sent != nil && r.message != r.sent {
-		quoted, _ := json.Marshal(text)
-		text, _ = mcp.Value{Raw: s.forLog(quoted)}.Text()
+		text = s.textForLog(text)
 	}
 	return s.host.Secrets.Text(text)
+}
+
+func (s *Session) textForLog(text string) string {
+	quoted, _ := json.Marshal(text)
+	text, _ = mcp.Value{Raw: s.forLog(quoted)}.Text()
+	return text
 }

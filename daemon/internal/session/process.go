@@ -108,7 +108,7 @@ func (s *Session) live(p *process) {
 	if errors.Is(writeErr, mcp.ErrNotSent) || len(p.slow) > 0 {
 		unsent = p.writing
 	}
-	s.lost(p, unsent, stderr.lastWords())
+	s.lost(p, unsent, stderr.lastWords(s.textForLog))
 	s.unlock()
 
 	closer.Wait() // the next process may need this one's port or lock file

@@ -96,7 +96,7 @@ func (s *Session) fromServer(p *process, message *mcp.Message, unreadable error)
 // noise keeps a banner or a stray print off the client's stdout. It goes where the server's stderr goes.
 func (s *Session) noise(p *process, line []byte) {
 	masked := p.stdout.Next(append(bytes.Clone(line), '\n'))
-	p.complain("not JSON-RPC on stdout", termtext.Cut(string(bytes.TrimSpace(masked)), 200))
+	p.complain("not JSON-RPC on stdout", termtext.Cut(s.textForLog(termtext.Cut(string(bytes.TrimSpace(masked)), 4096)), 200))
 	s.client.Stderr(masked)
 }
 

@@ -34,10 +34,10 @@ func (e *stderr) flush() {
 }
 
 // lastWords is the line most likely to say what went wrong. Runtimes end with a trace or their version.
-func (e *stderr) lastWords() string {
+func (e *stderr) lastWords(masked func(string) string) string {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	lines := strings.Split(strings.TrimSpace(string(e.tail)), "\n")
+	lines := strings.Split(strings.TrimSpace(masked(string(e.tail))), "\n")
 	best := lines[len(lines)-1]
 	for _, line := range lines {
 		if lower := strings.ToLower(line); strings.Contains(lower, "error:") || strings.HasPrefix(lower, "npm error") {
