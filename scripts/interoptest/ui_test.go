@@ -64,6 +64,9 @@ func TestUIDecidesWaitingCalls(t *testing.T) {
 	d := newDesk(t)
 	d.shows("Nothing needs you")
 	d.until(`location.hash === "#/needs" && !document.cookie && !localStorage.length`)
+	d.click("Activity")
+	d.shows("No calls in this time")
+	d.click("Needs you")
 
 	d.client.requests <- echo("first")
 	d.shows("Call waits", `"first"`)

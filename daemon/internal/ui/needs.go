@@ -16,7 +16,9 @@ type needs struct {
 	Waiting          []control.Ticket
 	Blocked          []control.Destination
 	Changed, Arrived []card
-	More             int // calls and destinations that are not shown
+	Flows            []status.Flow // of the agents that hold all three
+	Tasks            []status.Task
+	More             int // of all but the cards, those that are not shown
 	Problems         []string
 }
 
@@ -29,10 +31,12 @@ type card struct {
 }
 
 func (p *page) needs(ctx context.Context, report *status.Report) (n needs, err error) {
-	var calls, hosts int
+	var calls, hosts, flows, tasks int
 	n.Waiting, calls = first(report.Waiting, limits.PageCards)
 	n.Blocked, hosts = first(report.Blocked, limits.PageCards)
-	n.More = calls + hosts
+	n.Flows, flows = first(slices.DeleteFunc(report.Flows, func(f status.Flow) bool { return !f.AllThree }), limits.PageCards)
+	n.Tasks, tasks = first(report.Tasks, limits.PageCards)
+	n.More = calls + hosts + flows + tasks
 	pending, err := review.Gather(ctx, p.home, "")
 	if err != nil {
 		return n, err
@@ -76,7 +80,10 @@ func (c *card) takes(digest string, diff []review.Field) bool {
 // chores are the needs that take a terminal. The others have cards of their own.
 func chores(report *status.Report) []status.Need {
 	return slices.DeleteFunc(slices.Clone(report.Needs), func(need status.Need) bool {
-		return need.Fix == revoked.Everything.RestoreCommand() || strings.HasPrefix(need.Text, "was kept from ") ||
+		blocked := slices.ContainsFunc(report.Blocked, func(d control.Destination) bool {
+			return d.Server == need.Server && need.Fix == "" && strings.Contains(need.Text, " "+d.Host+" ")
+		})
+		return blocked || need.Fix == revoked.Everything.RestoreCommand() ||
 			strings.HasPrefix(need.Fix, "mcpguard approve ") || strings.HasPrefix(need.Fix, "mcpguard review ")
 	})
 }

@@ -15,9 +15,12 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/audit"
+	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/logins"
 	"github.com/mcpguard/mcpguard/internal/review"
+	"github.com/mcpguard/mcpguard/internal/status"
 )
 
 func unrecorded(audit.Record) error { return nil }
@@ -108,13 +111,50 @@ func TestACardApprovesOnlyWhatFitsOnIt(t *testing.T) {
 	}
 }
 
+// A template's mistake shows only when it runs, so this has what the tests of the command do not bring about.
+func TestRareCards(t *testing.T) {
+	login := &logins.Info{LoggedIn: true, Scopes: []string{"read"}, Wider: []string{"write"}}
+	sandbox := &control.Confinement{Enforced: []string{"files"}, Missing: []string{"network"}, Brokered: []string{"key"}}
+	report := &status.Report{
+		Servers:  []status.Server{{Name: "s", Login: login, Sandbox: sandbox}},
+		Needs:    []status.Need{{Server: "s", Text: "needs a login", Fix: "mcpguard login s"}, {Server: "s", Text: "was kept from a.test:443 (once)"}},
+		Blocked:  []control.Destination{{Server: "s", Host: "a.test:443", Allow: "hosts = []"}},
+		Flows:    []status.Flow{{AllThree: true, Exits: []string{"mail"}}, {Exits: []string{"unexposed"}}},
+		Tasks:    []status.Task{{Stranded: true}},
+		Activity: status.Activity{AfterCancel: []audit.Record{{Tool: "late"}}},
+	}
+	p, _ := newPage(home.Dir(t.TempDir()), unrecorded)
+	v := view{Status: report, Chores: chores(report)}
+	v.Needs, _ = p.needs(t.Context(), report)
+	v.Servers, _ = p.servers(report)
+	v.Needs.Arrived = []card{{Server: review.Server{Arrivals: []review.Arrival{{}}, Drift: []review.Drift{{}}}, Digests: []string{"d"}, More: 3}}
+	for name, wanted := range map[string][]string{
+		"needs": {
+			">Login<", "mcpguard login s", "a.test:443", "hosts = []", "send data out", "(mail)", "its session has ended", "after it was cancelled",
+			"without a question", "its results changed", "3 more did not fit", "Mark as read", `data-count="2"`,
+		},
+		"servers": {"read; write until", "Enforced: files", "Not enforced: network", "stand-ins for <code>key"},
+	} {
+		var out strings.Builder
+		v.Name = name
+		if err := templates().ExecuteTemplate(&out, "view", v); err != nil {
+			t.Fatal(err)
+		}
+		for _, text := range wanted {
+			if n := strings.Count(out.String(), text); n == 0 || text == "send data out" && n > 1 {
+				t.Errorf("%s has %q %d times", name, text, n)
+			}
+		}
+	}
+}
+
 func TestChart(t *testing.T) {
 	now := time.Date(2026, 3, 1, 12, 0, 30, 0, time.UTC)
 	c := newChart("1h", now)
 	for ago, outcome := range map[time.Duration]audit.Outcome{0: audit.Sent, 1: audit.OK, 2: audit.Refused, -time.Hour: audit.Sent, 59 * time.Minute: audit.Refused} {
 		c.add(&audit.Record{Time: now.Add(-ago), Outcome: outcome})
 	}
-	if first, last := c.Bars[0], c.Bars[59]; c.Calls != 2 || c.Refused != 2 || first.Refused != 1 || last.Calls != 2 || last.Refused != 1 || c.Top() != 4 || c.Height(2) != 50 {
+	if first, last := c.Bars[0], c.Bars[59]; c.Calls != 2 || c.Refused != 2 || first.Refused != 1 || last.Calls != 2 || last.Refused != 1 || c.Top() != 3 || c.Height(3) != 100 {
 		t.Errorf("%+v", c)
 	}
 }
