@@ -89,7 +89,7 @@ func (d *daemon) recordLogin(record audit.Record) error {
 	if record.Event == logins.EventLapsed {
 		d.renew(func(server string) bool { return server == record.Server })
 	}
-	return d.audit.Append(record)
+	return d.record(record)
 }
 
 func (d *daemon) loginChanged(change *control.LoginChange) error {
@@ -108,5 +108,5 @@ func (d *daemon) loginChanged(change *control.LoginChange) error {
 	} else {
 		d.renew(func(server string) bool { return server == change.Server })
 	}
-	return d.audit.Append(audit.Record{Server: change.Server, Event: event, Detail: change.Detail})
+	return d.record(audit.Record{Server: change.Server, Event: event, Detail: change.Detail})
 }

@@ -7,6 +7,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -49,6 +50,11 @@ func obey(order []string) (last string) {
 	switch order[0] {
 	case "dump": // to a file, since a result would be masked
 		return fmt.Sprint(os.WriteFile("dump", []byte(strings.Join(os.Environ(), "\n")), 0o600))
+	case "resolve":
+		_, err := net.LookupHost(order[1])
+		return fmt.Sprint(err)
+	case "exit":
+		syscall.Exit(3)
 	case "spawn":
 		child := exec.Command(os.Args[0], "stubborn")
 		child.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
@@ -98,12 +104,18 @@ func (w *world) confined(env ...string) (e *editor, do func(order string) string
 	}
 }
 
-func TestSandboxBrokersARotatingSecret(t *testing.T) {
-	w := newWorld(t)
+// secureAPI passes on each request's credential. Its certificate is in ca.pem.
+func (w *world) secureAPI() (*httptest.Server, chan string) {
 	got := make(chan string, 8)
 	api := httptest.NewTLSServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { got <- r.Header.Get("Authorization") }))
-	defer api.Close()
-	must(t, os.WriteFile(w.user+"/ca.pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: api.Certificate().Raw}), 0o600))
+	w.Cleanup(api.Close)
+	must(w.T, os.WriteFile(w.user+"/ca.pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: api.Certificate().Raw}), 0o600))
+	return api, got
+}
+
+func TestSandboxBrokersARotatingSecret(t *testing.T) {
+	w := newWorld(t)
+	api, got := w.secureAPI()
 	w.writeConfig(inmateTable("s", `env = { TOKEN = "${secret:api}", PLAIN = "${secret:plain}" }`,
 		`sandbox.write = ["${cwd}"]`, fmt.Sprintf("sandbox.broker.api = [%q]", api.Listener.Addr())))
 	first, plain := w.setSecret("api"), w.setSecret("plain")
@@ -134,6 +146,45 @@ func TestSandboxBrokersARotatingSecret(t *testing.T) {
 	if w.contains(do("get "+api.URL), "secret api"); len(got) > 0 {
 		t.Error("the API was called after the secret was removed")
 	}
+}
+
+// Setup moves an editor's entry to the config with its env, which is where people name their company's.
+func TestSandboxTrustsTheAuthorityInItsDefinition(t *testing.T) {
+	w := newWorld(t)
+	api, got := w.secureAPI()
+	w.writeConfig(inmateTable("s", `env.TOKEN = "${secret:api}"`, fmt.Sprintf("env.SSL_CERT_FILE = %q", w.user+"/ca.pem"),
+		fmt.Sprintf("sandbox.broker.api = [%q]", api.Listener.Addr())))
+	secret := w.setSecret("api")
+	_, do := w.confined()
+	if reply := do("get " + api.URL); len(got) != 1 || <-got != "Bearer "+secret {
+		t.Errorf("the API did not get the secret: %s", reply)
+	}
+}
+
+func TestSandboxEndsWhenItsSecretExpires(t *testing.T) {
+	w := newWorld(t)
+	api, got := w.secureAPI()
+	w.writeConfig(inmateTable("s", `env.TOKEN = "${secret:api}"`, fmt.Sprintf("sandbox.broker.api = [%q]", api.Listener.Addr())))
+	w.setSecret("api")
+	_, do := w.confined("SSL_CERT_FILE=" + w.user + "/ca.pem")
+	w.contains(do("get "+api.URL), "200 OK")
+	pid := w.status().Sessions[0].PID
+	brief := w.command("secret", "set", "api", "--expires", "2s")
+	brief.Stdin = strings.NewReader(rand.Text())
+	must(t, brief.Run())
+	w.gone(pid)
+	if w.contains(do("get "+api.URL), "expired"); len(got) != 1 {
+		t.Errorf("the API was called %d times", len(got))
+	}
+}
+
+func TestSandboxDoesNotFailInSilence(t *testing.T) {
+	w := newWorld(t)
+	w.writeConfig(inmateTable("s", "[servers.s.sandbox]"))
+	_, do := w.confined()
+	w.contains(do("resolve direct.invalid"), "no such host")
+	w.contains(w.run("log", "--json"), `"egress_refused","detail":"direct.invalid: `, "HTTPS_PROXY")
+	w.contains(do("exit"), "exit status 3", "its sandbox may need a path in read")
 }
 
 func TestSandboxLogsDestinations(t *testing.T) {

@@ -78,6 +78,7 @@ func (greeter) Serve(l net.Listener) {
 }
 func (g greeter) Forwards() []string               { return g.forwards }
 func (g greeter) Forward(l net.Listener, _ string) { g.Serve(l) }
+func (greeter) RefuseLookups(net.PacketConn)       {}
 func (greeter) Environment(address, _ string, env []string) ([]string, error) {
 	return append(env, "PROXY="+address), nil
 }
@@ -207,6 +208,19 @@ func TestDoors(t *testing.T) {
 			append(open, "dial tcp "+listed, "dial tcp 127.0.0.1:80", "write /dev/shm/x", "child /proc/self/status"),
 			append(closed, "dial tcp "+unlisted, fmt.Sprint("signal ", bystander), "stat %/user/.ssh/key",
 				"chmod %/user/.ssh/key", "chmod %/user/docs/page", "touch %/user/docs/page"))
+	})
+}
+
+func TestTmpIsPrivate(t *testing.T) {
+	t.Setenv("TMPDIR", "/var/tmp") // a grant in /tmp would keep it a folder
+	if !apart(t) {
+		return
+	}
+	atEachABI(t, func(t *testing.T) {
+		outside, err := os.CreateTemp("/tmp", "outside")
+		must(t, err)
+		defer func() { _, _ = outside.Close(), os.Remove(outside.Name()) }()
+		newWorld(t).doors(config.Sandbox{}, nil, []string{"write /tmp/new", "read $TMPDIR/new"}, []string{"read " + outside.Name()})
 	})
 }
 

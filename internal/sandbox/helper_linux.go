@@ -22,7 +22,7 @@ const ordersFD, repliesFD = 3, 4
 
 // The first byte of each of the helper's replies.
 const (
-	replyListener     = 'L'
+	replySocket       = 'S'
 	replyConfined     = 'C'
 	replyNoNamespaces = 'N'
 	replyError        = 'E'
@@ -129,21 +129,35 @@ func (p *plan) enterNamespaces() error {
 
 // listen opens ports inside the network namespace, and hands them to the daemon outside.
 func (p *plan) listen() error {
-	for index, address := range p.Listen {
+	for _, address := range p.Listen {
 		l, err := net.Listen("tcp", address)
 		if err != nil && strings.HasPrefix(address, "[") { // no IPv6
 			continue
 		}
-		var file *os.File
 		if err == nil {
-			file, err = l.(*net.TCPListener).File()
-		}
-		if err == nil {
-			err = errors.Join(reply(replyListener, strconv.Itoa(index), int(file.Fd())), file.Close(), l.Close())
+			err = handOver(l.(*net.TCPListener), address)
 		}
 		if err != nil {
 			return fmt.Errorf("cannot forward %s into the sandbox: %w", address, err)
 		}
 	}
-	return nil
+	// With no settings, every resolver asks this address. The mount fails where there are none already.
+	_ = unix.Mount("/dev/null", "/etc/resolv.conf", "", unix.MS_BIND, "")
+	conn, err := net.ListenUDP("udp4", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 53})
+	if err != nil {
+		return fmt.Errorf("cannot listen for the sandbox's lookups: %w", err)
+	}
+	return handOver(conn, nameServer)
+}
+
+func handOver(socket interface {
+	File() (*os.File, error)
+	Close() error
+}, name string,
+) error {
+	file, err := socket.File()
+	if err != nil {
+		return err
+	}
+	return errors.Join(reply(replySocket, name, int(file.Fd())), file.Close(), socket.Close())
 }

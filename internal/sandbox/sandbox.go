@@ -4,6 +4,7 @@ package sandbox
 import (
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net"
 	"os/exec"
@@ -24,6 +25,7 @@ type Proxy interface {
 	Serve(net.Listener)
 	Forwards() []string // the loopback addresses that are reached as plain TCP
 	Forward(l net.Listener, address string)
+	RefuseLookups(net.PacketConn)
 	Environment(proxyAddress, folder string, env []string) ([]string, error)
 }
 
@@ -34,9 +36,9 @@ type Box struct {
 
 	view
 	folders
-	partial   bool
-	defaults  []string // variables that the server gets unless it has its own
-	listeners []net.Listener
+	partial  bool
+	defaults []string // variables that the server gets unless it has its own
+	sockets  []io.Closer
 }
 
 // New plans the sandbox of a server, and makes its folders. filled needs no secret in it, and
@@ -78,8 +80,8 @@ func (b *Box) Start(cmd *exec.Cmd, umask int, proxy Proxy) (*proc.Tree, error) {
 
 // Close is for when the server's processes are gone.
 func (b *Box) Close() {
-	for _, listener := range b.listeners {
-		_ = listener.Close()
+	for _, socket := range b.sockets {
+		_ = socket.Close()
 	}
 	remove(b.run)
 }
@@ -90,7 +92,7 @@ func (b *Box) serveOnHost(proxy Proxy) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("cannot listen for the sandbox's proxy: %w", err)
 	}
-	b.listeners = append(b.listeners, listener)
+	b.sockets = append(b.sockets, listener)
 	go proxy.Serve(listener)
 	return listener.Addr().String(), nil
 }

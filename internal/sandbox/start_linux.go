@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"encoding/gob"
 	"errors"
 	"fmt"
@@ -57,9 +58,9 @@ func abilities() (enforced, missing []string) {
 	missing = missingFromKernel()
 	trial := plan{Isolated: true, View: view{Dir: "/"}, Listen: []string{"127.0.0.1:0"}}
 	cmd := new(exec.Cmd)
-	_, listeners, err := trial.launch(cmd, 0o077)
+	_, inside, err := trial.launch(cmd, 0o077)
 	if err == nil {
-		closeAll(listeners)
+		inside.close()
 		_ = cmd.Wait()
 	} else {
 		missing = append(missing, err.Error())
@@ -83,19 +84,24 @@ func (b *Box) start(cmd *exec.Cmd, umask int, proxy Proxy) (*proc.Tree, error) {
 	forwards := proxy.Forwards()
 	p := plan{View: b.view, Path: cmd.Path, Args: cmd.Args, ABI: landlockABI(), Isolated: true}
 	env := cmd.Env
-	launch := func(address string) (tree *proc.Tree, listeners []listener, err error) {
+	launch := func(address string) (_ *proc.Tree, _ sockets, err error) {
 		p.Listen = append([]string{address}, forwards...)
 		if p.Env, err = proxy.Environment(address, b.trust(), slices.Clone(env)); err != nil {
 			return nil, nil, err
 		}
 		return p.launch(cmd, umask)
 	}
-	tree, listeners, err := launch(innerAddress(forwards))
-	for _, l := range listeners {
-		if b.listeners = append(b.listeners, l); l.index == 0 {
-			go proxy.Serve(l.Listener)
-		} else {
-			go proxy.Forward(l.Listener, p.Listen[l.index])
+	// The link gives way to a folder, which is there if anything of the view lies in the real /tmp.
+	p.View.Links["/tmp"] = cmp.Or(p.View.Links["/tmp"], b.temp())
+	tree, inside, err := launch(innerAddress(forwards))
+	for name, socket := range inside {
+		switch b.sockets = append(b.sockets, socket); name {
+		case nameServer:
+			go proxy.RefuseLookups(socket.(net.PacketConn))
+		case p.Listen[0]:
+			go proxy.Serve(socket.(net.Listener))
+		default:
+			go proxy.Forward(socket.(net.Listener), name)
 		}
 	}
 	if !errors.As(err, new(noNamespaces)) {
@@ -126,20 +132,19 @@ func innerAddress(forwards []string) string {
 	}
 }
 
-// listener is one that the helper made inside its network, for Listen[index].
-type listener struct {
-	net.Listener
-	index int
-}
+// sockets are those that the helper made inside its network, by their address in Listen, or as nameServer.
+type sockets map[string]io.Closer
 
-func closeAll(listeners []listener) {
-	for _, l := range listeners {
-		_ = l.Close()
+const nameServer = "dns"
+
+func (s sockets) close() {
+	for _, socket := range s {
+		_ = socket.Close()
 	}
 }
 
 // launch makes cmd the helper, and returns once that has become the server.
-func (p plan) launch(cmd *exec.Cmd, umask int) (*proc.Tree, []listener, error) {
+func (p plan) launch(cmd *exec.Cmd, umask int) (*proc.Tree, sockets, error) {
 	p.UID, p.GID = os.Geteuid(), os.Getegid()
 	orders, theirOrders, err := socketPair(unix.SOCK_STREAM)
 	if err != nil {
@@ -173,17 +178,17 @@ func (p plan) launch(cmd *exec.Cmd, umask int) (*proc.Tree, []listener, error) {
 	}
 	const patience = 30 * time.Second // for a grant on a file system that hangs
 	_, _ = orders.SetDeadline(time.Now().Add(patience)), replies.SetDeadline(time.Now().Add(patience))
-	var listeners []listener
+	inside := sockets{}
 	if err = gob.NewEncoder(orders).Encode(p); err == nil {
-		listeners, err = receive(replies)
+		err = inside.receive(replies)
 	}
 	if err != nil {
-		closeAll(listeners)
+		inside.close()
 		_ = cmd.Process.Kill()
 		go func(process *os.Process) { _, _ = process.Wait() }(cmd.Process)
 		return nil, nil, err
 	}
-	return tree, listeners, nil
+	return tree, inside, nil
 }
 
 func socketPair(kind int) (*net.UnixConn, *os.File, error) {
@@ -201,35 +206,34 @@ func socketPair(kind int) (*net.UnixConn, *os.File, error) {
 }
 
 // receive reads the helper's replies until its exec closes the socket.
-func receive(replies *net.UnixConn) (listeners []listener, err error) {
+func (s sockets) receive(replies *net.UnixConn) error {
 	data, control := make([]byte, 8192), make([]byte, unix.CmsgSpace(4))
 	for confined := false; ; {
 		n, controlLen, _, _, err := replies.ReadMsgUnix(data, control)
 		switch {
 		case errors.Is(err, io.EOF) && confined:
-			return listeners, nil
+			return nil
 		case err != nil:
-			return listeners, fmt.Errorf("the sandbox's helper did not finish: %w", err)
+			return fmt.Errorf("the sandbox's helper did not finish: %w", err)
 		}
 		switch text := string(data[1:n]); data[0] {
 		case replyConfined:
 			confined = true
 		case replyNoNamespaces:
-			return listeners, noNamespaces{errors.New(text)}
-		case replyListener:
-			l, err := listenerIn(control[:controlLen])
+			return noNamespaces{errors.New(text)}
+		case replySocket:
+			socket, err := socketIn(control[:controlLen], text)
 			if err != nil {
-				return listeners, fmt.Errorf("cannot take the sandbox's listener: %w", err)
+				return fmt.Errorf("cannot take the sandbox's listener: %w", err)
 			}
-			index, _ := strconv.Atoi(text)
-			listeners = append(listeners, listener{l, index})
+			s[text] = socket
 		default:
-			return listeners, errors.New(text)
+			return errors.New(text)
 		}
 	}
 }
 
-func listenerIn(control []byte) (net.Listener, error) {
+func socketIn(control []byte, name string) (io.Closer, error) {
 	messages, _ := unix.ParseSocketControlMessage(control)
 	if len(messages) == 0 {
 		return nil, unix.EMFILE // the kernel drops a descriptor that there is no room for
@@ -238,7 +242,10 @@ func listenerIn(control []byte) (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	file := os.NewFile(uintptr(fds[0]), "listener")
+	file := os.NewFile(uintptr(fds[0]), name)
 	defer file.Close()
+	if name == nameServer {
+		return net.FilePacketConn(file)
+	}
 	return net.FileListener(file)
 }

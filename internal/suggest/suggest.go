@@ -80,6 +80,9 @@ func Run(h home.Dir, name string) (*Draft, error) {
 		d.Profile = id
 	}
 	d.fromDefinition(settings(server), p)
+	if folder := scriptFolder(server); folder != "" && !slices.Contains(d.Write, folder) {
+		d.Read = append(d.Read, folder)
+	}
 	if err := d.fromLog(h); err != nil {
 		return nil, err
 	}
@@ -173,6 +176,21 @@ func pathKind(value string) (isPath, isFolder bool) {
 	info, err := os.Stat(value)
 	isPath = err == nil && filepath.IsAbs(value)
 	return isPath, isPath && info.IsDir()
+}
+
+// scriptFolder is where a server's script has its other source files, unless that is the whole home.
+func scriptFolder(server *config.Server) string {
+	at := slices.IndexFunc(server.Args, func(arg string) bool { return !strings.HasPrefix(arg, "-") })
+	if at < 0 || filepath.Base(server.Command) == "npx" { // a package's name may end in .js
+		return ""
+	}
+	folder, file := filepath.Split(server.Args[at])
+	user, _ := os.UserHomeDir()
+	if !slices.Contains(strings.Fields(".js .mjs .cjs .ts .mts .py .rb"), filepath.Ext(file)) || strings.Contains(folder, "${secret:") ||
+		folder == "~/" || filepath.IsAbs(folder) && config.Within(user, filepath.Clean(folder)) {
+		return ""
+	}
+	return cmp.Or(strings.TrimSuffix(folder, "/"), ".")
 }
 
 // hostIn returns the entry for a URL's host, or nothing.

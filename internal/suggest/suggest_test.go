@@ -83,3 +83,20 @@ func TestDrafts(t *testing.T) {
 		}
 	}
 }
+
+func TestDraftHasTheScriptsFolder(t *testing.T) {
+	user := t.TempDir()
+	t.Setenv("HOME", user)
+	t.Setenv("USERPROFILE", user)
+	for line, want := range map[string]string{
+		"node --no-warnings a.js": "[.]", "node dist/a.js": "[dist]", "python3 " + user + "/tools/a.py": "[" + user + "/tools]",
+		"python3 " + user + "/a.py": "[]", "npx -y package.js": "[]", "node ${secret:x}/a.js": "[]",
+	} {
+		h, words := home.Dir(t.TempDir()), strings.Fields(line)
+		must(t, os.WriteFile(h.Config(), fmt.Appendf(nil, "[servers.s]\ncommand = %q\nargs = ['%s']", words[0], strings.Join(words[1:], "', '")), 0o600))
+		d, err := Run(h, "s")
+		if must(t, err); fmt.Sprint(d.Read) != want {
+			t.Errorf("%s: got %s, want %s", line, d.Read, want)
+		}
+	}
+}

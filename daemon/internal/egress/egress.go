@@ -21,7 +21,7 @@ type Options struct {
 	Broker map[string][]string // by secret, the hosts that get its real value; they need not be in Hosts
 	// Secret returns the current real value. It is called for each request that holds the stand-in.
 	Secret func(ctx context.Context, name string) (string, error)
-	Env    []string       // the session's, for the company's proxy and certificates
+	Env    []string       // the server's, for the company's proxy and certificates
 	Report func(Decision) // called for each tunnel and request, from many goroutines
 
 	Resolve outbound.Resolver // nil for the system's
@@ -30,7 +30,7 @@ type Options struct {
 
 // Decision is what became of one attempt to get out. It holds no secret.
 type Decision struct {
-	Address string // host:port; empty if the server named none that can be read
+	Address string // host:port, or a name that was looked up; empty if the server named none that can be read
 	Allowed bool
 	Reason  string // why it was refused, or why an allowed host was not reached
 	Entry   string // what to add to hosts to allow it, where that would help

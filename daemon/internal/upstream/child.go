@@ -25,6 +25,7 @@ type child struct {
 	stdin, stdout, stderr *os.File
 	lines                 *mcp.Reader
 	out                   []byte
+	confined              bool
 
 	exited, drained chan struct{} // the process has been waited for; its stderr has ended
 	end             func()        // ends the tree, once
@@ -47,7 +48,7 @@ func (l *Launcher) startChild(filled config.Filled, box *confinement, umask int,
 		return nil, err
 	}
 	forget := l.remember(leftover{Tree: tree, Container: container})
-	c.lines = mcp.NewReader(c.stdout)
+	c.lines, c.confined = mcp.NewReader(c.stdout), box != nil
 	c.end = sync.OnceFunc(func() {
 		tree.End(func() { _ = c.stdin.Close() }, grace)
 		container.stop(l.Log)
@@ -113,7 +114,10 @@ func (c *child) Read() ([]byte, error) {
 	if errors.Is(err, os.ErrDeadlineExceeded) || !within(c.exited, grace) {
 		return nil, errors.New("closed its output")
 	}
-	within(c.drained, grace/10) // its last words may explain the exit
+	within(c.drained, grace/10)                      // its last words may explain the exit
+	if c.confined && !c.cmd.ProcessState.Success() { // to the server, a file that it was not granted just does not exist
+		return nil, fmt.Errorf("ended (%s; its sandbox may need a path in read or write, or a variable in pass_env)", c.cmd.ProcessState)
+	}
 	return nil, fmt.Errorf("ended (%s)", c.cmd.ProcessState)
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/daemon/internal/egress"
 	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/sandbox"
 )
 
@@ -21,6 +22,7 @@ type confinement struct {
 
 // brokered is the real value of a secret, kept since the keychain is too slow to ask for each request.
 type brokered struct {
+	read    func(context.Context) (string, error)
 	changes atomic.Int64
 
 	mu    sync.Mutex // held while it is read, which may wait for the user
@@ -28,11 +30,11 @@ type brokered struct {
 	as    int64 // of this many changes
 }
 
-func (b *brokered) current(read func() (string, error)) (string, error) {
+func (b *brokered) current(ctx context.Context) (string, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if now := b.changes.Load(); b.value == "" || b.as != now {
-		value, err := read()
+		value, err := b.read(ctx)
 		if err != nil {
 			return "", err
 		}
@@ -42,10 +44,15 @@ func (b *brokered) current(read func() (string, error)) (string, error) {
 }
 
 // confine prepares a server's sandbox, and fills its definition with stand-ins for the brokered secrets.
-func (l *Launcher) confine(ctx context.Context, cfg *config.Config, server *config.Server, slots config.Slots) (*confinement, config.Filled, error) {
-	read := slots.Secret
-	slots.Secret = func(string) (string, error) { return "", nil }
-	outline, err := server.Fill(slots)
+func (l *Launcher) confine(ctx context.Context, cfg *config.Config, origin *control.Origin, slots config.Slots) (*confinement, config.Filled, error) {
+	server, read, given := cfg.Servers[origin.Server], slots.Secret, map[string]string{}
+	slots.Secret = func(name string) (_ string, err error) {
+		if !server.Sandbox.Brokers(name) {
+			given[name], err = read(name)
+		}
+		return given[name], err
+	}
+	outline, err := server.Fill(slots) // with no brokered secret
 	if err != nil {
 		return nil, config.Filled{}, err
 	}
@@ -54,21 +61,20 @@ func (l *Launcher) confine(ctx context.Context, cfg *config.Config, server *conf
 		return nil, config.Filled{}, err
 	}
 	for name := range server.Sandbox.Broker {
-		c.brokered[name] = new(brokered)
+		c.brokered[name] = &brokered{read: func(ctx context.Context) (string, error) { return l.secret(ctx, cfg, server, name, slots.Env) }}
 	}
-	env := slots.Env
-	current := func(ctx context.Context, name string) (string, error) {
-		return c.brokered[name].current(func() (string, error) { return l.secret(ctx, cfg, server, name, env) })
-	}
-	c.proxy, err = egress.New(egress.Options{Hosts: c.Hosts, Broker: server.Sandbox.Broker, Secret: current, Env: env, Report: l.reporter(server)})
+	current := func(ctx context.Context, name string) (string, error) { return c.brokered[name].current(ctx) }
+	c.proxy, err = egress.New(egress.Options{
+		Hosts: c.Hosts, Broker: server.Sandbox.Broker, Secret: current, Env: outline.Env, Report: l.reporter(server, origin),
+	})
 	if err != nil {
 		c.Close()
 		return nil, config.Filled{}, err
 	}
-	l.confined.add(c) // before a secret is read, so that no change to it is missed
+	l.confined.Store(c, nil) // before a brokered secret is read, so that no change to it is missed
 	slots.Secret = func(name string) (string, error) {
 		if !server.Sandbox.Brokers(name) {
-			return read(name)
+			return given[name], nil
 		}
 		value, err := current(ctx, name)
 		if err != nil {
@@ -94,8 +100,6 @@ func (c *confinement) close() {
 
 // confinements is the set of those in use.
 type confinements struct{ sync.Map }
-
-func (s *confinements) add(c *confinement) { s.Store(c, nil) }
 
 func (s *confinements) all(yield func(*confinement) bool) {
 	for c := range s.Range {

@@ -20,7 +20,7 @@ import (
 
 // reporter logs each destination of one process once. Refusals have a limit of their own, so that
 // a flood of them cannot hide where the server did get to.
-func (l *Launcher) reporter(server *config.Server) func(egress.Decision) {
+func (l *Launcher) reporter(server *config.Server, origin *control.Origin) func(egress.Decision) {
 	var mu sync.Mutex
 	seen := map[bool]map[string]bool{true: {}, false: {}}
 	return func(d egress.Decision) {
@@ -34,7 +34,7 @@ func (l *Launcher) reporter(server *config.Server) func(egress.Decision) {
 			return
 		}
 		logged[d.Address] = true
-		record := audit.Record{Server: server.Name, Event: "egress_allowed", Detail: cmp.Or(d.Address, "?")}
+		record := audit.Record{Agent: origin.Agent, Server: server.Name, Event: "egress_allowed", Detail: cmp.Or(d.Address, "?")}
 		if !d.Allowed {
 			record.Event = "egress_refused"
 		}
@@ -49,6 +49,7 @@ func (l *Launcher) reporter(server *config.Server) func(egress.Decision) {
 		}
 		record.Detail = l.Secrets.Text(record.Detail)
 		if err := l.Record(record); err != nil {
+			delete(logged, d.Address) // the next attempt may find the log in order
 			l.Log.Warn("cannot record a destination", "server", server.Name, "error", err)
 		}
 	}

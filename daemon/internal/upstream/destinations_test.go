@@ -1,7 +1,9 @@
 package upstream
 
 import (
+	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"strings"
 	"testing"
@@ -9,6 +11,7 @@ import (
 	"github.com/mcpguard/mcpguard/daemon/internal/egress"
 	"github.com/mcpguard/mcpguard/internal/audit"
 	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/mask"
@@ -36,7 +39,7 @@ func TestBlockedUntilTheConfigAllows(t *testing.T) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
-	report := l.reporter(configure(`hosts = ["in.test"]`))
+	report := l.reporter(configure(`hosts = ["in.test"]`), new(control.Origin))
 	named := egress.Decision{Address: "a.test:443", Entry: "a.test"}
 	for _, d := range []egress.Decision{
 		named, named, {Address: "in.test:443", Entry: "10.0.0.1"}, {Address: "in.test:80", Reason: "no TLS"}, {Address: "ok.test:443", Allowed: true},
@@ -49,11 +52,26 @@ func TestBlockedUntilTheConfigAllows(t *testing.T) {
 	configure(l.Blocked()[0].Allow)
 	expect()
 
-	report = l.reporter(configure(""))
+	report = l.reporter(configure(""), new(control.Origin))
 	for i := range 3 * limits.BlockedDestinations {
 		report(egress.Decision{Address: fmt.Sprintf("n%d.test:443", i)})
 	}
 	if got := len(l.Blocked()); got != limits.BlockedDestinations {
 		t.Errorf("%d are kept", got)
+	}
+}
+
+func TestDestinationIsLoggedOnceTheLogWorks(t *testing.T) {
+	results := []error{errors.New("the disk is full"), nil, errors.New("one too many")}
+	l := &Launcher{Secrets: new(mask.Set), Log: slog.New(slog.DiscardHandler), Record: func(audit.Record) (err error) {
+		err, results = results[0], results[1:]
+		return err
+	}}
+	report := l.reporter(&config.Server{Name: "s"}, new(control.Origin))
+	for range 3 {
+		report(egress.Decision{Address: "a.test:443", Allowed: true})
+	}
+	if len(results) != 1 {
+		t.Errorf("it was written %d times, want 2", 3-len(results))
 	}
 }

@@ -45,7 +45,7 @@ func (l *Launcher) Start(ctx context.Context, cfg *config.Config, origin *contro
 	if server.Sandbox == nil {
 		filled, err = server.Fill(slots)
 	} else {
-		box, filled, err = l.confine(ctx, cfg, server, slots)
+		box, filled, err = l.confine(ctx, cfg, origin, slots)
 	}
 	if errors.Is(err, config.ErrNoVariable) && origin.Token != "" {
 		return nil, fmt.Errorf("server %s needs a variable, and a token keeps those only until the daemon restarts; "+
