@@ -184,6 +184,10 @@ func TestSandboxDoesNotFailInSilence(t *testing.T) {
 	_, do := w.confined()
 	w.contains(do("resolve direct.invalid"), "no such host")
 	w.contains(w.run("log", "--json"), `"egress_refused","detail":"direct.invalid: `, "HTTPS_PROXY")
+	w.contains(do("get http://closed.invalid/"), "403")
+	w.contains(fmt.Sprint(w.status().Needs), "kept from direct.invalid", "kept from closed.invalid:80", `[servers.s.sandbox]: hosts = ["closed.invalid"]`)
+	w.writeConfig(inmateTable("s", `sandbox.hosts = ["closed.invalid"]`))
+	w.eventually("the advice to go", func() bool { return len(w.status().Blocked) == 0 })
 	w.contains(do("exit"), "exit status 3", "its sandbox may need a path in read")
 }
 
