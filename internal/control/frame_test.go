@@ -22,7 +22,7 @@ func (t *tape) Write(p []byte) (int, error) { return t.out.Write(p) }
 func FuzzFrames(f *testing.F) {
 	var seed tape
 	for _, size := range []int{0, 1, 0, bufferSize - 1, bufferSize, 5, 3 * bufferSize, 2} {
-		_ = NewConn(&seed).Write(Frame{Kind: KindMessage, Line: 1<<63 + 1, Payload: bytes.Repeat([]byte{byte(seed.out.Len() % 251)}, size)})
+		_ = NewConn(&seed).Write(Frame{Kind: KindMessage, Line: 1<<63 + 1, Payload: bytes.Repeat([]byte("abc"), size)[:size]})
 		whole := bytes.Clone(seed.out.Bytes())
 		f.Add(whole, size%2 == 0)
 		f.Add(whole[:len(whole)-1], true)

@@ -79,9 +79,18 @@ func TestManySmallPartsAreRefusedUnderACap(t *testing.T) {
 			s.send(result(1, `{"a":`+nested+`}`))
 			e.refusal(1, "too_large")
 		},
+		"messages in a batch": func(e *editor, _ *server) {
+			e.send("[" + strings.Repeat("0,", size/2) + "0]")
+			e.refusal("null", "too_large")
+		},
 		"tools in a list": func(e *editor, s *server) {
 			pass(e.peer, s.peer, request(1, "tools/list", ""))
 			s.send(result(1, tools(numbered(`{"name":"%x"}`))))
+			e.refusal(1, "too_large")
+		},
+		"numbers in a list": func(e *editor, s *server) {
+			pass(e.peer, s.peer, request(1, "tools/list", ""))
+			s.send(result(1, tools(strings.Repeat("0,", size/2)+"0")))
 			e.refusal(1, "too_large")
 		},
 	} {
@@ -168,7 +177,7 @@ func TestAServerThatFloodsHarmsNoOther(t *testing.T) {
 					must(t, flooded.shim.Process.Signal(syscall.SIGSTOP))
 				}
 				go func() {
-					for range flooded.lines { //nolint:revive // it only drains
+					for range flooded.lines {
 					}
 				}()
 				burst := []byte(strings.Repeat(line+"\n", 100))

@@ -84,7 +84,7 @@ func TestEveryOldHomeOpensWhole(t *testing.T) {
 			w.readsAsItWasLeft()
 			w.servesAsItWasLeft(old)
 			w.run("setup", "--undo", "--yes")
-			if got := w.read(filepath.Join(w.user, cursor)); got != fmt.Sprintf(oldEntry, w.pathsAndNames()[2]) {
+			if got := w.read(filepath.Join(w.user, cursor)); got != oldEntry {
 				t.Errorf("undo left %s", got)
 			}
 			w.run("log", "verify")

@@ -34,7 +34,7 @@ type oldHome struct {
 
 const (
 	oldSecret = "not-a-secret"
-	oldEntry  = `{"mcpServers":{"moved":{"command":%q,"args":["plain"]}}}`
+	oldEntry  = `{"mcpServers":{"moved":{"command":"old-server","args":["plain"]}}}` // with no path, since the keystore keeps it
 	oldTools  = `{"name":"gone"},{"name":"read"},{"name":"send"},{"name":"job"}`
 )
 
@@ -78,8 +78,11 @@ flow = "deny"
 	w.startLoginTo("far").finish(0)
 	must(t, os.Remove(w.browser()))
 	must(t, os.Mkdir(filepath.Join(w.user, ".cursor"), 0o700))
-	must(t, os.WriteFile(filepath.Join(w.user, cursor), fmt.Appendf(nil, oldEntry, w.pathsAndNames()[2]), 0o600))
-	w.run("setup", "--yes")
+	must(t, os.WriteFile(filepath.Join(w.user, cursor), []byte(oldEntry), 0o600))
+	must(t, os.Symlink(w.pathsAndNames()[2], filepath.Join(w.user, "old-server")))
+	moving := w.command("setup", "--yes")
+	moving.Env = append(moving.Env, "PATH="+w.user)
+	must(t, moving.Run())
 
 	web := &webClient{w: w.world}
 	issue := w.command("token", "new", "s", "--agent", "reader", "--json")

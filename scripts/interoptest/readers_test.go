@@ -105,7 +105,7 @@ func trickyLine(random *rand.Rand, id int) string {
 		word("params")+":"+params, pick("", word("method")+`:"tools/call"`, `"Method":"tools/call"`, word("params")+`:{"name":"no"}`, `"result":{}`))
 	at := random.IntN(len(line))
 	return pick(line, "["+line+"]", "["+line+","+smuggled+"]", line+smuggled, line+"\r"+smuggled, "\ufeff"+line, line+"\r",
-		line[:at]+line[at+1:], line[:at]+string(rune(random.IntN(128)))+line[at:])
+		line[:at]+line[at+1:], line[:at]+string(random.Int32N(128))+line[at:])
 }
 
 // obliging lists one tool, and answers all that has an id.
