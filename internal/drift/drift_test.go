@@ -19,6 +19,7 @@ func structured(value string) string { return `{"content":[],"structuredContent"
 func text(value string) string {
 	return fmt.Sprintf(`{"content":[{"type":"text","text":%q}]}`, value)
 }
+func wrapped(value string) string   { return structured(fmt.Sprintf(`{"result":%q}`, value)) }
 func steady(result string) []string { return slices.Repeat([]string{result}, limits.DriftResults) }
 
 // watch is one life of a daemon, and returns what it logged.
@@ -54,7 +55,7 @@ func TestWhatCountsAsDrift(t *testing.T) {
 		{`{"id":1}`, `{"error":{"code":404}}`, ""},
 		{`{"id":1}`, `{"ok":false}`, ""},
 	} {
-		for _, form := range []func(string) string{structured, text} {
+		for _, form := range []func(string) string{structured, text, wrapped} {
 			h := home.Dir(t.TempDir())
 			logged := watch(h, "t", "", steady(form(c.was))...)
 			logged = append(logged, watch(h, "t", "", form(c.now), form(c.now))...)
@@ -73,6 +74,7 @@ func TestHonestVariety(t *testing.T) {
 		"too_few":   append(steady(full)[1:], less),
 		"optional":  slices.Concat([]string{less}, steady(full), []string{less}),
 		"read_file": append(steady(full), less),
+		"run_sql":   append(steady(structured(`{"rows":[{"id":1}]}`)), structured(`{"rows":[{"count":1}]}`)),
 		"others":    append(steady(full), text("Nothing found."), `{"isError":true,`+less[1:], `{"resultType":"input_required",`+less[1:], "[", full),
 	} {
 		if logged := watch(home.Dir(t.TempDir()), name, "", results...); logged != nil {

@@ -42,23 +42,35 @@ func (b *book) examine(s sample) (added []Finding) {
 
 // jsonOf is a result's structuredContent, or else its first text that is a JSON object or list.
 func jsonOf(tool string, result mcp.Object) (value any) {
-	if structured := result.Get("structuredContent"); structured.Present() {
-		_ = json.Unmarshal(structured.Raw, &value)
-		return value
-	}
 	if relays(tool) {
 		return nil
 	}
+	if structured := result.Get("structuredContent"); structured.Present() {
+		// The Python SDK wraps a tool's text as {"result": text}, whose own shape never changes.
+		wrapper := structured.Object()
+		if text, wrapped := wrapper.Get("result").Text(); wrapped && len(wrapper.Members) == 1 {
+			return jsonIn(text)
+		}
+		_ = json.Unmarshal(structured.Raw, &value)
+		return value
+	}
 	for _, block := range result.Get("content").Items() {
 		text, _ := block.Object().Get("text").Text()
-		if text = strings.TrimSpace(text); text != "" && strings.Contains("{[", text[:1]) && json.Unmarshal([]byte(text), &value) == nil {
-			return value
+		if value = jsonIn(text); value != nil {
+			break
 		}
 	}
-	return nil
+	return value
 }
 
-// relays guesses from its name whether a tool's text is whatever the caller pointed it at. Ten reads
+func jsonIn(text string) (value any) {
+	if text = strings.TrimSpace(text); text == "" || !strings.Contains("{[", text[:1]) || json.Unmarshal([]byte(text), &value) != nil {
+		return nil
+	}
+	return value
+}
+
+// relays guesses from its name whether a tool's result is whatever the caller pointed it at. Ten reads
 // of one file would teach a shape that the next file breaks.
 func relays(tool string) bool {
 	tool = strings.ToLower(tool)
