@@ -41,6 +41,7 @@ type Tool struct {
 
 	pinned time.Time
 	times  times
+	open   int // calls that were sent, and have not ended
 }
 
 // Clash is a name that several servers offer.
@@ -136,18 +137,20 @@ func (t *Tool) count(record *audit.Record) {
 	if record.Time.After(t.LastUsed) {
 		t.LastUsed = record.Time
 	}
-	switch record.Outcome {
-	case audit.Sent:
+	switch outcome := record.Outcome; {
+	case outcome == audit.Sent:
 		t.Calls++
-	case audit.Refused:
+		t.open++
+	case outcome == audit.Refused, outcome == audit.Unknown && t.open == 0: // a retry that was warned, and not sent
 		t.Refused++
-	case audit.Unknown:
+	case outcome == audit.Unknown, outcome == audit.Error:
 		t.Errors++
-	case audit.Error:
-		t.Errors++
+	}
+	if slices.Contains([]audit.Outcome{audit.OK, audit.Error, audit.AfterCancel}, record.Outcome) {
 		t.times.add(record.Duration)
-	case audit.OK, audit.AfterCancel:
-		t.times.add(record.Duration)
+	}
+	if slices.Contains([]audit.Outcome{audit.OK, audit.Error, audit.Unknown, audit.Cancelled}, record.Outcome) {
+		t.open = max(t.open-1, 0)
 	}
 }
 

@@ -107,6 +107,17 @@ func TestGather(t *testing.T) {
 	}
 }
 
+func TestARetryThatWasNotSentIsNoError(t *testing.T) {
+	f := newFixture(t, twoServers, nil)
+	for _, first := range []audit.Outcome{audit.Unknown, audit.Cancelled} {
+		f.call("a", "pay", first, time.Second)
+		must(t, f.log.Append(audit.Record{Server: "a", Tool: "pay", Call: 2, Outcome: audit.Unknown}))
+	}
+	if tool := f.gather("a").Tools[0]; tool.Calls != 2 || tool.Errors != 1 || tool.Refused != 2 {
+		t.Errorf("%+v", tool)
+	}
+}
+
 func TestHideTakesExactNamesAndNoWholeServer(t *testing.T) {
 	long := strings.Repeat("n", 300)
 	f := newFixture(t, twoServers, map[string][]string{"a": {"get", "*", "g?t", `say "hi"`, "idle", "old_one", long}, "b": {"one", "two"}})
