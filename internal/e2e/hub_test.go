@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/mcpguard/mcpguard/internal/atomicfile"
 )
 
 // inEachRevision runs a test for a client and servers of either revision.
@@ -143,6 +145,7 @@ func TestHubServersComeAndGo(t *testing.T) {
 		const changed = "notifications/tools/list_changed"
 		a, slow := w.add("a", server, `new_tools = "allow"`, "x"), w.add("slow", server, "", "x")
 		slow.hold = make(chan struct{})
+		must(w.T, atomicfile.Write(filepath.Join(w.home, "state", "late", "slow"), nil)) // so that the test need not wait for it
 		w.add("down", server, fmt.Sprintf("cwd = %q", filepath.Join(w.user, "later")), "x")
 		w.add("elsewhere", server, `folders = ["/nonexistent"]`, "x")
 		w.add("slots", server, `env = { DIR = "${arg:1}" }`, "x")

@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -29,6 +30,13 @@ type call struct {
 
 	filter  mcp.Object // of a subscription, once it is acknowledged
 	watched []watch
+}
+
+// owed is false for a subscription, and for a call that waits for the client.
+func (c *call) owed() bool { return c.filter.Raw == nil && c.parked == nil }
+
+func (h *hub) anyCall(is func(*call) bool) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(h.calls)), is)
 }
 
 // idKey keeps apart even the numbers that are one as floats.

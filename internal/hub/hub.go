@@ -137,6 +137,10 @@ func (h *hub) locked(act func()) {
 			l.session.Input.Close()
 		}
 	}
+	// A session stays for the answers to the hub's own requests too, and a server that hangs gives none.
+	if h.closing && !h.anyCall((*call).owed) {
+		time.AfterFunc(time.Second, h.out.Close)
+	}
 }
 
 // fromServer is locked for what a server sends. A client that is slow to read slows the servers.

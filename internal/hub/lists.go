@@ -58,12 +58,16 @@ func (h *hub) refresh(l *link, k kind) {
 		s.timer.Stop()
 	}
 	s.since, s.again, s.timer = time.Now(), false, nil
-	open, greeting, who := l.open, l.greeting, h.client
+	open, greeting, who, starting := l.open, l.greeting, h.client, k == tools && s.ended.IsZero()
 	go func() {
 		var (
 			items []mcp.Value
 			err   error
 		)
+		ended := func(error) {}
+		if starting {
+			ended = h.timeStart(l.name)
+		}
 		if !open {
 			if greeting, err = l.session.Open(h.ctx, who); err == nil {
 				h.locked(func() { h.greeted(l, greeting) })
@@ -72,6 +76,7 @@ func (h *hub) refresh(l *link, k kind) {
 		if err == nil {
 			items, err = fetch(h.ctx, l.session, greeting, k)
 		}
+		ended(err)
 		h.locked(func() { h.fetched(l, k, items, err) })
 	}()
 }
@@ -171,15 +176,20 @@ func (h *hub) fresh(c *call, wanted []kind, age time.Duration, then func()) {
 			}
 		}
 	}
+	// A client that lists again, or has subscribed to changes, can be told of a server later.
+	first := !h.views[wanted[0]].listed && !h.anyCall(func(c *call) bool { return c.hears(wanted[0]) })
 	latest := time.Now().Add(limits.HubList)
+	if first {
+		latest = time.Now().Add(limits.HubStart)
+	}
 	h.await(c, func() (until time.Time) {
 		for _, l := range h.links {
 			for _, k := range wanted {
 				if !l.open {
 					k = tools
 				}
-				if s := l.shelves[k]; !s.late && s.since.Add(limits.HubList).After(until) {
-					until = s.since.Add(limits.HubList)
+				if due := l.shelves[k].since.Add(l.patience(k, first)); due.After(until) {
+					until = due
 				}
 			}
 		}

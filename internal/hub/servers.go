@@ -18,6 +18,7 @@ type link struct {
 	greeting probe.Greeting
 	shelves  [kinds]shelf
 	prompts  bool // a start runs a secret's command, which may ask the user
+	wasLate  bool // in an earlier run
 
 	watched   map[string]int // URIs, with how many subscriptions name each
 	listen    int            // the id of the hub's subscription, if the server has no handshake
@@ -131,11 +132,11 @@ func (h *hub) serves(server *config.Server) bool {
 }
 
 func (h *hub) inUse(l *link) bool {
-	return len(l.watched) > 0 || slices.ContainsFunc(slices.Collect(maps.Values(h.calls)), func(c *call) bool { return c.link == l })
+	return len(l.watched) > 0 || h.anyCall(func(c *call) bool { return c.link == l })
 }
 
 func (h *hub) connect(server *config.Server) *link {
-	l := &link{name: server.Name, watched: map[string]int{}}
+	l := &link{name: server.Name, wasLate: h.wasLate(server.Name), watched: map[string]int{}}
 	l.prompts = slices.ContainsFunc(server.SecretNames(), func(name string) bool { return h.config.Secrets[name].Command != nil })
 	origin := h.origin
 	origin.Server = l.name

@@ -1,0 +1,47 @@
+//go:build unix
+
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/limits"
+)
+
+func TestHubsFirstListWaitsForASlowServer(t *testing.T) {
+	w := newHubWorld(newWorld(t))
+	slow := w.add("slow", false, "", "x")
+	slow.hold = make(chan struct{})
+	began := time.Now()
+	c := w.start(false)
+	c.ask(1, "tools/list")
+	time.AfterFunc(limits.HubList+200*time.Millisecond, func() { close(slow.hold) })
+	if list := c.next(); time.Since(began) < limits.HubStart { // on a machine that is slower still, it is rightly left out
+		w.contains(list, "slow__x")
+		if _, err := os.Stat(filepath.Join(w.home, "state", "late", "slow")); err == nil {
+			t.Error("the next hub will not wait for it")
+		}
+	}
+}
+
+func TestHubIsHeldUpByAHungServerOnlyOnce(t *testing.T) {
+	w := newHubWorld(newWorld(t))
+	hung := w.add("hung", false, "", "x")
+	hung.hold = make(chan struct{})
+	defer close(hung.hold)
+	first := w.start(false)
+	w.eventually("a word on stderr", func() bool { return strings.Contains(first.stderr.String(), "hung has not answered") })
+
+	cmd, began := w.command("connect", "--all"), time.Now()
+	cmd.Stdin = strings.NewReader(strings.Join([]string{initialize, initialized, request(1, "tools/list", "")}, "\n"))
+	out, err := cmd.Output()
+	must(t, err)
+	w.contains(string(out), `"tools":[]`)
+	if took := time.Since(began); took >= limits.HubStart {
+		t.Errorf("the next hub took %v to list and to end", took)
+	}
+}
