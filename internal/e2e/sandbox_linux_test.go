@@ -46,6 +46,7 @@ func init() {
 	syscall.Exit(0)
 }
 
+//nolint:gosec // the orders are the test's own
 func obey(order []string) (last string) {
 	switch order[0] {
 	case "dump": // to a file, since a result would be masked
