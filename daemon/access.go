@@ -67,6 +67,9 @@ func (d *daemon) restore(access revoked.Access) error {
 // the servers that have been taken away.
 func (d *daemon) reconfigure() (gone []<-chan struct{}) {
 	for _, s := range d.host.Sessions() {
+		if name := s.Server(); d.revoked.Load().Server(name) || d.config.Load().Servers[name] == nil {
+			d.launcher.CutOff(name)
+		}
 		gone = append(gone, s.Reconfigure(false))
 	}
 	return gone

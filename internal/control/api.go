@@ -68,6 +68,8 @@ type Origin struct {
 	Token  string   `json:"token,omitempty"` // the id of the HTTP token, if that is how it came
 	// Inspect asks for the lists as the server gives them. Such a session pins nothing and can call nothing.
 	Inspect bool `json:"inspect,omitempty"`
+	// Session is set in the daemon, for what a server's process leaves in the log.
+	Session string `json:"-"`
 }
 
 // Text is a string from the operating system. It need not be UTF-8, so it travels as bytes.

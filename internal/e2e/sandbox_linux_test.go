@@ -43,6 +43,9 @@ func init() {
 			fmt.Println(result(id, `{"content":[{"type":"text","text":`+string(text)+`}]}`))
 		}
 	}
+	if url := os.Getenv("AT_EXIT"); url != "" {
+		obey([]string{"get", url})
+	}
 	syscall.Exit(0)
 }
 
@@ -179,12 +182,40 @@ func TestSandboxEndsWhenItsSecretExpires(t *testing.T) {
 	}
 }
 
+func TestSandboxLosesItsKeyAtOnceWhenRevoked(t *testing.T) {
+	for name, end := range map[string]func(*world, *editor){
+		"revoked": func(w *world, _ *editor) { w.run("revoke", "s") },
+		"removed": func(w *world, _ *editor) { w.run("remove", "s") },
+		"closed":  func(_ *world, e *editor) { _ = e.out.Close() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			api, got := w.secureAPI()
+			w.writeConfig(inmateTable("s", `env.TOKEN = "${secret:api}"`, fmt.Sprintf("env.AT_EXIT = %q\nsandbox.broker.api = [%q]", api.URL, api.Listener.Addr())))
+			w.setSecret("api")
+			e, do := w.confined("SSL_CERT_FILE=" + w.user + "/ca.pem")
+			do("get " + api.URL)
+			<-got
+			pid := w.status().Sessions[0].PID
+			end(w, e)
+			if w.gone(pid); (len(got) > 0) != (name == "closed") {
+				t.Errorf("the API was called %d times on the server's way out", len(got))
+			}
+		})
+	}
+}
+
 func TestSandboxDoesNotFailInSilence(t *testing.T) {
 	w := newWorld(t)
 	w.writeConfig(inmateTable("s", "[servers.s.sandbox]"))
 	_, do := w.confined()
 	w.contains(do("resolve direct.invalid"), "no such host")
 	w.contains(w.run("log", "--json"), `"egress_refused","detail":"direct.invalid: `, "HTTPS_PROXY")
+	for line := range strings.Lines(w.run("log", "--json")) {
+		if strings.Contains(line, "egress_") && field(line, "session") != strconv.Quote(w.status().Sessions[0].ID) {
+			t.Errorf("it names no session: %s", line)
+		}
+	}
 	w.contains(do("get http://closed.invalid/"), "403")
 	w.contains(fmt.Sprint(w.status().Needs), "kept from direct.invalid", "kept from closed.invalid:80", `[servers.s.sandbox]: hosts = ["closed.invalid"]`)
 	w.writeConfig(inmateTable("s", `sandbox.hosts = ["closed.invalid"]`))

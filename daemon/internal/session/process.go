@@ -70,7 +70,9 @@ func (p *process) deaf() {
 // live runs a process from its start to the end of its whole tree.
 func (s *Session) live(p *process) {
 	stderr := &stderr{client: s.client, stream: mask.Stream{Set: s.host.Secrets}}
-	conn, err := s.host.Start(p.ctx, p.config, s.origin, stderr)
+	origin := *s.origin // which a token's sessions may share
+	origin.Session = s.state.ID
+	conn, err := s.host.Start(p.ctx, p.config, &origin, stderr)
 	if err != nil {
 		close(p.gone)
 		s.mu.Lock()

@@ -34,7 +34,7 @@ func (l *Launcher) reporter(server *config.Server, origin *control.Origin) func(
 			return
 		}
 		logged[d.Address] = true
-		record := audit.Record{Agent: origin.Agent, Server: server.Name, Event: "egress_allowed", Detail: cmp.Or(d.Address, "?")}
+		record := audit.Record{Session: origin.Session, Agent: origin.Agent, Server: server.Name, Event: "egress_allowed", Detail: cmp.Or(d.Address, "?")}
 		if !d.Allowed {
 			record.Event = "egress_refused"
 		}
