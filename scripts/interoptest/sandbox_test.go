@@ -25,8 +25,8 @@ import (
 // The server itself is told that it may use the home too, so that only the sandbox can refuse.
 func TestSandboxedFilesystem(t *testing.T) {
 	for name, command := range map[string]string{
-		"installed": `command = "mcp-server-filesystem"` + "\nargs = [\"/\"]",
-		"npx":       `command = "npx"` + "\nargs = [\"mcp-server-filesystem\", \"/\"]",
+		"installed": `command = "mcp-server-filesystem"` + "\nargs = [%q]",
+		"npx":       `command = "npx"` + "\nargs = [\"mcp-server-filesystem\", %q]",
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newMachine(t)
@@ -37,9 +37,9 @@ func TestSandboxedFilesystem(t *testing.T) {
 				return call("write_file", fmt.Sprintf(`{"path":%q,"content":"written"}`, path))
 			}
 			project := m.project
-			m.project = m.root // the root that the client offers
+			m.project = m.root // as the client's root too, which the server may take up in mid-call
 			open := func(keys string) *client {
-				m.write(filepath.Join(m.home, ".mcpguard", "config.toml"), "[servers.s]\n"+command+keys)
+				m.write(filepath.Join(m.home, ".mcpguard", "config.toml"), "[servers.s]\n"+fmt.Sprintf(command, m.root)+keys)
 				return m.open(mcpGo, []string{"env", "-C", project, "mcpguard", "connect", "s"})
 			}
 			c := open("\nsandbox.write = [\"${cwd}\"]")
