@@ -36,12 +36,13 @@ func TestHubIsHeldUpByAHungServerOnlyOnce(t *testing.T) {
 	first := w.start(false)
 	w.eventually("a word on stderr", func() bool { return strings.Contains(first.stderr.String(), "hung has not answered") })
 
-	cmd, began := w.command("connect", "--all"), time.Now()
-	cmd.Stdin = strings.NewReader(strings.Join([]string{initialize, initialized, request(1, "tools/list", "")}, "\n"))
-	out, err := cmd.Output()
-	must(t, err)
-	w.contains(string(out), `"tools":[]`)
-	if took := time.Since(began); took >= limits.HubStart {
-		t.Errorf("the next hub took %v to list and to end", took)
-	}
+	// Without the mark, no run could be this quick. A busy machine only takes more tries.
+	w.eventually("a hub that lists and ends without waiting for it", func() bool {
+		cmd, began := w.command("connect", "--all"), time.Now()
+		cmd.Stdin = strings.NewReader(strings.Join([]string{initialize, initialized, request(1, "tools/list", "")}, "\n"))
+		out, err := cmd.Output()
+		must(t, err)
+		w.contains(string(out), `"tools":[]`)
+		return time.Since(began) < limits.HubStart
+	})
 }

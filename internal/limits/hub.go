@@ -8,7 +8,7 @@ const (
 	HubServerName  = 24                     // of those
 	HubGreeting    = 500 * time.Millisecond // that a handshake waits for the servers' instructions
 	HubList        = 3 * time.Second        // that a list waits for a server
-	HubStart       = 8 * time.Second        // that a first list waits for one that is starting
+	HubStart       = 5 * time.Second        // that a first list waits for one that is starting
 	HubRoots       = 250 * time.Millisecond // for a server to take up its roots, before the call that fetched them
 	HubRetry       = time.Minute            // between tries of a server that is down, at most
 	HubRounds      = 100                    // of input_required in one request

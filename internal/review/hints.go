@@ -63,17 +63,19 @@ var orders = sync.OnceValue(func() map[string][]*regexp.Regexp {
 func isOrder(sentence string) bool {
 	const reach = 100 // bytes after the first word
 	sentence = strings.ToLower(sentence) + " "
-	start := 0
+	start, previous := 0, ""
 	for at, r := range sentence {
 		if unicode.IsLetter(r) {
 			continue
 		}
-		for _, pattern := range orders()[sentence[start:at]] {
-			if pattern.MatchString(sentence[at:min(at+reach, len(sentence))]) {
+		word := sentence[start:at]
+		occasion := word == "you" && (previous == "when" || previous == "if") // as in "use this when you need to"
+		for _, pattern := range orders()[word] {
+			if !occasion && pattern.MatchString(sentence[at:min(at+reach, len(sentence))]) {
 				return true
 			}
 		}
-		start = at + utf8.RuneLen(r)
+		start, previous = at+utf8.RuneLen(r), word
 	}
 	return false
 }
