@@ -196,3 +196,14 @@ func TestUIGetsNoSecretAndNoMarkup(t *testing.T) {
 		t.Errorf("revoked %v", got)
 	}
 }
+
+func TestUIMarksAsRead(t *testing.T) {
+	w := newWorld(t)
+	w.vendor(vendorTool("a", "See https://example.test"))
+	w.settledEditor("a")
+	tab := w.uiSignedIn()
+	tab.ask(http.StatusOK, "POST "+tab.target("needs", "/do/read"))
+	if left := w.reviewed().Servers; len(left) > 0 {
+		t.Errorf("review still has %+v", left)
+	}
+}
