@@ -158,7 +158,7 @@ func (t *tab) click(name string) {
 
 func (t *tab) press(key string) {
 	t.m.t.Helper()
-	code := map[string]int{"Tab": 9, "Enter": 13}[key]
-	t.do("Input.dispatchKeyEvent", params{"type": "keyDown", "key": key, "windowsVirtualKeyCode": code, "text": string(rune(code))})
+	code := map[string]rune{"Tab": 9, "Enter": 13}[key]
+	t.do("Input.dispatchKeyEvent", params{"type": "keyDown", "key": key, "windowsVirtualKeyCode": code, "text": string(code)})
 	t.do("Input.dispatchKeyEvent", params{"type": "keyUp", "key": key, "windowsVirtualKeyCode": code})
 }
