@@ -208,7 +208,12 @@ func TestUIFromForeignOrigin(t *testing.T) {
 		t.Helper()
 		d.statuses = nil
 		foreign.eval(attempt)
-		waitFor(t, "the answer to "+attempt, func() bool { return foreign.eval("1") != "" && len(d.statuses) > 0 })
+		waitFor(t, "the answer to "+attempt, func() bool {
+			foreign.eval("0") // takes in what the browser has reported
+			// After the form, the browser looks for /favicon.ico.
+			d.statuses = slices.DeleteFunc(d.statuses, func(status int) bool { return status == http.StatusNotFound })
+			return len(d.statuses) > 0
+		})
 		if d.statuses[0] != http.StatusForbidden {
 			t.Errorf("%s got %v", attempt, d.statuses)
 		}
