@@ -116,7 +116,7 @@ func (f *logFlags) show(cmd *cobra.Command, reader *audit.Reader) error {
 	flush := func() error {
 		err := errors.Join(table.flush(), out.Flush())
 		if reader.Skipped > 0 {
-			cmd.PrintErrf("mcpguard: skipped %s; run 'mcpguard log verify'\n", logCount(reader.Skipped, "damaged line"))
+			cmd.PrintErrf("mcpguard: skipped %s; run 'mcpguard log verify'\n", termtext.Count(reader.Skipped, "damaged line"))
 			reader.Skipped = 0
 		}
 		return err
@@ -240,7 +240,7 @@ func (a *app) logVerifyCommand() *cobra.Command {
 
 func logVerdict(report audit.Report, style termtext.Style) string {
 	var text strings.Builder
-	size := logCount(report.Records, "record") + " in " + logCount(report.Files, "file")
+	size := termtext.Count(report.Records, "record") + " in " + termtext.Count(report.Files, "file")
 	switch {
 	case !report.OK:
 		fmt.Fprintf(&text, "%s (%s).\n", style.Bad("The audit log is damaged"), size)
@@ -264,17 +264,10 @@ func logVerdict(report audit.Report, style termtext.Style) string {
 		fmt.Fprintf(&text, "Records up to %d have expired.\n", report.Expired)
 	}
 	if report.Torn > 0 {
-		fmt.Fprintf(&text, "Found %s, from a crash or a write in progress. That is not tampering.\n", logCount(report.Torn, "torn line"))
+		fmt.Fprintf(&text, "Found %s, from a crash or a write in progress. That is not tampering.\n", termtext.Count(report.Torn, "torn line"))
 	}
 	if !report.OK {
 		text.WriteString("New calls are still recorded. Copy the log if you need the evidence: damage expires with its file.\n")
 	}
 	return text.String()
-}
-
-func logCount(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
 }

@@ -39,6 +39,7 @@ func run(args []string) int {
 	root := &cobra.Command{
 		Use:           "mcpguard",
 		Short:         "A local security daemon for MCP servers",
+		Example:       "  mcpguard scan\n  mcpguard setup\n  mcpguard status",
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(*cobra.Command, []string) (err error) {
@@ -48,6 +49,7 @@ func run(args []string) int {
 		},
 	}
 	root.PersistentFlags().StringVar(&homeFlag, "home", "", "mcpguard's `folder` (default $MCPGUARD_HOME, or ~/.mcpguard)")
+	root.AddGroup(sections...)
 	root.AddCommand(a.commands()...)
 	root.SetArgs(args)
 

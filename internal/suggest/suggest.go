@@ -86,11 +86,20 @@ func Run(h home.Dir, name string) (*Draft, error) {
 	if err := d.fromLog(h); err != nil {
 		return nil, err
 	}
+	if slices.ContainsFunc(slices.Concat(d.Read, d.Write), holdsHome) {
+		d.Notes = append(d.Notes, "This grants your whole home folder, with ~/.ssh in it. Name only the folders that the server needs.")
+	}
 	d.Unbrokered = slices.DeleteFunc(server.SecretNames(), func(name string) bool { return d.Broker[name] != nil })
 	for _, list := range []*[]string{&d.Read, &d.Write, &d.Hosts, &d.Refused, &d.Unbrokered, &d.Notes} {
 		*list = append([]string{}, slices.Compact(slices.Sorted(slices.Values(*list)))...)
 	}
 	return d, nil
+}
+
+func holdsHome(path string) bool {
+	user, _ := os.UserHomeDir()
+	below, err := filepath.Rel(path, user)
+	return filepath.Clean(path) == "~" || err == nil && filepath.IsLocal(below)
 }
 
 // InContainer reports whether a server's command only asks a container runtime to run it.

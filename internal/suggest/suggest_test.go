@@ -100,3 +100,19 @@ func TestDraftHasTheScriptsFolder(t *testing.T) {
 		}
 	}
 }
+
+func TestADraftThatGrantsTheHomeSaysSo(t *testing.T) {
+	above := t.TempDir()
+	t.Setenv("HOME", above+"/me")
+	t.Setenv("USERPROFILE", above+"/me")
+	must(t, os.MkdirAll(above+"/me/project", 0o700))
+	for folder, want := range map[string]bool{above: true, above + "/me": true, "~": true, above + "/me/project": false} {
+		h := home.Dir(t.TempDir())
+		must(t, os.WriteFile(h.Config(), fmt.Appendf(nil, "[servers.s]\ncommand = \"mcp-server-filesystem\"\nargs = [%q]", folder), 0o600))
+		draft, err := Run(h, "s")
+		must(t, err)
+		if strings.Contains(strings.Join(draft.Notes, ""), "whole home") != want {
+			t.Errorf("%s: %q", folder, draft.Notes)
+		}
+	}
+}
