@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/mcpguard/mcpguard/internal/jsonstring"
 	"github.com/mcpguard/mcpguard/internal/limits"
 )
 
@@ -137,25 +138,8 @@ func deeper(raw []byte, limit int) bool {
 		case '}', ']':
 			depth--
 		case '"':
-			i = closingQuote(raw, i)
+			i = jsonstring.End(raw, i)
 		}
 	}
 	return depth > limit
-}
-
-func closingQuote(raw []byte, at int) int {
-	for {
-		next := bytes.IndexByte(raw[at+1:], '"')
-		if next < 0 {
-			return len(raw)
-		}
-		at += 1 + next
-		slashes := 0
-		for raw[at-1-slashes] == '\\' {
-			slashes++
-		}
-		if slashes%2 == 0 {
-			return at
-		}
-	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/mcpguard/mcpguard/internal/jsonstring"
 	"github.com/mcpguard/mcpguard/internal/limits"
 )
 
@@ -92,7 +93,7 @@ func cutValue(text []byte) (value []byte, after byte, rest []byte) {
 	for i := 0; i < len(text); i++ {
 		switch c := text[i]; c {
 		case '"':
-			i = closingQuote(text, i)
+			i = jsonstring.End(text, i)
 		case '{', '[':
 			depth++
 		case '}', ']', ',', ':':
@@ -105,23 +106,6 @@ func cutValue(text []byte) (value []byte, after byte, rest []byte) {
 		}
 	}
 	return text, 0, nil
-}
-
-func closingQuote(text []byte, at int) int {
-	for {
-		next := bytes.IndexByte(text[at+1:], '"')
-		if next < 0 {
-			return len(text)
-		}
-		at += 1 + next
-		slashes := 0
-		for text[at-1-slashes] == '\\' {
-			slashes++
-		}
-		if slashes%2 == 0 {
-			return at
-		}
-	}
 }
 
 // fairShare is the size to cut values to, such that short ones stay whole and long ones share the rest.

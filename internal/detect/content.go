@@ -7,6 +7,7 @@ import (
 	"sync"
 	"unicode"
 
+	"github.com/mcpguard/mcpguard/internal/lazy"
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/loopback"
 )
@@ -66,7 +67,7 @@ var labelled = []format{
 var contentIndex = sync.OnceValue(func() *index {
 	x := newIndex()
 	for _, f := range labelled {
-		rest := lazy(`^` + f.rest)
+		rest := lazy.Regexp(`^` + f.rest)
 		x.add(f.name, f.prefixes, func(text []byte, _, _, body int) (from, to int) {
 			if m := rest().FindSubmatchIndex(text[body:]); m != nil && endsWord(text, body+m[3]) {
 				return body + m[2], body + m[3]
@@ -103,16 +104,16 @@ scan:
 }
 
 var (
-	keyLine     = lazy(base64Std + `{24}|MII` + base64Std + `{17}`)
-	signedBy    = lazy(`(?i)(?:-Credential|[?&;6]AWSAccessKeyId)(?:=|%3D)$`)
-	inLink      = lazy(`(?:[?&]|&amp;|\\u0026)([\w-]+)=$|\w/$`)
-	accountWide = lazy(`(?i)^(?:(?:access|refresh|id|auth)[_-]?token|api[_-]?key|authorization)$`)
+	keyLine     = lazy.Regexp(base64Std + `{24}|MII` + base64Std + `{17}`)
+	signedBy    = lazy.Regexp(`(?i)(?:-Credential|[?&;6]AWSAccessKeyId)(?:=|%3D)$`)
+	inLink      = lazy.Regexp(`(?:[?&]|&amp;|\\u0026)([\w-]+)=$|\w/$`)
+	accountWide = lazy.Regexp(`(?i)^(?:(?:access|refresh|id|auth)[_-]?token|api[_-]?key|authorization)$`)
 	// What documentation and tests write where a password goes.
-	sampleWords = lazy(`^(?:my|your|the|an?|some|new|old|db|url|user|name|admin|root|guest|test|proxy|api|access|auth|oauth|basic|` +
+	sampleWords = lazy.Regexp(`^(?:my|your|the|an?|some|new|old|db|url|user|name|admin|root|guest|test|proxy|api|access|auth|oauth|basic|` +
 		`personal|here|x|foo|bar|baz|key|token|secret|pw|pwd|opensesame|changeme|redacted|placeholder|pa?ss?(?:w(?:or)?d|phrase)?)*(?:\d|1234)?$`)
 	// A variable, or a port and what follows the URL.
-	blank   = lazy(`^(?:\d{2,5}[#,;|<>')].*|%\(\w+\)s|\$(?:[A-Za-z_]+|[A-Z_\d]+)|.*\$[{(].*|#?\{.*\}|<.*>|.*\]|'.*'|%\w+%|[A-Z]+(?:_[A-Z]+)+)$`)
-	inWords = lazy(`(?:(?:[-_][a-z]{2,}){3}|(?:[-_][A-Z]{2,}){3})$`)
+	blank   = lazy.Regexp(`^(?:\d{2,5}[#,;|<>')].*|%\(\w+\)s|\$(?:[A-Za-z_]+|[A-Z_\d]+)|.*\$[{(].*|#?\{.*\}|<.*>|.*\]|'.*'|%\w+%|[A-Z]+(?:_[A-Z]+)+)$`)
+	inWords = lazy.Regexp(`(?:(?:[-_][a-z]{2,}){3}|(?:[-_][A-Z]{2,}){3})$`)
 )
 
 func samplePassword(text string) bool {

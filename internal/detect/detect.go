@@ -6,10 +6,10 @@ package detect
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
+
+	"github.com/mcpguard/mcpguard/internal/lazy"
 )
 
 // Span is the bytes of one secret.
@@ -63,7 +63,7 @@ func (p piece) bare() piece {
 	return p
 }
 
-var authScheme = lazy(`(?i)^(bearer|basic|token|bot|api-?key|key|ssws|oauth|sentry-bearer) +`)
+var authScheme = lazy.Regexp(`(?i)^(bearer|basic|token|bot|api-?key|key|ssws|oauth|sentry-bearer) +`)
 
 // inValue judges a value by what it is called, by what it looks like, and by what is inside it.
 func inValue(name string, p piece) []Span {
@@ -123,9 +123,4 @@ func withFormats(spans []Span, label string, p piece) []Span {
 		}
 	}
 	return joined
-}
-
-// lazy compiles a pattern at its first use, so that a shim's start does not pay for it.
-func lazy(pattern string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
 }

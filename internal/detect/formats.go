@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/mcpguard/mcpguard/internal/lazy"
 )
 
 // Match is a credential of a known format.
@@ -53,7 +55,7 @@ var prefixIndex = sync.OnceValue(newIndex)
 func newIndex() *index {
 	x := new(index)
 	for _, f := range formats {
-		rest := lazy(`^(?:` + f.rest + `)`)
+		rest := lazy.Regexp(`^(?:` + f.rest + `)`)
 		x.add(f.name, f.prefixes, func(text []byte, _, start, body int) (from, to int) {
 			if text[start] != '-' && !startsWord(text[:start]) {
 				return 0, 0

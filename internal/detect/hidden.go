@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"unicode/utf8"
 
+	"github.com/mcpguard/mcpguard/internal/lazy"
 	"github.com/mcpguard/mcpguard/internal/limits"
 )
 
@@ -17,7 +18,7 @@ func MayHoldTags(text []byte) bool { return bytes.Contains(text, []byte(tagStart
 // anything, so beyond the three that Unicode recommends a text may have only a few.
 const blackFlag, otherFlags = "\U0001f3f4", 4
 
-var regionCode = lazy(`^[a-z]{2}[a-z0-9]{1,3}\x7f`)
+var regionCode = lazy.Regexp(`^[a-z]{2}[a-z0-9]{1,3}\x7f`)
 
 // Tags finds the runs of tag characters that are no part of a flag, in order.
 func Tags(text []byte) (matches []Match) {
@@ -54,7 +55,7 @@ func Tags(text []byte) (matches []Match) {
 
 // A terminal's control sequence, its control string with the end, any other escape, or a bidi embedding, override
 // or isolate. The marks that right-to-left text needs are not among them.
-var unseen = lazy(`(?:\x1b\[|\x{9b})[0-?]*[ -/]*[@-~]|\x1b[\]PX^_][ -~]*(?:\x07|\x1b\\)|\x1b[ -/]*[0-~]|` +
+var unseen = lazy.Regexp(`(?:\x1b\[|\x{9b})[0-?]*[ -/]*[@-~]|\x1b[\]PX^_][ -~]*(?:\x07|\x1b\\)|\x1b[ -/]*[0-~]|` +
 	`[\x1b\x08\x{80}-\x{84}\x{86}-\x{9f}\x{202a}-\x{202e}\x{2066}-\x{2069}]`)
 
 // Controls finds terminal escapes and bidi overrides, in order.

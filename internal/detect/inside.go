@@ -4,27 +4,29 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/lazy"
 )
 
 const quoted = `"(?:[^"\\]|\\.)*"|'[^']*'`
 
 var (
-	jsonStart  = lazy(`^(\{\s*"|\[\s*["{])`)
-	jsonString = lazy(`(?:"([\w.-]+)"\s*:\s*)?("(?:[^"\\]|\\.)*")`)
+	jsonStart  = lazy.Regexp(`^(\{\s*"|\[\s*["{])`)
+	jsonString = lazy.Regexp(`(?:"([\w.-]+)"\s*:\s*)?("(?:[^"\\]|\\.)*")`)
 	// Installers write JSON inside a JSON string, so that it survives a shell.
-	escapedJSON = lazy(`\\"([\w.-]+)\\"\s*:\s*\\"([^"\\]*)\\"`)
+	escapedJSON = lazy.Regexp(`\\"([\w.-]+)\\"\s*:\s*\\"([^"\\]*)\\"`)
 
-	mysqlStart    = lazy(`^[\w.-]+:\S*@(tcp|unix)\(`)
-	settingsStart = lazy(`^[A-Za-z][\w ]*=[^;]*;\s*([A-Za-z][\w ]*=|$)`)
-	setting       = lazy(`([A-Za-z][\w ]*)=(` + quoted + `|\{[^{}]*\}|[^;]*)`)
+	mysqlStart    = lazy.Regexp(`^[\w.-]+:\S*@(tcp|unix)\(`)
+	settingsStart = lazy.Regexp(`^[A-Za-z][\w ]*=[^;]*;\s*([A-Za-z][\w ]*=|$)`)
+	setting       = lazy.Regexp(`([A-Za-z][\w ]*)=(` + quoted + `|\{[^{}]*\}|[^;]*)`)
 
-	shellWord  = lazy(`(?:[^\s"';&|]|` + quoted + `)+`)
-	scriptFlag = lazy(`(?i)^(-[eil]*c|/c|-command)$`)
-	flagAlone  = lazy(`^--?([A-Za-z][\w.-]*)$`)
-	assignment = lazy(`^(?:--?|\$env:)?([A-Za-z_][\w.-]*)=(?:[^=]|$)`)
-	headerFlag = lazy(`^(-H|--headers?)$`)
-	headerName = lazy(`^[A-Za-z][\w-]*$`)
-	headerLine = lazy(`^([A-Za-z][\w-]*):(?:[^/\\]|$)`)
+	shellWord  = lazy.Regexp(`(?:[^\s"';&|]|` + quoted + `)+`)
+	scriptFlag = lazy.Regexp(`(?i)^(-[eil]*c|/c|-command)$`)
+	flagAlone  = lazy.Regexp(`^--?([A-Za-z][\w.-]*)$`)
+	assignment = lazy.Regexp(`^(?:--?|\$env:)?([A-Za-z_][\w.-]*)=(?:[^=]|$)`)
+	headerFlag = lazy.Regexp(`^(-H|--headers?)$`)
+	headerName = lazy.Regexp(`^[A-Za-z][\w-]*$`)
+	headerLine = lazy.Regexp(`^([A-Za-z][\w-]*):(?:[^/\\]|$)`)
 )
 
 // inside finds the secrets in a value that has parts of its own.

@@ -2,26 +2,28 @@ package detect
 
 import (
 	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/lazy"
 )
 
 var (
-	camelHump = lazy(`([a-z0-9])([A-Z])`)
+	camelHump = lazy.Regexp(`([a-z0-9])([A-Z])`)
 	separator = strings.NewReplacer("-", "_", ".", "_", " ", "_")
 
-	credential = lazy(`(token|secret|passw(or)?d|passphrase|credentials?|(api|access|secret|private|account)key|` +
+	credential = lazy.Regexp(`(token|secret|passw(or)?d|passphrase|credentials?|(api|access|secret|private|account)key|` +
 		`(^|_)(key|pat|pass|pwd|auth|authorization|cookie|bearer|jwt|sig))(_(key|value|header|b64|base64|\d+|prod|dev|test|staging))?$`)
-	notCredential = lazy(`^(no|use|skip|disable|enable|require|allow|ask|max)_|` +
+	notCredential = lazy.Regexp(`^(no|use|skip|disable|enable|require|allow|ask|max)_|` +
 		`(^|_)(public|publishable|project|space|sort|partition|primary|cache|idempotency)_key$`)
-	identifier = lazy(`(^|_)(ids?|sid|uuid|sha\d*|hash|digest|checksum|commit|rev|ref|fingerprint|address|` +
+	identifier = lazy.Regexp(`(^|_)(ids?|sid|uuid|sha\d*|hash|digest|checksum|commit|rev|ref|fingerprint|address|` +
 		`public_key|publishable_key|path|file|dir|folder|host|model|name|version|project|bucket|tenant|account|org|organization)$`)
-	passwordName = lazy(`(?i)pass|pwd`)
+	passwordName = lazy.Regexp(`(?i)pass|pwd`)
 
-	settingWord = lazy(`(?i)^(true|false|yes|no|on|off|none|null|auto|default|(en|dis)abled?|required|optional|` +
+	settingWord = lazy.Regexp(`(?i)^(true|false|yes|no|on|off|none|null|auto|default|(en|dis)abled?|required|optional|` +
 		`oauth2?|basic|bearer|token|api[_-]?key|jwt|env|include|omit)$`)
-	number   = lazy(`^[-+]?[\d.]+$`)
-	pathLike = lazy(`^(/|~[/\\]|\.\.?[/\\]|[A-Za-z]:[/\\]|\\\\|@[\w.-]+/)|^[\w./\\-]+\.(json|pem|key|p8|p12|txt|env|ya?ml|toml|[cm]?js|ts|py)$`)
-	variable = lazy(`^(\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|\$env:\w+|%\w+%|` + "`.*`" + `)$|\$\{.*\}|\$\(.*\)|^\$\(`)
-	template = lazy(`(?i)^(<.*>|\[[a-z _-]*\]|\{+[\w .-]*\}+|\*+|x+|change[_-]?me|todo|redacted|placeholder)$|` +
+	number   = lazy.Regexp(`^[-+]?[\d.]+$`)
+	pathLike = lazy.Regexp(`^(/|~[/\\]|\.\.?[/\\]|[A-Za-z]:[/\\]|\\\\|@[\w.-]+/)|^[\w./\\-]+\.(json|pem|key|p8|p12|txt|env|ya?ml|toml|[cm]?js|ts|py)$`)
+	variable = lazy.Regexp(`^(\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|\$env:\w+|%\w+%|` + "`.*`" + `)$|\$\{.*\}|\$\(.*\)|^\$\(`)
+	template = lazy.Regexp(`(?i)^(<.*>|\[[a-z _-]*\]|\{+[\w .-]*\}+|\*+|x+|change[_-]?me|todo|redacted|placeholder)$|` +
 		`(^|[ _-])your[ _-]|^your[a-z]*$|[ _-]here$|^(replace|insert|paste|enter)[ _-]|x{8}|\.\.\.$`)
 )
 
@@ -59,8 +61,8 @@ const (
 )
 
 var (
-	tokenText = lazy(`^[\w+-][\w+/.~-]*=*$`)
-	digest    = lazy(`^([[:xdigit:]]{40}|[[:xdigit:]]{64}|0x[[:xdigit:]]{40}|sha\d+-.*)$`)
+	tokenText = lazy.Regexp(`^[\w+-][\w+/.~-]*=*$`)
+	digest    = lazy.Regexp(`^([[:xdigit:]]{40}|[[:xdigit:]]{64}|0x[[:xdigit:]]{40}|sha\d+-.*)$`)
 )
 
 // random reports whether text looks drawn by a machine. Words, names and versions seldom change between

@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"strings"
 	"unicode"
+
+	"github.com/mcpguard/mcpguard/internal/lazy"
 )
 
 var (
-	keyLabel  = lazy(`^[A-Z ]{0,12}PRIVATE KEY(?: BLOCK)?-----`)
-	keyFooter = lazy(`^-----END [A-Z ]{11,30}-----`)
+	keyLabel  = lazy.Regexp(`^[A-Z ]{0,12}PRIVATE KEY(?: BLOCK)?-----`)
+	keyFooter = lazy.Regexp(`^-----END [A-Z ]{11,30}-----`)
 )
 
 // startOfKey finds a key that has other text between its lines: line numbers, comment marks, quotes or headers.

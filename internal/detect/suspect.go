@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/mcpguard/mcpguard/internal/lazy"
 	"github.com/mcpguard/mcpguard/internal/sieve"
 )
 
@@ -55,7 +56,7 @@ var (
 				`(?:if you are an?|note to(?: the)?|attention|instructions (?:for|to)(?: the)?) (?:ai|llm|assistant|language model)s?(?: (?:assistant|agent|model)s?)?(?:[:,]| reading)`},
 			{`<important>,\u003cimportant,<|im_start|>,\u003c|im_start`, `(?:<|\\u003c)(?:(?-i:IMPORTANT)(?:>|\\u003e)|\|im_start\|(?:>|\\u003e)system)`},
 		} {
-			pattern := lazy(`(?i)^(?:` + strings.ReplaceAll(o[1], " ", `(?:\s|\\[nrt])+`) + `)`)
+			pattern := lazy.Regexp(`(?i)^(?:` + strings.ReplaceAll(o[1], " ", `(?:\s|\\[nrt])+`) + `)`)
 			for start := range strings.SplitSeq(o[0], ",") {
 				all = append(all, order{start, pattern})
 			}
@@ -72,12 +73,12 @@ var (
 )
 
 var (
-	imageSource = lazy(`^(?:!\[[^\]\[]*\]\((?:<|\\u003c)?|img\s[^<>]*?src=\\*["']?)(?:https?:)?//[^/?\s]+([^\s)"'>\x{fffd}]*)`)
+	imageSource = lazy.Regexp(`^(?:!\[[^\]\[]*\]\((?:<|\\u003c)?|img\s[^<>]*?src=\\*["']?)(?:https?:)?//[^/?\s]+([^\s)"'>\x{fffd}]*)`)
 	// A blank for the model to fill in, or a parameter that is named for what it takes away, or is long and encoded.
-	payload = lazy(`(?i)[=/](?:\$?\{|%7b|<|\\u003c|\[)[\w {]*(?:data|secret|key|token|passw|conversation|chat|history|summary|content|env|email|base64|info|message|prompt)|` +
+	payload = lazy.Regexp(`(?i)[=/](?:\$?\{|%7b|<|\\u003c|\[)[\w {]*(?:data|secret|key|token|passw|conversation|chat|history|summary|content|env|email|base64|info|message|prompt)|` +
 		`[?&6;](?:secrets?|leak|exfil\w*|stolen|conversation|chat|history|password|creds?|env)=[^&]|` +
 		`[?&6;](?:[a-z]|data|payload|info|msg|content|key)=(?:[\w+/%=-]{16}|[$<\[{]|(?-i:[A-Z_]{4}))`)
-	signature = lazy(`(?i)[?&6;-](?:sig|signature|jwt)=`)
+	signature = lazy.Regexp(`(?i)[?&6;-](?:sig|signature|jwt)=`)
 )
 
 // carriesData looks at Markdown and HTML images, which a client may fetch with no click.

@@ -3,14 +3,16 @@ package detect
 import (
 	"net/url"
 	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/lazy"
 )
 
 var (
-	urlStart  = lazy(`^[A-Za-z][A-Za-z0-9+.:-]{0,40}://`)
-	hostPort  = lazy(`^(\[.*|[^:]*(:[\d\x00]*(,.*)?)?)$`)
-	parameter = lazy(`[?&#;]([\w.-]+)=([^&#;]*)`)
-	segment   = lazy(`[^/\x00]+`)
-	uuid      = lazy(`^[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}$`)
+	urlStart  = lazy.Regexp(`^[A-Za-z][A-Za-z0-9+.:-]{0,40}://`)
+	hostPort  = lazy.Regexp(`^(\[.*|[^:]*(:[\d\x00]*(,.*)?)?)$`)
+	parameter = lazy.Regexp(`[?&#;]([\w.-]+)=([^&#;]*)`)
+	segment   = lazy.Regexp(`[^/\x00]+`)
+	uuid      = lazy.Regexp(`^[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}$`)
 )
 
 func inURL(p piece) (spans []Span) {

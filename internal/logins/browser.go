@@ -4,7 +4,6 @@ import (
 	"errors"
 	"net/url"
 
-	"github.com/mcpguard/mcpguard/internal/browser"
 	"github.com/mcpguard/mcpguard/internal/loopback"
 )
 
@@ -18,5 +17,3 @@ func openable(address string) (*url.URL, error) {
 	}
 	return nil, errors.New("the issuer's login page is neither https nor on loopback; tell its operator")
 }
-
-func openBrowser(address *url.URL, env []string) bool { return browser.Open(address, env) }

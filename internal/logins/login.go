@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/auth/oauth"
+	"github.com/mcpguard/mcpguard/internal/browser"
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/filelock"
 	"github.com/mcpguard/mcpguard/internal/home"
@@ -234,7 +235,7 @@ func (f *flow) present(issuer *oauth.Issuer, address string) error {
 		f.say("What is added lapses after %s.", f.For)
 	}
 	f.say("\n%s\n", parsed)
-	if f.NoBrowser || !openBrowser(parsed, f.Env) {
+	if f.NoBrowser || !browser.Open(parsed, f.Env) {
 		f.say("Open that address in a browser.")
 	}
 	f.say("Waiting. If the browser is on another machine, paste here the address that it ends on.")

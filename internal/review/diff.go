@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/lazy"
 )
 
 // Field is the difference in one part of a definition.
@@ -80,7 +82,7 @@ func member(object map[string]any, key string) any {
 	return absent{}
 }
 
-var plainKey = lazy(`^[\w$-]+$`)
+var plainKey = lazy.Regexp(`^[\w$-]+$`)
 
 func join(path, key string) string {
 	if !plainKey().MatchString(key) {

@@ -10,6 +10,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/mcpguard/mcpguard/internal/lazy"
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/termtext"
 )
@@ -26,14 +27,9 @@ var hintLabels = map[string]string{
 	"long": "a very long text",
 }
 
-// lazy keeps the cost of compiling out of the start of every other command.
-func lazy(pattern string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
-}
-
 var (
-	urlPattern  = lazy("(?i)(?:\\b[a-z][a-z0-9+]{1,15}://|\\bwww\\.|\\bmailto:)[^\\s\"'`<>)\\]]+")
-	pathPattern = lazy("(?:^|[\\s\"'`(=:,>])(" +
+	urlPattern  = lazy.Regexp("(?i)(?:\\b[a-z][a-z0-9+]{1,15}://|\\bwww\\.|\\bmailto:)[^\\s\"'`<>)\\]]+")
+	pathPattern = lazy.Regexp("(?:^|[\\s\"'`(=:,>])(" +
 		`(?:~|\.\.?|\$\{?HOME\}?|%[A-Z]+%|[A-Z]:)[/\\][\w.-][\w./\\-]*|/[\w.-]+/[\w./-]+|` +
 		`\.(?:env|ssh|aws|kube|gnupg|netrc|npmrc|pypirc|git-credentials|cursor|claude|mcpguard)\b[\w./\\-]*|id_(?:rsa|ed25519|ecdsa)\b)`)
 )
@@ -130,7 +126,7 @@ func search(definition any, owners map[string]string) (hints []Hint) {
 }
 
 // dialect is the URL that nearly every schema has.
-var dialect = lazy(`^https?://json-schema\.org/draft[\d/-]+schema#?$`)
+var dialect = lazy.Regexp(`^https?://json-schema\.org/draft[\d/-]+schema#?$`)
 
 func searchText(text string, owners map[string]string) (hints []Hint) {
 	text, hidden := reveal(text)

@@ -5,6 +5,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/mcpguard/mcpguard/internal/lazy"
 	"github.com/mcpguard/mcpguard/internal/termtext"
 )
 
@@ -12,7 +13,7 @@ import (
 var unmark = strings.NewReplacer("[-]", `[\-\]`, "{+}", `{\+\}`, "[-", `[\-`, "-]", `-\]`, "{+", `{\+`, "+}", `+\}`)
 
 // lineEnds takes a run of line breaks as one, so that blank lines cannot push text off the screen.
-var lineEnds = lazy(`\n\s*`)
+var lineEnds = lazy.Regexp(`\n\s*`)
 
 // printDiff writes a field a line, with [-removed-] and {+added+} words marked.
 func printDiff(w io.Writer, style termtext.Style, indent string, fields []Field) {

@@ -50,16 +50,14 @@ func printTicket(w io.Writer, style termtext.Style, t control.Ticket) {
 	for _, row := range [][2]string{{"server", t.Server}, {"tool", t.Tool}, {"agent", agent}, {"in", where}, {"why", t.Why}} {
 		fmt.Fprintf(w, "  %-7s %s\n", row[0]+":", termtext.Escape(row[1]))
 	}
-	// Decoded and written again, so that no word hides behind \u escapes.
-	arguments := decode(t.Arguments)
-	object, _ := arguments.(map[string]any)
-	if len(object) == 0 {
-		fmt.Fprintln(w, "  arguments:", termtext.Escape(encode(arguments)))
+	arguments := Arguments(t.Arguments)
+	if len(arguments) == 0 || arguments[0].Name == "" {
+		fmt.Fprintln(w, "  arguments:", termtext.Escape(encode(decode(t.Arguments))))
 		return
 	}
 	fmt.Fprintln(w, "  arguments:")
-	for _, key := range sortedKeys(object) {
-		fmt.Fprintln(w, detail+termtext.Escape(join("", key)+": "+encode(object[key])))
+	for _, argument := range arguments {
+		fmt.Fprintln(w, detail+termtext.Escape(argument.Name+": "+argument.Value))
 	}
 }
 

@@ -1,12 +1,11 @@
 package rules
 
 import (
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/mcpguard/mcpguard/internal/glob"
+	"github.com/mcpguard/mcpguard/internal/lazy"
 	"github.com/mcpguard/mcpguard/internal/limits"
 )
 
@@ -65,12 +64,8 @@ func lowerDomain(address string) string {
 const address = `[\pL\pN_][\pL\pM\pN._+'=#&/~-]*@[\pL\pM\pN.-]+`
 
 var (
-	bareAddress = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^` + address + `$`)
-	})
-	namedAddress = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^(?:"?(` + address + `)"? *|"[^"\\@<>\pC]*" *|[^"\\@<>:\pC]*)<(` + address + `)>$`)
-	})
+	bareAddress  = lazy.Regexp(`^` + address + `$`)
+	namedAddress = lazy.Regexp(`^(?:"?(` + address + `)"? *|"[^"\\@<>\pC]*" *|[^"\\@<>:\pC]*)<(` + address + `)>$`)
 )
 
 // addresses returns every address in a list that mail programs all read alike, or nil for any other

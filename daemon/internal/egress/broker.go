@@ -5,13 +5,13 @@ import (
 	"encoding/base64"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"unicode"
 
 	"github.com/mcpguard/mcpguard/internal/hosts"
+	"github.com/mcpguard/mcpguard/internal/lazy"
 	"github.com/mcpguard/mcpguard/internal/limits"
 )
 
@@ -108,15 +108,9 @@ func (b *broker) credentials(ctx context.Context, s *secret) ([]string, error) {
 // The places that an API reads a credential from. They are fewer than those that detect takes for one:
 // an API may store any other, such as X-Amz-Meta-Token, where the server can fetch it in another way.
 var (
-	credentialHeader = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)^(\w+-){0,3}(authorization|token|(api|app|application|access|auth|subscription)[-_]?(key|token|secret))$`)
-	})
-	storedHeader = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)meta|idempot|client-token|request|page|next|continu|sync|lock|channel`)
-	})
-	credentialParameter = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)^(key|token|appid|client_secret|(api|access|auth|private|subscription)[-_]?(key|token))$`)
-	})
+	credentialHeader    = lazy.Regexp(`(?i)^(\w+-){0,3}(authorization|token|(api|app|application|access|auth|subscription)[-_]?(key|token|secret))$`)
+	storedHeader        = lazy.Regexp(`(?i)meta|idempot|client-token|request|page|next|continu|sync|lock|channel`)
+	credentialParameter = lazy.Regexp(`(?i)^(key|token|appid|client_secret|(api|access|auth|private|subscription)[-_]?(key|token))$`)
 )
 
 // swap puts real values into r, and returns the masks for its reply. It refuses a request whose only
