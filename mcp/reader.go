@@ -41,6 +41,9 @@ func (r *Reader) Read() ([]byte, error) {
 	}
 }
 
+// Ended reports whether the source has ended, so that the line just read had no line ending.
+func (r *Reader) Ended() bool { return r.err != nil }
+
 func (r *Reader) line() ([]byte, error) {
 	if r.end-r.start <= len(r.own)/2 && len(r.buf) > len(r.own) || r.start == r.end {
 		r.move(r.own)

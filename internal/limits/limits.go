@@ -162,3 +162,101 @@ const (
 	Records     = 256     // launches of a server, and files of a launch
 	RootsWait   = 2 * time.Second
 )
+
+// What `unmask` keeps for one server. The values seen last that fit both bounds are always there, and
+// never more than twice as much.
+const (
+	RememberedValues = 4_096
+	RememberedBytes  = 2 << 20
+)
+
+// Hits is how many values may be masked in one message, and how many runs of hidden text removed.
+const Hits = 250_000
+
+// Output schemas. Past one of these a result counts as not checked.
+const (
+	SchemaBytes       = 256 << 10
+	SchemaResultBytes = 8 << 20
+	SchemaSteps       = 500_000 // subschemas, items and members visited in one result
+	SchemaTime        = 2 * time.Second
+	SchemaPatterns    = 100_000 // instructions, in all of a schema's patterns
+	SchemaCacheBytes  = 2 << 20 // of the schemas that stay compiled
+)
+
+// Results over max_result.
+const (
+	TrimRounds = 8 // tries to fit structuredContent to its schema
+	SpoolLife  = 24 * time.Hour
+	SpoolBytes = 256 << 20
+	SpoolFiles = 1_000
+)
+
+// Drift. What is past one of these is not watched.
+const (
+	DriftResults     = 10       // that a key must have been in
+	DriftBurst       = 200      // results of one tool in a row
+	DriftPerSecond   = 10       // after that
+	DriftUnitBytes   = 16 << 10 // each counts as one more result
+	DriftResultBytes = 4 << 20
+	DriftQueueBytes  = 16 << 20
+	DriftTools       = 10_000
+	DriftDepth       = 8
+	DriftToolKeys    = 500
+	DriftServerKeys  = 20_000
+	DriftFindings    = 20 // a tool, and 25 times that a server
+	DriftFindingLife = 30 * 24 * time.Hour
+)
+
+// Sandboxes.
+const (
+	LoggedDestinations  = 256 // of one process, in the audit log: that many allowed, and as many refused
+	BlockedDestinations = 16  // of one server, in status: the latest
+)
+
+// A sandboxed server's proxy.
+const (
+	EgressConnections = 256             // open at once
+	EgressIdle        = 2 * time.Minute // between two requests on one connection
+	BrokerMessage     = 4 << 20         // bytes in a WebSocket message from a brokered host
+	BrokerValues      = 16              // of one secret as it is rotated: the newest are masked
+	SuggestedHosts    = 100             // from the log, in each list of a draft
+)
+
+// The hub. Its lists, requests in flight and subscriptions have the limits of a session.
+const (
+	HubName        = 48                     // with "mcp__mcpguard__" before it, under the 64 that editors allow
+	HubServerName  = 24                     // of those
+	HubGreeting    = 500 * time.Millisecond // that a handshake waits for the servers' instructions
+	HubList        = 3 * time.Second        // that a list waits for a server
+	HubStart       = 5 * time.Second        // that a first list waits for one that is starting
+	HubRoots       = 250 * time.Millisecond // for a server to take up its roots, before the call that fetched them
+	HubRetry       = time.Minute            // between tries of a server that is down, at most
+	HubRounds      = 100                    // of input_required in one request
+	HubOrigins     = 10_000                 // URI schemes and web hosts whose server is remembered
+	SearchResults  = 20
+	SearchText     = 8 << 10 // bytes of a query, and of one field of a tool, that count
+	HubBufferBytes = 1 << 20 // that wait for the client, before the servers have to
+)
+
+// Traces.
+const (
+	TraceQueue     = 2_048 // spans and records that wait for the collector; more are dropped
+	TraceBatch     = 512
+	TraceTextRunes = 256 // a name in a span or record
+	TraceState     = 512 // bytes of a caller's tracestate
+	TraceExport    = 10 * time.Second
+	TraceFlush     = time.Second // when the daemon stops
+)
+
+// The page of `mcpguard ui`.
+const (
+	PageLink        = 2 * time.Minute  // that its link is good for
+	PageIdle        = 30 * time.Minute // without a request, which an open tab makes by itself
+	PageLife        = 8 * time.Hour
+	Pages           = 32 // open at once
+	PageConnections = 16 // to one
+	PageCards       = 50 // of one kind, and definitions on one card
+	PageDiffBytes   = 256 << 10
+	PageRecords     = 200 // of the log
+	PageTools       = 200 // of one server
+)

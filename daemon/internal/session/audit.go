@@ -54,3 +54,14 @@ func (s *Session) event(tool string, call uint64, event, detail string) audit.Re
 		Tool: s.host.Secrets.Text(tool), Call: call, Event: event, Detail: detail,
 	}
 }
+
+// outcomeOf keeps `refused` for what did not run.
+func outcomeOf(reason refusal.Reason, sent bool) audit.Outcome {
+	switch {
+	case reason == refusal.OutcomeUnknown || reason == refusal.Timeout || sent && reason == refusal.Revoked:
+		return audit.Unknown
+	case sent && (reason == refusal.Malformed || reason == refusal.TooLarge || reason == refusal.Rule): // its answer is withheld
+		return audit.Error
+	}
+	return audit.Refused
+}

@@ -121,15 +121,10 @@ func (s *Session) requests(yield func(*request) bool) {
 
 // refuse is the one exit for a message that gets no answer from its server.
 func (s *Session) refuse(r *request, why refusal.Refusal) {
-	outcome := audit.Refused
-	if why.Reason == refusal.OutcomeUnknown || why.Reason == refusal.Timeout {
-		if outcome = audit.Unknown; r.wireID != nil || r.line != nil && r.line.Lost {
-			s.unsettle(r)
-			s.noteFailure(r, why.Reason)
-		}
-	}
-	if why.Reason == refusal.Revoked && r.wireID != nil { // too late to call it refused
-		outcome = audit.Unknown
+	outcome := outcomeOf(why.Reason, r.wireID != nil)
+	if outcome == audit.Unknown && why.Reason != refusal.Revoked && (r.wireID != nil || r.line != nil && r.line.Lost) {
+		s.unsettle(r)
+		s.noteFailure(r, why.Reason)
 	}
 	r.span.End(outcome, string(why.Reason), why.Code)
 	if r.call != 0 || why.Reason == refusal.Malformed || why.Reason == refusal.TooLarge {

@@ -193,6 +193,10 @@ func TestARetryOfACallThatWasGivenUp(t *testing.T) {
 		e.refused(e.call("pay", order), "revoked")
 		g.logged("sent unknown:revoked refused:revoked")
 	})
+	story(t, "its answer is withheld", "", func(g *rig) {
+		g.open().use(g.server(), "pay", order, `{"a":1,"a":2}`)
+		g.logged("sent error:malformed")
+	})
 	story(t, "in time", `timeout = "30s"`, func(g *rig) {
 		e, s := g.open(), g.server()
 		id := e.call("pay", order)

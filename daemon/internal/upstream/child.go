@@ -1,7 +1,9 @@
 package upstream
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -108,6 +110,9 @@ func (c *child) Read() ([]byte, error) {
 		_ = c.stdout.SetReadDeadline(time.Now().Add(grace))
 	}
 	line, err := c.lines.Read()
+	if err == nil && c.lines.Ended() && bytes.ContainsAny(line[:1], "{[") && !json.Valid(line) {
+		line, err = c.lines.Read() // half a message is the server's end, and no fault in its answer
+	}
 	if err == nil || errors.Is(err, mcp.ErrTooLarge) {
 		return line, err
 	}
