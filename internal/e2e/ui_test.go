@@ -207,3 +207,20 @@ func TestUIMarksAsRead(t *testing.T) {
 		t.Errorf("review still has %+v", left)
 	}
 }
+
+// With nothing revoked by that name, the command `restore` gives back all that is below it.
+func TestUIRestoresOnlyWhatItShowed(t *testing.T) {
+	w := newWorld(t)
+	tab := w.uiSignedIn()
+	w.vendor(vendorTool("t", "first"))
+	w.run("revoke", "s", "t")
+	for _, what := range []string{"--all", "s"} {
+		w.run("revoke", what)
+		button := tab.target("servers", "/do/restore")
+		tab.ask(http.StatusOK, "POST "+button)
+		w.contains(tab.ask(http.StatusConflict, "POST "+button), "nothing was restored")
+		if got := w.status().Revoked; len(got) != 1 || got[0].Tool != "t" {
+			t.Fatalf("after %s twice, revoked is %v", button, got)
+		}
+	}
+}

@@ -228,6 +228,7 @@ func TestUIFromForeignOrigin(t *testing.T) {
 	refused(fetch("GET", "cors", origin+"/view/needs"))
 	refused(fmt.Sprintf(`document.body.append(Object.assign(document.createElement("iframe"), {src: %q}))`, origin))
 	refused(fmt.Sprintf(`document.body.appendChild(Object.assign(document.createElement("form"), {method: "post", action: %q})).submit()`, origin+once))
+	foreign.shows("own page may ask") // or the next attempt could be lost with the old document
 	// As after DNS rebinding: the page's own name leads to the port.
 	refused(fmt.Sprintf(`location.assign(%q)`, strings.Replace(origin, "127.0.0.1", foreignHost, 1)))
 	d.reached("guarded", 0)
@@ -236,4 +237,37 @@ func TestUIFromForeignOrigin(t *testing.T) {
 		t.Fatalf("the same request from the page itself got %q", got)
 	}
 	expect(t, d.client.receive(), "Echo: guarded")
+}
+
+// Both have the same fix, and no server of mcpguard's to tell them apart by.
+func TestUIShowsEveryServerThatBypasses(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t)
+	editor := filepath.Join(m.home, ".cursor", "mcp.json")
+	m.write(editor, canonical(params{"mcpServers": params{"guarded": params{"command": everything[0], "args": everything[1:]}}}))
+	m.run("mcpguard", "setup", "--yes")
+	m.write(editor, strings.Replace(m.read(editor), `"guarded":`, `"one": {"command": "true"}, "two": {"command": "false"}, "guarded":`, 1))
+	page := m.openUI()
+	page.shows("was added to")
+	if text := page.eval("document.body.innerText"); !strings.Contains(text, `"one"`) || !strings.Contains(text, `"two"`) {
+		t.Errorf("the page says:\n%s", text)
+	}
+}
+
+// Left to itself, a browser draws these two names, and the number between them, from right to left.
+func TestUIKeepsArgumentsInTheirOrder(t *testing.T) {
+	d := newDesk(t)
+	d.client.requests <- echo("mv \u05d0 1 \u05d1")
+	d.shows("Call waits")
+	places := strings.Split(d.eval(`(() => {
+		const texts = document.createTreeWalker(document.querySelector("dd"), NodeFilter.SHOW_TEXT), range = new Range(), places = [];
+		while (texts.nextNode()) for (const {index} of texts.currentNode.data.matchAll(/[\u05d01\u05d1]/g)) {
+			range.setStart(texts.currentNode, index), range.setEnd(texts.currentNode, index + 1);
+			places.push(range.getBoundingClientRect().x.toFixed().padStart(4, "0"));
+		}
+		return places;
+	})()`), ",")
+	if len(places) != 3 || !slices.IsSorted(places) {
+		t.Errorf("they are drawn at %v", places)
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -36,6 +37,11 @@ func (p *page) act(w http.ResponseWriter, r *http.Request) {
 		request.Op, done = control.OpRevoke, "Revoked "+access.String()
 	case "restore":
 		request.Op, done = control.OpRestore, "Restored "+access.String()
+		// Given back twice, it would take with it the servers or tools that were revoked by name.
+		if list, _ := revoked.Load(p.home); !slices.Contains(list, access) {
+			http.Error(w, "It is no longer revoked, so nothing was restored.", http.StatusConflict)
+			return
+		}
 	case "approve":
 		done = "Approved"
 	case "read":

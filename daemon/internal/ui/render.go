@@ -64,7 +64,7 @@ var templates = sync.OnceValue(func() *template.Template {
 	all := template.New("").Funcs(template.FuncMap{
 		"count": termtext.Count, "title": review.Title, "arguments": review.Arguments, "join": strings.Join,
 		"clock": clock, "took": took, "number": number, "cut": termtext.Cut, "hasPrefix": strings.HasPrefix,
-		"split": strings.Split, "odd": func(n int) bool { return n%2 == 1 },
+		"split": strings.Split, "odd": func(n int) bool { return n%2 == 1 }, "inOrder": inOrder,
 	})
 	names, _ := fs.Glob(assets, "assets/*.tmpl")
 	layout := regexp.MustCompile(`\r?\n\t*`)
@@ -85,6 +85,15 @@ func visible(html string) string {
 		}
 	}
 	return out.String()
+}
+
+var rightToLeft = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`[\x{590}-\x{8ff}\x{fb1d}-\x{fdff}\x{fe70}-\x{fefc}\x{10800}-\x{10fff}\x{1e800}-\x{1efff}]+`)
+})
+
+// inOrder sets each right-to-left word apart. Otherwise two of them, and what is between, change places.
+func inOrder(text string) template.HTML {
+	return template.HTML(rightToLeft().ReplaceAllString(template.HTMLEscapeString(text), "<bdi>$0</bdi>")) //nolint:gosec // it is escaped first
 }
 
 // clock is a time of day, with the date unless it is today's. Ages would change the page every second.

@@ -66,7 +66,12 @@ const sources = new WeakMap();
  * @type {(view: HTMLElement, forced: boolean, acted?: Element | null) => void}
  */
 function render(view, forced, acted) {
-  const fresh = new Map(children(view).map((block) => [block.dataset.key, block]));
+  /** @type {Map<string | undefined, HTMLElement>} */
+  const fresh = new Map();
+  for (const block of children(view)) {
+    while (fresh.has(block.dataset.key)) block.dataset.key += "+"; // or one would hide the other
+    fresh.set(block.dataset.key, block);
+  }
   const old = children(main);
   const before = places();
   const held = forced ? 0 : 1 + old.findLastIndex((block) =>
