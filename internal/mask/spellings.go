@@ -59,6 +59,9 @@ func spellings(value string, variables []string) []needle {
 			needles = append(needles, needle{text: before + text + after, before: len(before), after: len(after)})
 		}
 		if before == "" {
+			if lower := strings.ToLower(secret); Distinctive(lower) { // as in a host name
+				needles = append(needles, needle{text: lower})
+			}
 			for _, text := range inBase64(secret) {
 				needles = append(needles, needle{text: text, wraps: len(text) >= shortestWrapped})
 			}

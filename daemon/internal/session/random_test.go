@@ -16,7 +16,7 @@ func TestRandomStories(t *testing.T) {
 	const keys = "serial = [\"pay\"]\nask = [\"edit\"]\ntimeout = \"20s\"\nidle = \"15s\"\nrate = \"20/m\"\n"
 	for seed := range uint64(20) {
 		lazyStory(t, fmt.Sprint(seed), keys, func(g *rig) {
-			dice := rand.New(rand.NewPCG(seed, 1))
+			dice := rand.New(rand.NewPCG(seed, 1)) //nolint:gosec // seeded, to repeat
 			form := []string{}
 			open := func() *editor { return g.open() }
 			if seed%2 == 1 {

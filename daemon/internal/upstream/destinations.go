@@ -123,7 +123,7 @@ func (l *Launcher) Blocked() (all []control.Destination) {
 			if err == nil {
 				r.under = cfg.Servers[name]
 			}
-			if r.Entry != "" {
+			if r.Entry != "" && d.Host == r.Address { // a host that holds a secret is not one to allow
 				d.Allow = l.Secrets.Text(hostsLine(append(slices.Clone(r.under.Sandbox.Hosts), r.Entry)))
 			}
 			all = append(all, d)
