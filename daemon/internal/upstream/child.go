@@ -21,6 +21,9 @@ import (
 // grace is how long a server gets to go after its input ends, and again after SIGTERM.
 const grace = time.Second
 
+// longMessage fills a pipe of the usual size several times.
+const longMessage = 256 << 10
+
 // child is a server process, with everything that it starts.
 type child struct {
 	cmd                   *exec.Cmd
@@ -112,6 +115,9 @@ func (c *child) Read() ([]byte, error) {
 	line, err := c.lines.Read()
 	if err == nil && c.lines.Ended() && bytes.ContainsAny(line[:1], "{[") && !json.Valid(line) {
 		line, err = c.lines.Read() // half a message is the server's end, and no fault in its answer
+	}
+	if len(line) > longMessage {
+		widen(c.stdout)
 	}
 	if err == nil || errors.Is(err, mcp.ErrTooLarge) {
 		return line, err
