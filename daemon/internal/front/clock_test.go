@@ -15,10 +15,14 @@ import (
 
 	"github.com/mcpguard/mcpguard/auth"
 	"github.com/mcpguard/mcpguard/daemon/internal/approval"
+	"github.com/mcpguard/mcpguard/daemon/internal/record"
 	"github.com/mcpguard/mcpguard/daemon/internal/session"
+	"github.com/mcpguard/mcpguard/daemon/internal/telemetry"
 	"github.com/mcpguard/mcpguard/internal/audit"
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/control"
+	"github.com/mcpguard/mcpguard/internal/drift"
+	"github.com/mcpguard/mcpguard/internal/flows"
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/mask"
@@ -79,7 +83,12 @@ func onFakeClock(t *testing.T, delays map[string]time.Duration, test func(*testi
 		r := &rig{patience: 24 * time.Hour}
 		cfg := &config.Config{Servers: map[string]*config.Server{"s": {Name: "s", Guards: config.Default().Defaults}}}
 		r.server = cfg.Servers["s"]
-		r.web = NewWeb(home.Dir(t.TempDir()), &session.Host{
+		h := home.Dir(t.TempDir())
+		marks, _ := flows.Open(h)
+		shapes := drift.NewWatcher(h, func(audit.Record) error { return nil })
+		defer shapes.Close()
+		r.web = NewWeb(h, &session.Host{
+			Records: &record.Shelf{Home: h}, Flows: marks, Drift: shapes, Traces: new(telemetry.Exporter),
 			Config: func() *config.Config { return cfg }, Record: func(audit.Record) error { return nil },
 			Revoked: func() revoked.List { return nil }, Pins: pins.NewShelf(home.Dir(t.TempDir())),
 			Desk:          &approval.Desk{Record: func(audit.Record) error { return nil }, Notify: func(string, string) { r.notices++ }, Answered: func() {}},
