@@ -80,7 +80,8 @@ func (s *Session) abandon(r *request) {
 
 // answeredLate records that a call went on after it was given up. The answer is not delivered: some
 // clients drop the connection on an id that they have forgotten.
-func (s *Session) answeredLate(r *request, answer *mcp.Message, unreadable error) {
+func (s *Session) answeredLate(p *process, r *request, answer *mcp.Message, unreadable error) {
+	p.late = slices.DeleteFunc(p.late, func(other *request) bool { return other == r })
 	r.turn.Leave()
 	if r.call == 0 {
 		return

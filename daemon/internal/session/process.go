@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -151,7 +152,7 @@ func (p *process) keepForLateAnswer(r *request) {
 		if key := (mcp.Value{Raw: p.late[0].wireID}).Key(); p.inFlight[key] == p.late[0] {
 			delete(p.inFlight, key)
 		}
-		p.late = p.late[1:]
+		p.late = slices.Delete(p.late, 0, 1)
 	}
 }
 

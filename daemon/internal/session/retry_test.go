@@ -182,6 +182,9 @@ func TestARetryOfACallThatWasGivenUp(t *testing.T) {
 		s.answer(text("done"))
 		e.unanswered(id)
 		g.logged("sent cancelled after_cancel")
+		if kept := len(e.session.process.late); kept > 0 {
+			g.Errorf("%d answered calls are still held", kept)
+		}
 		e.use(s, "look", order, text("fresh"))
 	})
 	story(t, "revoked in flight", "", func(g *rig) {
@@ -267,6 +270,13 @@ func TestRetriesAtTheEdges(t *testing.T) {
 		g.wait(9 * time.Second)
 		s.ran(1)
 		e.refused(retry, "timeout")
+	})
+	story(t, "a round of a call that nobody approved is asked about", "", func(g *rig) {
+		e, s := g.open(), g.server()
+		e.use(s, "pay", order, question)
+		g.configure(`ask = ["pay"]`)
+		e.call("pay", order, `"requestState":"x"`)
+		s.ran(1)
 	})
 	story(t, "a late question is no result", "", func(g *rig) {
 		e, s := g.open(), g.server()

@@ -122,7 +122,7 @@ func (s *Session) answer(p *process, answer *mcp.Message, unreadable error) {
 		p.complain("dropped an answer", "no request has its id")
 		s.later(func() { s.client.Stderr([]byte("mcpguard: dropped an answer whose id no request has\n")) })
 	case r.cancelled:
-		s.answeredLate(r, answer, unreadable)
+		s.answeredLate(p, r, answer, unreadable)
 	case r.own != nil:
 		r.own(answer, unreadable)
 	case unreadable != nil:
