@@ -144,7 +144,8 @@ const (
 	JoinAfter   = time.Second     // a repeat that comes sooner is meant
 	RetryMemory = 2 * time.Minute // of a call whose answer was not delivered
 	RetryCalls  = 256             // of those a session; the oldest are forgotten
-	LateBytes   = MessageBytes    // of their late results
+	LateResults = 16              // kept for them
+	LateBytes   = MessageBytes    // of those results
 	LoopWindow  = time.Minute     // in which repeats count, and for which a loop is refused
 	LoopAnswers = 100
 	LoopCalls   = 128              // different calls between two repeats, at least, that hide no loop

@@ -132,13 +132,13 @@ func (s *Session) keepLate(r *request, answer *mcp.Message) {
 func (s *Session) forgetUnsettled() {
 	s.unsettled = slices.DeleteFunc(s.unsettled, func(u *unsettled) bool { return time.Since(u.since) >= limits.RetryMemory })
 	s.unsettled = slices.Delete(s.unsettled, 0, max(len(s.unsettled)-limits.RetryCalls, 0))
-	size := 0
+	kept, size := 0, 0
 	for _, u := range slices.Backward(s.unsettled) {
 		if u.result == nil {
 			continue
 		}
-		if size += len(u.result.Raw); size > limits.LateBytes {
-			u.result = nil
+		if kept, size = kept+1, size+len(u.result.Raw); kept > limits.LateResults || size > limits.LateBytes {
+			u.result = nil // its retry is still warned
 		}
 	}
 }

@@ -1,9 +1,11 @@
 package session
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
+	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/revoked"
 	"github.com/mcpguard/mcpguard/mcp"
 )
@@ -277,6 +279,15 @@ func TestRetriesAtTheEdges(t *testing.T) {
 		g.configure(`ask = ["pay"]`)
 		e.call("pay", order, `"requestState":"x"`)
 		s.ran(1)
+	})
+	story(t, "only the newest late results are kept", "", func(g *rig) {
+		e, s := g.open(), g.server()
+		for n := range limits.LateResults + 1 {
+			e.cancel(e.call("pay", fmt.Sprintf(`{"n":%d}`, n)))
+			s.answer(text("charged"))
+		}
+		e.refused(e.call("pay", `{"n":0}`), "outcome_unknown")
+		g.holds(e.answers[e.call("pay", `{"n":1}`)], "late result")
 	})
 	story(t, "a late question is no result", "", func(g *rig) {
 		e, s := g.open(), g.server()
