@@ -110,7 +110,7 @@ func (s *Store) SetFor(ctx context.Context, name, value string, purpose Purpose)
 		default:
 			err = s.repurpose(ctx, known, name, value)
 		}
-		known[name] = entry{Updated: time.Now().UTC().Truncate(time.Second), Purpose: purpose}
+		known[name] = entry{Updated: time.Now().UTC(), Purpose: purpose} // exact: it tells one value from the next
 		return err
 	})
 }
