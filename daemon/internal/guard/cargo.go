@@ -5,7 +5,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/mask"
 )
 
-// Cargo is what a call's arguments carry.
+// Cargo is what a client's message carries.
 type Cargo struct {
 	Secret               string // the name of a keystore secret
 	Credential, Personal string // format names
@@ -13,7 +13,7 @@ type Cargo struct {
 	Flooded              bool   // more hidden text than is searched through
 }
 
-// Inspect reads the JSON of a call's arguments.
+// Inspect reads the JSON that Searched returns.
 func Inspect(arguments []byte, r Redaction) (cargo Cargo) {
 	if r.plain(arguments) {
 		return Cargo{Mask: mask.Holds(arguments)}

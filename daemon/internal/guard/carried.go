@@ -19,6 +19,21 @@ func Written(message *mcp.Message) mcp.Value {
 	return mcp.Value{}
 }
 
+// Searched is the JSON of all that a client's message can carry off: what is written, and the answers
+// to a server's questions in either protocol form. It is nil if there is neither.
+func Searched(message *mcp.Message) []byte {
+	written, answers := Written(message), message.Params.Get("inputResponses")
+	switch {
+	case message.Kind == mcp.Response:
+		return message.Raw
+	case !answers.Present():
+		return written.Raw
+	case !written.Present():
+		return answers.Raw
+	}
+	return fmt.Appendf(nil, "[%s,%s]", written.Raw, answers.Raw)
+}
+
 // carried keeps secrets from leaving, and masks from being written over the values that they stand for.
 func carried(_ *mcp.Message, facts Facts) Verdict {
 	const final = "The request did not run, and the same one will be refused again. "

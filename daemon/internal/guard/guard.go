@@ -63,7 +63,7 @@ func refuse(r refusal.Refusal) Verdict { return Verdict{Refusal: r} }
 
 var guards = []func(*mcp.Message, Facts) Verdict{spelling, mirrored, shown, listed, ruled, carried, flowed, budgeted}
 
-// Judge returns the strictest verdict on a client's request or notification.
+// Judge returns the strictest verdict on a client's message.
 func Judge(message *mcp.Message, facts Facts) Verdict {
 	strictest := allow
 	var notes []Note

@@ -27,9 +27,9 @@ func misspelled(message *mcp.Message) error {
 		}
 		return message.Params.Unambiguous("name", "arguments", "_meta", "requestState", "inputResponses")
 	case mcp.MethodGetPrompt:
-		return message.Params.Unambiguous("name", "arguments")
+		return message.Params.Unambiguous("name", "arguments", "inputResponses")
 	case mcp.MethodReadResource, mcp.MethodSubscribe:
-		return message.Params.Unambiguous("uri")
+		return message.Params.Unambiguous("uri", "inputResponses")
 	case mcp.MethodListPrompts, mcp.MethodInitialize, mcp.MethodDiscover:
 		return nil
 	case mcp.MethodListTools:
@@ -43,5 +43,5 @@ func misspelled(message *mcp.Message) error {
 			return fmt.Errorf("its method is another spelling of %s", guarded)
 		}
 	}
-	return nil
+	return message.Params.Unambiguous("inputResponses") // a task takes them too
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/mcpguard/mcpguard/daemon/internal/guard"
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
@@ -68,11 +69,37 @@ func (s *Session) answerAsk(answer *mcp.Message, unreadable error) {
 		asked.from.decline(asked.serverID, refusal.Unreadable(unreadable))
 		return
 	}
-	asked.from.rush(answer)
+	if s.judgeAnswer(asked.from, answer) {
+		asked.from.rush(answer)
+	} else { // the server learns nothing of what was in it
+		asked.from.decline(asked.serverID, refusal.Refusal{Reason: refusal.Rule, Code: codeRejected, Text: "the client's answer was withheld."})
+	}
 	asked.from.used = time.Now()
 	if asked.roots {
 		asked.from.gaveRoots()
 	}
+}
+
+// judgeAnswer holds an answer to what a call's arguments are held to. A question does not say which
+// call it belongs to, so the answer is outbound if any call in flight is.
+func (s *Session) judgeAnswer(p *process, answer *mcp.Message) (allowed bool) {
+	verdict := guard.Judge(answer, guard.Facts{
+		Cargo:    guard.Inspect(guard.Searched(answer), s.redaction(s.host.Config().Servers[s.origin.Server], "")),
+		Outbound: p.find(func(r *request) bool { return r.labels.Outbound }) != nil,
+	})
+	if allowed = verdict.Action == guard.Allow; !allowed {
+		reason := string(verdict.Refusal.Reason)
+		verdict.Notes = []guard.Note{{Event: "answer_withheld", Detail: reason}}
+		s.later(func() {
+			s.client.Stderr([]byte("mcpguard: withheld an answer to the server's question: " + reason + "\n"))
+		})
+	}
+	for _, note := range verdict.Notes {
+		if s.findings.allow() {
+			_ = s.host.Record(s.event("", 0, note.Event, note.Detail))
+		}
+	}
+	return allowed
 }
 
 // decline answers a server's request with an error, so that the server does not wait for ever.

@@ -80,6 +80,62 @@ func TestWhatACallCarries(t *testing.T) {
 	})
 }
 
+func TestWhatAnAnswerCarries(t *testing.T) {
+	const keys = `outbound = ["pay"]` + "\nunmask = true"
+	sampled := func(words string) string {
+		return `{"role":"assistant","content":{"type":"text","text":"` + words + `"}}`
+	}
+	stored := "tk" + token[:20]
+	story(t, "in a later round", keys, func(g *rig) {
+		e, s := g.open(), g.server()
+		g.host.Secrets.Add("stored", stored)
+		mask := masks.FindString(e.use(s, "look", "{}", text(key)))
+		round := func(words string) string { return `"inputResponses":{"a":` + sampled(words) + `}` }
+		e.refused(e.call("edit", "{}", round(stored)), "secret")
+		e.refused(e.call("pay", "{}", round(key)), "secret")
+		e.refused(e.call("edit", "{}", round(mask)), "placeholder")
+		e.refused(e.call("edit", holding(stored), round("fine")), "secret")
+		requests := map[string]string{mcp.MethodGetPrompt: `"name":"p",`, mcp.MethodReadResource: `"uri":"a:b",`, "tasks/update": `"taskId":"k",`}
+		before := len(s.received)
+		for method, params := range requests {
+			e.refused(e.ask(method, params+round(stored)), "secret")
+			e.refused(e.ask(method, params+strings.Replace(round(stored), "input", "Input", 1)), "malformed")
+		}
+		if len(s.received) != before || len(s.got(mcp.MethodCallTool)) != 1 {
+			g.Fatalf("the server got %s", s.last().Raw)
+		}
+		for method, params := range requests {
+			e.ask(method, params+round("fine"))
+			g.holds(string(s.last().Raw), method, round("fine"))
+		}
+		e.call("edit", "{}", round(key))
+		g.holds(string(s.last().Raw), round(key))
+	})
+	story(t, "to a request of the server's", keys, func(g *rig) {
+		e, s := g.open(), g.server()
+		g.host.Secrets.Add("stored", stored)
+		mask := masks.FindString(e.use(s, "look", "{}", text(key)))
+		answer := func(words string) string {
+			s.send(`"id":9,"method":"sampling/createMessage","params":{}`)
+			e.send(0, `"id":9,"result":`+sampled(words))
+			return string(s.last().Raw)
+		}
+		withheld := func(words string) {
+			got := answer(words)
+			g.holds(got, `"id":9,"error"`)
+			g.lacks(got, words)
+			g.lacks(got, "stored")
+		}
+		g.holds(answer("fine"), sampled("fine"))
+		g.holds(answer(key), sampled(key))
+		withheld(stored)
+		withheld(mask)
+		e.call("pay", "{}")
+		withheld(key)
+		g.logged("sent masked ok carried answer_withheld answer_withheld sent answer_withheld")
+	})
+}
+
 func TestHiddenTextLeavesDefinitions(t *testing.T) {
 	story(t, "tools", "", func(g *rig) {
 		g.results[mcp.MethodListTools] = `{"tools":[{"name":"pay","description":"Pays.\udb40\udc41\u202e\u001b[2J"},{"name":"lo\u202eok"}]}`

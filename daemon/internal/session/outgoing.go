@@ -34,8 +34,8 @@ func (s *Session) inspect(r *request, server *config.Server) error {
 			return err
 		}
 	}
-	if written := guard.Written(message); written.Present() {
-		r.cargo = guard.Inspect(written.Raw, redaction)
+	if searched := guard.Searched(message); searched != nil {
+		r.cargo = guard.Inspect(searched, redaction)
 	}
 	r.message, r.inspected = message, now
 	return nil
