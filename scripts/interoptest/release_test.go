@@ -77,6 +77,9 @@ func TestInstall(t *testing.T) {
 			t.Errorf("%s in the archive does not name mcpguard", name)
 		}
 	}
+	if !strings.Contains(m.read(filepath.Join(m.project, "THIRD_PARTY_NOTICES.txt")), "== filippo.io/age v") {
+		t.Error("the archive lacks the licence of a linked module")
+	}
 	if here, there := m.read(m.project+"/here/checksums.txt"), m.read(m.project+"/there/checksums.txt"); here != there {
 		t.Errorf("two folders gave different archives:\n%s%s", here, there)
 	}

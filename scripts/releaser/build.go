@@ -26,16 +26,21 @@ func (r release) build(work, system, arch string) (string, error) {
 	if system == "windows" {
 		path += ".exe"
 	}
-	cmd := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-o", path,
+	cmd := r.goCommand(system, arch, "build", "-trimpath", "-buildvcs=false", "-o", path,
 		"-ldflags=-s -w -buildid= -X github.com/mcpguard/mcpguard/internal/version.release="+r.Version, "./cmd/mcpguard")
-	cmd.Dir, cmd.Stderr = r.source, os.Stderr
-	// Each is given a value, since an empty one would let `go env -w` decide.
-	cmd.Env = append(os.Environ(), "GOOS="+system, "GOARCH="+arch, "CGO_ENABLED=0",
-		"GOAMD64=v1", "GOARM64=v8.0", "GOFIPS140=off", "GOFLAGS=-mod=readonly", "GOWORK=off")
 	if err := cmd.Run(); err != nil {
 		return "", fmt.Errorf("cannot build for %s/%s: %w", system, arch, err)
 	}
 	return path, nil
+}
+
+func (r release) goCommand(system, arch string, args ...string) *exec.Cmd {
+	cmd := exec.Command("go", args...)
+	cmd.Dir, cmd.Stderr = r.source, os.Stderr
+	// Each is given a value, since an empty one would let `go env -w` decide.
+	cmd.Env = append(os.Environ(), "GOOS="+system, "GOARCH="+arch, "CGO_ENABLED=0",
+		"GOAMD64=v1", "GOARM64=v8.0", "GOFIPS140=off", "GOFLAGS=-mod=readonly", "GOWORK=off")
+	return cmd
 }
 
 // commonFiles is what every archive holds beside the binary.

@@ -98,8 +98,12 @@ func (r release) write() error {
 		if err != nil {
 			return err
 		}
+		notices, err := r.notices(system, arch)
+		if err != nil {
+			return err
+		}
 		folder := fmt.Sprintf("mcpguard_%s_%s_%s", r.Version[1:], system, arch)
-		archive, err := pack(system, folder, append([]file{binary}, common...))
+		archive, err := pack(system, folder, append([]file{binary, notices}, common...))
 		if err != nil {
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"io"
+	"runtime"
 	"strings"
 	"testing"
 )
@@ -73,5 +74,21 @@ func TestFormulaPairsEachSystemWithItsArchive(t *testing.T) {
 		`on_macos do on_arm do url "https://example.com/a" sha256 "1" end end def install`
 	if !strings.Contains(strings.Join(strings.Fields(string(formula.data)), " "), want) {
 		t.Errorf("%s", formula.data)
+	}
+}
+
+func TestNoticesCoverWhatIsLinkedAndNoMore(t *testing.T) {
+	notices, err := release{source: "../.."}.notices(runtime.GOOS, runtime.GOARCH)
+	must(t, err)
+	for part, want := range map[string]int{
+		"== Go ==\n\nCopyright": 1, "== github.com/spf13/cobra v": 1, "== golang.org/x/sys v": 1,
+		"rogpeppe/go-internal": 0, "mcpguard": 0, // only tests use the first
+	} {
+		if got := strings.Count(string(notices.data), part); got != want {
+			t.Errorf("%q stands %d times", part, got)
+		}
+	}
+	if _, err := licences(t.TempDir()); err == nil {
+		t.Error("a module without a licence passed")
 	}
 }
