@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/tokens"
 )
 
 func (a *app) removeCommand() *cobra.Command {
@@ -22,8 +23,10 @@ func (a *app) removeCommand() *cobra.Command {
 				return err
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "Removed %s. Take it out of your editor too. Secrets are kept: see `mcpguard secret list`.\n", args[0])
-			_, err := a.enforceEdit(cmd.Context())
-			return err
+			if _, err := a.enforceEdit(cmd.Context()); err != nil {
+				return err
+			}
+			return tokens.Retire(cmd.Context(), a.home, args[0])
 		},
 	}
 }

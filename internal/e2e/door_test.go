@@ -267,6 +267,19 @@ func TestRemovingAServerEndsItsTokens(t *testing.T) {
 	c.post(initialize).status(401)
 }
 
+func TestRemovingAServerEndsItsTokensWhileTheDaemonIsStopped(t *testing.T) {
+	w := newWorld(t)
+	c := w.newToken()
+	w.run("daemon", "stop")
+	w.run("daemon", "start")
+	c.greet()
+	w.run("daemon", "stop")
+	w.run("remove", "s")
+	w.configure()
+	w.newToken().greet()
+	c.post(initialize).status(401)
+}
+
 func TestADamagedTokenFileIsNamedAndKept(t *testing.T) {
 	w := newWorld(t)
 	c := w.newToken()

@@ -11,11 +11,11 @@ import (
 	"slices"
 
 	"github.com/mcpguard/mcpguard/internal/config"
-	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/editors"
 	"github.com/mcpguard/mcpguard/internal/logins"
 	"github.com/mcpguard/mcpguard/internal/secrets"
 	"github.com/mcpguard/mcpguard/internal/termtext"
+	"github.com/mcpguard/mcpguard/internal/tokens"
 	"github.com/mcpguard/mcpguard/keystore"
 )
 
@@ -202,7 +202,7 @@ func (r *Run) removeServer(ctx context.Context, cfg *config.Config, name string)
 	if err != nil {
 		return err
 	}
-	return control.Reload(ctx, r.Home)
+	return tokens.Retire(ctx, r.Home, name)
 }
 
 // stillUsed finds entries that the user has pointed at the server by hand.

@@ -2,6 +2,7 @@
 package tokens
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -71,6 +72,17 @@ func Save(h home.Dir, all []Token) error {
 		return fmt.Errorf("cannot save the HTTP tokens: %w; check that the disk has room", err)
 	}
 	return nil
+}
+
+// Retire returns once a server that has left the config is out of use. If it has tokens, the daemon is
+// started to end them, or they would open whatever is given that name next.
+func Retire(ctx context.Context, h home.Dir, server string) error {
+	live, _ := Load(h) // no token of an unreadable file works
+	if !slices.ContainsFunc(live, func(t Token) bool { return t.Origin.Server == server }) {
+		return control.Reload(ctx, h)
+	}
+	_, err := control.Call(ctx, h, control.Request{Op: control.OpReload})
+	return err
 }
 
 // Info is a token as `token list --json` prints it.
