@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/mcpguard/mcpguard/internal/control"
 )
@@ -96,6 +97,7 @@ func (r *response) status(want int) *response {
 		r.w.Fatalf("the request failed, in place of status %d", want)
 	}
 	if r.head.StatusCode != want {
+		time.AfterFunc(time.Second, r.hangUp) // a stream may never send a line
 		r.w.Fatalf("status %d in place of %d: %s", r.head.StatusCode, want, <-r.lines)
 	}
 	return r
