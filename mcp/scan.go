@@ -53,6 +53,30 @@ func (s *scanner) value() (Value, error) {
 	return s.last(len(raw)), err
 }
 
+// contentLevels is a list of blocks and a block, where most long texts lie.
+const contentLevels = 2
+
+// shallow reads a value that must be within the limit on nesting. It steps into the first levels, so that a
+// long text there is known for one, and is not read again for its brackets.
+func (s *scanner) shallow(levels int) (Value, error) {
+	if kind := s.decoder.PeekKind(); levels == 0 || kind != '{' && kind != '[' || len(s.within.Raw) <= limits.Nesting {
+		value, err := s.value()
+		if err == nil && deeper(value.Raw, limits.Nesting-s.decoder.StackDepth()) {
+			err = errTooDeep
+		}
+		return value, err
+	}
+	_, err := s.decoder.ReadToken()
+	start := s.decoder.InputOffset() - 1
+	for err == nil && s.decoder.PeekKind() != '}' && s.decoder.PeekKind() != ']' {
+		_, err = s.shallow(levels - 1) // a key is read as a value
+	}
+	if err == nil {
+		_, err = s.decoder.ReadToken()
+	}
+	return s.last(int(s.decoder.InputOffset() - start)), err
+}
+
 // object reads the object that comes next. inner may take over the reading of a member's value.
 func (s *scanner) object(inner func(name []byte) *Object) (Object, error) {
 	if _, err := s.decoder.ReadToken(); err != nil {
@@ -72,8 +96,8 @@ func (s *scanner) object(inner func(name []byte) *Object) (Object, error) {
 		if into := inner(member.name); into != nil && s.decoder.PeekKind() == '{' {
 			*into, err = s.object(flat)
 			member.Value = into.Value
-		} else if member.Value, err = s.value(); err == nil && deeper(member.Raw, limits.Nesting-s.decoder.StackDepth()) {
-			err = errTooDeep
+		} else {
+			member.Value, err = s.shallow(contentLevels)
 		}
 		if err != nil {
 			return Object{}, err
