@@ -6,11 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"os"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/control"
+	"github.com/mcpguard/mcpguard/internal/pipes"
 	"github.com/mcpguard/mcpguard/internal/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
 )
@@ -54,6 +56,9 @@ func (s *shim) relay(conn *control.Conn) (bye *control.Bye, err error) {
 		}
 		switch frame.Kind {
 		case control.KindMessage:
+			if file, isFile := s.stdout.(*os.File); isFile {
+				pipes.Fit(file, frame.Payload)
+			}
 			if len(frame.Payload) > 0 {
 				if _, err := s.stdout.Write(append(frame.Payload, '\n')); err != nil {
 					return nil, err

@@ -14,15 +14,13 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/pipes"
 	"github.com/mcpguard/mcpguard/internal/proc"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
 // grace is how long a server gets to go after its input ends, and again after SIGTERM.
 const grace = time.Second
-
-// longMessage fills a pipe of the usual size several times.
-const longMessage = 256 << 10
 
 // child is a server process, with everything that it starts.
 type child struct {
@@ -116,9 +114,7 @@ func (c *child) Read() ([]byte, error) {
 	if err == nil && c.lines.Ended() && bytes.ContainsAny(line[:1], "{[") && !json.Valid(line) {
 		line, err = c.lines.Read() // half a message is the server's end, and no fault in its answer
 	}
-	if len(line) > longMessage {
-		widen(c.stdout)
-	}
+	pipes.Fit(c.stdout, line)
 	if err == nil || errors.Is(err, mcp.ErrTooLarge) {
 		return line, err
 	}

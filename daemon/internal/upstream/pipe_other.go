@@ -1,8 +1,0 @@
-//go:build !linux
-
-package upstream
-
-import "os"
-
-// widen does nothing: only Linux lets the reader of a pipe set its size.
-func widen(*os.File) {}
