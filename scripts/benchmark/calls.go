@@ -33,7 +33,7 @@ var stdioFront = front{
 }
 
 var httpFront = front{
-	routes: []func(*rig, context.Context) (*client, error){(*rig).supergateway, (*rig).mcpProxy, (*rig).guardedHTTP},
+	routes: []func(*rig, context.Context) (*client, error){(*rig).supergateway, (*rig).mcpProxy, (*rig).relayedHTTP, (*rig).guardedHTTP},
 	sizes: []size{
 		{name: "100B", bytes: 100, calls: 200, bar: 1.0 / 3},
 		{name: "1MB", bytes: 1 << 20, calls: 5, bar: 1.0 / 3},

@@ -35,6 +35,8 @@ func main() {
 		err = nearRelay(flag.Arg(1))
 	case role == "far-relay":
 		err = farRelay(flag.Arg(1))
+	case role == "http-relay":
+		err = httpRelay(flag.Arg(1))
 	default:
 		err = fmt.Errorf("unexpected argument %q; say stdio, http, launch, memory, growth or log", role)
 	}

@@ -12,33 +12,38 @@ import (
 // supergateway keeps one server for the session, and logs nothing.
 func (r *rig) supergateway(ctx context.Context) (*client, error) {
 	quoted := "'" + strings.ReplaceAll(r.self, "'", `'\''`) + "'" // it runs the command with a shell
-	return r.proxy(ctx, "supergateway", "8001",
+	return r.proxy(ctx, "supergateway", "8001", "supergateway", "--port", "8001",
 		"--outputTransport", "streamableHttp", "--stateful", "--logLevel", "none", "--stdio", "exec "+quoted+" server")
 }
 
 // mcpProxy keeps no events for replay, and does not ask which protocol form a request has.
 func (r *rig) mcpProxy(ctx context.Context) (*client, error) {
-	return r.proxy(ctx, "mcp-proxy", "8002",
+	return r.proxy(ctx, "mcp-proxy", "8002", "mcp-proxy", "--port", "8002",
 		"--host", "127.0.0.1", "--server", "stream", "--no-eventStore", "--no-modern", "--", r.self, "server")
 }
 
+// relayedHTTP is the floor for a front that is built on net/http.
+func (r *rig) relayedHTTP(ctx context.Context) (*client, error) {
+	return r.proxy(ctx, "relay", "8003", r.self, "http-relay", "8003")
+}
+
 // proxy starts a program that serves /mcp. Any port is free, since the network namespace is the benchmark's own.
-func (r *rig) proxy(ctx context.Context, program, port string, args ...string) (*client, error) {
+func (r *rig) proxy(ctx context.Context, route, port, program string, args ...string) (*client, error) {
 	if err := checkContained(); err != nil {
 		return nil, err
 	}
-	if _, _, err := r.start(r.withSecret(r.command(ctx, program, append([]string{"--port", port}, args...)...))); err != nil {
+	if _, _, err := r.start(r.withSecret(r.command(ctx, program, args...))); err != nil {
 		return nil, err
 	}
 	address := "127.0.0.1:" + port
 	for ctx.Err() == nil {
 		if conn, err := net.Dial("tcp", address); err == nil {
 			_ = conn.Close()
-			return newClient(program, newStreamable(ctx, "http://"+address+"/mcp"))
+			return newClient(route, newStreamable(ctx, "http://"+address+"/mcp"))
 		}
 		time.Sleep(50 * time.Millisecond)
 	}
-	return nil, fmt.Errorf("%s did not listen on %s", program, address)
+	return nil, fmt.Errorf("%s did not listen on %s", route, address)
 }
 
 // checkContained keeps a proxy that asks for no token, and binds every interface, off the network.

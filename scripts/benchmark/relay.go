@@ -1,12 +1,17 @@
 package main
 
 import (
+	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
+	"runtime"
+	"time"
 )
 
 // nearRelay stands where the shim does: between the client's pipes and a unix socket.
@@ -37,6 +42,25 @@ func farRelay(socket string) error {
 		return err
 	}
 	return errors.Join(relay(conn, stdout, stdin), stdin.Close(), server.Wait())
+}
+
+// httpRelay stands where the HTTP front does, with net/http and nothing else. It serves one request at a time.
+func httpRelay(port string) error {
+	runtime.GOMAXPROCS(1) // as the daemon
+	stdin, stdout, err := startPiped(exec.Command(os.Args[0], "server"))
+	if err != nil {
+		return err
+	}
+	answers := bufio.NewReaderSize(stdout, 2<<20)
+	server := http.Server{Addr: "127.0.0.1:" + port, ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		message, _ := io.ReadAll(r.Body) // the client checks every answer
+		if _, _ = stdin.Write(append(bytes.TrimSpace(message), '\n')); bytes.Contains(message, []byte(`"id":`)) {
+			answer, _ := answers.ReadSlice('\n')
+			w.Header().Set("Content-Type", "application/json")
+			_, _ = w.Write(answer)
+		}
+	})}
+	return server.ListenAndServe()
 }
 
 // relay copies both ways until either ends.
