@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,18 +15,27 @@ import (
 
 func TestHubsFirstListWaitsForASlowServer(t *testing.T) {
 	w := newHubWorld(newWorld(t))
-	slow := w.add("slow", false, "", "x")
-	slow.hold = make(chan struct{})
-	began := time.Now()
-	c := w.start(false)
-	c.ask(1, "tools/list")
-	time.AfterFunc(limits.HubList+200*time.Millisecond, func() { close(slow.hold) })
-	if list := c.next(); time.Since(began) < limits.HubStart { // on a machine that is slower still, it is rightly left out
-		w.contains(list, "slow__x")
-		if _, err := os.Stat(filepath.Join(w.home, "state", "late", "slow")); err == nil {
+	// A list that takes longer rightly leaves the server out, and shows nothing: a busy machine takes more tries.
+	tries := 0
+	w.eventually("a first list that came in time", func() bool {
+		tries++
+		name := fmt.Sprint("slow", tries)
+		slow := w.add(name, false, "", "x")
+		slow.hold = make(chan struct{})
+		began := time.Now()
+		c := w.start(false)
+		c.ask(1, "tools/list")
+		time.AfterFunc(limits.HubList+200*time.Millisecond, func() { close(slow.hold) })
+		list := c.next()
+		if time.Since(began) >= limits.HubStart {
+			return false
+		}
+		w.contains(list, name+"__x")
+		if _, err := os.Stat(filepath.Join(w.home, "state", "late", name)); err == nil {
 			t.Error("the next hub will not wait for it")
 		}
-	}
+		return true
+	})
 }
 
 func TestHubIsHeldUpByAHungServerOnlyOnce(t *testing.T) {

@@ -54,6 +54,7 @@ func TestMain(m *testing.M) {
 
 func build(release string) func() string {
 	return sync.OnceValue(func() string {
+		readSourceFolders()
 		path := filepath.Join(buildDir, release, "mcpguard")
 		args := []string{"build", "-o", path, "-ldflags=-X github.com/mcpguard/mcpguard/internal/version.release=" + release}
 		if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
@@ -64,6 +65,20 @@ func build(release string) func() string {
 		}
 		return path
 	})
+}
+
+// readSourceFolders ties a cached result to the binary's sources. `go test` notes the size and time of
+// all that is in a folder which a test has read, but knows nothing of what `go build` reads.
+func readSourceFolders() {
+	const root = "../.."
+	if err := filepath.WalkDir(root, func(path string, entry os.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && path != root && entry.Name()[0] == '.' {
+			return filepath.SkipDir
+		}
+		return err
+	}); err != nil {
+		panic(err)
+	}
 }
 
 // world is one user: a throw-away HOME whose config has a puppet as the server "s".
