@@ -35,7 +35,7 @@ func (a *app) loginCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringArrayVar(&scopes, "scope", nil, "add a `scope` to those held; may be repeated")
-	cmd.Flags().DurationVar(&request.For, "for", 0, "let the added scopes lapse after this long")
+	cmd.Flags().Var((*durationFlag)(&request.For), "for", "let the added scopes lapse after this long")
 	cmd.Flags().BoolVar(&request.NoBrowser, "no-browser", false, "only print the address")
 	return cmd
 }

@@ -27,13 +27,14 @@ type tokenFlags struct {
 }
 
 func (f *tokenFlags) addTo(cmd *cobra.Command, defaultAgent string) {
-	cmd.Flags().DurationVar(&f.ttl, "ttl", 8*time.Hour, "how long the token lasts")
+	f.ttl = 8 * time.Hour
+	cmd.Flags().Var((*durationFlag)(&f.ttl), "ttl", "how long the token lasts")
 	cmd.Flags().StringVar(&f.agent, "agent", "", "the `name` of the agent that its sessions belong to (default: "+defaultAgent+")")
 }
 
 func (a *app) newToken(ctx context.Context, server string, flags tokenFlags, forEditor bool) (*control.NewToken, error) {
 	if flags.ttl <= 0 || flags.ttl > limits.TokenLife {
-		return nil, misusef("--ttl must be above zero and at most a year, as in 30m or 72h")
+		return nil, misusef("--ttl must be above zero and at most a year, as in 30m or 7d")
 	}
 	origin, err := shim.Here(server, flags.agent, nil)
 	if err != nil {

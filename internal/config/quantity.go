@@ -17,16 +17,25 @@ type quantity interface {
 type Duration time.Duration
 
 func (d *Duration) parse(text string) bool {
-	parsed, err := time.ParseDuration(text)
-	if days, inDays := strings.CutSuffix(text, "d"); inDays {
-		parsed, err = time.ParseDuration(days + "h")
-		parsed = min(max(parsed, 0), math.MaxInt64/24) * 24
-	}
+	parsed, ok := ParseDuration(text)
 	*d = Duration(parsed)
-	return err == nil && parsed > 0
+	return ok && parsed > 0
 }
 
-func (*Duration) example() string { return `a time in quotes, as in "30s", "10m" or "2h"` }
+// ParseDuration reads the time of every key and flag: as Go writes it, after any days, as in 90s, 1.5d or 1d12h.
+func ParseDuration(text string) (_ time.Duration, ok bool) {
+	if count, rest, inDays := strings.Cut(text, "d"); inDays {
+		days, err := strconv.ParseFloat(count, 64)
+		if err != nil {
+			return 0, false
+		}
+		text = strconv.FormatFloat(days*24, 'f', -1, 64) + "h" + rest
+	}
+	parsed, err := time.ParseDuration(text)
+	return parsed, err == nil && parsed >= 0
+}
+
+func (*Duration) example() string { return `a time in quotes, as in "30s", "10m", "2h" or "7d"` }
 
 // Size is a number of bytes, such as "8KB". A KB is 1,024 of them.
 type Size int

@@ -13,6 +13,7 @@ func TestQuantities(t *testing.T) {
 		`timeout = "off"`:       func(s *Server) bool { return s.Timeout == 0 },
 		`timeout = "1m30s"`:     func(s *Server) bool { return s.Timeout == Duration(90*time.Second) },
 		`idle = "2d"`:           func(s *Server) bool { return s.Idle == Duration(48*time.Hour) },
+		`idle = "1.5d1h"`:       func(s *Server) bool { return s.Idle == Duration(37*time.Hour) },
 		`rate = "60/m"`:         func(s *Server) bool { return s.Rate == Rate{60, time.Minute} },
 		`rate = "5 / d"`:        func(s *Server) bool { return s.Rate == Rate{5, 24 * time.Hour} },
 		`max_result = "8KB"`:    func(s *Server) bool { return s.MaxResult == 8<<10 },

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/config"
@@ -27,13 +25,8 @@ func ParseStage(text string) (string, error) {
 
 // ParseLifetime reads a time such as 4h or 7d, and like ParseStage does not quote it.
 func ParseLifetime(text string) (time.Duration, error) {
-	if days, rest, ok := strings.Cut(text, "d"); ok {
-		if count, err := strconv.ParseUint(days, 10, 16); err == nil {
-			text = strconv.FormatUint(count*24, 10) + "h" + rest
-		}
-	}
-	lifetime, err := time.ParseDuration(text)
-	if err != nil || lifetime < time.Second {
+	lifetime, ok := config.ParseDuration(text)
+	if !ok || lifetime < time.Second {
 		return 0, errors.New("--expires takes a time of a second or more, such as 30m, 4h or 7d")
 	}
 	return lifetime, nil
