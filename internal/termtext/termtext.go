@@ -2,9 +2,11 @@
 package termtext
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -22,6 +24,21 @@ func Escape(text string) string {
 		text = text[size:]
 	}
 	return out.String()
+}
+
+// JSON writes the same characters as escapes in JSON text, which keeps its meaning and its lines.
+func JSON(text []byte) []byte {
+	out := make([]byte, 0, len(text))
+	for _, r := range string(text) {
+		if r <= '~' || unicode.IsPrint(r) && !invisible(r) { // an encoder has escaped the controls of ASCII
+			out = utf8.AppendRune(out, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			out = fmt.Appendf(out, `\u%04x`, unit)
+		}
+	}
+	return out
 }
 
 // invisible covers what Unicode calls printable but no terminal draws.
