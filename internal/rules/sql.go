@@ -61,6 +61,8 @@ func statement(tokens []string) (fault string) {
 			return "it has more than one statement"
 		case token == executable:
 			return "it has a comment that MySQL runs"
+		case token == optimize:
+			return "it has pragma_optimize, which writes"
 		case token == unreadable:
 			return "it has a backslash or an unusual space outside quotes"
 		case token == "SHARE" && (before == "FOR" || before == "KEY" || before == "IN"), token == "UPDATE" && before == "FOR":

@@ -2,6 +2,7 @@ package rules
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -36,6 +37,7 @@ const (
 	escapeString = "E'" // PostgreSQL's
 	unreadable   = `\`  // no SQL, but a command to psql and mysql
 	executable   = "/*!"
+	optimize     = "PRAGMA_OPTIMIZE" // the only pragma that writes and that SQLite also offers as a table
 )
 
 // unclosed is the length of a quote or comment that has no end.
@@ -54,6 +56,9 @@ func (d dialect) tokens(sql string) (tokens []string, closed bool) {
 		if afterDot && token != "INTO" && wordByte(sql[0]) && token != escapeString && token != unreadable {
 			token = strings.ToLower(token) // t.update is a column
 		}
+		if d.name == sqlite && size != unclosed && namesOptimize(sql[:size], last) {
+			token = optimize
+		}
 		if token != "" {
 			tokens, last = append(tokens, token), token
 		}
@@ -65,12 +70,18 @@ func (d dialect) tokens(sql string) (tokens []string, closed bool) {
 	return tokens, true
 }
 
+// namesOptimize sees through quotes. Where a table may stand, SQLite takes even a string for its name.
+func namesOptimize(text, last string) bool {
+	return strings.EqualFold(strings.Trim(text, "'\"`[]"), optimize) &&
+		(text[0] != '\'' || slices.Contains([]string{"FROM", "JOIN", "IN", ",", ".", "("}, strings.ToUpper(last)))
+}
+
 func (d dialect) next(sql, last string) (token string, size int) {
 	c := sql[0]
 	switch {
 	case c == ' ' || '\t' <= c && c <= '\r':
 		return "", 1
-	case d.opensLineComment(sql):
+	case d.opensLineComment(sql, last):
 		if d.name == postgres {
 			return "", until(sql, "\r\n")
 		}
@@ -108,12 +119,13 @@ func (d dialect) next(sql, last string) (token string, size int) {
 	return sql[:1], 1
 }
 
-func (d dialect) opensLineComment(sql string) bool {
+func (d dialect) opensLineComment(sql, last string) bool {
 	dashes := strings.HasPrefix(sql, "--")
 	if d.name != mysql {
 		return dashes
 	}
-	return sql[0] == '#' || dashes && (len(sql) == 2 || sql[2] <= ' ' || sql[2] == 0x7f)
+	// MySQL wants a space after the dashes. But no statement starts with a minus, so there it runs nothing.
+	return sql[0] == '#' || dashes && (last == "" || last == ";" || len(sql) == 2 || sql[2] <= ' ' || sql[2] == 0x7f)
 }
 
 func (d dialect) comment(sql string) int {
