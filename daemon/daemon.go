@@ -103,7 +103,7 @@ func Run(ctx context.Context, options Options) error {
 		Revoked: func() revoked.List { return *d.revoked.Load() }, Scopes: d.scopes, Pins: pins.NewShelf(h),
 		Desk:   &approval.Desk{Record: d.record, Notify: notify.New().Show, Answered: d.wake},
 		Report: d.problems.set, Secrets: masks, Log: d.log, Records: &record.Shelf{Home: h}, Spool: &trim.Spool{Home: h},
-		Drift: drift.NewWatcher(h, d.record), Traces: d.traces,
+		Drift: drift.NewWatcher(h, d.record), Traces: d.traces, Home: string(h),
 	}
 	defer d.host.Drift.Close()
 	d.loadLedgers()

@@ -54,7 +54,7 @@ func Run(h home.Dir, server string) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	world := rules.World{Resolve: realpath.Resolve}
+	world := rules.World{Own: string(h), Resolve: realpath.Resolve}
 	world.Home, _ = os.UserHomeDir() // without one, no path is under ~
 
 	report := &Report{Refused: []Group{}, Asked: []Group{}, Unknown: []Group{}}

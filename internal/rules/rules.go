@@ -15,6 +15,7 @@ import (
 // World is what `under` needs to know of the session and the machine.
 type World struct {
 	Cwd, Home string
+	Own       string                            // mcpguard's home, which no folder of a rule takes in
 	Resolve   func(path string) (string, error) // realpath.Resolve
 }
 

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"net/url"
 	"path/filepath"
 	"slices"
@@ -11,15 +12,24 @@ import (
 )
 
 func under(folders []string, w World) func(string) string {
-	var roots []string
-	if filepath.Dir(w.Cwd) == w.Cwd {
-		w.Cwd = "" // editors that have no project start in the root, which would allow everything
+	resolve := func(folder string) string {
+		if !filepath.IsAbs(folder) || w.Resolve == nil {
+			return ""
+		}
+		if resolved, err := w.Resolve(folder); err == nil {
+			return resolved
+		}
+		return ""
 	}
+	// Editors that have no project start in the home or the root, which would allow everything.
+	own, cwd := resolve(w.Own), resolve(w.Cwd)
+	if filepath.Dir(cwd) == cwd || config.Within(cmp.Or(resolve(w.Home), own), cwd) {
+		w.Cwd = ""
+	}
+	var roots []string
 	for _, folder := range folders {
-		if folder = expand(expand(folder, "${cwd}", w.Cwd), "~", w.Home); filepath.IsAbs(folder) && w.Resolve != nil {
-			if root, err := w.Resolve(folder); err == nil {
-				roots = append(roots, root)
-			}
+		if root := resolve(expand(expand(folder, "${cwd}", w.Cwd), "~", w.Home)); root != "" {
+			roots = append(roots, root)
 		}
 	}
 	return func(text string) string {
@@ -31,12 +41,16 @@ func under(folders []string, w World) func(string) string {
 			return quote(text) + " is not an absolute path"
 		}
 		if len(roots) == 0 {
-			return "this session has no such folder"
+			return "this session has no such folder, or its editor has no project open"
 		}
 		for _, reading := range pathReadings(path) {
 			resolved, err := w.Resolve(reading)
 			if err != nil {
 				return quote(text) + " cannot be followed"
+			}
+			// In any case of letters, since a file system may ignore that.
+			if own != "" && config.Within(strings.ToLower(resolved), strings.ToLower(own)) {
+				return quote(text) + " is in mcpguard's home"
 			}
 			if !slices.ContainsFunc(roots, func(root string) bool { return config.Within(resolved, root) }) {
 				return quote(text) + " leads outside"

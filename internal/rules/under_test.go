@@ -44,7 +44,7 @@ func TestUnder(t *testing.T) {
 		in + "/new/../out/a", in + "/.. ", in + `/a\..\..\x`, in + "/a\x00", in + "/" + strings.Repeat("a/", 3000), "/proc/self/root" + in,
 		"file://" + in + "/%2e%2e/a", "file://host" + in, "file://" + in + "/a%2Fb/../../x", "file://" + in + "/a#/../../x", "file:", "https://host" + in,
 	})
-	for _, w.Cwd = range []string{"", "/"} {
+	for _, w.Cwd = range []string{"", "/", w.Home, filepath.Dir(w.Home), in + "/out/.."} {
 		expect(t, rule, w, []string{"~/my notes"}, []string{in})
 	}
 }

@@ -33,6 +33,7 @@ var ErrClosing = errors.New("the daemon is stopping")
 
 // Host is what the daemon provides to its sessions, and the list of them.
 type Host struct {
+	Home          string // mcpguard's
 	Config        func() *config.Config
 	ConfigProblem func() error // why the file on disk is not what is in force
 	Start         func(ctx context.Context, cfg *config.Config, origin *control.Origin, stderr io.Writer) (mcp.Conn, error)

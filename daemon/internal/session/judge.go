@@ -68,6 +68,7 @@ func (s *Session) addToolFacts(facts *guard.Facts, server *config.Server, tool s
 		facts.Schema = mcp.Value{Raw: live}.Object().Get("inputSchema")
 		env := s.origin.Env.Strings()
 		facts.World = rules.World{Cwd: string(s.origin.Cwd), Home: cmp.Or(proc.Getenv(env, "HOME"), proc.Getenv(env, "USERPROFILE")), Resolve: realpath.Resolve}
+		facts.World.Own = s.host.Home
 	}
 }
 
