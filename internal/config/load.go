@@ -29,6 +29,10 @@ func read(path string) ([]byte, error) {
 	if err == nil && !info.Mode().IsRegular() { // opening a pipe would block
 		return nil, fmt.Errorf("%s is not a regular file; move it away", path)
 	}
+	// Its folder may be unmounted for a moment. An empty config would end every server, and its tokens for good.
+	if _, linkErr := os.Readlink(path); linkErr == nil && errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s is a link to a file that is not there; put that back, or remove the link", path)
+	}
 	var data []byte
 	file, err := os.Open(path)
 	if err == nil {
