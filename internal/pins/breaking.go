@@ -1,6 +1,7 @@
 package pins
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -9,8 +10,8 @@ import (
 	"github.com/mcpguard/mcpguard/internal/termtext"
 )
 
-// Breaking gives the reasons why a call that fits the old definition may not fit the new one.
-// They quote the server's words.
+// Breaking gives the reasons why a call that fits the old definition may not fit the new one,
+// or may do something else there. They quote the server's words.
 func Breaking(kind Kind, old, new []byte) []string { //nolint:revive,predeclared // as in Change
 	if kind == Instructions || old == nil {
 		return nil
@@ -113,7 +114,7 @@ func (c *comparison) schemas(was, now *node, depth int) []reason {
 	}
 	c.done[pair] = nil // a schema that contains itself adds nothing the second time
 	olds, news := c.shapes(c.oldRoot, was, nil), c.shapes(c.newRoot, now, nil)
-	var found []reason
+	found := c.lostDefaults(olds, news)
 	var lost types
 	for i, old := range olds {
 		if depth == 0 || old.types == anyType && old.properties != nil {
@@ -143,6 +144,38 @@ func (c *comparison) schemas(was, now *node, depth int) []reason {
 	}
 	c.done[pair] = distinct(found)
 	return c.done[pair]
+}
+
+// lostDefaults finds what a call that leaves a key out would no longer mean. Null says as much as no default.
+func (c *comparison) lostDefaults(olds, news []shape) (found []reason) {
+	spelled := func(s shape) string {
+		if s.fallback == nil || s.fallback.is('n') {
+			return ""
+		}
+		text := s.fallback.spelled(inData)
+		c.spend(len(text)/8, 0)
+		return text
+	}
+	kept, now := map[string]bool{"": true}, ""
+	for _, s := range news {
+		if c.steps >= 0 {
+			text := spelled(s)
+			kept[text], now = true, cmp.Or(now, text)
+		}
+	}
+	for _, s := range olds {
+		if c.steps < 0 {
+			return nil
+		}
+		switch was := spelled(s); {
+		case kept[was]:
+		case now == "":
+			found = append(found, reason{"", "no longer defaults to " + termtext.Line(was, 80)})
+		default:
+			found = append(found, reason{"", "now defaults to " + termtext.Line(now, 80) + ", not " + termtext.Line(was, 80)})
+		}
+	}
+	return found
 }
 
 func (c *comparison) lostValues(t types, old shape, takers []*shape) (found []reason) {

@@ -65,6 +65,7 @@ type shape struct {
 	required   map[string]bool
 	items      *node
 	tuple      []*node
+	fallback   *node // its default
 }
 
 func (s shape) size() int {
@@ -113,6 +114,7 @@ func (c *comparison) shapes(root, schema *node, within []*node) []shape {
 
 func ownShape(schema *node) shape {
 	s := shape{properties: schema.get("properties").object(), required: map[string]bool{}, tuple: schema.get("prefixItems").list()}
+	s.fallback = schema.get("default")
 	if items := schema.get("items"); items.is('[') {
 		s.tuple = items.items
 	} else {
@@ -156,6 +158,7 @@ func (c *comparison) both(left, right []shape) (all []shape) {
 			s := shape{
 				types: a.types & b.types, values: b.values, items: cmp.Or(a.items, b.items), tuple: a.tuple,
 				properties: union(a.properties, b.properties), required: union(a.required, b.required),
+				fallback: cmp.Or(a.fallback, b.fallback),
 			}
 			if a.values != nil {
 				s.values = maps.Clone(a.values)
