@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -92,24 +93,37 @@ func (i *Issuer) Exchange(ctx context.Context, client *http.Client, c Client, su
 	return token, err
 }
 
+// words is a string, a number or a list of strings, as text, and is empty for all else. To reject an answer
+// for such a field would throw away the only copy of the next refresh token.
+type words string
+
+func (w *words) UnmarshalJSON(raw []byte) error {
+	var list []string
+	var text string
+	var number json.Number
+	_, _, _ = json.Unmarshal(raw, &list), json.Unmarshal(raw, &text), json.Unmarshal(raw, &number)
+	*w = words(cmp.Or(strings.Join(list, " "), text, number.String()))
+	return nil
+}
+
 func (i *Issuer) grant(ctx context.Context, client *http.Client, c Client, asked []string, form url.Values) (Token, error) {
 	var answer struct {
-		Access    string      `json:"access_token"`
-		Type      string      `json:"token_type"`
-		Refresh   string      `json:"refresh_token"`
-		ExpiresIn json.Number `json:"expires_in"` // some issuers quote it
-		Scope     string      `json:"scope"`
+		Access    string `json:"access_token"`
+		Type      words  `json:"token_type"`
+		Refresh   string `json:"refresh_token"`
+		ExpiresIn words  `json:"expires_in"`
+		Scope     words  `json:"scope"`
 	}
 	form.Set("resource", i.Resource)
 	sent := time.Now().Round(0) // the wall clock, which goes on while a laptop sleeps
 	if err := i.postAs(ctx, client, c, i.TokenEndpoint, form, &answer); err != nil {
 		return Token{}, err
 	}
-	if !visibleASCII(answer.Access) || !strings.EqualFold(cmp.Or(answer.Type, "bearer"), "bearer") {
+	if !visibleASCII(answer.Access) || !strings.EqualFold(cmp.Or(string(answer.Type), "bearer"), "bearer") {
 		return Token{}, fmt.Errorf("the issuer at %s gave no usable bearer token; tell its operator", hostOf(i.ID))
 	}
-	token := Token{Access: answer.Access, Refresh: answer.Refresh, Scopes: splitScopes(cmp.Or(answer.Scope, strings.Join(asked, " ")))}
-	if seconds, _ := answer.ExpiresIn.Float64(); seconds > 0 {
+	token := Token{Access: answer.Access, Refresh: answer.Refresh, Scopes: splitScopes(cmp.Or(string(answer.Scope), strings.Join(asked, " ")))}
+	if seconds, _ := strconv.ParseFloat(string(answer.ExpiresIn), 64); seconds > 0 {
 		token.Expires = sent.Add(time.Duration(min(seconds, math.MaxInt32) * float64(time.Second)))
 	}
 	return token, nil

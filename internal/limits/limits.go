@@ -26,6 +26,8 @@ const (
 	SecretNameBytes      = 128
 	KeystoreSeconds      = 20 // one read or write, with any wait for another writer
 	SecretCommandSeconds = 60 // long enough to answer a password manager's prompt
+
+	StoredWait = 2 * time.Second // for the keychain to give all secrets for masking, and between two tries
 )
 
 // The audit log. What is longer is cut short, not refused.
@@ -98,6 +100,7 @@ const (
 const (
 	LoginWait      = 10 * time.Minute // for the user to finish in the browser
 	LoginLock      = 2 * time.Minute  // for a refresh that is under way
+	EarlyRefresh   = 2 * time.Second  // that a request whose token is still good waits for the next
 	ScopeBytes     = 256
 	DemandedScopes = 32 // in one demand, and remembered for one server
 	MaskedTokens   = 16 // a server's newest tokens, beside those of its live sessions

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/mcpguard/mcpguard/auth/oauth"
 	"github.com/mcpguard/mcpguard/internal/config"
@@ -24,6 +25,7 @@ type Credential struct {
 	clientSecret string
 	base         *http.Transport
 	exchanging   chan struct{} // a lock that a caller can give up waiting for
+	retry        time.Time     // no early exchange before this; under that lock
 
 	// Keeper.mu guards these.
 	closed    bool

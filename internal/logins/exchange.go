@@ -24,13 +24,23 @@ func (c *Credential) exchange(ctx context.Context, l login, rejected string) (st
 	k.mu.Lock()
 	own, subject := c.own, c.subject
 	k.mu.Unlock()
-	if own != nil && subject == user.Token.Access && !own.due() && own.Token.Access != rejected {
+	good := own != nil && subject == user.Token.Access && !own.expired() && own.Token.Access != rejected
+	if good && (!own.due() || !passed(c.retry)) {
 		return own.Token.Access, nil
+	}
+	if good {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, own.patience())
+		defer cancel()
 	}
 
 	client := l.client(c.base)
 	defer client.CloseIdleConnections()
 	token, err := user.Issuer.Exchange(ctx, client, c.clientOf(user), user.Token.Access)
+	if err != nil && good {
+		c.retry = time.Now().Add(pause)
+		return own.Token.Access, nil
+	}
 	// RFC 8693 has no error of its own for a user's token that ended early, so any may mean that.
 	if stale := user.Token.Access; err != nil && ctx.Err() == nil && !errors.Is(err, errors.ErrUnsupported) {
 		renewed, failed := k.login(ctx, c, &stale)

@@ -2,9 +2,11 @@ package logins
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -50,6 +52,8 @@ type held struct {
 // flight is one reading of the keystore, with any refresh that turns out to be due.
 type flight struct {
 	done     chan struct{}
+	slow     chan struct{} // closed when the issuer keeps it waiting, and the old token is still good
+	late     bool
 	rejected string
 	err      error
 }
@@ -92,7 +96,7 @@ func (h *held) fresh() bool {
 	case g == nil:
 		return true
 	}
-	return !g.expired() && (!g.due() || g.Token.Refresh == "" || !passed(h.retry))
+	return !g.expired() && (!g.due() || g.Token.Refresh == "" || !passed(h.retry) || h.flight != nil && h.flight.late)
 }
 
 // login returns the server's login, fit for use. With rejected set it reads the keystore again,
@@ -118,11 +122,17 @@ func (k *Keeper) login(ctx context.Context, c *Credential, rejected *string) (lo
 		if h.flight == nil {
 			k.start(context.WithoutCancel(ctx), c, h, rejected)
 		}
-		f := h.flight
+		f, slow := h.flight, h.flight.slow
+		if rejected != nil || f.late { // the old token will not do
+			slow = nil
+		}
 		k.mu.Unlock()
 		select {
 		case <-f.done:
 			k.mu.Lock()
+		case <-slow:
+			k.mu.Lock()
+			continue
 		case <-ctx.Done():
 			k.mu.Lock()
 			return login{}, context.Cause(ctx)
@@ -136,13 +146,21 @@ func (k *Keeper) login(ctx context.Context, c *Credential, rejected *string) (lo
 // start runs under k.mu. The flight outlives its caller, since an answer that nobody reads may
 // hold the only copy of the next refresh token.
 func (k *Keeper) start(ctx context.Context, c *Credential, h *held, rejected *string) {
-	f := &flight{done: make(chan struct{})}
+	f := &flight{done: make(chan struct{}), slow: make(chan struct{})}
 	if rejected != nil {
 		f.rejected = *rejected
 	}
 	h.flight = f
+	meanwhile := func(old login) {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		if h.flight == f && !f.late {
+			h.login, h.loaded, f.late = old, true, true
+			close(f.slow)
+		}
+	}
 	k.busy.Go(func() {
-		l, err := k.renew(ctx, c, f.rejected)
+		l, err := k.renew(ctx, c, f.rejected, meanwhile)
 		k.mu.Lock()
 		defer k.mu.Unlock()
 		defer close(f.done)
@@ -188,6 +206,16 @@ func (k *Keeper) maskRecent(server, list string, tokens ...string) {
 		recent = recent[1:]
 	}
 	k.recent[list] = recent
+}
+
+// Learn masks the tokens in an item of the keystore, and reports whether the item is a login.
+func (k *Keeper) Learn(name, item string) bool {
+	server, isLogin := strings.CutPrefix(name, secretName(""))
+	var l login
+	if isLogin && json.Unmarshal([]byte(item), &l) == nil {
+		k.mask(server, l)
+	}
+	return isLogin
 }
 
 func (k *Keeper) mask(server string, l login) {

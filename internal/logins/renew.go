@@ -17,25 +17,31 @@ import (
 const EventLapsed = "scope_lapsed"
 
 // renew reads the login, and refreshes it if that is due. A login that comes with an error is the
-// one still saved, which may work a while longer.
-func (k *Keeper) renew(ctx context.Context, c *Credential, rejected string) (login, error) {
+// one still saved, which may work a while longer. So may the one that meanwhile gets if the issuer is slow.
+func (k *Keeper) renew(ctx context.Context, c *Credential, rejected string, meanwhile func(login)) (login, error) {
 	return k.withLogin(ctx, c.cfg, c.key, func(l login) (login, error) {
 		for {
 			g := l.current()
 			if g == nil || !g.due() && g.Token.Access != rejected || g.Token.Refresh == "" && !g.expired() {
 				return l, nil
 			}
+			old := l
+			slow := time.AfterFunc(g.patience(), func() {
+				if g.Token.Access != rejected && !g.expired() {
+					meanwhile(old)
+				}
+			})
 			next, err := c.refresh(ctx, l, g)
+			slow.Stop()
 			if err != nil {
 				return l, fmt.Errorf("cannot refresh the login to %s: %w; if that goes on, run `%s`", c.server, err, command(c.server, nil))
 			}
 			if next != nil && len(without(next.Unasked, g.Unasked)) > 0 { // before the save, which may succeed only later
 				_ = k.record(audit.Record{Server: c.server, Event: "login", Detail: "at a refresh the issuer added, unasked: " + spell(next.Unasked)})
 			}
-			was := l
 			l.replace(g, next)
 			if err := k.save(ctx, c.key, l); err != nil {
-				return was, err
+				return old, err
 			}
 			if next != nil {
 				return l, nil

@@ -14,6 +14,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/filelock"
 	"github.com/mcpguard/mcpguard/internal/home"
+	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/outbound"
 	"github.com/mcpguard/mcpguard/internal/secrets"
 	"github.com/mcpguard/mcpguard/keystore"
@@ -59,6 +60,11 @@ func (g grant) with(token oauth.Token) *grant {
 func (g *grant) due() bool     { return !g.Renew.IsZero() && passed(g.Renew) }
 func (g *grant) expired() bool { return !g.Token.Expires.IsZero() && passed(g.Token.Expires) }
 func (l *login) lapsed() bool  { return l.Wider != nil && passed(l.Until) }
+
+// patience is how long a request waits for the next token, such that this one is still good afterwards.
+func (g *grant) patience() time.Duration {
+	return min(limits.EarlyRefresh, time.Until(g.Token.Expires)/2)
+}
 
 // grants lists the grants, the one to use first.
 func (l *login) grants() []*grant {
