@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/internal/audit"
 	"github.com/mcpguard/mcpguard/internal/control"
+	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/logins"
 	"github.com/mcpguard/mcpguard/internal/refusal"
 	"github.com/mcpguard/mcpguard/internal/secrets"
@@ -16,6 +17,7 @@ import (
 func (d *daemon) secretChanged(name string) error {
 	d.launcher.SecretChanged(name)
 	gone := d.enforceSecrets()
+	d.learnSecrets()
 	servers := d.config.Load().Servers
 	uses := func(server string) bool {
 		return servers[server] != nil && slices.Contains(servers[server].SecretNames(), name)
@@ -64,6 +66,41 @@ func (d *daemon) expireSecrets(ctx context.Context) {
 	}
 }
 
+// learnSecrets masks all that is stored. It leaves a slow keychain to go on in the background.
+func (d *daemon) learnSecrets() {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		d.readStored(context.Background())
+	}()
+	select {
+	case <-done:
+	case <-time.After(limits.StoredWait):
+		d.host.Secrets.Partial.Store(true)
+	}
+}
+
+func (d *daemon) readStored(ctx context.Context) {
+	err := d.launcher.LearnStored(ctx, d.config.Load())
+	if was := d.host.Secrets.Partial.Swap(err != nil); err != nil && !was {
+		d.log.Warn("stored secrets cannot be masked yet, so the audit log keeps no argument's value", "error", err)
+	}
+}
+
+// awaitKeychain reads the stored secrets once a keychain that was locked or away lets it.
+func (d *daemon) awaitKeychain(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(limits.StoredWait):
+		}
+		if d.host.Secrets.Partial.Load() {
+			d.readStored(ctx)
+		}
+	}
+}
+
 // scopes is what the user has granted a server's login.
 func (d *daemon) scopes(server string) []string {
 	held, _ := logins.Status(d.home, d.config.Load()) // unread, they open no window
@@ -97,6 +134,7 @@ func (d *daemon) loginChanged(change *control.LoginChange) error {
 		return errors.New("no login was named")
 	}
 	d.logins.Changed(change.Server)
+	defer d.learnSecrets()
 	event := "login"
 	if change.Out {
 		event = "logout"

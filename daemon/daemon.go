@@ -99,7 +99,7 @@ func Run(ctx context.Context, options Options) error {
 	d.loadRevoked()
 	d.host = session.Host{
 		Config: d.config.Load, ConfigProblem: func() error { return *d.configProblem.Load() },
-		Start: d.launcher.Start, Record: d.record,
+		Start: d.launcher.Start, Learn: d.launcher.LearnGiven, Record: d.record,
 		Revoked: func() revoked.List { return *d.revoked.Load() }, Scopes: d.scopes, Pins: pins.NewShelf(h),
 		Desk:   &approval.Desk{Record: d.record, Notify: notify.New().Show, Answered: d.wake},
 		Report: d.problems.set, Secrets: masks, Log: d.log, Records: &record.Shelf{Home: h}, Spool: &trim.Spool{Home: h},
@@ -126,6 +126,7 @@ func (d *daemon) serve(outer context.Context, lock *filelock.Lock) error {
 	work.Go(func() { config.Watch(ctx, d.home.Config(), d.reload) })
 	work.Go(func() { d.expire(ctx) })
 	work.Go(func() { d.expireSecrets(ctx) })
+	work.Go(func() { d.awaitKeychain(ctx) })
 	d.web.Start()
 	work.Go(func() { d.web.Run(ctx) })
 
@@ -194,4 +195,5 @@ func (d *daemon) reload() {
 	d.host.Desk.Clear(func(server, _ string) bool { return !cfg.SameLaunch(was, server) })
 	d.web.Rebind()
 	d.leaving = slices.Concat(d.reconfigure(), d.enforceSecrets())
+	d.learnSecrets()
 }

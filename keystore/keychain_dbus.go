@@ -20,6 +20,9 @@ const (
 
 func platformKeychain() backend { return secretService{sessionbus.Address()} }
 
+// wouldPrompt is false: a read of a locked collection only fails.
+func wouldPrompt(context.Context) bool { return false }
+
 // secretService uses go-keyring's client over a connection of its own for each operation.
 // The library's shared one would launch a bus where there is none, and cannot be cancelled.
 type secretService struct{ address string }

@@ -15,6 +15,23 @@ import (
 
 func platformKeychain() backend { return chunked{native{}} }
 
+// lockedScript asks for the default keychain's state, which the security tool cannot do without a prompt.
+const lockedScript = `ObjC.import("Security");
+ObjC.bindFunction("SecKeychainGetStatus", ["int", ["void *", "unsigned int *"]]);
+var state = Ref("unsigned int");
+$.SecKeychainGetStatus(null, state) == 0 && (state[0] & 1) == 0`
+
+// wouldPrompt reports whether a read would ask for the keychain's password. Windows never asks.
+func wouldPrompt(ctx context.Context) bool {
+	if runtime.GOOS != "darwin" {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, deadline)
+	defer cancel()
+	locked, _ := exec.CommandContext(ctx, "/usr/bin/osascript", "-l", "JavaScript", "-e", lockedScript).Output()
+	return string(locked) == "true\n"
+}
+
 // native is the macOS Keychain or the Windows Credential Manager.
 type native struct{}
 

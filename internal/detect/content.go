@@ -110,6 +110,7 @@ var (
 	accountWide = lazy.Regexp(`(?i)^(?:(?:access|refresh|id|auth)[_-]?token|api[_-]?key|authorization)$`)
 	// What documentation and tests write where a password goes.
 	sampleWords = lazy.Regexp(`^(?:my|your|the|an?|some|new|old|db|url|user|name|admin|root|guest|test|proxy|api|access|auth|oauth|basic|` +
+		`postgres(?:ql)?|mysql|maria|mongo|redis|rabbit(?:mq)?|minio|elastic|neo4j|docker|app|dev|local|demo|dummy|sample|example|` +
 		`personal|here|x|foo|bar|baz|key|token|secret|pw|pwd|opensesame|changeme|redacted|placeholder|pa?ss?(?:w(?:or)?d|phrase)?)*(?:\d|1234)?$`)
 	// A variable, or a port and what follows the URL.
 	blank   = lazy.Regexp(`^(?:\d{2,5}[#,;|<>')].*|%\(\w+\)s|\$(?:[A-Za-z_]+|[A-Z_\d]+)|.*\$[{(].*|#?\{.*\}|<.*>|.*\]|'.*'|%\w+%|[A-Z]+(?:_[A-Z]+)+)$`)
@@ -117,9 +118,14 @@ var (
 )
 
 func samplePassword(text string) bool {
-	if len(text) < 6 || strings.ContainsAny(text, "${<]'%_#,;|>)") && blank().MatchString(text) {
+	if strings.ContainsAny(text, "${<]'%_#,;|>)") && blank().MatchString(text) {
 		return true
 	}
+	return Stock(text)
+}
+
+// Stock reports whether a password is made of words such as "postgres" and "changeme".
+func Stock(text string) bool {
 	return sampleWords().MatchString(strings.Map(func(r rune) rune {
 		if !unicode.IsLetter(r) && !unicode.IsDigit(r) {
 			return -1
@@ -149,7 +155,9 @@ func passes(text []byte, m Match) bool {
 	case privateKey:
 		return !keyLine().Match(value)
 	case urlPassword:
-		return onLoopback(text[m.End+1:]) || bytes.HasPrefix(text[m.End:], []byte("@sha256:")) || samplePassword(string(value))
+		likeUser := bytes.HasSuffix(before, slices.Concat([]byte("//"), value, []byte(":"))) && !random(string(value))
+		return onLoopback(text[m.End+1:]) || bytes.HasPrefix(text[m.End:], []byte("@sha256:")) ||
+			len(value) < 6 || likeUser || samplePassword(string(value))
 	case "aws-access-key":
 		if signedBy().Match(before) {
 			return true

@@ -51,6 +51,7 @@ var variables = []string{
 	"TOKEN=", "TOKEN=\x00", "Authorization=Bearer \x00", "TOKEN=prefix-\x00", "TOKEN=$GITHUB_TOKEN", "TOKEN=${X}", "TOKEN=%X%", "TOKEN=<your-token>",
 	"API_KEY=YOUR_API_KEY", "API_KEY=sk-...", "TOKEN=ghp_" + strings.Repeat("x", 36), "AUTH=oauth", "USE_AUTH=sure", "MAX_TOKENS=4096", "TOKEN=4096",
 	"GOOGLE_APPLICATION_CREDENTIALS=/home/me/key.json", "CREDENTIALS=creds.json", `KEY=C:\keys\a`, "PWD=/home/me", "TOKEN_FILE=token", "PUBLIC_KEY=RANDOM",
+	"FIGMA_FILE_KEY=RANDOM", "SPREADSHEET=RANDOM", "SOURCE=https://docs.google.com/spreadsheets/d/RANDOM/edit",
 	"CLIENT_ID=RANDOM", "TOKEN_URL=https://h:8443/oauth/token", "TENANT=UUID", "X=HEX40", "X=HEX64", "X=HEX32.example.com", "PROJECT_KEY=ABC",
 	"X=claude-3-5-sonnet-20241022", "X=meta-llama/Meta-Llama-3.1-405B-Instruct-FP8", "X=getUserAccountByIdOrName", "X=/tmp/RANDOM",
 	"URL=postgres://app:\x00@db/app", "URL=postgres://app:<password>@db", "URL=https://h:8080/@me/x", "URL=ssh://git@h/x/HEX40", "URL=http://[::1]:80/a@b",

@@ -34,11 +34,14 @@ func snakeCase(name string) string {
 // CredentialName reports whether a variable, flag, header or parameter of this name usually holds a secret.
 func CredentialName(name string) bool {
 	words := snakeCase(name)
-	return name != "PWD" && credential().MatchString(words) && !notCredential().MatchString(words)
+	return name != "PWD" && credential().MatchString(words) && !notCredential().MatchString(words) &&
+		!documentName().MatchString(words)
 }
 
 // identifierName reports whether the name says that its value, however random, is no secret.
-func identifierName(name string) bool { return identifier().MatchString(snakeCase(name)) }
+func identifierName(name string) bool {
+	return identifier().MatchString(snakeCase(name)) || documentName().MatchString(snakeCase(name))
+}
 
 // unfilled reports whether text only stands for a value.
 func unfilled(text string) bool { return variable().MatchString(text) || template().MatchString(text) }

@@ -33,8 +33,9 @@ func Personal(text []byte) (matches []Match) {
 	return matches
 }
 
-// notDomains end file names, such as logo@2x.png.
-var notDomains = strings.Fields("png jpg jpeg gif svg webp js mjs ts json css html tgz gz txt go patch")
+// notDomains end the names of files and of systemd's units, such as logo@2x.png and getty@tty1.service.
+var notDomains = strings.Fields("png jpg jpeg gif svg webp js mjs ts json css html tgz gz txt go patch " +
+	"service socket timer mount automount slice scope device swap path target")
 
 // inName reports whether text[at] is a digit, or all or part of a Latin letter.
 func inName(text []byte, at int) bool {

@@ -15,6 +15,8 @@ var (
 	uuid      = lazy.Regexp(`^[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}$`)
 )
 
+const longestLink = 256 // before a document's id
+
 func inURL(p piece) (spans []Span) {
 	rest := p.from(len(urlStart().FindString(p.text)))
 	if at := userEnd(rest.text); at >= 0 {
@@ -25,7 +27,10 @@ func inURL(p piece) (spans []Span) {
 	path := rest.cut(0, indexOrEnd(rest.text, "?#;"))
 	for _, m := range segment().FindAllStringIndex(path.text, -1) {
 		// Hosted servers hand out URLs in which a UUID is all that lets the caller in.
-		if part := path.cut(m[0], m[1]); random(unescaped(part.text)) || uuid().MatchString(part.text) {
+		part := path.cut(m[0], m[1])
+		before := p.text[:part.at-p.at]
+		if (random(unescaped(part.text)) || uuid().MatchString(part.text)) &&
+			(len(before) > longestLink || !documentLink().MatchString(before)) {
 			spans = append(spans, part.span("token"))
 		}
 	}

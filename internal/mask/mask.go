@@ -15,10 +15,15 @@ import (
 
 // Set is the secrets to mask. It is safe for concurrent use, and its zero value is empty.
 type Set struct {
-	adding  sync.Mutex
-	current atomic.Pointer[index]
-	names   sync.Map
-	memory  memory
+	// Partial says that the keystore holds secrets which could not be read, and so are not in the Set.
+	Partial atomic.Bool
+
+	adding   sync.Mutex
+	known    map[string]bool // the needles' texts
+	current  atomic.Pointer[index]
+	names    sync.Map
+	admitted sync.Map
+	memory   memory
 }
 
 // needle is one spelling of a secret. Its first `before` and last `after` bytes are context, and stay.
@@ -82,11 +87,13 @@ func (s *Set) index() *index {
 func (s *Set) Add(name, value string, variables ...string) {
 	s.adding.Lock()
 	defer s.adding.Unlock()
-	all := slices.Clip(s.needles())
-	known := texts(all)
+	if s.known == nil {
+		s.known = map[string]bool{}
+	}
+	all := s.needles() // an older index never reads past its own length
 	for _, n := range spellings(value, variables) {
-		if !known[n.text] {
-			n.name, known[n.text] = name, true
+		if !s.known[n.text] {
+			n.name, s.known[n.text] = name, true
 			all = append(all, n)
 		}
 	}
@@ -102,7 +109,20 @@ func (s *Set) Forget(name, value string) {
 	defer s.adding.Unlock()
 	gone := texts(spellings(value, nil))
 	all := slices.DeleteFunc(slices.Clone(s.needles()), func(n needle) bool { return n.name == name && gone[n.text] })
-	s.current.Store(&index{needles: all})
+	if len(all) < len(s.needles()) {
+		s.known = texts(all)
+		s.current.Store(&index{needles: all})
+	}
+}
+
+// Admit names the servers that a secret may be sent to, in place of any that were named before.
+func (s *Set) Admit(name string, servers []string) { s.admitted.Store(name, servers) }
+
+// Admits reports whether a secret may be sent to a server.
+func (s *Set) Admits(name, server string) bool {
+	admitted, _ := s.admitted.Load(name)
+	servers, _ := admitted.([]string)
+	return slices.Contains(servers, server)
 }
 
 func texts(needles []needle) map[string]bool {

@@ -23,8 +23,12 @@ func Inspect(arguments []byte, r Redaction) (cargo Cargo) {
 	cargo.Flooded = mask.Flooded(text, tags)
 	text = mask.Replace(text, tags)
 	cargo.Mask = mask.Holds(text)
-	if secrets := r.Secrets.Find(text); len(secrets) > 0 {
-		cargo.Secret = secrets[0].Secret
+	for _, span := range r.Secrets.Find(text) {
+		// A stock password is in every other compose file, and to send it tells nothing.
+		if !r.Secrets.Admits(span.Secret, r.Server) && !detect.Stock(string(text[span.Start:span.End])) {
+			cargo.Secret = span.Secret
+			break
+		}
 	}
 	if matches := r.recognise(r.Formats, detect.Credentials, text); len(matches) > 0 {
 		cargo.Credential = matches[0].Name

@@ -32,7 +32,7 @@ func (s *Session) entry(r *request, outcome audit.Outcome, reason refusal.Reason
 		record.Event, record.Detail = "message", s.host.Secrets.Text(r.message.Method)
 	case r.wireID == nil && !r.repeated:
 		record.Arguments = s.forLog(r.sent.Params.Get("arguments").Raw)
-		record.NamesOnly = !s.canMask()
+		record.NamesOnly = s.host.Secrets.Partial.Load() || !s.canMask()
 	default:
 		record.Duration = time.Since(r.began)
 	}

@@ -37,6 +37,7 @@ type Host struct {
 	Config        func() *config.Config
 	ConfigProblem func() error // why the file on disk is not what is in force
 	Start         func(ctx context.Context, cfg *config.Config, origin *control.Origin, stderr io.Writer) (mcp.Conn, error)
+	Learn         func(*config.Config, *control.Origin) // masks the credentials that a session brings; may be nil
 	Record        func(audit.Record) error
 	Report        func(server string, problem *control.Problem) // nil says that the server works
 	Revoked       func() revoked.List
@@ -62,6 +63,9 @@ type Host struct {
 
 // Open starts a session, or goes on with one from its saved state. It does not wait for the client.
 func (h *Host) Open(origin *control.Origin, client Client, saved []byte) (*Session, error) {
+	if h.Learn != nil {
+		h.Learn(h.Config(), origin)
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	switch {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"strings"
 
 	"github.com/mcpguard/mcpguard/internal/audit"
 	"github.com/mcpguard/mcpguard/internal/config"
@@ -35,6 +34,7 @@ type Launcher struct {
 // prepares to call its URL.
 func (l *Launcher) Start(ctx context.Context, cfg *config.Config, origin *control.Origin, stderr io.Writer) (mcp.Conn, error) {
 	server, env := cfg.Servers[origin.Server], origin.Env.Strings()
+	l.LearnGiven(cfg, origin) // again: the config may have changed since the session began
 	slots := config.Slots{
 		Cwd: string(origin.Cwd), Env: env, Args: origin.Args.Strings(),
 		Secret: func(name string) (string, error) { return l.secret(ctx, cfg, server, name, env) },
@@ -67,25 +67,7 @@ func (l *Launcher) Start(ctx context.Context, cfg *config.Config, origin *contro
 func (l *Launcher) secret(ctx context.Context, cfg *config.Config, server *config.Server, name string, env []string) (string, error) {
 	value, err := secrets.ReadFor(ctx, l.Home, cfg, server, name, env)
 	if err == nil {
-		l.Secrets.Add(name, value, variablesWith(server, name)...)
+		l.learn(cfg, name, value)
 	}
 	return value, err
-}
-
-// variablesWith lists the KEY of each KEY=value by which a server gets a secret.
-func variablesWith(server *config.Server, secret string) []string {
-	reference := "${secret:" + secret + "}"
-	var names []string
-	add := func(assignment string) {
-		if before, _, found := strings.Cut(assignment, "="+reference); found {
-			names = append(names, before[strings.LastIndexAny(before, " ;&?=")+1:])
-		}
-	}
-	for name, value := range server.Env {
-		add(name + "=" + value)
-	}
-	for _, arg := range append([]string{server.URL}, server.Args...) {
-		add(arg)
-	}
-	return names
 }
