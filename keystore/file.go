@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -54,6 +55,24 @@ func (f fileStore) remove(_ context.Context, name string) error {
 	}
 	delete(values, name)
 	return f.save(values)
+}
+
+// correct makes an index tell what the file really holds, since either can be lost without the other.
+func (f fileStore) correct(known entries) error {
+	values, err := f.load()
+	if err != nil {
+		return err
+	}
+	maps.DeleteFunc(known, func(name string, e entry) bool {
+		_, held := values[name]
+		return !held && !e.Lapsed() && !e.Unfinished
+	})
+	for name := range values {
+		if _, listed := known[name]; !listed {
+			known[name] = entry{Unfinished: ValidName(name)} // mcpguard's own have no Purpose to lose
+		}
+	}
+	return nil
 }
 
 // load returns values as bytes, which JSON carries unchanged even when they are not UTF-8.

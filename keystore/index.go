@@ -19,8 +19,8 @@ type Info struct {
 	Name    string
 	Updated time.Time
 	Purpose
-	// Unfinished means that a change of Purpose is under way or was interrupted: the value is the
-	// old or the new, and should not be used until it is set again.
+	// Unfinished means that the value's Purpose is unknown, since a change of it is under way or was
+	// interrupted, or the index was lost. It should not be used until it is set again.
 	Unfinished bool
 }
 
@@ -33,9 +33,12 @@ type entry struct {
 
 type entries = map[string]entry
 
-// List returns the stored secrets in order of name. It reads only an index, never the keychain.
+// List returns the stored secrets in order of name. It never touches the keychain.
 func (s *Store) List() ([]Info, error) {
 	known, err := s.readIndex()
+	if file, ok := s.values.(fileStore); ok && err == nil {
+		err = file.correct(known)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +60,7 @@ func (s *Store) readIndex() (entries, error) {
 	if err != nil {
 		return nil, diskError(err)
 	}
-	return decode[entry](data, s.indexPath(), "delete it: the values stay, but lose their expiry and stage until each is set again")
+	return decode[entry](data, s.indexPath(), "restore it, or delete it and set each secret again")
 }
 
 func (s *Store) writeIndex(known entries) error { return writeFile(s.indexPath(), encode(known)) }

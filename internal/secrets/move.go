@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/home"
@@ -26,7 +25,7 @@ func Move(ctx context.Context, h home.Dir, to keystore.Kind, notices io.Writer) 
 			switched: cfg.Keystore == string(to),
 			notices:  notices,
 		}
-		copied, err := m.copyAll(ctx, cfg)
+		copied, err := m.copyAll(ctx)
 		if err != nil {
 			return fmt.Errorf("%w\nNothing was deleted, and the config is unchanged", err)
 		}
@@ -53,24 +52,15 @@ type move struct {
 }
 
 // copyAll returns the names that are now safe to delete from the source.
-func (m move) copyAll(ctx context.Context, cfg *config.Config) ([]string, error) {
-	listed, err := storedNames(m.source)
+func (m move) copyAll(ctx context.Context) ([]string, error) {
+	names, err := storedNames(m.source)
 	if err != nil {
 		return nil, err
 	}
-	names := slices.Clone(listed)
-	if cfg.Keystore != "" && !m.switched {
-		// A server may be using an item that the index does not know.
-		for name := range usedBy(cfg) {
-			if !slices.Contains(listed, name) {
-				names = append(names, name)
-			}
-		}
-	}
 	var copied []string
-	for at, name := range names {
+	for _, name := range names {
 		value, info, err := m.read(ctx, name)
-		if errors.Is(err, keystore.ErrNotFound) || at >= len(listed) && errors.Is(err, keystore.ErrUnavailable) {
+		if errors.Is(err, keystore.ErrNotFound) {
 			continue
 		}
 		if err != nil {
@@ -111,9 +101,9 @@ func (m move) copy(ctx context.Context, name, value string, purpose keystore.Pur
 	if err != nil && !errors.Is(err, keystore.ErrNotFound) {
 		return false, err
 	}
-	_, unlisted := indexed(m.target, name)
+	info, unlisted := indexed(m.target, name)
 	switch {
-	case unlisted != nil && (err != nil || current == value):
+	case (unlisted != nil || info.Unfinished) && (err != nil || current == value):
 		return true, m.target.SetFor(ctx, name, value, purpose)
 	case purpose.Lapsed() || current == value:
 		return true, nil

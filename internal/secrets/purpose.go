@@ -47,7 +47,7 @@ func inferStage(value string) string {
 }
 
 // Check fails if one of the server's stored secrets is missing (keystore.ErrNotFound), expired or of
-// another stage. It reads only the index. until is the earliest expiry, or zero.
+// another stage. It touches no keychain. until is the earliest expiry, or zero.
 func Check(h home.Dir, cfg *config.Config, server *config.Server) (until time.Time, err error) {
 	for _, name := range server.SecretNames() {
 		if fromCommand(cfg, name) {
@@ -88,7 +88,7 @@ func ReadFor(ctx context.Context, h home.Dir, cfg *config.Config, server *config
 func fits(info keystore.Info, stage string) error {
 	switch {
 	case info.Unfinished:
-		return fmt.Errorf("secret %s was not fully stored, so its limits are unknown; run `mcpguard secret set %[1]s`", info.Name)
+		return fmt.Errorf("secret %s was not fully stored, or its index was lost, so its limits are unknown; run `mcpguard secret set %[1]s`", info.Name)
 	case info.Lapsed():
 		return fmt.Errorf("secret %s expired at %s; run `mcpguard secret set %[1]s`", info.Name, When(info.Expires))
 	case info.Stage != "" && stage != "" && info.Stage != stage:
@@ -125,7 +125,8 @@ func indexed(store *keystore.Store, name string) (keystore.Info, error) {
 // readStored returns a value together with the limits that it was stored with.
 func readStored(ctx context.Context, h home.Dir, cfg *config.Config, name string) (string, keystore.Info, error) {
 	before, err := describe(h, cfg, name)
-	if err != nil && !errors.Is(err, keystore.ErrNotFound) { // another tool may have made the item
+	// A value that the index does not know may have had limits. Only mcpguard's own never do.
+	if err != nil && (keystore.ValidName(name) || !errors.Is(err, keystore.ErrNotFound)) {
 		return "", before, err
 	}
 	if fits(before, "") == nil {

@@ -29,7 +29,7 @@ type Entry struct {
 	Updated time.Time `json:"updated,omitzero"`
 	keystore.Purpose
 	Expired    bool `json:"expired,omitempty"`
-	Unfinished bool `json:"unfinished,omitempty"` // `secret set` was interrupted
+	Unfinished bool `json:"unfinished,omitempty"` // its limits are unknown
 }
 
 // Read returns a secret's value, unless it has expired. A command secret runs with env,
@@ -37,6 +37,18 @@ type Entry struct {
 func Read(ctx context.Context, h home.Dir, cfg *config.Config, name string, env []string) (string, error) {
 	value, _, err := read(ctx, h, cfg, name, env)
 	return value, err
+}
+
+// Reclaim is Read for handing a secret back to the user's own file, where limits that are unknown do
+// not matter. One that has expired is not found.
+func Reclaim(ctx context.Context, h home.Dir, cfg *config.Config, name string, env []string) (string, error) {
+	if fromCommand(cfg, name) {
+		return Read(ctx, h, cfg, name, env)
+	}
+	if info, _ := describe(h, cfg, name); info.Lapsed() && !info.Unfinished {
+		return "", notSet(name)
+	}
+	return get(ctx, h, cfg, name)
 }
 
 func read(ctx context.Context, h home.Dir, cfg *config.Config, name string, env []string) (string, keystore.Info, error) {

@@ -96,18 +96,38 @@ func TestChoiceIsSaidOnceAndKept(t *testing.T) {
 
 func TestMoveThereAndBack(t *testing.T) {
 	keychain(t)
-	h := newHome(t, "keystore = 'file'\n[servers.s]\ncommand = 'x'\nargs = ['${secret:unlisted}', '${secret:unset}']\n")
-	must(t, Set(t.Context(), h, "unlisted", "one", io.Discard))
-	must(t, os.Remove(filepath.Join(h.Keystore(), "file-index.json")))
+	h := newHome(t, "keystore = 'file'\n[servers.s]\ncommand = 'x'\nargs = ['${secret:used}', '${secret:unset}']\n")
+	must(t, Set(t.Context(), h, "used", "one", io.Discard))
 	must(t, Set(t.Context(), h, "oauth/s", "two", io.Discard))
 	for _, to := range []keystore.Kind{keystore.OS, keystore.File} {
 		if moved, err := Move(t.Context(), h, to, io.Discard); moved != 2 || err != nil || load(t, h).Keystore != string(to) {
 			t.Fatal(to, moved, err)
 		}
-		for name, value := range map[string]string{"unlisted": "one", "oauth/s": "two"} {
+		for name, value := range map[string]string{"used": "one", "oauth/s": "two"} {
 			holds(t, h, to, name, value)
 			holds(t, h, other(to), name, "")
 		}
+	}
+}
+
+func TestALostIndexLiftsNoLimit(t *testing.T) {
+	keychain(t)
+	for _, kind := range []keystore.Kind{keystore.OS, keystore.File} {
+		h := newHome(t, strings.Replace(usesBoth, "file", string(kind), 1)+"stage = 'dev'\n")
+		must(t, SetFor(t.Context(), h, "a", "one", keystore.Purpose{Stage: "prod"}, io.Discard))
+		must(t, Set(t.Context(), h, "setup/x", "own", io.Discard))
+		must(t, os.Remove(filepath.Join(h.Keystore(), string(kind)+"-index.json")))
+		readA(t, h, "mcpguard secret set a")
+		own, err := Read(t.Context(), h, load(t, h), "setup/x", nil)
+		must(t, err)
+		if value, err := Reclaim(t.Context(), h, load(t, h), "a", nil); value != "one" || own != "own" {
+			t.Errorf("%s: an undo would get %q and %q: %v", kind, own, value, err)
+		}
+		_, _ = Move(t.Context(), h, other(kind), io.Discard) // whether it goes through or not
+		readA(t, h, "mcpguard secret set a")
+		holds(t, h, kind, "a", "one")
+		must(t, Set(t.Context(), h, "a", "two", io.Discard))
+		readA(t, h, "")
 	}
 }
 
