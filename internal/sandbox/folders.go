@@ -21,6 +21,10 @@ type folders struct{ run, cache string }
 func runs(h home.Dir) string   { return filepath.Join(string(h), "sandbox", "run") }
 func caches(h home.Dir) string { return filepath.Join(string(h), "sandbox", "cache") }
 
+func dataFolder(h home.Dir, server string) string {
+	return filepath.Join(string(h), "sandbox", "data", server)
+}
+
 // newFolders gives each command line its own cache, so that code which one version of a package has
 // left there does not run in the next.
 func newFolders(h home.Dir, server *config.Server) folders {
@@ -36,14 +40,18 @@ func (f folders) create() error {
 		os.Chtimes(f.cache, time.Time{}, time.Now()))
 }
 
-// Sweep removes what earlier daemons left: temporary folders, and all but each server's latest cache.
+// Sweep removes what earlier daemons left: temporary folders, and npm's archives in all but each server's
+// latest cache. The rest of a cache stays, since a server may have written beside its own code.
 func Sweep(h home.Dir) {
 	remove(runs(h))
 	for _, server := range children(caches(h)) {
 		kept := children(server)
 		slices.SortFunc(kept, func(a, b string) int { return changed(b).Compare(changed(a)) })
 		for _, old := range kept[min(1, len(kept)):] {
-			remove(old)
+			if root, err := os.OpenRoot(old); err == nil { // the server may have put a link on the way
+				_ = root.RemoveAll(filepath.Join("npm", "_cacache"))
+				_ = root.Close()
+			}
 		}
 	}
 }

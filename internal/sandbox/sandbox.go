@@ -38,6 +38,7 @@ type Box struct {
 	folders
 	partial  bool
 	defaults []string // variables that the server gets unless it has its own
+	settings []string // and those that replace its own
 	sockets  []io.Closer
 }
 
@@ -58,6 +59,9 @@ func New(h home.Dir, server *config.Server, filled config.Filled, session []stri
 	if b.view, err = newView(h, filled, needs.paths); err != nil {
 		return nil, err
 	}
+	if err := b.keepData(h, server, needs); err != nil {
+		return nil, err
+	}
 	if err := b.create(); err != nil {
 		return nil, fmt.Errorf("cannot make its private folders: %w", err)
 	}
@@ -74,6 +78,10 @@ func (b *Box) Start(cmd *exec.Cmd, umask int, proxy Proxy) (*proc.Tree, error) {
 		if name, _, _ := strings.Cut(entry, "="); proc.Getenv(cmd.Env, name) == "" {
 			cmd.Env = append(slices.DeleteFunc(cmd.Env, func(empty string) bool { return empty == name+"=" }), entry)
 		}
+	}
+	for _, entry := range b.settings {
+		name, _, _ := strings.Cut(entry, "=")
+		cmd.Env = append(slices.DeleteFunc(cmd.Env, func(own string) bool { return strings.HasPrefix(own, name+"=") }), entry)
 	}
 	return b.start(cmd, umask, proxy)
 }

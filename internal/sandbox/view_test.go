@@ -135,9 +135,15 @@ func TestFolders(t *testing.T) {
 	if first.Close(); there(first.run) || !there(second.temp()) {
 		t.Error("Close must remove its own temporary folder, and no other")
 	}
+	for _, folder := range []string{old.cache + "/npm/_cacache", old.cache + "/npm/_npx/written", second.cache + "/npm/_cacache"} {
+		must(t, os.MkdirAll(folder, 0o700))
+	}
 	must(t, os.Chtimes(old.cache, time.Time{}, time.Unix(1, 0)))
-	if Sweep(w.home); there(second.run) || there(old.cache) || !there(second.cache) {
-		t.Error("Sweep must leave the latest cache, and nothing else")
+	if Sweep(w.home); there(second.run) || there(old.cache+"/npm/_cacache") || !there(second.cache+"/npm/_cacache") {
+		t.Error("Sweep must remove temporary folders and old archives, and leave the latest")
+	}
+	if !there(old.cache + "/npm/_npx/written") {
+		t.Error("Sweep deleted what a server wrote")
 	}
 }
 

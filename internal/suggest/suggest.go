@@ -21,6 +21,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/hosts"
 	"github.com/mcpguard/mcpguard/internal/known"
 	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/sandbox"
 )
 
 //go:embed profiles.toml
@@ -78,6 +79,10 @@ func Run(h home.Dir, name string) (*Draft, error) {
 	p, found := all[id]
 	if found {
 		d.Profile = id
+	}
+	// It saves by replacing the file, which takes the folder.
+	if file := server.Env[sandbox.DataVariable(server)]; filepath.IsAbs(file) || strings.HasPrefix(file, "${") {
+		d.Write = append(d.Write, cmp.Or(file[:max(0, strings.LastIndexAny(file, `/\`))], file))
 	}
 	d.fromDefinition(settings(server), p)
 	if folder := scriptFolder(server); folder != "" && !slices.Contains(d.Write, folder) {
@@ -155,6 +160,7 @@ func (d *Draft) fromDefinition(all []setting, p profile) {
 		}
 		switch isPath, isFolder := pathKind(s.value); {
 		case secrets != nil || slices.Contains(d.Read, s.value) || slices.Contains(d.Write, s.value):
+		case slices.Contains(d.Write, filepath.Dir(s.value)):
 		case p.Write && s.argument && (isFolder || strings.HasPrefix(s.value, "${arg:")):
 			d.Write = append(d.Write, s.value)
 		case isPath:
