@@ -15,6 +15,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/secrets"
+	"github.com/mcpguard/mcpguard/internal/setup"
 	"github.com/mcpguard/mcpguard/internal/termtext"
 )
 
@@ -44,8 +45,12 @@ func (a *app) addCommand() *cobra.Command {
 			if err := a.home.Create(); err != nil {
 				return err
 			}
-			if err := config.AddServer(cmd.Context(), a.home.Config(), server); err != nil {
+			stored, err := setup.Add(cmd.Context(), a.home, server, cmd.ErrOrStderr())
+			if err != nil {
 				return err
+			}
+			for _, name := range stored {
+				fmt.Fprintf(cmd.OutOrStdout(), "Stored a credential as the secret %s. Your shell's history may have it too.\n", name)
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "Added %s. In your editor, set the server's command to:\n  %s\n", server.Name, a.connectLine(server))
 			cfg, err := a.enforceEdit(cmd.Context())
@@ -133,9 +138,5 @@ func (a *app) adviseOnServer(w io.Writer, cfg *config.Config, server *config.Ser
 		if entry.Source == secrets.SourceMissing && slices.Contains(entry.UsedBy, server.Name) {
 			note("Note: secret %[1]s is not set yet. Run: mcpguard secret set %[1]s", entry.Name)
 		}
-	}
-	for _, key := range server.PlainCredentials() {
-		note("Warning: %s looks like a credential, and is now plain text in %s.", key, a.home.Config())
-		note("  Run `mcpguard secret set NAME`, and change its value there to ${secret:NAME}.")
 	}
 }

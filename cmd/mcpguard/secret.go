@@ -2,9 +2,11 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -15,7 +17,9 @@ import (
 	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/mask"
+	"github.com/mcpguard/mcpguard/internal/nearest"
 	"github.com/mcpguard/mcpguard/internal/secrets"
+	"github.com/mcpguard/mcpguard/internal/setup"
 	"github.com/mcpguard/mcpguard/internal/termtext"
 	"github.com/mcpguard/mcpguard/keystore"
 )
@@ -72,6 +76,9 @@ func (a *app) secretSetCommand() *cobra.Command {
 				purpose.Expires = time.Now().Add(lifetime)
 				stored += " until " + secrets.When(purpose.Expires)
 			}
+			if err := setup.DropCopies(cmd.Context(), a.home, name); err != nil {
+				cmd.PrintErrln(termtext.Escape(err.Error())) // which must not keep a key from being replaced
+			}
 			if err := secrets.SetFor(cmd.Context(), a.home, name, value, purpose, cmd.ErrOrStderr()); err != nil {
 				return err
 			}
@@ -79,7 +86,7 @@ func (a *app) secretSetCommand() *cobra.Command {
 				cmd.PrintErrln("This value is too short or ordinary to be masked wherever it appears. " +
 					"It is masked only inside its URL or KEY=value.")
 			}
-			return a.secretChanged(cmd, name, fmt.Sprintf("%s. Refer to it as ${secret:%s}.", stored, name))
+			return a.secretChanged(cmd, name, stored+a.useOf(name))
 		},
 	}
 	cmd.Flags().StringVar(&expires, "expires", "", "stop using and delete the value after this `time`, such as 4h or 7d")
@@ -89,6 +96,33 @@ func (a *app) secretSetCommand() *cobra.Command {
 	return cmd
 }
 
+// useOf ends the sentence that says a secret is stored. A name that nothing uses is often a slip.
+func (a *app) useOf(name string) string {
+	cfg, _ := config.InForce(a.home)
+	list, _ := secrets.List(a.home, cfg) // it has just been written
+	var used, related []string
+	for _, entry := range list {
+		if len(entry.UsedBy) == 0 {
+			continue
+		}
+		if entry.Name == name {
+			return ", which is used by " + strings.Join(entry.UsedBy, ", ") + "."
+		}
+		used = append(used, entry.Name)
+		if strings.Contains(strings.ToLower(entry.Name), strings.ToLower(name)) || slices.Contains(entry.UsedBy, name) {
+			related = append(related, entry.Name)
+		}
+	}
+	text := ". No server uses it yet: refer to it as ${secret:" + name + "}."
+	if related == nil {
+		related = used
+	}
+	for _, likely := range nearest.To(name, related, 1) {
+		text += "\nThe nearest name in use is " + likely + ". To replace that one: mcpguard secret set " + likely
+	}
+	return text
+}
+
 func (a *app) secretRmCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "rm NAME",
@@ -96,10 +130,11 @@ func (a *app) secretRmCommand() *cobra.Command {
 		Example: "  mcpguard secret rm github",
 		Args:    oneSecretName,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			copies := setup.DropCopies(cmd.Context(), a.home, args[0])
 			if err := secrets.Remove(cmd.Context(), a.home, args[0], cmd.ErrOrStderr()); err != nil {
 				return err
 			}
-			return a.secretChanged(cmd, args[0], "Removed "+args[0]+".")
+			return errors.Join(a.secretChanged(cmd, args[0], "Removed "+args[0]+"."), copies)
 		},
 	}
 }

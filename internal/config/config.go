@@ -70,6 +70,7 @@ type Launch struct {
 type Guards struct {
 	List    string   `toml:"list" oneof:"auto strict"`
 	Folders []string `toml:"folders"`
+	ByName  bool     `toml:"by_name"` // nothing starts it unless it is named
 
 	Allow []string `toml:"allow"` // nil is every tool; empty is none
 	Hide  []string `toml:"hide"`

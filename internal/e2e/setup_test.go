@@ -226,13 +226,12 @@ func TestUndoKeepsWhatChangedSince(t *testing.T) {
 	d.contains(d.run("status"), `"new" was added to Cursor`, "mcpguard setup")
 	d.put(codex, d.written[codex])
 	d.contains(d.run("status"), `"gh" in Codex no longer goes through mcpguard`)
-	d.setSecret("db-password")
+	rotated := d.setSecret("db-password")
 
-	d.contains(d.run("setup", "--undo", "--yes"), "db-password has been set anew")
-	if got := d.file(cursor); got != edit(original) || d.file(codex) != d.written[codex] {
+	d.run("setup", "--undo", "--yes")
+	if got := d.file(cursor); got != strings.Replace(edit(original), d.password, rotated, 1) || d.file(codex) != d.written[codex] {
 		t.Errorf("got\n%s", got)
 	}
-	d.contains(d.run("secret", "list"), "db-password")
 }
 
 func TestUndoKeepsTheOldTextOfARenamedEntry(t *testing.T) {

@@ -28,7 +28,9 @@ func TestNoPathRuleOpensTheHomeByAccident(t *testing.T) {
 			pass(e.peer, s.peer, initialize)
 			pass(s.peer, e.peer, result(`"i"`, welcome))
 			e.list(s, "", page("", "t"))
-			read := func(path string) string { return call(1, "t", fmt.Sprintf(`"arguments":{"path":"%s/%s"}`, w.user, path)) }
+			read := func(path string) string {
+				return call(1, "t", fmt.Sprintf(`"arguments":{"path":"%s/%s"}`, w.user, path))
+			}
 			for _, path := range c.refused {
 				e.send(read(path))
 				e.refusal(1, "rule")

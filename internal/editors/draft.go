@@ -36,7 +36,7 @@ type Draft struct {
 	entries map[[2]string]*Entry // by folder and name
 }
 
-const undoVersion = 1
+const undoVersion = 2 // 1 had no Secrets, and reads the same
 
 // undoRecord can restore an entry in two ways: its text, or the keys that were changed.
 type undoRecord struct {
@@ -44,6 +44,22 @@ type undoRecord struct {
 	Name, Command string
 	Patches       []tomledit.Patch
 	Before, After table
+	Secrets       []Secret `json:",omitempty"` // that Patches and Before have markers for
+}
+
+var errDamaged = errors.New("its undo record is damaged, or is another entry's")
+
+func decodeUndo(undo []byte) (*undoRecord, error) {
+	var record undoRecord
+	decoder := json.NewDecoder(bytes.NewReader(undo))
+	decoder.UseNumber()
+	switch err := decoder.Decode(&record); {
+	case record.Version > undoVersion:
+		return nil, fmt.Errorf("its undo record has version %d; upgrade mcpguard", record.Version)
+	case err != nil || record.Version < 1 || len(record.Patches)+len(record.Secrets) == 0:
+		return nil, errDamaged
+	}
+	return &record, nil
 }
 
 func (f *File) draft(content []byte) (*Draft, error) {
@@ -62,7 +78,8 @@ func (f *File) draft(content []byte) (*Draft, error) {
 // Entry is the entry as the draft now has it, or nil.
 func (d *Draft) Entry(folder, name string) *Entry { return d.entries[[2]string{folder, name}] }
 
-// Wrap gives e another launch, and returns what Restore needs. That is text, and holds e's secrets.
+// Wrap gives e another launch, and returns what Restore needs. That is text, and holds e's secrets
+// until it is sealed.
 func (d *Draft) Wrap(e *Entry, w Wrapped) (undo []byte, err error) {
 	err = d.edit(e, func(e *Entry, have table) error {
 		if e.Unfit != "" {
@@ -85,7 +102,7 @@ func (d *Draft) Wrap(e *Entry, w Wrapped) (undo []byte, err error) {
 	return undo, err
 }
 
-func (r undoRecord) encode() ([]byte, error) {
+func (r *undoRecord) encode() ([]byte, error) {
 	encoded, err := json.Marshal(r)
 	if err != nil {
 		return nil, errHarm
@@ -97,20 +114,28 @@ func (r undoRecord) encode() ([]byte, error) {
 }
 
 // Restore undoes Wrap. It does nothing to an entry that is already as it was.
-func (d *Draft) Restore(e *Entry, undo []byte) error {
+// spell gives the text for each secret of a sealed record.
+func (d *Draft) Restore(e *Entry, undo []byte, spell func(Secret) (string, error)) error {
 	return d.edit(e, func(e *Entry, have table) error {
-		var record undoRecord
-		decoder := json.NewDecoder(bytes.NewReader(undo))
-		decoder.UseNumber()
-		switch err := decoder.Decode(&record); {
-		case record.Version > undoVersion:
-			return fmt.Errorf("its undo record has version %d; upgrade mcpguard", record.Version)
-		case err != nil || record.Version != undoVersion || record.Name != e.Name || len(record.Patches) == 0:
-			return errors.New("its undo record is damaged, or is another entry's")
-		case d.doc.revert(e.path, record.Patches):
-			return nil
+		record, err := decodeUndo(undo)
+		if err != nil {
+			return err
+		}
+		if record.Name != e.Name {
+			return errDamaged
+		}
+		if err := record.unseal(spell); err != nil {
+			return err
 		}
 		want := putBack(have, record.Before, record.After)
+		if len(record.Patches) > 0 && d.doc.revert(e.path, record.Patches) {
+			// The text cannot tell a secret from another string of the same value. The keys can.
+			if now, err := d.doc.value(e.path...); len(record.Secrets) == 0 || err == nil && equal(now, want) {
+				return nil
+			}
+			_, err := d.doc.rewrite(e.path, want)
+			return err
+		}
 		if equal(have, want) {
 			return nil
 		}
@@ -122,7 +147,7 @@ func (d *Draft) Restore(e *Entry, undo []byte) error {
 				return fmt.Errorf("it has gained %s, which Codex refuses on a remote server; take that out and try again", key)
 			}
 		}
-		_, err := d.doc.rewrite(e.path, want)
+		_, err = d.doc.rewrite(e.path, want)
 		return err
 	})
 }

@@ -23,7 +23,7 @@ func TestWrapThenRestoreIsTheIdentity(t *testing.T) {
 				for _, turn := range random.Perm(2 * len(entries)) {
 					e, d := entries[turn/2], must(draftOf(ed, text))
 					if undos[e] != nil {
-						check(d.Restore(e, undos[e]))
+						check(d.Restore(e, undos[e], nil))
 					} else {
 						w := connect("a\"é\\")
 						w.Env = map[string]string{}
@@ -87,10 +87,10 @@ func TestRestoreAfterEdits(t *testing.T) {
 		restore := func(text string) *Draft {
 			d := must(draftOf(ed, text))
 			for e, undo := range undos {
-				if check(d.Restore(e, undo)); !e.Same(d.Entry(e.Folder, e.Name)) {
+				if check(d.Restore(e, undo, nil)); !e.Same(d.Entry(e.Folder, e.Name)) {
 					t.Errorf("%s: %s is not as it was:\n%s", ed.name, e.Name, d.text())
 				}
-				check(d.Restore(e, undo))
+				check(d.Restore(e, undo, nil))
 			}
 			return d
 		}
@@ -119,7 +119,7 @@ func TestRestoreKeepsWhatTheUserAdded(t *testing.T) {
 		edited := strings.Replace(wrapped.text(), c.old, c.new, 1)
 		d := must(draftOf(c.ed, edited))
 		for e, undo := range undos {
-			if err := d.Restore(e, undo); err == nil && d.text() != c.want || err != nil && (!strings.Contains(err.Error(), c.want) || d.text() != edited) {
+			if err := d.Restore(e, undo, nil); err == nil && d.text() != c.want || err != nil && (!strings.Contains(err.Error(), c.want) || d.text() != edited) {
 				t.Errorf("%v:\n%s", err, d.text())
 			}
 		}
@@ -131,10 +131,10 @@ func TestUndoRecords(t *testing.T) {
 	e := d.Entry("", "github")
 	undo := string(must(d.Wrap(e, connect("a"))))
 	for bad, want := range map[string]string{
-		"": "damaged", undo[:len(undo)/2]: "damaged", strings.Replace(undo, `"Version":1`, `"Version":2`, 1): "upgrade",
+		"": "damaged", undo[:len(undo)/2]: "damaged", strings.Replace(undo, `"Version":2`, `"Version":3`, 1): "upgrade",
 		string(must(d.Wrap(d.Entry("", "docs"), connect("b")))): "another entry's",
 	} {
-		if err := d.Restore(e, []byte(bad)); !strings.Contains(fmt.Sprint(err), want) {
+		if err := d.Restore(e, []byte(bad), nil); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -163,11 +163,11 @@ func FuzzWrap(f *testing.F) {
 				check(d.check(d.doc.bytes()))
 				// By keys too, which may refuse but must leave a sound file.
 				if byKeys, err := draftOf(ed, strings.ReplaceAll(d.text(), `"connect", `, `"connect",`)); err == nil {
-					_ = byKeys.Restore(e, undo)
+					_ = byKeys.Restore(e, undo, nil)
 					check(byKeys.check(byKeys.doc.bytes()))
 				}
 				d = must(draftOf(ed, d.text()))
-				check(d.Restore(e, undo))
+				check(d.Restore(e, undo, nil))
 			}
 			if d.text() != original {
 				t.Fatalf("%v:\n%s", err, d.text())
@@ -210,7 +210,7 @@ func TestOddLayouts(t *testing.T) {
 			if _, ok := d.Entry("", e.Name).Connects(); !ok {
 				t.Errorf("not wrapped:\n%s", d.text())
 			}
-			check(d.Restore(e, undo))
+			check(d.Restore(e, undo, nil))
 		}
 		if d.text() != text {
 			t.Errorf("%q became %q", text, d.text())

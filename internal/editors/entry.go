@@ -1,13 +1,17 @@
 package editors
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/limits"
 )
 
 // Entry is one server in an editor's file.
@@ -228,6 +232,17 @@ func (e *Entry) Connects() (server string, ok bool) {
 		return words[1], true
 	}
 	return "", hub && slices.Equal(words, []string{"connect"})
+}
+
+var envName = regexp.MustCompile(`(?m)^[ \t]*(?:export[ \t]+)?([A-Za-z_][\w.-]*)[ \t]*=`)
+
+// EnvFileNames lists the variables that the entry's envFile sets.
+func (e *Entry) EnvFileNames() (names []string) {
+	text, _ := readFile(e.EnvFile, limits.ConfigBytes) // then its editor gets none from it either
+	for _, match := range envName.FindAllSubmatch(bytes.TrimPrefix(text, []byte("\ufeff")), -1) {
+		names = append(names, string(match[1]))
+	}
+	return names
 }
 
 // Same reports whether two entries launch the same thing, as written.

@@ -64,7 +64,10 @@ func (ed *editor) maxBytes() int {
 	return limits.EditorFileBytes
 }
 
-func (ed *editor) readFile(path string) ([]byte, error) {
+func (ed *editor) readFile(path string) ([]byte, error) { return readFile(path, ed.maxBytes()) }
+
+// readFile stops one byte past the limit.
+func readFile(path string, limit int) ([]byte, error) {
 	// Checked first, since opening a pipe would wait for a writer.
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a regular file", path)
@@ -74,7 +77,7 @@ func (ed *editor) readFile(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, int64(ed.maxBytes())+1))
+	return io.ReadAll(io.LimitReader(file, int64(limit)+1))
 }
 
 // load sets the entries from content. With an error it leaves them as they were.

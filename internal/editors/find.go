@@ -10,14 +10,21 @@ import (
 	"strings"
 )
 
-// Find reads every user file, then the files of the projects that p or those files name.
-func Find(p Place) []*File {
-	var found fileSet
+// UserFiles reads the files that are the user's own.
+func UserFiles(p Place) []*File { return userFiles(p).files }
+
+func userFiles(p Place) (found fileSet) {
 	for _, ed := range all {
 		for _, path := range ed.userFiles(p) {
 			found.add(p, ed, path, "")
 		}
 	}
+	return found
+}
+
+// Find reads every user file, then the files of the projects that p or those files name.
+func Find(p Place) []*File {
+	found := userFiles(p)
 	projects := []string{p.Cwd, gitRoot(p.Cwd)}
 	for _, f := range found.files {
 		projects = append(projects, f.projects...)

@@ -121,7 +121,7 @@ func (h *hub) reconcile(was *config.Config) {
 }
 
 func (h *hub) serves(server *config.Server) bool {
-	if server == nil || !server.Serves(string(h.origin.Cwd)) {
+	if server == nil || server.ByName || !server.Serves(string(h.origin.Cwd)) {
 		return false
 	}
 	if server.ArgSlots() > 0 && !h.leftOut[server.Name] {

@@ -31,7 +31,9 @@ func Lock(ctx context.Context, h home.Dir, here control.Origin, names []string, 
 		return err
 	}
 	if len(names) == 0 {
-		names = slices.DeleteFunc(slices.Collect(maps.Keys(cfg.Servers)), func(name string) bool { return !cfg.Servers[name].Serves(string(here.Cwd)) })
+		names = slices.DeleteFunc(slices.Collect(maps.Keys(cfg.Servers)), func(name string) bool {
+			return cfg.Servers[name].ByName || !cfg.Servers[name].Serves(string(here.Cwd))
+		})
 	}
 	if names = sorted(names); len(names) == 0 {
 		return errors.New("there is no server to lock in this folder; add one with `mcpguard add`")

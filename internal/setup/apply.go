@@ -3,7 +3,6 @@ package setup
 import (
 	"bytes"
 	"context"
-	"encoding/base64"
 	"errors"
 	"maps"
 	"os"
@@ -93,9 +92,16 @@ func (r *Run) rewrite(ctx context.Context, j *journal, file *editors.File, moves
 			if problems[u] = err; err != nil {
 				continue
 			}
+			sealed, err := editors.Seal(undo, u.spellings)
+			if problems[u] = err; err != nil {
+				if err := draft.Restore(entry, undo, nil); err != nil {
+					return err
+				}
+				continue
+			}
 			r.step()
 			name := j.Wrapped[j.find(spotOf(file, u.entry))].undoName()
-			if err := secrets.Set(ctx, r.Home, name, base64.StdEncoding.EncodeToString(undo), r.Out); err != nil {
+			if err := secrets.Set(ctx, r.Home, name, string(sealed), r.Out); err != nil {
 				return err
 			}
 		}

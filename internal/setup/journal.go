@@ -18,7 +18,7 @@ import (
 const journalVersion = 1
 
 // journal says what setup has done, or was about to: it is written before the deed. It has no value
-// from an editor's file. The bytes that an entry had are in the keystore.
+// from an editor's file. The bytes that an entry had, less its secrets, are in the keystore.
 type journal struct {
 	Version int      `json:"version"`
 	Wrapped []record `json:"wrapped"`

@@ -185,6 +185,7 @@ func (n *namer) name(ctx context.Context, m *move) (err error) {
 		}
 		m.translation = first.translation
 		m.server.Folders = m.folders()
+		m.server.ByName = !slices.ContainsFunc(m.uses, func(u *use) bool { return !u.entry.Disabled })
 		if fits, err := n.fits(ctx, m); err != nil || fits {
 			return err
 		}

@@ -22,6 +22,8 @@ type translation struct {
 	server  *config.Server    // goes in our config
 	secrets map[string]string // go in the keystore, by name
 
+	spellings []editors.Spelling // where the entry has them
+
 	// The editor keeps its placeholders, and hands what they become to the shim.
 	args []editors.Value
 	env  map[string]editors.Value
@@ -76,14 +78,16 @@ func (t *translation) local(entry *editors.Entry) error {
 		if t.server.Env == nil {
 			t.server.Env = map[string]string{}
 		}
-		t.server.Env[key] = t.template(value, spans, false, t.byNewVariable)
+		t.server.Env[key] = t.template(key, value, spans, false, t.byNewVariable)
 	}
 	blanked := make([]string, len(entry.Args))
 	for i, arg := range entry.Args {
 		blanked[i] = arg.Blanked()
 	}
+	before := ""
 	for i, spans := range detect.InArgs(blanked) {
-		t.server.Args = append(t.server.Args, t.template(entry.Args[i], spans, false, t.byArgument))
+		t.server.Args = append(t.server.Args, t.template(before, entry.Args[i], spans, false, t.byArgument))
+		before = entry.Args[i].Raw()
 	}
 	return nil
 }
@@ -106,20 +110,28 @@ func (t *translation) remote(entry *editors.Entry) error {
 		if !strings.Contains(user, ":") {
 			user += ":"
 		}
-		headers["Authorization"] = editors.Value{{Text: "Basic " + base64.StdEncoding.EncodeToString([]byte(user))}}
+		login := base64.StdEncoding.EncodeToString([]byte(user))
+		headers["Authorization"] = editors.Value{{Text: "Basic " + login}}
+		defer func() { // the entry has it in its URL
+			for i, s := range t.spellings {
+				if s.Text == login {
+					t.spellings[i].Form, t.spellings[i].Lead, t.spellings[i].Text = asLogin, found[1], found[2]
+				}
+			}
+		}()
 		address = append(editors.Value{{Text: found[1] + address[0].Text[len(found[0]):]}}, address[1:]...)
 	}
 	if address[0].Placeholder {
 		return errors.New("its URL starts with a placeholder, and mcpguard binds credentials to a fixed host")
 	}
-	t.server.URL = t.template(address, detect.InURL(address.Blanked()), true, t.byVariable)
+	t.server.URL = t.template("", address, detect.InURL(address.Blanked()), true, t.byVariable)
 	// The editor used plain http already; the preview says so.
 	t.server.InsecureHTTP = strings.HasPrefix(t.server.URL, "http://") && !t.onLoopback()
 
 	t.server.Headers = map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(headers)) {
 		if !strings.EqualFold(name, "Accept") && !strings.EqualFold(name, "Content-Type") { // the transport sets these
-			t.server.Headers[name] = t.template(headers[name], detect.InHeader(name, headers[name].Blanked()), false, t.byVariable)
+			t.server.Headers[name] = t.template(name, headers[name], detect.InHeader(name, headers[name].Blanked()), false, t.byVariable)
 		}
 	}
 	return nil
@@ -142,7 +154,9 @@ func (t *translation) hasCredential() bool {
 
 // template writes a value as our config spells it: secrets and placeholders become references.
 // With decode, a secret is stored without its percent-encoding, since filling a url adds that.
-func (t *translation) template(value editors.Value, spans []detect.Span, decode bool, refer func(editors.Piece) string) string {
+func (t *translation) template(
+	key string, value editors.Value, spans []detect.Span, decode bool, refer func(editors.Piece) string,
+) string {
 	text := value.Blanked()
 	placeholders := slices.DeleteFunc(slices.Clone(value), func(p editors.Piece) bool { return !p.Placeholder })
 	var out strings.Builder
@@ -156,11 +170,14 @@ func (t *translation) template(value editors.Value, spans []detect.Span, decode 
 	for at := 0; at < len(text); at = max(at+1, from) {
 		switch {
 		case len(spans) > 0 && spans[0].Start == at:
-			secret := text[at:spans[0].End]
+			written := editors.Spelling{Text: text[at:spans[0].End], Lead: text[from:at], Key: key}
+			secret := written.Text
 			if decode {
-				secret = decoded(secret, strings.Contains(text[:at], "?"))
+				secret, written.Form = decoded(secret, strings.Contains(text[:at], "?"))
 			}
-			put(at, spans[0].End, t.bySecret(spans[0].Label, secret))
+			written.Name = t.secretName(spans[0].Label, secret)
+			t.spellings = append(t.spellings, written)
+			put(at, spans[0].End, "${secret:"+written.Name+"}")
 			spans = spans[1:]
 		case text[at] == 0 && len(placeholders) > 0:
 			put(at, at+1, refer(placeholders[0]))
@@ -170,18 +187,26 @@ func (t *translation) template(value editors.Value, spans []detect.Span, decode 
 	return out.String() + config.Literal(text[from:])
 }
 
-func decoded(text string, inQuery bool) string {
-	unescape := url.PathUnescape
-	if inQuery {
-		unescape = url.QueryUnescape
+// decoded also gives the form that spells the value as it was.
+func decoded(text string, query bool) (value, form string) {
+	unescape, form := url.PathUnescape, inPath
+	if query {
+		unescape, form = url.QueryUnescape, inQuery
 	}
-	if plain, err := unescape(text); err == nil {
-		return plain
+	value, err := unescape(text)
+	switch {
+	case err != nil:
+		return text, ""
+	case spell(form, value) == text:
+	case value == text:
+		form = ""
+	case query:
+		form = inStrictQuery
 	}
-	return text
+	return value, form
 }
 
-func (t *translation) bySecret(label, value string) string {
+func (t *translation) secretName(label, value string) string {
 	label = strings.TrimPrefix(cmp.Or(slug(strings.ReplaceAll(strings.ToLower(label), "_", "-"), 48), "secret"), strings.ToLower(t.server.Name)+"-")
 	base := t.server.Name + "-" + label
 	name := base
@@ -189,7 +214,7 @@ func (t *translation) bySecret(label, value string) string {
 		name = fmt.Sprint(base, "-", n)
 	}
 	t.secrets[name] = value
-	return "${secret:" + name + "}"
+	return name
 }
 
 func (t *translation) byArgument(placeholder editors.Piece) string {

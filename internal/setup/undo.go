@@ -2,7 +2,6 @@ package setup
 
 import (
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -42,7 +41,7 @@ func (r *Run) Undo(ctx context.Context) error {
 	for _, done := range picked {
 		r.say(nil, "%q in %s, %s", done.Name, done.Editor, r.short(done.Path))
 	}
-	lock, err := r.agreed("Put these back as they were, with their secrets in plain text?")
+	lock, err := r.agreed("Put these back, with their secrets' present values in plain text?")
 	if lock == nil {
 		return err
 	}
@@ -84,6 +83,10 @@ func (r *Run) restore(ctx context.Context, j *journal, done record) (*editors.En
 	if file.Err != nil && !errors.Is(file.Err, fs.ErrNotExist) {
 		return nil, file.Err
 	}
+	cfg, err := config.Load(r.Home.Config())
+	if err != nil {
+		return nil, err
+	}
 	if !ours(entry) {
 		// Its old text is the only way back to its secrets, since no command prints one.
 		for _, other := range editors.Find(r.Place) {
@@ -93,14 +96,14 @@ func (r *Run) restore(ctx context.Context, j *journal, done record) (*editors.En
 				}
 			}
 		}
+		if file.Err != nil && cfg.Servers[done.Server] != nil {
+			return nil, fmt.Errorf("the file is not there; put it back or mount its folder, and run this again. "+
+				"If it is gone for good, first run `mcpguard remove %s`", done.Server)
+		}
 		r.say(nil, "%q in %s does not run mcpguard's %s any more, and stays as it is.", done.Name, r.short(done.Path), done.Server)
 		return entry, nil
 	}
-	undo, err := r.readSecret(ctx, done.undoName())
-	var old []byte
-	if err == nil {
-		old, err = base64.StdEncoding.DecodeString(undo)
-	}
+	undo, err := loadUndo(ctx, r.Home, cfg, done)
 	if err != nil {
 		return nil, fmt.Errorf("its old text cannot be had: %w", err)
 	}
@@ -110,21 +113,13 @@ func (r *Run) restore(ctx context.Context, j *journal, done record) (*editors.En
 		if !ours(entry) {
 			return errors.New("it was edited meanwhile; run this again")
 		}
-		return draft.Restore(entry, old)
+		return draft.Restore(entry, undo, r.today(ctx, cfg))
 	}); err != nil {
 		return nil, err
 	}
 	r.say(termtext.Style.Good, "Restored %q in %s", done.Name, r.short(done.Path))
 	file, entry = find()
 	return entry, file.Err
-}
-
-func (r *Run) readSecret(ctx context.Context, name string) (string, error) {
-	cfg, err := config.Load(r.Home.Config())
-	if err != nil {
-		return "", err
-	}
-	return secrets.Read(ctx, r.Home, cfg, name, nil)
 }
 
 func (r *Run) removeSecret(ctx context.Context, name string) error {
@@ -166,7 +161,7 @@ func (r *Run) uninstall(ctx context.Context, name string, entry *editors.Entry) 
 	}
 	if server := cfg.Servers[name]; server != nil {
 		guards := server.Guards
-		guards.Folders = cfg.Defaults.Folders
+		guards.Folders, guards.ByName = cfg.Defaults.Folders, cfg.Defaults.ByName
 		if inEditor == nil || !server.Equal(inEditor.server.Launch) || !reflect.DeepEqual(guards, cfg.Defaults) || r.stillUsed(name) {
 			r.say(termtext.Style.Warn, "The server %[1]s stays in mcpguard, since it or its entries have changed. To be rid of it: mcpguard remove %[1]s", name)
 			return nil
@@ -178,14 +173,14 @@ func (r *Run) uninstall(ctx context.Context, name string, entry *editors.Entry) 
 	}
 	stored, err := secrets.List(r.Home, cfg)
 	for _, secret := range stored {
-		if inEditor == nil || inEditor.secrets[secret.Name] == "" || len(secret.UsedBy) > 0 || err != nil {
+		if inEditor == nil || inEditor.secrets[secret.Name] == "" || len(secret.UsedBy) > 0 || secret.Expired || err != nil {
 			continue
 		}
 		var value string
-		if value, err = r.readSecret(ctx, secret.Name); err == nil && value == inEditor.secrets[secret.Name] {
+		if value, err = secrets.Reclaim(ctx, r.Home, cfg, secret.Name, r.Place.Env); err == nil && value == inEditor.secrets[secret.Name] {
 			err = r.removeSecret(ctx, secret.Name)
 		} else if err == nil {
-			r.say(termtext.Style.Warn, "The secret %s has been set anew since setup, so it stays in the keystore. The editor has the old value.", secret.Name)
+			r.say(termtext.Style.Warn, "The secret %s is not the one in the editor's entry, so it stays in the keystore.", secret.Name)
 		}
 	}
 	return err

@@ -1,0 +1,29 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func TestASandboxKeepsWhatTheEditorsEntryGives(t *testing.T) {
+	d := newDesk(t)
+	d.put("project/.env", "# keys\nexport FROM_FILE=1\n")
+	d.put(code, `{"servers": {"s": {"command": "SELF", "args": ["inmate"], "env": {"TOKEN": "${input:token}"},
+		"envFile": "${workspaceFolder}/.env"}}}`)
+	setup := d.command("setup", "--yes", "--project")
+	setup.Dir = d.user + "/project"
+	must(t, setup.Run())
+	entry := `{"mcpServers": {%q: {"command": "mcpguard", "args": ["connect", %[1]q], "env": {%q: "${env:X}"}}}}`
+	d.put(cursor, fmt.Sprintf(entry, "s", "BY_HAND"))
+	d.put(windsurf, fmt.Sprintf(entry, "other", "ANOTHERS"))
+	d.put("project/.cursor/mcp.json", fmt.Sprintf(entry, "s", "PLANTED")) // by a project's author
+	d.writeConfig(inmateTable("s", `sandbox.write = ["${cwd}"]`))
+
+	_, do := d.confined("TOKEN=typed", "FROM_FILE=1", "BY_HAND=2", "ANOTHERS=no", "PLANTED=no", "AMBIENT=no")
+	do("dump")
+	got := d.file("project/dump")
+	if d.contains(got, "TOKEN=typed", "FROM_FILE=1", "BY_HAND=2"); strings.Contains(got, "=no") {
+		t.Errorf("it got more than its entries give:\n%s", got)
+	}
+}
