@@ -221,7 +221,8 @@ const (
 const (
 	EgressConnections = 256             // open at once
 	EgressIdle        = 2 * time.Minute // between two requests on one connection
-	BrokerMessage     = 4 << 20         // bytes in a WebSocket message from a brokered host
+	EarlyAnswer       = time.Second     // for the answer of a host that stops an upload, and for the upload's next piece
+	BrokerMessage     = 4 << 20         // bytes in a WebSocket message from a brokered host, or in base64 after an echo
 	BrokerValues      = 16              // of one secret as it is rotated: the newest are masked
 	SuggestedHosts    = 100             // from the log, in each list of a draft
 )

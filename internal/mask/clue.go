@@ -1,7 +1,9 @@
 package mask
 
-// Base64 of shortestWrapped characters is found across lines of shortestLine. Less would slow every search.
-const shortestWrapped, shortestLine = 26, 40
+// Base64 and hex are found across lines of shortestLine. That of every Distinctive value has shortestWrapped characters.
+const shortestWrapped, shortestLine = 10, 40
+
+const longestBreak = 32 // with the next line's indent
 
 // clue is a part of a needle that the sieve looks for.
 type clue struct {
@@ -18,7 +20,6 @@ func (c clue) match(text []byte, at int) (start, end int) {
 		}
 		return 0, 0
 	}
-	const longestBreak = 32 // with the next line's indent
 	start, end = at, at
 	for i := c.skipped; i < len(c.text); i, end = i+1, end+1 {
 		for most := end + longestBreak; i > c.skipped && end < most && inBreak(text, end); {

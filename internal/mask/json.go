@@ -16,6 +16,7 @@ func (s *Set) JSON(doc []byte) []byte {
 	if len(s.needles()) == 0 || s.Plain(doc) {
 		return doc
 	}
+	doc = s.QuoteNumbers(doc)
 	text := Strings(doc, nil)
 	spans := s.Find(text)
 	if Flooded(text, spans) {
@@ -78,12 +79,17 @@ func (x *index) hides(raw []byte) bool {
 // Gap stands, in what Strings returns, for each byte that is in no string. UTF-8 has no such byte.
 const Gap = 0xff
 
+// Colon is the gap between a key and a value that is a string. It has a Gap between itself and each string.
+const Colon = 0xfe
+
 // Strings decodes the strings and keys of a valid JSON text into one text. A string whose opening quote
 // is in skip is a gap too.
 func Strings(doc []byte, skip map[*byte]bool) []byte {
 	text := make([]byte, 0, len(doc))
 	for at := 0; at < len(doc); {
-		if text, at = append(text, Gap), at+1; doc[at-1] != '"' {
+		c := doc[at]
+		text, at = append(text, gapFor(doc, at)), at+1
+		if c != '"' {
 			continue
 		}
 		start, skipped := len(text), skip[&doc[at-1]]
@@ -94,6 +100,13 @@ func Strings(doc []byte, skip map[*byte]bool) []byte {
 		text = append(text, Gap)
 	}
 	return text
+}
+
+func gapFor(doc []byte, at int) byte {
+	if doc[at] == ':' && bytes.HasPrefix(bytes.TrimLeft(doc[at+1:], " \t\r\n"), []byte(`"`)) {
+		return Colon
+	}
+	return Gap
 }
 
 // Splice replaces in doc the spans, which are in order, of its Strings. With none it returns doc itself.

@@ -31,7 +31,13 @@ type needle struct {
 	text          string
 	before, after int
 	name          string
-	wraps         bool // it is base64, so a line may end inside it
+	wraps         bool // it is base64 or hex, so a line may end inside it
+	alone         bool // it is looked for only where the value needs no context
+
+	// For a Swap.
+	with   string
+	base64 bool
+	shared int // characters of its first group that stand before it
 }
 
 // Span is a stretch of text, and what replaces it.
@@ -46,11 +52,12 @@ type Span struct {
 type index struct {
 	needles []needle
 
-	once   sync.Once
-	sieve  *sieve.Sieve // of the clues
-	clues  []clue
-	ascii  [utf8.RuneSelf]bool
-	beyond bool // a needle has a character beyond ASCII
+	once    sync.Once
+	sieve   *sieve.Sieve // of the clues
+	clues   []clue
+	ascii   [utf8.RuneSelf]bool
+	beyond  bool // a needle has a character beyond ASCII
+	numeric bool // a needle is all digits
 }
 
 var noNeedles index
@@ -59,28 +66,31 @@ func (s *Set) needles() []needle { return cmp.Or(s.current.Load(), &noNeedles).n
 
 func (s *Set) index() *index {
 	x := cmp.Or(s.current.Load(), &noNeedles)
-	x.once.Do(func() {
-		var texts []string
-		add := func(text string, c clue) { texts, x.clues = append(texts, text), append(x.clues, c) }
-		for i := range x.needles {
-			n := &x.needles[i]
-			if add(n.text, clue{needle: n}); quote(n.text) != n.text {
-				add(quote(n.text), clue{needle: &needle{text: quote(n.text)}, quoted: true})
-			}
-			if half := min(len(n.text), shortestLine) / 2; n.wraps { // if a line ends in the first half, the second is whole
-				add(n.text[half:2*half], clue{needle: n, skipped: half})
-			}
-			for _, c := range []byte(n.text) {
-				if c < utf8.RuneSelf {
-					x.ascii[c] = true
-				} else {
-					x.beyond = true
-				}
+	x.once.Do(x.build)
+	return x
+}
+
+func (x *index) build() {
+	var texts []string
+	add := func(text string, c clue) { texts, x.clues = append(texts, text), append(x.clues, c) }
+	for i := range x.needles {
+		n := &x.needles[i]
+		if add(n.text, clue{needle: n}); quote(n.text) != n.text {
+			add(quote(n.text), clue{needle: &needle{text: quote(n.text)}, quoted: true})
+		}
+		if half := min(len(n.text), shortestLine) / 2; n.wraps { // if a line ends in the first half, the second is whole
+			add(n.text[half:2*half], clue{needle: n, skipped: half})
+		}
+		for _, c := range []byte(n.text) {
+			if c < utf8.RuneSelf {
+				x.ascii[c] = true
+			} else {
+				x.beyond = true
 			}
 		}
-		x.sieve = sieve.New(texts)
-	})
-	return x
+		x.numeric = x.numeric || isDigits(n.text)
+	}
+	x.sieve = sieve.New(texts)
 }
 
 // Add masks a secret from now on. variables are the names under which a server was given it.

@@ -24,7 +24,7 @@ func Distinctive(value string) bool {
 	switch {
 	case len(different) < 6:
 		return len(value) >= 32
-	case len(value) >= 16:
+	case len(value) >= 16, len(value) >= 10 && isDigits(value) && !strings.Contains("0123456789012345", value):
 		return true
 	default:
 		return len(value) >= 10 && changes >= 3 || len(value) >= 8 && changes >= 5
@@ -44,26 +44,48 @@ func kindOf(r rune) int {
 	}
 }
 
+// spelt lists the ways in which a value may be written, in the same order for every value.
+func spelt(value string) (needles []needle) {
+	// A server that prints JSON as text escapes the value once before the wire does.
+	quoted := quote(value)
+	ascii := asciiOnly(quoted, `\u%04x`)
+	texts := []string{
+		value, quoted, htmlSafe.Replace(quoted), ascii, asciiOnly(quoted, `\u%04X`),
+		strings.ReplaceAll(quoted, "/", `\/`), strings.ReplaceAll(ascii, "/", `\/`), // by PHP
+		strings.NewReplacer("+", `\u002B`, "<", `\u003C`, ">", `\u003E`, "&", `\u0026`, "'", `\u0027`).
+			Replace(asciiOnly(quoted, `\u%04X`)), // by .NET
+		strings.NewReplacer("=", `\u003d`, "'", `\u0027`).Replace(htmlSafe.Replace(quoted)), // by Gson
+		everyUnit(value, `\u%04x`), everyUnit(value, `\u%04X`),
+		url.QueryEscape(value), url.PathEscape(value), strings.TrimPrefix(url.UserPassword("", value).String(), ":"),
+		strings.ReplaceAll(percent(value, " ", "%%%02x"), " ", "+"),
+	}
+	for _, kept := range []string{"", "/", "!'()*"} { // by RFC 3986, by Python, by JavaScript
+		texts = append(texts, percent(value, kept, "%%%02X"), percent(value, kept, "%%%02x"))
+	}
+	for _, text := range texts {
+		needles = append(needles, needle{text: text})
+	}
+	needles = append(needles, needle{text: strings.ToLower(value), alone: true}) // as in a host name
+	for _, format := range []string{"%x", "%X"} {
+		needles = append(needles, needle{text: fmt.Sprintf(format, value), alone: true, wraps: 2*len(value) >= shortestWrapped})
+	}
+	for i, text := range inBase64(value) {
+		shared := (8*(i/4) + 5) / 6
+		needles = append(needles, needle{text: text, alone: true, wraps: len(text) >= shortestWrapped, base64: true, shared: shared})
+	}
+	return needles
+}
+
 // spellings lists the ways in which a secret comes back from a server.
 func spellings(value string, variables []string) []needle {
 	var needles []needle
 	add := func(before, secret, after string) {
-		// A server that prints JSON as text escapes the secret once before the wire does.
-		quoted := quote(secret)
-		texts := []string{secret, quoted, htmlSafe.Replace(quoted), asciiOnly(quoted), strings.ReplaceAll(quoted, "/", `\/`),
-			url.QueryEscape(secret), strings.TrimPrefix(url.UserPassword("", secret).String(), ":")}
-		for _, kept := range []string{"", "/", "!'()*"} { // by RFC 3986, by Python, by JavaScript
-			texts = append(texts, percent(secret, kept, "%%%02X"), percent(secret, kept, "%%%02x"))
-		}
-		for _, text := range texts {
-			needles = append(needles, needle{text: before + text + after, before: len(before), after: len(after)})
-		}
-		if before == "" {
-			if lower := strings.ToLower(secret); Distinctive(lower) { // as in a host name
-				needles = append(needles, needle{text: lower})
-			}
-			for _, text := range inBase64(secret) {
-				needles = append(needles, needle{text: text, wraps: len(text) >= shortestWrapped})
+		for _, n := range spelt(secret) {
+			switch {
+			case before == "" && (n.text != strings.ToLower(secret) || n.text == secret || Distinctive(n.text)):
+				needles = append(needles, n)
+			case before != "" && !n.alone:
+				needles = append(needles, needle{text: before + n.text + after, before: len(before), after: len(after)})
 			}
 		}
 	}
@@ -80,6 +102,10 @@ func spellings(value string, variables []string) []needle {
 				add(name+"='", secret, "'")
 				add(`"`+name+`":"`, secret, `"`)
 				add(`"`+name+`": "`, secret, `"`)
+				if isDigits(secret) {
+					add(`"`+name+`":`, secret, "")
+					add(`"`+name+`": `, secret, "")
+				}
 			}
 		}
 	}
@@ -132,14 +158,22 @@ func quote(text string) string {
 var htmlSafe = strings.NewReplacer("<", `\u003c`, ">", `\u003e`, "&", `\u0026`)
 
 // asciiOnly escapes what Python's JSON encoder adds to quote.
-func asciiOnly(text string) string {
+func asciiOnly(text, format string) string {
 	var out []byte
 	for _, unit := range utf16.Encode([]rune(text)) {
 		if unit < unicode.MaxASCII {
 			out = append(out, byte(unit))
 		} else {
-			out = fmt.Appendf(out, `\u%04x`, unit)
+			out = fmt.Appendf(out, format, unit)
 		}
+	}
+	return string(out)
+}
+
+func everyUnit(text, format string) string {
+	var out []byte
+	for _, unit := range utf16.Encode([]rune(text)) {
+		out = fmt.Appendf(out, format, unit)
 	}
 	return string(out)
 }

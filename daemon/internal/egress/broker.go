@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"net/http"
@@ -13,6 +14,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/hosts"
 	"github.com/mcpguard/mcpguard/internal/lazy"
 	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/mask"
 )
 
 // broker knows which stand-in is which secret's, and where each secret may go.
@@ -22,7 +24,7 @@ type broker struct {
 
 	mu      sync.Mutex
 	secrets []*secret
-	echoes  masks
+	echoes  *mask.Swap
 }
 
 type secret struct {
@@ -58,20 +60,35 @@ func (p *Proxy) StandIn(name, actual string) string {
 // remember masks a value from now on. The caller holds b.mu.
 func (b *broker) remember(s *secret, v value) {
 	s.values = append(s.values[max(0, len(s.values)+1-limits.BrokerValues):], v)
-	b.echoes = nil
+	var pairs []mask.Pair
 	for _, s := range b.secrets {
 		for _, v := range s.values {
 			for i, credential := range v.credentials {
-				b.echoes = b.echoes.with(credential, s.standIns[i])
+				pairs = append(pairs, mask.Pair{From: credential, To: s.standIns[min(i, len(s.standIns)-1)]})
 			}
 		}
 	}
+	b.echoes = mask.NewSwap(pairs...)
 }
 
-func (b *broker) masks() masks {
+// known masks the values that have been read so far.
+func (b *broker) known() *mask.Swap {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.echoes
+	return cmp.Or(b.echoes, nothingHidden)
+}
+
+// latest masks each secret's value of this moment too: a host can know one that no request has carried yet.
+func (b *broker) latest(ctx context.Context) (*mask.Swap, error) {
+	b.mu.Lock()
+	secrets := b.secrets
+	b.mu.Unlock()
+	for _, s := range secrets {
+		if _, err := b.read(ctx, s); err != nil {
+			return nil, err
+		}
+	}
+	return b.known(), nil
 }
 
 func (b *broker) serves(to hosts.Target) bool {
@@ -83,22 +100,30 @@ func (b *broker) serves(to hosts.Target) bool {
 	return false
 }
 
-// credentials returns what s's stand-ins stand for now.
-func (b *broker) credentials(ctx context.Context, s *secret) ([]string, error) {
+// read returns the credentials in a secret's present value, and masks them from now on.
+func (b *broker) read(ctx context.Context, s *secret) ([]string, error) {
 	whole, err := b.current(ctx, s.name)
 	if err != nil {
 		return nil, refuse("the secret %s cannot be read: %v", s.name, err)
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if newest := s.values[len(s.values)-1]; newest.whole != whole {
+	if s.values[len(s.values)-1].whole != whole {
 		_, credentials := split(whole)
-		if len(credentials) != len(s.standIns) {
-			return nil, refuse("the secret %s has changed its form; restart the server", s.name)
-		}
 		b.remember(s, value{whole, credentials})
 	}
-	credentials := s.values[len(s.values)-1].credentials
+	return s.values[len(s.values)-1].credentials, nil
+}
+
+// credentials returns what s's stand-ins stand for now.
+func (b *broker) credentials(ctx context.Context, s *secret) ([]string, error) {
+	credentials, err := b.read(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	if len(credentials) != len(s.standIns) {
+		return nil, refuse("the secret %s has changed its form; restart the server", s.name)
+	}
 	if strings.ContainsFunc(strings.Join(credentials, ""), unicode.IsControl) {
 		return nil, refuse("the secret %s has several lines, so it cannot be brokered", s.name)
 	}
@@ -113,16 +138,15 @@ var (
 	credentialParameter = lazy.Regexp(`(?i)^(key|token|appid|client_secret|(api|access|auth|private|subscription)[-_]?(key|token))$`)
 )
 
-// swap puts real values into r, and returns the masks for its reply. It refuses a request whose only
+// swap puts real values into r. It refuses a request whose only
 // stand-ins are where no real value goes: the host's 401 would not say why.
-func (b *broker) swap(r *http.Request, to hosts.Target) (masks, error) {
+func (b *broker) swap(r *http.Request, to hosts.Target) error {
 	if r.Method == http.MethodTrace || r.Method == http.MethodConnect {
-		return nil, refuse("%s is not sent to a brokered host", r.Method)
+		return refuse("%s is not sent to a brokered host", r.Method)
 	}
 	b.mu.Lock()
 	secrets := b.secrets
 	b.mu.Unlock()
-	var sent masks
 	var misplaced error
 	swapped := false
 	for _, s := range secrets {
@@ -135,28 +159,27 @@ func (b *broker) swap(r *http.Request, to hosts.Target) (masks, error) {
 			case places == nil:
 				misplaced = refuse("the secret %s is in %s, and the broker fills in only credential headers and query parameters", s.name, stray)
 			case r.URL.Scheme != "https":
-				return nil, refuse("the secret %s is never sent over plain http; give the server an https address", s.name)
+				return refuse("the secret %s is never sent over plain http; give the server an https address", s.name)
 			default:
 				credentials, err := b.credentials(r.Context(), s)
 				if err != nil {
-					return nil, err
+					return err
 				}
 				for _, put := range places {
-					sent = append(sent, put(credentials[i])...)
+					put(credentials[i])
 				}
 				swapped = true
 			}
 		}
 	}
 	if !swapped && misplaced != nil {
-		return nil, misplaced
+		return misplaced
 	}
-	slices.Reverse(sent) // undone in the opposite order, where one header held two secrets
-	return append(sent, b.masks()...), nil
+	return nil
 }
 
-// place puts a real value into a request, and returns any further mask that its echo needs.
-type place func(actual string) masks
+// place puts a real value into a request.
+type place func(actual string)
 
 // find returns the credential places of r that hold standIn, and names another place that does.
 func find(r *http.Request, standIn string) (places []place, stray string) {
@@ -178,10 +201,9 @@ func find(r *http.Request, standIn string) (places []place, stray string) {
 		name, escaped, _ := strings.Cut(pair, "=")
 		text, _ := url.QueryUnescape(escaped)
 		if text == standIn && credentialParameter().MatchString(name) {
-			places = append(places, func(actual string) masks {
+			places = append(places, func(actual string) {
 				pairs[i] = name + "=" + url.QueryEscape(actual)
 				r.URL.RawQuery = strings.Join(pairs, "&")
-				return nil
 			})
 		} else if strings.Contains(text, standIn) {
 			stray = "a query parameter that is not a credential"
@@ -192,9 +214,8 @@ func find(r *http.Request, standIn string) (places []place, stray string) {
 
 func inHeader(header *string, text, standIn string) place {
 	if strings.Contains(text, standIn) {
-		return func(actual string) masks {
+		return func(actual string) {
 			*header = strings.Replace(text, standIn, actual, 1)
-			return nil
 		}
 	}
 	scheme, encoded, _ := strings.Cut(text, " ")
@@ -205,9 +226,8 @@ func inHeader(header *string, text, standIn string) place {
 	if err != nil || !strings.Contains(string(pair), standIn) {
 		return nil
 	}
-	return func(actual string) masks {
+	return func(actual string) {
 		filled := base64.StdEncoding.EncodeToString([]byte(strings.Replace(string(pair), standIn, actual, 1)))
 		*header = scheme + " " + filled
-		return masks{{[]byte(filled), []byte(encoded)}}
 	}
 }

@@ -1,80 +1,26 @@
 package egress
 
 import (
-	"bytes"
-	"encoding/base64"
-	"encoding/json"
+	"errors"
 	"net/http"
-	"net/url"
-	"slices"
-	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/mask"
 )
 
-// masks turn echoes back into stand-ins, so that a link to the next page still works.
-//
-// internal/mask would not do here. Its streams hold back just what begins a secret, so a server
-// that can have its guesses echoed would learn the secret a byte at a time.
-type masks []mask
+// echoes gives what turns a host's echoes back into stand-ins, so that a link to the next page still works.
+// It is asked for each piece of a reply, since a secret may be set anew while a stream is open.
+type echoes func() (*mask.Swap, error)
 
-type mask struct{ actual, standIn []byte }
+var nothingHidden = mask.NewSwap()
 
-// with adds the ways in which a host may spell a value.
-func (m masks) with(actual, standIn string) masks {
-	m = slices.Clone(m)
-	standIns := spellings(standIn)
-	for i, text := range spellings(actual) {
-		if text != "" && !slices.ContainsFunc(m, func(known mask) bool { return string(known.actual) == text }) {
-			m = append(m, mask{[]byte(text), []byte(standIns[i])})
-		}
-	}
-	slices.SortStableFunc(m, func(a, b mask) int { return len(b.actual) - len(a.actual) }) // one may hold another
-	return m
-}
-
-func spellings(value string) []string {
-	var plain strings.Builder
-	encoder := json.NewEncoder(&plain)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value)
-	quoted := plain.String()[1 : plain.Len()-len("\"\n")]
-	var htmlSafe bytes.Buffer
-	json.HTMLEscape(&htmlSafe, []byte(quoted))
-	all := []string{value, quoted, htmlSafe.String(), strings.ReplaceAll(quoted, "/", `\/`), url.QueryEscape(value), url.PathEscape(value)}
-	// In a longer base64 text a value starts at one of three offsets. The characters at its ends are shared.
-	for offset := range 3 {
-		for _, encoding := range []*base64.Encoding{base64.RawStdEncoding, base64.RawURLEncoding} {
-			text := encoding.EncodeToString(append(make([]byte, offset), value...))
-			end := (offset + len(value)) * 8 / 6
-			all = append(all, text[min(end, (offset*8+5)/6):end])
-		}
-	}
-	return all
-}
-
-func (m masks) apply(text []byte) []byte {
-	for _, one := range m {
-		if bytes.Contains(text, one.actual) {
-			text = bytes.ReplaceAll(text, one.actual, one.standIn)
-		}
-	}
-	return text
-}
-
-func (m masks) text(text string) string { return string(m.apply([]byte(text))) }
-
-func (m masks) keepLength() bool {
-	return !slices.ContainsFunc(m, func(one mask) bool { return len(one.actual) != len(one.standIn) })
-}
-
-// header masks h in place. A name has lost its case, so one that holds an echo is dropped.
-func (m masks) header(h http.Header) http.Header {
+// maskHeader masks h in place. A name has lost its case, so one that holds an echo is dropped.
+func maskHeader(swap *mask.Swap, h http.Header) http.Header {
 	for name, values := range h {
 		for i, value := range values {
-			values[i] = m.text(value)
+			values[i] = string(swap.Apply([]byte(value)))
 		}
-		if slices.ContainsFunc(m, func(one mask) bool {
-			return len(name) >= len(one.actual) && strings.Contains(strings.ToLower(name), strings.ToLower(string(one.actual)))
-		}) {
+		if swap.InAnyCase(name) {
 			delete(h, name)
 		}
 	}
@@ -83,24 +29,33 @@ func (m masks) header(h http.Header) http.Header {
 
 // stream masks a body that arrives in pieces.
 type stream struct {
-	masks masks
-	held  []byte
+	hidden echoes
+	held   []byte
+	rest   int // bytes to gather before what is held is searched again
 }
 
-// next returns what can be passed on. It holds back an end as long as the longest secret, whatever
-// that end says, but nothing before a control character: no secret has one, and events end in one.
-func (s *stream) next(piece []byte, last bool) []byte {
+var errLongEcho = errors.New("a secret is in base64 that is too long to rewrite")
+
+// next returns what can be passed on.
+func (s *stream) next(piece []byte, last bool) (ready []byte, err error) {
+	const cheap = 64 << 10 // to search again for each piece
+	swap, err := s.hidden()
+	if err != nil {
+		return nil, err
+	}
 	if len(s.held) > 0 {
-		piece = append(s.held, piece...)
+		s.held, s.rest = append(s.held, piece...), s.rest-len(piece)
+		piece = s.held
 	}
-	text, longest := s.masks.apply(piece), 0
-	for _, one := range s.masks {
-		longest = max(longest, len(one.actual))
+	switch {
+	case last:
+		return swap.Apply(piece), nil
+	case len(s.held) > limits.BrokerMessage:
+		return nil, errLongEcho
+	case s.rest > 0:
+		return nil, nil
 	}
-	cut := len(text)
-	for !last && cut > 0 && len(text)-cut < longest-1 && text[cut-1] >= ' ' {
-		cut--
-	}
-	s.held = bytes.Clone(text[cut:])
-	return text[:cut]
+	ready, s.held = swap.Next(piece)
+	s.rest = (len(s.held) - cheap) / 8
+	return ready, nil
 }

@@ -11,10 +11,13 @@ import (
 	"net/http/httptrace"
 	"net/textproto"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/mcpguard/mcpguard/internal/mask"
 )
 
 func TestEchoesAreMasked(t *testing.T) {
@@ -154,12 +157,51 @@ func TestWebSocket(t *testing.T) {
 	}
 }
 
+func hiding(actual, standIn string) echoes {
+	swap := mask.NewSwap(mask.Pair{From: actual, To: standIn})
+	return func() (*mask.Swap, error) { return swap, nil }
+}
+
+func inPieces(hidden echoes, whole []byte, size int) (got []byte) {
+	s := stream{hidden: hidden}
+	for piece := range slices.Chunk(whole, size) {
+		ready, _ := s.next(piece, false)
+		got = append(got, ready...)
+	}
+	rest, _ := s.next(nil, true)
+	return append(got, rest...)
+}
+
+func TestAnEchoInBase64StillDecodes(t *testing.T) {
+	const standIn = "aaaabbbbccccddddeeee"
+	for _, actual := range []string{"q7Lm2Zx9Rt4Vb8NcQ?>w", "q7Lm2Zx9R", "q7Lm2Zx9Rt4Vb8Nc~~~wq7Lm2Zx9Rt4Vb8Nc7"} {
+		hidden := hiding(actual, standIn)
+		for lead := range 60 {
+			for _, tail := range []string{"", "!", strings.Repeat("tail ", 30) + "$"} {
+				plain := strings.Repeat("-", lead) + "$" + tail
+				encoded := base64.StdEncoding.EncodeToString([]byte(strings.ReplaceAll(plain, "$", actual)))
+				for _, lineBreak := range []string{"", "\r\n", `\n`, "\n    "} {
+					whole := `"` + regexp.MustCompile(`.{60}`).ReplaceAllString(encoded, "$0"+lineBreak) + `"`
+					for _, size := range []int{7, 1000} {
+						got := string(inPieces(hidden, []byte(whole), size))
+						decoded, err := base64.StdEncoding.DecodeString(strings.ReplaceAll(strings.Trim(got, `"`), lineBreak, ""))
+						if err != nil || string(decoded) != strings.ReplaceAll(plain, "$", standIn) {
+							t.Fatalf("%q, in pieces of %d, became %q: %q, %v", whole, size, got, decoded, err)
+						}
+					}
+				}
+			}
+		}
+	}
+}
+
 // Where a stream pauses must not tell a right guess from a wrong one.
 func TestHoldingBackIsBlind(t *testing.T) {
-	hidden := masks{}.with("q7Lm2Zx9Rt4Vb8Nc", "aaaabbbbccccdddd")
-	for _, before := range []string{"", "line\n", strings.Repeat("x", 100)} {
-		right, wrong := stream{masks: hidden}, stream{masks: hidden}
-		if a, b := right.next([]byte(before+"q7Lm"), false), wrong.next([]byte(before+"zzzz"), false); len(a) != len(b) {
+	hidden := hiding("q7Lm2Zx9Rt4Vb8Nc", "aaaabbbbccccdddd")
+	for _, before := range []string{"", "line\n", strings.Repeat("x", 400)} {
+		right, wrong := stream{hidden: hidden}, stream{hidden: hidden}
+		a, _ := right.next([]byte(before+"q7Lm"), false)
+		if b, _ := wrong.next([]byte(before+"zzzz"), false); len(a) != len(b) {
 			t.Errorf("passed on %q and %q", a, b)
 		}
 	}
@@ -167,18 +209,17 @@ func TestHoldingBackIsBlind(t *testing.T) {
 
 func FuzzStream(f *testing.F) {
 	const actual, standIn = "q7Lm2Zx9/Rt4Vb8Nc", "aaaabbbbccccdddd"
-	hidden := masks{}.with(actual, standIn)
+	hidden := hiding(actual, standIn)
+	f.Add([]byte(base64.StdEncoding.EncodeToString([]byte("u:"+actual))+"\n"), uint8(0))
 	f.Add([]byte("a\nq7Lm"), uint8(3))
 	f.Add([]byte("\x81\x7e\x00\x01a"), uint8(0))
 	f.Fuzz(func(t *testing.T, around []byte, size uint8) {
 		_, _, _ = readFrame(bytes.NewReader(around), 1<<10)
-		whole, s := slices.Concat(around, []byte(actual), around), stream{masks: hidden}
-		var got []byte
-		for piece := range slices.Chunk(whole, int(size)+1) {
-			got = append(got, s.next(piece, false)...)
-		}
-		if got = append(got, s.next(nil, true)...); bytes.Contains(got, []byte(actual)) || !bytes.Equal(got, hidden.apply(whole)) {
+		whole := slices.Concat(around, []byte(actual), around)
+		if got := inPieces(hidden, whole, int(size)+1); bytes.Contains(got, []byte(actual)) {
 			t.Fatalf("%q became %q", whole, got)
+		} else if want := inPieces(hidden, whole, len(whole)); !bytes.Equal(got, want) {
+			t.Fatalf("%q became %q, and at once %q", whole, got, want)
 		}
 	})
 }

@@ -19,7 +19,7 @@ import (
 type Options struct {
 	Hosts  []string
 	Broker map[string][]string // by secret, the hosts that get its real value; they need not be in Hosts
-	// Secret returns the current real value. It is called for each request that holds the stand-in.
+	// Secret returns the current real value. It is called for each request, and each piece of a reply.
 	Secret func(ctx context.Context, name string) (string, error)
 	Env    []string       // the server's, for the company's proxy and certificates
 	Report func(Decision) // called for each tunnel and request, from many goroutines
@@ -80,7 +80,7 @@ func New(o Options) (*Proxy, error) {
 		p.listed = append(p.listed, pattern)
 	}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
-	p.fence = outbound.NewFence(p.ctx, o.Env, p.listsAddress, o.Resolve, o.Dial)
+	p.fence = outbound.NewFence(p.ctx, o.Env, p.listsAddress, o.Resolve, patiently(o.Dial))
 	return p, nil
 }
 
@@ -123,7 +123,7 @@ func (p *Proxy) decide(to hosts.Target, err error) Decision {
 		d.Address = to.String()
 	}
 	if err != nil {
-		d.Reason = p.broker.masks().text(err.Error()) // an error may quote the host's reply
+		d.Reason = string(p.broker.known().Apply([]byte(err.Error()))) // an error may quote the host's reply
 	}
 	if private, ok := errors.AsType[*outbound.PrivateError](err); ok {
 		d.Allowed, d.Entry = false, hosts.Target{Host: private.Address.Addr().String(), Port: to.Port}.Entry()

@@ -2,6 +2,7 @@ package egress
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"crypto/tls"
 	"errors"
@@ -14,6 +15,7 @@ import (
 	"sync"
 
 	"github.com/mcpguard/mcpguard/internal/hosts"
+	"github.com/mcpguard/mcpguard/internal/mask"
 )
 
 // relay sends one request on, and its reply back. It is the only way that a real value leaves, and
@@ -21,19 +23,22 @@ import (
 func (p *Proxy) relay(w http.ResponseWriter, r *http.Request, scheme string, to hosts.Target) {
 	out := outgoing(r, scheme, to)
 	brokered := p.broker.serves(to)
-	var hidden masks
+	if control := http.NewResponseController(w); out.Body != nil {
+		_ = control.EnableFullDuplex() // a host may answer before it has read the body
+		out.Body = io.NopCloser(r.Body)
+		defer func() { drain(control, r.Body); _ = r.Body.Close() }()
+	}
+	hidden := echoes(func() (*mask.Swap, error) { return nothingHidden, nil })
 	if brokered {
-		var err error
-		if hidden, err = p.broker.swap(out, to); err != nil {
+		hidden = func() (*mask.Swap, error) { return p.broker.latest(r.Context()) }
+		_, unread := hidden() // its reply could not be searched
+		if err := cmp.Or(p.broker.swap(out, to), unread); err != nil {
 			p.fail(w, to, err)
 			return
 		}
 		askLegibly(out.Header)
 	}
-	if control := http.NewResponseController(w); out.Body != nil {
-		_ = control.EnableFullDuplex() // a host may answer before it has read the body
-		defer func() { _, _ = control.Flush(), r.Body.Close() }()
-	}
+	sendOnce(out.Header)
 	reply, err := p.fence.RoundTrip(out)
 	if unverified, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		err = refuse("its certificate cannot be trusted, so nothing was sent: %v", unverified.Err)
@@ -45,15 +50,17 @@ func (p *Proxy) relay(w http.ResponseWriter, r *http.Request, scheme string, to 
 	} else if brokered && strings.Contains(err.Error(), `"`) {
 		err = errors.New("the connection failed, or the reply is not HTTP") // the quote may be a piece of an echo
 	}
-	if err != nil {
+	swap, unread := hidden()
+	if err = cmp.Or(err, unread); err != nil {
 		p.fail(w, to, err)
 		return
 	}
 	p.decide(to, nil)
+	maskHeader(swap, reply.Header)
 	if reply.StatusCode == http.StatusSwitchingProtocols {
-		p.upgrade(w, reply, hidden)
+		p.upgrade(w, reply, hidden, brokered)
 	} else {
-		pass(w, reply, hidden)
+		pass(w, reply, hidden, swap.KeepsLength())
 	}
 }
 
@@ -75,6 +82,17 @@ func outgoing(r *http.Request, scheme string, to hosts.Target) *http.Request {
 		out.Header.Set("User-Agent", "") // or Go adds its own
 	}
 	return out
+}
+
+// sendOnce hides from Go's transport the headers for which it would send a write again by itself. It knows
+// them only by their usual capitals, which mean nothing to a host.
+func sendOnce(h http.Header) {
+	for _, name := range []string{"Idempotency-Key", "X-Idempotency-Key"} {
+		if values := h[name]; values != nil {
+			h[strings.ToLower(name)] = values
+			delete(h, name)
+		}
+	}
 }
 
 func dropHopHeaders(h http.Header) {
@@ -125,17 +143,17 @@ func makeLegible(reply *http.Response) error {
 var buffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
 
 // pass writes a reply as it arrives.
-func pass(w http.ResponseWriter, reply *http.Response, hidden masks) {
+func pass(w http.ResponseWriter, reply *http.Response, hidden echoes, keepsLength bool) {
 	dropHopHeaders(reply.Header)
 	header := w.Header()
 	header["Content-Type"] = nil // or Go guesses one
-	maps.Copy(header, hidden.header(reply.Header))
+	maps.Copy(header, reply.Header)
 	header.Del("Content-Length")
-	if reply.ContentLength >= 0 && len(reply.Trailer) == 0 && (hidden.keepLength() || reply.Request.Method == http.MethodHead) {
+	if reply.ContentLength >= 0 && len(reply.Trailer) == 0 && (keepsLength || reply.Request.Method == http.MethodHead) {
 		header.Set("Content-Length", strconv.FormatInt(reply.ContentLength, 10))
 	}
 	w.WriteHeader(reply.StatusCode)
-	control, body := http.NewResponseController(w), stream{masks: hidden}
+	control, body := http.NewResponseController(w), stream{hidden: hidden}
 	if reply.ContentLength < 0 {
 		_ = control.Flush() // a stream's first event may be long in coming
 	}
@@ -144,18 +162,21 @@ func pass(w http.ResponseWriter, reply *http.Response, hidden masks) {
 	for {
 		n, err := reply.Body.Read(buffer[:])
 		ended := errors.Is(err, io.EOF)
-		if _, failed := w.Write(body.next(buffer[:n], ended)); ended {
+		ready, unmasked := body.next(buffer[:n], ended)
+		if _, failed := w.Write(ready); ended && unmasked == nil {
 			break
-		} else if failed != nil || control.Flush() != nil || err != nil {
+		} else if unmasked != nil || failed != nil || control.Flush() != nil || err != nil {
 			panic(http.ErrAbortHandler) // so that a body that was cut short does not pass for a whole one
 		}
 	}
-	for name, values := range hidden.header(reply.Trailer) {
-		header[http.TrailerPrefix+name] = values
+	if swap, err := hidden(); err == nil {
+		for name, values := range maskHeader(swap, reply.Trailer) {
+			header[http.TrailerPrefix+name] = values
+		}
 	}
 }
 
-func (p *Proxy) upgrade(w http.ResponseWriter, reply *http.Response, hidden masks) {
+func (p *Proxy) upgrade(w http.ResponseWriter, reply *http.Response, hidden echoes, brokered bool) {
 	far, ok := reply.Body.(io.ReadWriteCloser)
 	if !ok {
 		panic(http.ErrAbortHandler)
@@ -165,10 +186,10 @@ func (p *Proxy) upgrade(w http.ResponseWriter, reply *http.Response, hidden mask
 		return
 	}
 	var head bytes.Buffer
-	_ = hidden.header(reply.Header).Write(&head)
+	_ = reply.Header.Write(&head)
 	fmt.Fprintf(conn, "HTTP/1.1 101 Switching Protocols\r\n%s\r\n", &head)
-	if hidden != nil {
-		far = &webSocket{ReadWriteCloser: far, masks: hidden}
+	if brokered {
+		far = &webSocket{ReadWriteCloser: far, hidden: hidden}
 	}
 	p.join(buffered(conn, rest.Reader), far)
 }

@@ -12,7 +12,7 @@ import (
 // webSocket masks what a host sends. It joins each message's fragments, which could split an echo.
 type webSocket struct {
 	io.ReadWriteCloser
-	masks   masks
+	hidden  echoes
 	kind    byte // of the message so far
 	message []byte
 	ready   bytes.Buffer
@@ -33,13 +33,17 @@ func (s *webSocket) Read(p []byte) (int, error) {
 		if err != nil {
 			return 0, err
 		}
+		swap, err := s.hidden()
+		if err != nil {
+			return 0, err
+		}
 		if first&controlBit != 0 {
-			s.ready.Write(frame(first, s.masks.apply(payload)))
+			s.ready.Write(frame(first, swap.Apply(payload)))
 			continue
 		}
 		s.kind, s.message = s.kind|first, append(s.message, payload...)
 		if first&finalBit != 0 {
-			s.ready.Write(frame(s.kind, s.masks.apply(s.message)))
+			s.ready.Write(frame(s.kind, swap.Apply(s.message)))
 			s.kind, s.message = 0, nil
 		}
 	}

@@ -11,13 +11,13 @@ import (
 
 // rememberURIs keeps each resource's URI that the spans mask, by what the client sees of it.
 func (r Redaction) rememberURIs(text []byte, spans []mask.Span) {
-	const key = "\xffuri\xff\xff" // between gaps
+	const key = "\xffuri\xff\xfe" // between gaps, and before a colon
 	for at := 0; len(spans) > 0 && !mask.Flooded(text, spans); {
 		next := bytes.Index(text[at:], []byte(key))
 		if next < 0 {
 			return
 		}
-		for at += next + len(key); at < len(text) && text[at] == mask.Gap; {
+		for at += next + len(key); at < len(text) && text[at] >= mask.Colon; {
 			at++
 		}
 		end := at + bytes.IndexByte(text[at:], mask.Gap)
