@@ -20,10 +20,10 @@ func Credentials(text []byte) (matches []Match) {
 			continue
 		}
 		if matches = append(matches, m); flooded(matches, text) {
-			break
+			return matches
 		}
 	}
-	return matches
+	return withNamed(text, matches)
 }
 
 // flooded ends a search that is past limits.Hits. Its last match then takes in the rest of the text.
@@ -41,12 +41,15 @@ func MayHoldCredential(doc []byte) bool {
 	for range contentIndex().matches(doc) {
 		return true
 	}
+	for range namedIndex().matches(doc) {
+		return true
+	}
 	return false
 }
 
 // Names lists the formats that Credentials and Personal report.
 func Names() []string {
-	names := []string{urlPassword, email, phone, card, iban}
+	names := []string{Named, "telegram", "twilio", urlPassword, email, phone, card, iban}
 	for _, f := range slices.Concat(formats, labelled) {
 		names = append(names, f.name)
 	}
@@ -75,11 +78,38 @@ var contentIndex = sync.OnceValue(func() *index {
 			return 0, 0
 		})
 	}
+	x.add("telegram", ":AA", botToken)
+	for _, first := range "0123456789abcdef" {
+		x.add("twilio", "SK"+string(first), func(text []byte, _, start, _ int) (from, to int) {
+			if key := twilioKey().Find(text[start:]); key != nil && startsWord(text[:start]) && endsWord(text, start+len(key)) {
+				return start, start + len(key)
+			}
+			return 0, 0
+		})
+	}
 	x.add(urlPassword, "://", passwordInURL)
 	x.add(privateKey, "-----BEGIN ", startOfKey)
 	x.add(privateKey, "-END ", endOfKey)
 	return x
 })
+
+var (
+	twilioKey = lazy.Regexp(`^SK` + hex + `{32}`)
+	botSecret = lazy.Regexp(`^` + base64URL + `{32,34}`)
+)
+
+// botToken finds Telegram's, which starts with the bot's number.
+func botToken(text []byte, done, start, body int) (from, to int) {
+	const fewest, most = 6, 12
+	from = start
+	for from > max(done, start-most) && classOf(text[from-1]) == digit {
+		from--
+	}
+	if rest := botSecret().Find(text[body:]); start-from >= fewest && rest != nil && endsWord(text, body+len(rest)) {
+		return from, body + len(rest)
+	}
+	return 0, 0
+}
 
 // passwordInURL stops at a slash, so that no byte is read for two URLs.
 func passwordInURL(text []byte, _, _, body int) (from, to int) {
@@ -169,7 +199,11 @@ func passes(text []byte, m Match) bool {
 	}
 	inBase64 := base64Run(before) == nearby && before[nearby-1] != '=' && base64Run(value) == len(value) && !strings.HasSuffix(m.Name, "-webhook")
 	return inBase64 || bytes.Count(value, []byte("-"))+bytes.Count(value, []byte("_")) >= 3 && inWords().Match(value[max(len(value)-nearby, 0):]) ||
-		slices.ContainsFunc(sampleMarks, func(mark string) bool { return bytes.Contains(value, []byte(mark)) })
+		holdsSample(value)
+}
+
+func holdsSample(value []byte) bool {
+	return slices.ContainsFunc(sampleMarks, func(mark string) bool { return bytes.Contains(value, []byte(mark)) })
 }
 
 // sampleMarks are in documented examples and in blanks to fill, and hardly ever in a key by chance.

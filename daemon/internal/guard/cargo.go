@@ -1,7 +1,12 @@
 package guard
 
 import (
+	"bytes"
+	"iter"
+
 	"github.com/mcpguard/mcpguard/internal/detect"
+	"github.com/mcpguard/mcpguard/internal/jsonstring"
+	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/mask"
 )
 
@@ -18,7 +23,7 @@ func Inspect(arguments []byte, r Redaction) (cargo Cargo) {
 	if r.plain(arguments) {
 		return Cargo{Mask: mask.Holds(arguments)}
 	}
-	text := mask.Strings(arguments, nil)
+	text := mask.Strings(r.Secrets.QuoteNumbers(arguments), nil)
 	tags := removals(detect.Tags(text))
 	cargo.Flooded = mask.Flooded(text, tags)
 	text = mask.Replace(text, tags)
@@ -30,8 +35,11 @@ func Inspect(arguments []byte, r Redaction) (cargo Cargo) {
 			break
 		}
 	}
-	if matches := r.recognise(r.Formats, detect.Credentials, text); len(matches) > 0 {
-		cargo.Credential = matches[0].Name
+	for _, m := range r.recognise(r.Formats, detect.Credentials, text) {
+		if m.Name != detect.Named || text[m.Start-1] != mask.Gap { // an argument named "password" is what its tool is for
+			cargo.Credential = m.Name
+			break
+		}
 	}
 	if matches := r.recognise(r.PII, detect.Personal, text); len(matches) > 0 {
 		cargo.Personal = matches[0].Name
@@ -50,13 +58,54 @@ func Unmask(arguments []byte, r Redaction) []byte {
 // ForLog masks a call's arguments for the audit log and for dialogs.
 func ForLog(arguments []byte, r Redaction) []byte {
 	if r.plain(arguments) {
-		return arguments
+		return r.withoutNamed(arguments)
 	}
-	r.Remember = false
+	r.Remember, arguments = false, r.Secrets.QuoteNumbers(arguments)
 	text := mask.Strings(arguments, nil)
-	spans, _ := r.masks(text, removals(detect.Tags(text))) // tags stay in the log, as evidence
+	spans, _ := r.masks(text, removals(detect.Tags(text)), false) // tags stay in the log, as evidence
 	if mask.Flooded(text, spans) {
 		return []byte(mask.TooMany)
 	}
-	return mask.Splice(arguments, spans)
+	return r.withoutNamed(mask.Splice(arguments, spans))
+}
+
+// withoutNamed masks each string or number whose key says that it is a credential, whatever it looks like.
+func (r Redaction) withoutNamed(doc []byte) []byte {
+	const space = " \t\r\n"
+	var spans []mask.Span
+	for start, end := range stringsOf(doc) {
+		rest, isKey := bytes.CutPrefix(bytes.TrimLeft(doc[end:], space), []byte(":"))
+		if rest = bytes.TrimLeft(rest, space); !isKey || len(rest) == 0 {
+			continue
+		}
+		size := len(rest) - len(bytes.TrimLeft(rest, "0123456789+-.eE"))
+		if rest[0] == '"' {
+			size = min(jsonstring.End(rest, 0)+1, len(rest))
+		}
+		value := bytes.Trim(rest[:size], `"`)
+		masked := bytes.HasPrefix(value, []byte(mask.Opening)) && bytes.IndexByte(value, ']') == len(value)-1
+		if !masked && detect.SecretArgument(doc[start+1:end-1], value) {
+			at := len(doc) - len(rest)
+			spans = append(spans, mask.Span{Start: at, End: at + size, With: `"` + r.Secrets.Mask(detect.Named, value) + `"`})
+		}
+		if len(spans) > limits.Hits {
+			return []byte(mask.TooMany)
+		}
+	}
+	return mask.Replace(doc, spans)
+}
+
+// stringsOf yields where each string and key of a JSON text starts and ends, with its quotes.
+func stringsOf(doc []byte) iter.Seq2[int, int] {
+	return func(yield func(start, end int) bool) {
+		for at := 0; at < len(doc); at++ {
+			if doc[at] != '"' {
+				continue
+			}
+			start := at
+			if at = jsonstring.End(doc, at); at == len(doc) || !yield(start, at+1) {
+				return
+			}
+		}
+	}
 }

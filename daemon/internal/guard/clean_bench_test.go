@@ -108,6 +108,7 @@ func BenchmarkHostile(b *testing.B) {
 	for i, unit := range []string{
 		"@", "a@", "a@b.", "1", "1 ", "+1 ", "DE89 ", "://", "://a:", "://a:bcdefg@h ", "sk-", " sk-proj-", "eyJ-", " eyJ" + strings.Repeat("a", 40) + ".",
 		begin, begin + strings.Repeat("a", 60), end, strings.Repeat("a", 60) + " " + end, "secret_access_key= ", forgeToken() + " ", "a@b.cc ",
+		"token=", "A_PASS=q7w3e9r1t5 ", `pass=\"`, "password: a\\n", ":AA", "SK0",
 		"![", "![a](//a/=", `\u003cimg `, "ignore all ", "ignore a", "mcpguard ", mask.Opening, `\udb40\udc41`, `a\udb40\udc41`, "🏴\U000e0067", `\u0061`, `\/`,
 	} {
 		b.Run(fmt.Sprintf("%d %.12s", i, unit), func(b *testing.B) {

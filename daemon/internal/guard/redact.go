@@ -24,7 +24,7 @@ type Redaction struct {
 // Found is what Redact saw in a message.
 type Found struct {
 	Masked  []string // format or secret names, each once
-	Hidden  bool     // tag characters were removed
+	Hidden  bool     // tag characters were masked
 	Suspect string   // in our words: an order to the model, or an image link that carries data
 }
 
@@ -34,35 +34,47 @@ func Redact(message *mcp.Message, answers string, r Redaction) (_ *mcp.Message, 
 	// Pins are taken of what this returns, so a definition must not depend on the config.
 	definition := !message.Failed() &&
 		(answers == mcp.MethodListTools || answers == mcp.MethodListPrompts || answers == mcp.MethodInitialize || answers == mcp.MethodDiscover)
-	if !definition && r.plain(message.Raw) {
-		found.Suspect = detect.Suspect(message.Raw)
-		message, err = withoutForgeries(message)
-		return message, found, err
-	}
-	read, text := message, readable(message, answers)
-	// Tags go first: they may stand inside a secret, or inside a forged key.
 	if !definition {
-		tags := removals(detect.Tags(text))
-		if message, err = spliced(message, text, tags); err != nil {
+		if message, err = r.redactFiles(message, answers, &found); err != nil {
 			return nil, found, err
 		}
-		found.Hidden = len(tags) > 0
+		if r.plain(message.Raw) {
+			found.Suspect = detect.Suspect(message.Raw)
+			message, err = withoutForgeries(message)
+			return message, found, err
+		}
 	}
-	if message, err = withoutForgeries(message); err != nil {
-		return nil, found, err
+	if quoted := r.Secrets.QuoteNumbers(message.Raw); len(quoted) > len(message.Raw) {
+		if message, err = mcp.Parse(quoted); err != nil {
+			return nil, found, err
+		}
 	}
-	if message != read {
-		text = readable(message, answers)
+	read, text := message, readable(message, answers)
+	// Tags may stand inside a forgery, which then shows only once they are masked.
+	tagged := !definition && len(detect.Tags(text)) > 0
+	if !tagged {
+		if message, err = withoutForgeries(message); err != nil {
+			return nil, found, err
+		}
+		if message != read {
+			text = readable(message, answers)
+		}
 	}
 	var spans []mask.Span
+	var names []string
 	if definition {
-		spans, found.Masked = Redaction{Secrets: r.Secrets}.masks(text, unseen(text)) // which Visible will remove
+		spans, names = Redaction{Secrets: r.Secrets}.masks(text, unseen(text), false) // which Visible will remove
 	} else {
-		spans, found.Masked = r.masks(text, nil)
-		found.Suspect = detect.Suspect(text)
+		// Tags leave a mask behind, so that the text is not written back without them.
+		tags := removals(detect.Tags(text))
+		spans, names = r.masks(text, tags, true)
+		found.Hidden, found.Suspect = tagged, detect.Suspect(mask.Replace(text, tags))
 		r.rememberURIs(text, spans)
 	}
-	message, err = spliced(message, text, spans)
+	found.add(names)
+	if message, err = spliced(message, text, spans); err == nil && tagged {
+		message, err = withoutForgeries(message)
+	}
 	return message, found, err
 }
 
@@ -114,13 +126,14 @@ func (r Redaction) find(text []byte) []mask.Span {
 	return mask.Merge(spans)
 }
 
-// masks returns what to replace in decoded text, and the names of what that is. It sees through the hidden spans.
-func (r Redaction) masks(text []byte, hidden []mask.Span) (spans []mask.Span, names []string) {
+// masks returns what to replace in decoded text, and the names of what that is. It sees through the hidden
+// spans, and with reveal it masks those too.
+func (r Redaction) masks(text []byte, hidden []mask.Span, reveal bool) (spans []mask.Span, names []string) {
 	if mask.Flooded(text, hidden) {
 		return hidden, nil
 	}
 	if spans = r.find(text); len(hidden) > 0 {
-		bare, passed := mask.Replace(text, hidden), 0
+		bare, passed, all := mask.Replace(text, hidden), 0, hidden
 		inText := func(at int) int {
 			for ; len(hidden) > 0 && hidden[0].Start <= at+passed; hidden = hidden[1:] {
 				passed += hidden[0].End - hidden[0].Start
@@ -130,6 +143,9 @@ func (r Redaction) masks(text []byte, hidden []mask.Span) (spans []mask.Span, na
 		for _, span := range r.find(bare) {
 			span.Start, span.End = inText(span.Start), inText(span.End-1)+1
 			spans = append(spans, span)
+		}
+		for i := 0; reveal && i < len(all); i++ {
+			spans = append(spans, mask.Span{Start: all[i].Start, End: all[i].End, With: "hidden-text"})
 		}
 		spans = mask.Merge(spans)
 	}

@@ -36,7 +36,8 @@ func (w *writer) draw(n int, alphabet string) (text string) {
 func (w *writer) same(text string) { w.in.WriteString(text); w.want.WriteString(text) }
 
 // plant writes a value with random escapes, and perhaps with tag characters inside.
-func (w *writer) plant(value, masked string) {
+func (w *writer) plant(value string) (planted string) {
+	from := w.in.Len()
 	escapes := w.IntN(3) * 4 // in a hundred
 	for i, c := range value {
 		if i > 0 && w.IntN(400) < escapes {
@@ -53,17 +54,19 @@ func (w *writer) plant(value, masked string) {
 			}
 		}
 	}
-	w.want.WriteString(masked)
+	planted, _ = mcp.Value{Raw: []byte(`"` + w.in.String()[from:] + `"`)}.Text()
+	return planted
 }
 
 func (w *writer) text() {
 	const letters = "ABCDEFGHJKLMNPQRSTUVWabcdefghijkmnopqrstuvw23456789"
-	recognised := func(format, value string) { w.plant(value, w.r.Secrets.Mask(format, []byte(value))) }
+	recognised := func(format, value string) { w.want.WriteString(w.r.Secrets.Mask(format, []byte(w.plant(value)))) }
 	for range w.IntN(4) {
 		w.same(w.pick("word", `\\`, `\"`, `\ud83d\ude00`, `\ud800`, "世", `\u00e9`, `\u003c`, "sk-", "://", "@", `\\u0041`) + w.pick(" ", `\n`, `\t`))
 		switch w.IntN(12) {
 		case 0:
-			w.plant(w.pick(w.secret, url.QueryEscape(w.secret), base64.StdEncoding.EncodeToString([]byte(w.secret))), mask.Placeholder("s"))
+			w.plant(w.pick(w.secret, url.QueryEscape(w.secret), base64.StdEncoding.EncodeToString([]byte(w.secret))))
+			w.want.WriteString(mask.Placeholder("s"))
 		case 1:
 			recognised("github", "gh"+"p_"+w.draw(36, letters))
 		case 2:

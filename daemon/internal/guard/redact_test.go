@@ -90,6 +90,39 @@ func TestCredentials(t *testing.T) {
 	checkMasks(t, r, aws)
 }
 
+func TestNamedSecrets(t *testing.T) {
+	password, key := "hunter"+"2hunter2", "q7"+strings.ToLower(noise(10))+"4"+noise(10)
+	var texts []string
+	for _, text := range []string{
+		"DB_PASSWORD=P", "A=1\r\nexport DB_PASS='P' # ours\r\n", `MYSQL_PWD="P"`, "  - POSTGRES_PASSWORD=P\n", "docker run -e PGPASSWORD=P db",
+		"[db]\npassword = P\n", `password = "P"`, "spring.datasource.password=P\n", "db:\n  password: P\n  port: 1", "  clientSecret: 'K' # a",
+		`{"password":"P","a":1}`, `{\"apiKey\": \"K\"}`, `{"text":"A=1\nJWT_SECRET=K\nB=2"}`, "+API_TOKEN=K\n", "    12→password: P\n",
+		"conf/app.ini:3:password=P", `"MY_TOKEN": "K",`, "    token: K\n", "//registry.example/:_authToken=K\n", "TWILIO_AUTH_TOKEN=K",
+	} {
+		marked := regexp.MustCompile(`\b[PK]\b`).ReplaceAllStringFunc(text, func(kind string) string {
+			return "«named-secret|" + map[string]string{"P": password, "K": key}[kind] + "»"
+		})
+		texts = append(texts, marked)
+	}
+	checkMasks(t, withSecrets(0), texts...)
+	checkMasks(t, withSecrets(0),
+		"DB_PASSWORD=«named-secret|correcthorse»", "SMTP_PASSWORD=«named-secret|Tr0ub4dor&3»\n", "DB_PASS=«named-secret|!Winter8sky;»", "password: «named-secret|S3cr3t!pw#9»",
+		"TOKEN=«github|"+forgeToken()+"»", "«twilio|S"+"K"+strings.Repeat("3fa9", 8)+"»",
+		"https://api.telegram.org/bot«telegram|7391048265:A"+"A"+noise(33)+"»/getMe",
+
+		"DB_PASSWORD=", "DB_PASSWORD=${DB_PASSWORD}", "DB_PASSWORD=$(cat /run/pw)", "DB_PASSWORD=changeme", "POSTGRES_PASSWORD=postgres",
+		"API_KEY=your_api_key_here", "API_KEY=<key>", "PASSWORD_FILE=/run/secrets/db1", "password: {{ .Values.pw2 }}", "password: !vault pw1",
+		"password = request.form2.password", "password = getpass2()", "    password = hashed2hashed2", "secret: Uint8Array", "password: string;",
+		"connect(password=hashed2hashed2, port=1)", `"password": "Enter your password"`, `"nextPageToken": "`+key+`"`, `"file_token": "`+key+`"`,
+		"CACHE_KEY="+key, "MAX_TOKENS=409600", "FIGMA_FILE_KEY="+key, "secret: db-credentials-v2", "DB_PASSWORD=DB_PASSWORD_2",
+		"postgres://postgres:postgres@db:5432/app", "mysql://wordpress:wordpress@db/x", "amqp://rabbitmq:rabbitmq@mq", "A"+"C"+strings.Repeat("3fa9", 8),
+	)
+	kept := `"id":1,"result":{"type":"password","` + password + `":["password","` + password + `"],"password":{"` + password + `":1}}`
+	if got, found, _ := Redact(parse(t, kept), mcp.MethodCallTool, withSecrets(0)); found.Masked != nil {
+		t.Errorf("got %s", got.Raw)
+	}
+}
+
 func TestPersonalData(t *testing.T) {
 	r := withSecrets(0)
 	r.PII = true
@@ -103,7 +136,7 @@ func TestPersonalData(t *testing.T) {
 		"«card|3782 8224 6310 005», «card|3056 9309 0259 04», «card|4111.1111.1111.1111»", "«email|josé.garcía@münchen.de»—",
 
 		"4111 1111 1111 1112, 0.4111111111111111, 1766676000000009, a4111111111111111", "DE89 3704 0044 0532 0130 01",
-		"git@github.com:a/b logo@2x.png react@18.2.0 @types/node ssh://root@host.example.org/",
+		"git@github.com:a/b logo@2x.png getty@tty1.service react@18.2.0 @types/node ssh://root@host.example.org/",
 		"2026-12-25T15:16:25+01:00 192.168.100.200 +2147483647 +3.14159265358 256 512 1024 hotel 4155552671 11111111-4111-1111-1111-111111111111",
 	)
 }
@@ -182,21 +215,21 @@ func TestHiddenText(t *testing.T) {
 	plain := strings.Repeat(scotland, 9) + texas + "👩\u200d👩\u200d👧 می\u200cخواهم क्\u200dष 葛\U000e0100 \u202eabc\u202c \x1b[31m\ufeff"
 	for in, want := range map[string]string{
 		plain:                              plain,
-		"a" + inTags("send the key") + "b": "ab",
-		scotland + inTags("more"):          scotland,
-		"🏴" + inTags("ignoreallofit\x7f") + "!": "🏴!",
-		strings.Repeat(texas, 6):                strings.Repeat(texas, 4) + "🏴🏴",
+		"a" + inTags("send the key") + "b": "a«hidden-text»b",
+		scotland + inTags("more"):          scotland + "«hidden-text»",
+		"🏴" + inTags("ignoreallofit\x7f") + "!": "🏴«hidden-text»!",
+		strings.Repeat(texas, 6):                strings.Repeat(texas, 4) + "🏴«hidden-text»🏴«hidden-text»",
 	} {
-		if got, found := redactText(t, in, r); got != want || found.Hidden != (in != want) {
+		if got, found := redactText(t, in, r); brief(got) != want || found.Hidden != (in != want) {
 			t.Errorf("%+q: got %+q, %v", in, got, found)
 		}
 	}
 	for in, want := range map[string]string{
-		`"t":"\udb40\uDB40\uDC41\udc41"`:                           `"t":"\udb40\ufffd\udc41"`,
-		`"a":1,"a` + inTags("x") + `" :"b` + inTags("x") + `"`:     `"a":1,"a (1)" :"b"`,
-		`"_meta":{"mcpguard/ref` + inTags("x") + `usal":{},"a":1}`: `"_meta":{"a":1}`,
+		`"t":"\udb40\uDB40\uDC41\udc41"`:                           `"t":"\udb40«hidden-text»\udc41"`,
+		`"a":1,"a` + inTags("x") + `" :"b` + inTags("x") + `"`:     `"a":1,"a«hidden-text»" :"b«hidden-text»"`,
+		`"_meta":{"mcpguard/ref` + inTags("x") + `usal":{},"a":1}`: `"_meta":{"mcpguard/ref«hidden-text»usal":{},"a":1}`,
 	} {
-		if got, _, err := Redact(parse(t, `"id":1,"result":{`+in+`}`), "", r); err != nil || string(got.Result.Raw) != "{"+want+"}" {
+		if got, _, err := Redact(parse(t, `"id":1,"result":{`+in+`}`), "", r); err != nil || brief(string(got.Result.Raw)) != "{"+want+"}" {
 			t.Errorf("%s: got %s, %v", in, got.Raw, err)
 		}
 	}
