@@ -70,7 +70,7 @@ func TestBrokerMasksANewValueInAnOpenStream(t *testing.T) {
 	_, do := w.brokering(func(out http.ResponseWriter, _ *http.Request) {
 		fmt.Fprintln(out, "open")
 		out.(http.Flusher).Flush()
-		w.store("api", next)
+		w.storeValue("api", next)
 		fmt.Fprintf(out, "%s\n%x\n%s\n%s\n", next, next, strings.NewReplacer("+", "%2b", "/", "%2f", "é", "%c3%a9").Replace(next),
 			strings.ReplaceAll(next, "é", `\u00e9`))
 		fmt.Fprint(out, base64.StdEncoding.EncodeToString([]byte("key="+next+"&more")))

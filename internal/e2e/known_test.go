@@ -61,7 +61,7 @@ func (e *editor) spares(s *server, text string) {
 	pass(s.peer, e.peer, result(3, saying(text)))
 }
 
-func (w *world) store(name, value string) {
+func (w *world) storeValue(name, value string) {
 	cmd := w.command("secret", "set", name)
 	cmd.Stdin = strings.NewReader(value)
 	must(w.T, cmd.Run())
@@ -81,7 +81,7 @@ func (w *world) openWith(env ...string) (*editor, *server) {
 func TestStoredSecretsAreKnownFromTheFirstMessage(t *testing.T) {
 	w := newWorld(t, "[servers.other]", `command = "true"`, `env = { A = "${secret:used}", PW = "${secret:weak}" }`)
 	used, unused := w.setSecret("used"), w.setSecret("unused")
-	w.store("weak", "tulip")
+	w.storeValue("weak", "tulip")
 	e, s := w.open("t")
 	e.keeps(s, used)
 	e.keeps(s, unused)
@@ -163,7 +163,7 @@ func TestIdsThatSetupStoredBreakNoCall(t *testing.T) {
 		"[servers.other]\ncommand = 'true'\nargs = ['${secret:other-token}']\n")
 	ids := w.setSecret("s-spreadsheet") + " " + w.setSecret("s-figma-file-key") + " " + w.setSecret("s-token-2")
 	key, unnamed, others := w.setSecret("s-api-key"), w.setSecret("s-token"), w.setSecret("other-token")
-	w.store("s-password", "postgres")
+	w.storeValue("s-password", "postgres")
 	e, s := w.open("t")
 	e.spares(s, ids)
 	e.keeps(s, key)

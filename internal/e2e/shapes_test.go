@@ -14,8 +14,8 @@ import (
 func TestMoreSpellingsOfASecret(t *testing.T) {
 	w := newWorld(t)
 	secret, number, short := w.setSecret("a"), "739104826550318", "q7"+rand.Text()[:8]+"x4z"
-	w.store("n", number)
-	w.store("short", short)
+	w.storeValue("n", number)
+	w.storeValue("short", short)
 	e, s := w.open("t")
 	e.keeps(s, hex.EncodeToString([]byte(secret)))
 	e.keeps(s, fmt.Sprintf("%X", secret))
