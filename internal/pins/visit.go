@@ -54,8 +54,8 @@ func (v *Visit) See(kind Kind, items [][]byte, facts Facts, policy Policy) (serv
 	case full:
 		return nil, nil, fmt.Errorf(`%w; set pin = "off" to use it`, errFull)
 	default:
-		err = v.ledger.update(func(d *draft) error {
-			served, fresh = v.judge(d, page, items, facts, policy, d.opening(kind, facts))
+		err = v.ledger.update(asLine, func(d *draft) error {
+			served, fresh = v.judge(d, page, items, facts, policy, d.was.opening(kind, facts))
 			return nil
 		})
 		if err != nil {
@@ -117,16 +117,16 @@ func (v *Visit) judge(d *draft, page []listed, items [][]byte, facts Facts, poli
 		if item.digest == "" {
 			continue
 		}
-		k, waiting := item.key, d.pending[item.key]
+		k, waiting := item.key, d.waiting(item.key)
 		e := entry{Kind: k.kind, Name: k.name, Revision: item.revision, Definition: item.live, digest: item.digest}
 		switch {
-		case d.pinned[k] != nil:
+		case d.pinOf(k) != nil:
 		case opening != "" && waiting == nil: // a window does not let in what was already held back
 			d.pin(e, opening)
 		case policy.admitsNew(k.kind):
 			d.pin(e, ViaNewTools)
 		}
-		item.compare(d.pinned[k])
+		item.compare(d.pinOf(k))
 		v.ledger.holders.set(v, k, item.changed)
 		// Only news replaces a pending change, or two processes would undo each other at every list.
 		switch {
@@ -134,14 +134,14 @@ func (v *Visit) judge(d *draft, page []listed, items [][]byte, facts Facts, poli
 			d.withdraw(k)
 		case item.changed && (waiting == nil || item.news && waiting.digest != item.digest):
 			if told == nil {
-				told = set(d.told)
+				told = set(d.was.told)
 			}
 			d.withdraw(k)
 			pending := e
 			pending.Since, pending.Grants, pending.breaking = timestamp(), grants, item.breaking
-			d.edit().pending[k] = &pending
+			d.pending[k] = &pending
 			if !told[item.digest] {
-				fresh = append(fresh, d.change(&pending))
+				fresh = append(fresh, pending.change(d.pinOf(k)))
 			}
 		}
 		switch {
@@ -193,7 +193,9 @@ func (v *Visit) Withheld(kind Kind, name string, policy Policy) (why string) {
 	if policy.off() {
 		return ""
 	}
-	s, k := v.ledger.current(), key{kind, name}
+	s, done := v.ledger.current()
+	defer done()
+	k := key{kind, name}
 	seen := v.seen[k]
 	switch {
 	case s.err != nil:

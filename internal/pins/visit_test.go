@@ -192,13 +192,13 @@ func TestVersionsSideBySideComeToRest(t *testing.T) {
 	f.list(a, Tool, first, 0, first)
 	f.pending(2)
 	f.list(b, Tool, first+"|", 0, reworded, other)
-	before := f.ledger("s").current()
+	before := f.ledger("s").info
 	for range 3 {
 		f.list(a, Tool, first, 0, first)
 		f.list(c, Tool, "", 0, broken)
 		f.list(b, Tool, first+"|", 0, reworded, other)
 	}
-	if f.ledger("s").current() != before {
+	if f.ledger("s").info != before {
 		t.Error("the file was written")
 	}
 	f.pending(2)
@@ -248,6 +248,38 @@ func TestWhatIsNotSavedIsNotServed(t *testing.T) {
 	}
 	f.policy.NewTools = ""
 	f.list(v, Tool, first+"|", 1, first, tools[0])
+}
+
+func TestAPageIsAppendedAndAWholeListFoldedIn(t *testing.T) {
+	f := pinned(t, first)
+	f.policy.NewTools = "allow"
+	v, file := f.Visit("s"), path(f.home, "s")
+	stored := func() []byte { data, err := os.ReadFile(file); f.must(err); return data }
+	for _, item := range []string{other, reworded, first, broken} {
+		before := stored()
+		_, _, err := f.see(v, Tool, item)
+		f.must(err)
+		if added, kept := bytes.CutPrefix(stored(), before); !kept || len(added) == 0 || len(added) > 400 {
+			t.Fatalf("%s made the file\n%s", item, stored())
+		}
+		f.pending(map[string]int{reworded: 1, broken: 1}[item])
+	}
+
+	f.must(os.WriteFile(file, append(stored(), `{"version":1,"pin`...), 0o600)) // as a crash leaves it
+	v = NewShelf(f.home).Visit("s")
+	f.withheld(v, "a", true)
+	for _, item := range []string{`{"name":"c"}`, `{"name":"d"}`} {
+		_, _, err := f.see(v, Tool, item, broken)
+		f.must(err)
+	}
+	v.Walked(Tool, f.facts)
+	if book := f.pending(1); len(book.Pinned) != 4 || bytes.Count(stored(), []byte("\n")) != 1 {
+		t.Errorf("the file is\n%s", stored())
+	}
+	f.must(os.WriteFile(file, append(stored(), "{\"version\":1,\"pin\n"...), 0o600))
+	if _, err := Read(f.home, "s"); err == nil {
+		t.Error("a damaged line was skipped")
+	}
 }
 
 func TestAChangeIsFreshInOneSession(t *testing.T) {

@@ -41,7 +41,8 @@ func (v *Visit) Open(kind Kind) bool {
 	if v.off {
 		return false
 	}
-	s := v.ledger.current()
+	s, done := v.ledger.current()
+	defer done()
 	if v.facts == nil {
 		return s.err == nil && len(s.settled[kind]) == 0
 	}
@@ -60,8 +61,8 @@ func (v *Visit) Walked(kind Kind, facts Facts) {
 	grants := facts.grants()
 	v.unsettled[kind] = union(v.unsettled[kind], set(append(facts.grants(), facts.launch())))
 	// If this fails, a change stays pending for longer, and the next Settle reports the cause.
-	_ = v.ledger.update(func(d *draft) error {
-		for k, e := range d.pending {
+	_ = v.ledger.update(whole, func(d *draft) error {
+		for k, e := range d.was.pending {
 			// Only news counts, or two processes would undo each other at every list.
 			seen := v.seen[k]
 			gone := seen == nil && walk == 0 || seen != nil && seen.walk == walk-1
@@ -86,11 +87,13 @@ func (v *Visit) Settle() error {
 	if len(v.unsettled) == 0 || v.off {
 		return nil
 	}
-	err := v.ledger.update(func(d *draft) error {
+	err := v.ledger.update(whole, func(d *draft) error {
 		for kind, facts := range v.unsettled {
+			settled := d.was.settled[kind]
 			for fact := range facts {
-				if settled := d.settled[kind]; !slices.Contains(settled, fact) {
-					d.edit().settled[kind] = append(slices.Clone(settled[max(0, len(settled)+1-limits.PinMemory):]), fact)
+				if !slices.Contains(settled, fact) {
+					settled = append(slices.Clone(settled[max(0, len(settled)+1-limits.PinMemory):]), fact)
+					d.settled[kind] = settled
 				}
 			}
 		}

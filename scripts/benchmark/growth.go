@@ -19,6 +19,7 @@ const linear = 13
 type job struct {
 	name  string
 	tools int  // that the server adds to its list
+	page  int  // how many of them go on a page, if not all; what is written then gets a row too
 	ends  bool // the end of its sessions gets a row too
 	do    func(ctx context.Context, r *rig, c *client, scale int) error
 }
@@ -49,6 +50,20 @@ var jobs = []job{
 		}
 		return nil
 	}},
+	{name: "500 tools, and 5,000, at 50 a page: pinned and called", tools: 500, page: 50, do: func(_ context.Context, _ *rig, c *client, scale int) error {
+		listed := strings.Count(c.list, `"name":"tool_`)
+		for cursor := 50; cursor <= 500*scale; cursor += 50 {
+			answer, _, err := c.request("tools/list", fmt.Sprintf(`{"cursor":"%d"}`, cursor))
+			if err != nil {
+				return err
+			}
+			listed += bytes.Count(answer, []byte(`"name":"tool_`))
+		}
+		if listed != 500*scale {
+			return fmt.Errorf("%d tools were listed", listed)
+		}
+		return c.repeat(1, "100B", 100)
+	}},
 	{name: "10 sessions, and 100, with 100 calls each", ends: true, do: func(ctx context.Context, r *rig, _ *client, scale int) error {
 		return r.work(ctx, 10*scale-1, 100)
 	}},
@@ -64,6 +79,9 @@ func growth(ctx context.Context, r *rig) (*table, error) {
 		}
 		t.add(j.name+": processor time in ms", small.time, large.time, linear)
 		t.add("the same: rise of the daemon's peak memory in MB", small.memory, large.memory, linear)
+		if j.page > 0 {
+			t.add("the same: MB that the daemon writes, to files and sockets", small.written, large.written, linear)
+		}
 		if j.ends {
 			t.add("the same: processor time in ms to end them all at once", small.ending, large.ending, linear)
 		}
@@ -71,10 +89,10 @@ func growth(ctx context.Context, r *rig) (*table, error) {
 	return t, nil
 }
 
-type cost struct{ time, memory, ending float64 }
+type cost struct{ time, memory, written, ending float64 }
 
 func (r *rig) cost(ctx context.Context, j job, scale int) (spent cost, err error) {
-	if err := r.configure(ctx, strconv.Itoa(j.tools*scale)); err != nil {
+	if err := r.configure(ctx, strconv.Itoa(j.tools*scale), strconv.Itoa(j.page)); err != nil {
 		return spent, err
 	}
 	_, startErr := r.run(ctx, "", "daemon", "start")
@@ -89,7 +107,7 @@ func (r *rig) cost(ctx context.Context, j job, scale int) (spent cost, err error
 		err = j.do(ctx, r, c, scale)
 	}
 	atEnd := processorTime(daemon)
-	spent = cost{time: atEnd - atStart + processorTime(r.pids()...), memory: peak(daemon) - held}
+	spent = cost{time: atEnd - atStart + processorTime(r.pids()...), memory: peak(daemon) - held, written: written(daemon)}
 	err = errors.Join(err, r.endSessions(ctx))
 	spent.ending = processorTime(daemon) - atEnd
 	return spent, errors.Join(err, r.stop())

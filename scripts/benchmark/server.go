@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,7 +20,7 @@ const (
 )
 
 // serve is an MCP server that does as little as it can: every result is ready before it is asked for.
-// moreTools is how many it lists beyond those that it needs.
+// moreTools is how many it lists beyond those that it needs, and then perhaps how many go on a page.
 func serve(moreTools string) error {
 	secret := os.Getenv(secretVariable)
 	if secret == "" {
@@ -31,13 +32,20 @@ func serve(moreTools string) error {
 		results[s.name] = textResult(sampleText(s.bytes))
 		tools = append(tools, describe(s.name))
 	}
-	more, _ := strconv.Atoi(moreTools)
+	var more, perPage int
+	_, _ = fmt.Sscan(moreTools, &more, &perPage) // either may be missing
 	for i := range more {
 		tools = append(tools, fmt.Sprintf(`{"name":"tool_%d","description":%q,"inputSchema":{"type":"object",`+
 			`"properties":{"path":{"type":"string"},"limit_%[1]d":{"type":"integer","minimum":1}},"required":["path"]}}`, i, sampleText(400+i%200)))
 	}
 	tools = append(tools, describe(hugeTool))
-	results["tools/list"] = `{"tools":[` + strings.Join(tools, ",") + `]}`
+	for at, size, cursor := 0, cmp.Or(perPage, len(tools)), ""; at < len(tools); at += size {
+		key, next := "tools/list"+cursor, ""
+		if cursor = strconv.Itoa(at + size); at+size < len(tools) {
+			next = `,"nextCursor":"` + cursor + `"`
+		}
+		results[key] = `{"tools":[` + strings.Join(tools[at:min(at+size, len(tools))], ",") + `]` + next + `}`
+	}
 	results["initialize"] = `{"protocolVersion":"` + protocolVersion + `","capabilities":{"tools":{}},"serverInfo":{"name":"bench","version":"1"}}`
 	starts := map[string][]byte{}
 	for key, result := range results {
@@ -50,7 +58,7 @@ func serve(moreTools string) error {
 		var request struct {
 			ID     json.RawMessage
 			Method string
-			Params struct{ Name string }
+			Params struct{ Name, Cursor string }
 		}
 		if err := json.Unmarshal(requests.Bytes(), &request); err != nil {
 			return err
@@ -58,7 +66,7 @@ func serve(moreTools string) error {
 		if request.ID == nil {
 			continue
 		}
-		key := request.Method
+		key := request.Method + request.Params.Cursor
 		if key == "tools/call" {
 			key = request.Params.Name
 		}

@@ -28,6 +28,9 @@ func private(pids ...int) float64 { return megabytes("smaps_rollup", "Private_",
 // peak is the most that each has had in RAM.
 func peak(pids ...int) float64 { return megabytes("status", "VmHWM", pids...) }
 
+// written is all that a process has written. Linux counts this one in bytes.
+func written(pid int) float64 { return megabytes("io", "wchar", pid) / 1024 }
+
 // processorTime is in milliseconds. Other work on the machine changes it far less than the time that passes.
 func processorTime(pids ...int) (sum float64) {
 	for _, pid := range pids {
