@@ -44,7 +44,7 @@ need_node() {
 	PATH=$conda_bin:$PATH
 }
 
-# need_npm copies scripts/interoptest/node to $npm_dir and installs its packages there.
+# need_npm copies scripts/interoptest/node to $npm_dir and installs the packages of its lock file there.
 # It sets $npm_path to a PATH with their commands, Node and the system's own.
 npm_dir=$cache/npm
 need_npm() {
@@ -53,9 +53,9 @@ need_npm() {
 	cp -R scripts/interoptest/node/. daemon/internal/egress/preload.cjs "$npm_dir" # the last for tsc
 	(
 		cd "$npm_dir"
-		wanted=$(node --version && cksum package.json)
+		wanted=$(node --version && cksum package.json package-lock.json)
 		[[ $wanted != "$(cat node_modules/.installed 2>/dev/null)" ]] || exit 0
-		npm install --ignore-scripts --no-package-lock --no-audit --no-fund
+		npm ci --ignore-scripts --no-audit --no-fund
 		# These two put their binary in place with an install script. No other package's is run.
 		npm rebuild @anthropic-ai/claude-code opencode-ai
 		echo "$wanted" >node_modules/.installed
