@@ -21,32 +21,39 @@ func (d *daemon) loadRevoked() {
 	d.revoked.Store(&list)
 }
 
-// revoke is in force before it is saved, so that a full disk cannot keep the emergency stop from working.
+// revoke is in force before it is saved, and waits for no edit of the config, so that neither a full disk nor one
+// that hangs can keep the emergency stop from working.
 func (d *daemon) revoke(access revoked.Access) error {
 	if !access.Valid() {
 		return errors.New("name a server, or everything")
 	}
-	d.reloading.Lock()
+	d.revoking.Lock()
 	list := d.revoked.Load().With(access)
 	d.revoked.Store(&list)
+	d.revoking.Unlock()
 	gone := d.reconfigure()
-	saveErr := revoked.Save(d.home, list)
-	d.reloading.Unlock()
 	d.host.Desk.Clear(func(server, tool string) bool {
 		return list.Server(server) || slices.Contains(list.Tools(server), tool)
 	})
 	d.wake()
-	_ = d.record(audit.Record{Server: access.Server, Tool: access.Tool, Event: "revoked", Detail: access.String()})
-	if saveErr != nil {
-		return fmt.Errorf("it is revoked now, but would not be after a restart of the daemon: %w; make room, and run this again", saveErr)
+	record := audit.Record{Server: access.Server, Tool: access.Tool, Event: "revoked", Detail: access.String()}
+	_ = d.unsaved.keep("the record of revoking "+access.String(), func() error { return d.record(record) })
+	if err := d.unsaved.keep("what is revoked", d.saveRevoked); err != nil && revoked.Mark(d.home, access) != nil {
+		return fmt.Errorf("it is revoked, but would not be after a restart of the daemon: %w; make room, and it is saved by itself", err)
 	}
 	return awaitAll(gone)
 }
 
+func (d *daemon) saveRevoked() error {
+	d.revoking.Lock()
+	defer d.revoking.Unlock()
+	return revoked.Save(d.home, *d.revoked.Load())
+}
+
 // restore is saved and recorded before it is in force.
 func (d *daemon) restore(access revoked.Access) error {
-	d.reloading.Lock()
-	defer d.reloading.Unlock()
+	d.revoking.Lock()
+	defer d.revoking.Unlock()
 	was := *d.revoked.Load()
 	list := was.Without(access)
 	if len(list) == len(was) {
@@ -78,7 +85,10 @@ func (d *daemon) reconfigure() (gone []<-chan struct{}) {
 func awaitAll(gone []<-chan struct{}) error {
 	ctx, cancel := context.WithTimeout(context.Background(), 8*time.Second)
 	defer cancel()
-	for _, end := range slices.DeleteFunc(gone, func(end <-chan struct{}) bool { return end == nil }) {
+	for _, end := range gone {
+		if end == nil {
+			continue
+		}
 		select {
 		case <-end:
 		case <-ctx.Done():
@@ -103,7 +113,11 @@ func (d *daemon) answerTicket(request control.Request) error {
 }
 
 func (d *daemon) approvePins(server string, digests []string) error {
+	if err := d.record(audit.Record{Server: server, Event: "changes_approved", Detail: fmt.Sprint(digests)}); err != nil {
+		return fmt.Errorf("nothing was approved, since it cannot be recorded: %w", err)
+	}
 	if err := d.host.Pins.Approve(server, digests); err != nil {
+		_ = d.record(audit.Record{Server: server, Event: "approval_failed", Detail: err.Error()})
 		return err
 	}
 	for _, s := range d.host.Sessions() {
@@ -111,5 +125,5 @@ func (d *daemon) approvePins(server string, digests []string) error {
 			s.Approved()
 		}
 	}
-	return d.record(audit.Record{Server: server, Event: "changes_approved", Detail: fmt.Sprint(digests)})
+	return nil
 }

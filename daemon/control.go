@@ -14,6 +14,7 @@ import (
 	"github.com/mcpguard/mcpguard/daemon/internal/front"
 	"github.com/mcpguard/mcpguard/daemon/internal/session"
 	"github.com/mcpguard/mcpguard/internal/control"
+	"github.com/mcpguard/mcpguard/internal/sandbox"
 	"github.com/mcpguard/mcpguard/internal/version"
 )
 
@@ -35,7 +36,10 @@ func (d *daemon) handle(ctx context.Context, socket *net.UnixConn) {
 	_ = socket.SetReadDeadline(time.Time{})
 
 	var reply control.Reply
-	d.reload() // an edit made just before this request counts, however slow the watch
+	var stale error
+	if request.Op != control.OpStop && (request.Op != control.OpRevoke || !request.Access.All) {
+		stale = d.catchUp()
+	}
 	switch request.Op {
 	case control.OpConnect:
 		if err = d.connect(ctx, conn, request); err == nil {
@@ -44,10 +48,9 @@ func (d *daemon) handle(ctx context.Context, socket *net.UnixConn) {
 	case control.OpStatus:
 		reply.Live = d.live()
 	case control.OpReload:
-		d.reloading.Lock()
-		leaving := slices.Clone(d.leaving)
-		d.reloading.Unlock()
-		err = awaitAll(leaving)
+		if err = stale; err == nil {
+			err = awaitAll(*d.leaving.Load())
+		}
 	case control.OpSecretChanged:
 		err = d.secretChanged(request.Name)
 	case control.OpNewToken:
@@ -103,6 +106,7 @@ func (d *daemon) connect(ctx context.Context, conn *control.Conn, request contro
 
 func (d *daemon) live() *control.Live {
 	live := &control.Live{Started: d.started, Problems: d.problems.all(), Sessions: []control.Session{}, HTTP: d.web.Status()}
+	live.Outdated = map[string]*control.Confinement{}
 	live.Traces, live.Blocked = d.traces.Problem(), d.launcher.Blocked()
 	live.Waiting, live.Grants = d.host.Desk.List()
 	if successor := d.successor.Load(); successor != nil {
@@ -113,6 +117,12 @@ func (d *daemon) live() *control.Live {
 	}
 	for _, s := range d.host.Sessions() {
 		live.Sessions = append(live.Sessions, s.Info())
+		if was := s.Outdated(); was != nil {
+			live.Outdated[s.Server()] = sandbox.Describe(was)
+		}
+	}
+	if live.Unsaved = d.unsaved.problems(); live.Unsaved != nil {
+		live.Revoked, live.Flows = *d.revoked.Load(), d.host.Flows.All()
 	}
 	slices.SortFunc(live.Sessions, func(a, b control.Session) int {
 		return cmp.Or(cmp.Compare(a.Server, b.Server), a.Started.Compare(b.Started))

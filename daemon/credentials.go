@@ -52,14 +52,15 @@ func (d *daemon) enforceSecrets() (gone []<-chan struct{}) {
 	return gone
 }
 
-// expireSecrets looks at the wall clock, since a timer would not count a laptop's sleep.
-func (d *daemon) expireSecrets(ctx context.Context) {
+// tick saves what is due, and expires secrets. It looks at the wall clock, since a timer would not count a laptop's sleep.
+func (d *daemon) tick(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(time.Second):
 		}
+		d.unsaved.retry()
 		if next := d.expiry.Load(); next != nil && !time.Now().Before(*next) {
 			d.enforceSecrets()
 		}

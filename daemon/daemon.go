@@ -5,6 +5,7 @@ package daemon
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"os"
@@ -25,11 +26,13 @@ import (
 	"github.com/mcpguard/mcpguard/internal/drift"
 	"github.com/mcpguard/mcpguard/internal/filelock"
 	"github.com/mcpguard/mcpguard/internal/home"
+	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/logins"
 	"github.com/mcpguard/mcpguard/internal/mask"
 	"github.com/mcpguard/mcpguard/internal/notify"
 	"github.com/mcpguard/mcpguard/internal/pins"
 	"github.com/mcpguard/mcpguard/internal/proc"
+	"github.com/mcpguard/mcpguard/internal/realpath"
 	"github.com/mcpguard/mcpguard/internal/revoked"
 	"github.com/mcpguard/mcpguard/internal/trim"
 	"github.com/mcpguard/mcpguard/internal/version"
@@ -46,17 +49,20 @@ type Options struct {
 var errStopped = errors.New("the mcpguard daemon was stopped")
 
 type daemon struct {
-	home    home.Dir
-	log     *slog.Logger
-	audit   *audit.Log
-	traces  *telemetry.Exporter
-	host    session.Host
-	started time.Time
-	stop    context.CancelCauseFunc
+	home     home.Dir
+	log      *slog.Logger
+	audit    *audit.Log
+	traces   *telemetry.Exporter
+	host     session.Host
+	started  time.Time
+	stop     context.CancelCauseFunc
+	presence *control.Presence
 
 	enforcing     sync.Mutex
 	reloading     sync.Mutex
-	leaving       []<-chan struct{} // the servers that the last edit took away
+	revoking      sync.Mutex
+	unsaved       backlog
+	leaving       atomic.Pointer[[]<-chan struct{}] // the servers that the last edit took away
 	source        *config.Source
 	config        atomic.Pointer[config.Config]
 	revoked       atomic.Pointer[revoked.List]
@@ -85,9 +91,10 @@ func Run(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
-	defer lock.Release()
+	presence := control.Announce(h, lock)
+	defer presence.Gone()
 
-	d := &daemon{home: h, audit: audit.Open(h.Audit()), source: config.NewSource(h), started: time.Now()}
+	d := &daemon{presence: presence, home: h, audit: audit.Open(h.Audit()), source: config.NewSource(h), started: time.Now()}
 	var closeLog func()
 	d.log, closeLog = openLog(h, options.Background)
 	defer closeLog()
@@ -103,10 +110,12 @@ func Run(ctx context.Context, options Options) error {
 		Revoked: func() revoked.List { return *d.revoked.Load() }, Scopes: d.scopes, Pins: pins.NewShelf(h),
 		Desk:   &approval.Desk{Record: d.record, Notify: notify.New().Show, Answered: d.wake},
 		Report: d.problems.set, Secrets: masks, Log: d.log, Records: &record.Shelf{Home: h}, Spool: &trim.Spool{Home: h},
-		Drift: drift.NewWatcher(h, d.record), Traces: d.traces, Home: string(h),
+		Drift: drift.NewWatcher(h, d.record), Traces: d.traces, Home: string(h), Resolve: realpath.Resolve, Keep: d.unsaved.keep,
 	}
 	defer d.host.Drift.Close()
 	d.loadLedgers()
+	defer d.host.Journal.Close()
+	defer d.unsaved.retry()
 	d.logins = logins.NewKeeper(h, masks, d.recordLogin) // after the host, since a grant may lapse at once
 	defer d.logins.Close()
 	d.launcher.Logins = d.logins
@@ -117,7 +126,11 @@ func Run(ctx context.Context, options Options) error {
 }
 
 func (d *daemon) serve(outer context.Context, lock *filelock.Lock) error {
-	ctx, stop := context.WithCancelCause(context.Background())
+	ctx, cancel := context.WithCancelCause(context.Background())
+	stop := func(cause error) {
+		d.presence.Leaving()
+		cancel(cause)
+	}
 	d.stop = stop
 	defer context.AfterFunc(outer, func() { stop(errStopped) })()
 	var work sync.WaitGroup
@@ -125,7 +138,7 @@ func (d *daemon) serve(outer context.Context, lock *filelock.Lock) error {
 	defer stop(errStopped)
 	work.Go(func() { config.Watch(ctx, d.home.Config(), d.reload) })
 	work.Go(func() { d.expire(ctx) })
-	work.Go(func() { d.expireSecrets(ctx) })
+	work.Go(func() { d.tick(ctx) })
 	work.Go(func() { d.awaitKeychain(ctx) })
 	d.web.Start()
 	work.Go(func() { d.web.Run(ctx) })
@@ -178,6 +191,21 @@ func (d *daemon) watchSocket(ctx context.Context, lock *filelock.Lock) {
 	}
 }
 
+// catchUp lets an edit made just before a request count, however slow the watch, unless the file's disk hangs.
+func (d *daemon) catchUp() error {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		d.reload()
+	}()
+	select {
+	case <-done:
+		return nil
+	case <-time.After(limits.DiskWait):
+		return fmt.Errorf("the daemon cannot read %s in time, and goes by the last config; check the disk that it is on", d.home.Config())
+	}
+}
+
 // reload puts the config on disk in force, unless it is bad.
 func (d *daemon) reload() {
 	d.reloading.Lock()
@@ -194,6 +222,6 @@ func (d *daemon) reload() {
 	d.problems.forget(func(server string) bool { return !cfg.SameLaunch(was, server) })
 	d.host.Desk.Clear(func(server, _ string) bool { return !cfg.SameLaunch(was, server) })
 	d.web.Rebind()
-	d.leaving = slices.Concat(d.reconfigure(), d.enforceSecrets())
+	d.leaving.Store(new(slices.Concat(d.reconfigure(), d.enforceSecrets())))
 	d.learnSecrets()
 }

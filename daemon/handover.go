@@ -23,6 +23,9 @@ func claim(ctx context.Context, h home.Dir) (*filelock.Lock, error) {
 		}
 		running, err := control.Dial(h)
 		if errors.Is(err, control.ErrNotRunning) {
+			if control.Leaving(h) {
+				deadline = time.Now().Add(silence)
+			}
 			if time.Now().Before(deadline) {
 				continue
 			}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/mcpguard/mcpguard/daemon/internal/session"
 	"github.com/mcpguard/mcpguard/internal/audit"
 	"github.com/mcpguard/mcpguard/internal/flows"
 	"github.com/mcpguard/mcpguard/internal/statefile"
@@ -23,10 +24,11 @@ func (d *daemon) record(record audit.Record) error {
 }
 
 func (d *daemon) loadLedgers() {
-	var flowsErr, tasksErr error
+	var flowsErr, tasksErr, journalErr error
+	d.host.Journal, journalErr = session.OpenJournal(d.home.State("calls"))
 	d.host.Flows, flowsErr = flows.Open(d.home)
 	d.host.Tasks, tasksErr = tasks.Open(d.home)
-	if err := errors.Join(flowsErr, tasksErr, d.loadMaskKey()); err != nil {
+	if err := errors.Join(flowsErr, tasksErr, journalErr, d.loadMaskKey()); err != nil {
 		d.log.Warn("cannot use some of the state", "error", err)
 	}
 }
@@ -62,6 +64,7 @@ func (d *daemon) expire(ctx context.Context) {
 		if err := d.audit.Expire(); err != nil {
 			d.log.Warn("cannot expire the audit log", "error", err)
 		}
+		d.host.Journal.Expire()
 		d.host.Records.Expire()
 		d.host.Spool.Expire()
 		select {

@@ -80,7 +80,8 @@ func (a *app) daemonStop() *cobra.Command {
 		Example: "  mcpguard daemon stop",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			switch err := control.Stop(cmd.Context(), a.home); {
+			slow := func() { fmt.Fprintln(cmd.ErrOrStderr(), "Waiting for the daemon, which may be saving a login…") }
+			switch err := control.Stop(cmd.Context(), a.home, slow); {
 			case errors.Is(err, control.ErrNotRunning):
 				fmt.Fprintln(cmd.OutOrStdout(), "The daemon is not running.")
 			case err != nil:

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -33,11 +34,7 @@ func (a *app) revokeCommand() *cobra.Command {
 		Short:   "Take a server or a tool away from every session, at once",
 		Example: "  mcpguard revoke github delete_repo\n  mcpguard revoke --all",
 	}, "the emergency stop: every server", func(cmd *cobra.Command, access revoked.Access) error {
-		// A misspelt name would revoke nothing, while the user believes that it did.
-		if cfg, _ := config.InForce(a.home); !access.All && cfg.Servers[access.Server] == nil {
-			return fmt.Errorf("there is no server named %q, so nothing was revoked; `mcpguard status` lists them", access.Server)
-		}
-		if _, err := control.Call(cmd.Context(), a.home, control.Request{Op: control.OpRevoke, Access: access}); err != nil {
+		if err := a.revoke(cmd.Context(), access); err != nil {
 			return err
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "Revoked %s. To give it back: %s\n", termtext.Escape(access.String()), termtext.Escape(access.RestoreCommand()))
@@ -46,4 +43,16 @@ func (a *app) revokeCommand() *cobra.Command {
 		}
 		return nil
 	})
+}
+
+func (a *app) revoke(ctx context.Context, access revoked.Access) error {
+	if access.All {
+		return control.Halt(ctx, a.home)
+	}
+	// A misspelt name would revoke nothing, while the user believes that it did.
+	if cfg, _ := config.InForce(a.home); cfg.Servers[access.Server] == nil {
+		return fmt.Errorf("there is no server named %q, so nothing was revoked; `mcpguard status` lists them", access.Server)
+	}
+	_, err := control.Call(ctx, a.home, control.Request{Op: control.OpRevoke, Access: access})
+	return err
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/mcpguard/mcpguard/internal/flows"
 	"github.com/mcpguard/mcpguard/internal/revoked"
 )
 
@@ -147,6 +148,12 @@ type Live struct {
 	Waiting   []Ticket           `json:"waiting"`
 	Grants    []Grant            `json:"grants"`
 	Blocked   []Destination      `json:"blocked"`
+	// Outdated has the sandbox, or nil, of each server that still runs under an earlier definition.
+	Outdated map[string]*Confinement `json:"outdated"`
+	// Unsaved says what could not be stored. Revoked and Flows then stand in for their files.
+	Unsaved []string     `json:"unsaved,omitempty"`
+	Revoked revoked.List `json:"revoked,omitempty"`
+	Flows   []flows.Mark `json:"flows,omitempty"`
 }
 
 // Destination is a host that a sandboxed server was kept from reaching.

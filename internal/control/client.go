@@ -12,11 +12,20 @@ import (
 	"github.com/mcpguard/mcpguard/auth"
 	"github.com/mcpguard/mcpguard/internal/filelock"
 	"github.com/mcpguard/mcpguard/internal/home"
+	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/revoked"
 	"github.com/mcpguard/mcpguard/internal/version"
 )
 
 // ErrNotRunning means that no daemon listens in this home.
 var ErrNotRunning = errors.New("the daemon is not running")
+
+// notListening is ErrNotRunning as far as the socket can tell.
+type notListening struct{ cause error }
+
+func (notListening) Error() string { return ErrNotRunning.Error() }
+
+func (notListening) Unwrap() error { return ErrNotRunning }
 
 // patience is how long a healthy daemon may need to start, to answer or to stop.
 const patience = 10 * time.Second
@@ -38,7 +47,7 @@ func Dial(h home.Dir) (*Client, error) {
 	case errors.Is(err, fs.ErrPermission):
 		return nil, fmt.Errorf("%s belongs to another user; give each user a home of their own", h.Socket())
 	case err != nil:
-		return nil, ErrNotRunning
+		return nil, notListening{err}
 	}
 	client := &Client{Conn: NewConn(socket)}
 	if err = auth.CheckPeer(socket); err != nil {
@@ -49,9 +58,9 @@ func Dial(h home.Dir) (*Client, error) {
 	if client.Daemon, err = Receive[Greeting](client.Conn, KindGreeting); err != nil {
 		_ = socket.Close()
 		if errors.Is(err, os.ErrDeadlineExceeded) {
-			return nil, fmt.Errorf("the daemon does not answer at %s; end the process `mcpguard daemon run` and try again", h.Socket())
+			return nil, silent(h, errors.New("no greeting came"))
 		}
-		return nil, ErrNotRunning // it was on its way out
+		return nil, notListening{err} // it was on its way out
 	}
 	_ = socket.SetReadDeadline(time.Time{})
 	return client, nil
@@ -68,7 +77,7 @@ func (c *Client) Do(ctx context.Context, request Request) (Reply, error) {
 	}
 	switch {
 	case ctx.Err() != nil:
-		return reply, fmt.Errorf("the daemon (pid %d) did not answer in time; end it and try again", c.Daemon.PID)
+		return reply, Silent{c.Daemon.PID, errors.New("no reply came in time")}
 	case err != nil:
 		return reply, fmt.Errorf("%w: it ended before it answered", ErrNotRunning)
 	case reply.Error != "":
@@ -77,9 +86,23 @@ func (c *Client) Do(ctx context.Context, request Request) (Reply, error) {
 	return reply, nil
 }
 
+// reach is Dial, but takes a socket that does not answer for no daemon only if none holds the home, or that one is leaving.
+func reach(ctx context.Context, h home.Dir) (*Client, error) {
+	for deadline := time.Now().Add(patience); ; time.Sleep(5 * time.Millisecond) {
+		client, err := Dial(h)
+		unheard, is := errors.AsType[notListening](err)
+		if !is || !filelock.Held(h.Lock()) || Leaving(h) {
+			return client, err
+		}
+		if ctx.Err() != nil || time.Now().After(deadline) {
+			return nil, silent(h, unheard.cause)
+		}
+	}
+}
+
 // Ask makes one request of the running daemon.
 func Ask(ctx context.Context, h home.Dir, request Request) (Greeting, Reply, error) {
-	client, err := Dial(h)
+	client, err := reach(ctx, h)
 	if err != nil {
 		return Greeting{}, Reply{}, err
 	}
@@ -125,16 +148,34 @@ func LoginChanged(ctx context.Context, h home.Dir, change LoginChange) error {
 	return err
 }
 
-// Stop ends the daemon and its servers, and returns when they are gone.
-func Stop(ctx context.Context, h home.Dir) error {
-	if _, _, err := Ask(ctx, h, Request{Op: OpStop}); err != nil {
+// Stop ends the daemon and its servers, and returns when they are gone. slow is called if that takes a while.
+func Stop(ctx context.Context, h home.Dir, slow func()) error {
+	_, _, err := Ask(ctx, h, Request{Op: OpStop})
+	if !Leaving(h) {
 		return err
 	}
-	// The reply comes just before the daemon lets go of its lock. An editor may start the next at once.
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer time.AfterFunc(2*time.Second, slow).Stop()
+	ctx, cancel := context.WithTimeout(ctx, limits.LoginLock+limits.IssuerTime)
 	defer cancel()
-	if lock, err := filelock.Wait(ctx, h.Lock()); err == nil {
-		lock.Release()
+	lock, err := filelock.Wait(ctx, leavingLock(h))
+	if err != nil {
+		return errLeaving
 	}
+	lock.Release()
 	return nil
+}
+
+// Halt is the emergency stop. A daemon that does not answer is ended, or it could wake and pass on what waits for it.
+func Halt(ctx context.Context, h home.Dir) error {
+	request := Request{Op: OpRevoke, Access: revoked.Everything}
+	_, err := Call(ctx, h, request)
+	stuck, is := errors.AsType[Silent](err)
+	if !is || stuck.PID == 0 || revoked.Mark(h, revoked.Everything) != nil {
+		return err
+	}
+	if process, err := os.FindProcess(stuck.PID); err == nil {
+		_ = process.Kill()
+	}
+	_, err = Call(ctx, h, request) // the next one ends its servers
+	return err
 }

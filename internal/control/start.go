@@ -62,6 +62,9 @@ func Ensure(ctx context.Context, h home.Dir) (*Client, error) {
 	if older {
 		return Dial(h)
 	}
+	if Leaving(h) {
+		return nil, errLeaving
+	}
 	return nil, fmt.Errorf("the daemon did not start: %s", cause)
 }
 

@@ -100,7 +100,7 @@ func (s *stage) close() error {
 	if s.editor != nil {
 		_ = s.editor.client.Close()
 	}
-	_ = control.Stop(context.WithoutCancel(s.ctx), s.home) // one that does not listen yet has no servers
+	_ = control.Stop(context.WithoutCancel(s.ctx), s.home, func() {}) // one that does not listen yet has no servers
 	s.daemon.kill()
 	return os.RemoveAll(s.folder)
 }

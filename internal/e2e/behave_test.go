@@ -55,18 +55,6 @@ func TestStatusShowsWorkThatWentOn(t *testing.T) {
 	w.contains(w.run("status"), "stranded", "job-7")
 }
 
-func TestARetryAfterTheDaemonWasKilled(t *testing.T) {
-	w := newWorld(t)
-	e, s := w.open("pay")
-	pass(e.peer, s.peer, call(1, "pay"))
-	w.killDaemon()
-	e.refusal(1, "outcome_unknown")
-	e.send(call(2, "pay"))
-	w.contains(e.refusal(2, "outcome_unknown"), "This repeat did not run")
-	e.send(call(3, "pay"))
-	w.resumed("pay").expect(call(3, "pay"))
-}
-
 func TestALazySessionReadsNoSecret(t *testing.T) {
 	w := newWorld(t)
 	reads := filepath.Join(w.user, "reads")

@@ -91,8 +91,9 @@ func TestAStoppedDaemonStaysStoppedUntilItIsNeeded(t *testing.T) {
 	if w.status().Daemon.Running || alive(s.PID) {
 		t.Fatal("the daemon or its server is still there")
 	}
-	e.send(call(2, "t"))
-	w.resumed("t").expect(call(2, "t"))
+	other := call(2, "t", `"arguments":{"n":2}`)
+	e.send(other)
+	w.resumed("t").expect(other)
 }
 
 func TestAShimAnswersWhenNoDaemonCanStart(t *testing.T) {

@@ -30,7 +30,7 @@ func TestEverythingPassesByteForByte(t *testing.T) {
 	pass(s.peer, e.peer, result(1, `{"resultType":"input_required","inputRequests":{"a":{"method":"roots/list"}},"requestState":"x"}`))
 	pass(e.peer, s.peer, call(2, "t", modern, `"inputResponses":{"a":{"roots":[]}}`, `"requestState":"x"`))
 	pass(s.peer, e.peer, `{"jsonrpc":"2.0","id":2,"error":{"code":-1,"message":"no","data":[1]}}`)
-	w.outcomes("t sent", "t ok", "t sent", "t error")
+	w.outcomes("resources/read sent", "resources/read ok", "prompts/get sent", "prompts/get ok", "t sent", "t ok", "t sent", "t error")
 }
 
 func TestIDsStayDistinct(t *testing.T) {

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 )
 
@@ -45,6 +47,16 @@ func Wait(ctx context.Context, path string) (*Lock, error) {
 		case <-time.After(5 * time.Millisecond):
 		}
 	}
+}
+
+// Held reports whether the lock at path is taken, or may be. It makes no file.
+func Held(path string) bool {
+	file, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err != nil {
+		return !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR)
+	}
+	defer (&Lock{file}).Release()
+	return lock(file) != nil
 }
 
 // Intact reports whether the locked file is still at its path. Once it is not, the lock excludes no one.

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -57,10 +58,16 @@ func (m Mark) lapsed(now time.Time) bool { return now.Sub(m.Active) >= limits.Fl
 
 func path(h home.Dir) string { return h.State("flows.json") }
 
+// lagPath is an empty file, for which a full disk has room. It says that the stored marks are not all.
+func lagPath(h home.Dir) string { return h.State("flows.unsaved") }
+
 // Read lists the marks that have not lapsed. It never takes an unreadable file for an empty one:
 // with the error, it marks every agent.
 func Read(h home.Dir) ([]Mark, error) {
 	marks, err := statefile.Read[[]Mark](path(h), version)
+	if _, absent := os.Lstat(lagPath(h)); absent == nil {
+		err = fmt.Errorf("%s could not be saved", path(h))
+	}
 	now := time.Now().Round(0)
 	if err != nil {
 		lost := Call{Time: now}
@@ -140,15 +147,24 @@ func (l *Ledger) Clear(agent string) error {
 	return l.Save()
 }
 
-// Save writes the marks that have not lapsed.
-func (l *Ledger) Save() error {
-	l.saving.Lock()
-	defer l.saving.Unlock()
+// All lists the marks that have not lapsed.
+func (l *Ledger) All() []Mark {
 	l.mu.Lock()
+	defer l.mu.Unlock()
 	now := time.Now()
 	maps.DeleteFunc(l.marks, func(_ string, mark Mark) bool { return mark.lapsed(now) })
 	marks := slices.AppendSeq([]Mark{}, maps.Values(l.marks))
-	l.mu.Unlock()
 	slices.SortFunc(marks, func(a, b Mark) int { return cmp.Compare(a.Agent, b.Agent) })
-	return statefile.Write(path(l.home), version, marks)
+	return marks
+}
+
+// Save writes them.
+func (l *Ledger) Save() error {
+	l.saving.Lock()
+	defer l.saving.Unlock()
+	if err := statefile.Write(path(l.home), version, l.All()); err != nil {
+		_ = os.WriteFile(lagPath(l.home), nil, 0o600)
+		return err
+	}
+	return os.RemoveAll(lagPath(l.home))
 }

@@ -20,6 +20,14 @@ const (
 	DaemonLogBytes = 1 << 20          // in each of two files
 )
 
+// Waits for a restart, and for a disk that may hang.
+const (
+	RestartHold = 10 * time.Second // of a request, while calls in flight keep an outdated server running
+	DiskWait    = 5 * time.Second  // to follow the paths of one call, or to read the config
+	FolderWait  = time.Second      // to check `folders`
+	Lookups     = 16               // of one session that may hang at once
+)
+
 // Secrets.
 const (
 	SecretBytes          = 64 << 10

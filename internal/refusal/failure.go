@@ -6,6 +6,8 @@ type Failure struct {
 	Cause error
 	// Sent is set if the server may have acted on the request.
 	Sent bool
+	// Unauthorized is set if it got no further than the login.
+	Unauthorized bool
 	// Forgotten is set if the server no longer knows the session, which must be opened again.
 	Forgotten bool
 }

@@ -119,7 +119,7 @@ func readSchemas(h home.Dir, cfg *config.Config, only string) (map[string]map[st
 		if err != nil {
 			return nil, err
 		}
-		schemas[name] = map[string]mcp.Value{}
+		schemas[name] = maps.Clone(mcp.Fetches)
 		for _, pin := range book.Pinned {
 			if pin.Kind == pins.Tool {
 				schemas[name][pin.Name] = mcp.Value{Raw: pin.Definition}.Object().Get("inputSchema")

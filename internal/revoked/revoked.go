@@ -2,6 +2,7 @@
 package revoked
 
 import (
+	"encoding/base32"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -95,6 +96,37 @@ func path(h home.Dir) string { return h.State("revoked.json") }
 
 // Load never takes an unreadable list for an empty one: with the error, it says that everything is revoked.
 func Load(h home.Dir) (List, error) {
+	list, err := read(h)
+	for _, name := range marks(h) {
+		var access Access
+		text, _ := base32.HexEncoding.DecodeString(strings.TrimPrefix(name, markPrefix))
+		if json.Unmarshal(text, &access) != nil || !access.Valid() {
+			access = Everything
+		}
+		list = list.With(access)
+	}
+	return list, err
+}
+
+const markPrefix = "revoked-"
+
+// Mark stores one revocation in the name of an empty file, for which a full disk still has room. Anyone may call it.
+func Mark(h home.Dir, a Access) error {
+	text, _ := json.Marshal(a) // plain data
+	return os.WriteFile(h.State(markPrefix+base32.HexEncoding.EncodeToString(text)), nil, 0o600)
+}
+
+func marks(h home.Dir) (names []string) {
+	files, _ := os.ReadDir(h.State(""))
+	for _, file := range files {
+		if strings.HasPrefix(file.Name(), markPrefix) {
+			names = append(names, file.Name())
+		}
+	}
+	return names
+}
+
+func read(h home.Dir) (List, error) {
 	data, err := os.ReadFile(path(h))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -112,11 +144,16 @@ func Load(h home.Dir) (List, error) {
 	return stored.Revoked, nil
 }
 
-// Save replaces the file.
+// Save replaces the file, and the marks.
 func Save(h home.Dir, l List) error {
 	data, err := json.Marshal(file{version, append(List{}, l...)})
 	if err == nil {
 		err = atomicfile.Write(path(h), data)
+	}
+	for _, name := range marks(h) {
+		if err == nil {
+			err = os.Remove(h.State(name))
+		}
 	}
 	return err
 }

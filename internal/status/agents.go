@@ -25,8 +25,11 @@ type Task struct {
 	Stranded bool `json:"stranded"` // its session has ended
 }
 
-func (r *Report) addFlows(h home.Dir) {
+func (r *Report) addFlows(h home.Dir, daemon *control.Live) {
 	marks, err := flows.Read(h)
+	if daemon.Unsaved != nil {
+		marks, err = daemon.Flows, nil
+	}
 	if err != nil {
 		r.unreadable(err)
 	}

@@ -2,9 +2,11 @@ package status
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/pins"
 	"github.com/mcpguard/mcpguard/internal/revoked"
@@ -14,8 +16,11 @@ import (
 )
 
 // addDecisions reports what the user has revoked, and the calls that wait for a word.
-func (r *Report) addDecisions(h home.Dir) {
+func (r *Report) addDecisions(h home.Dir, daemon *control.Live) {
 	list, err := revoked.Load(h)
+	if daemon.Unsaved != nil {
+		list, err = daemon.Revoked, nil
+	}
 	if r.Revoked = append(revoked.List{}, list...); err != nil {
 		r.unreadable(err)
 	} else if slices.Contains(list, revoked.Everything) {
@@ -68,6 +73,9 @@ func schemas(book *pins.Book) map[string]mcp.Value {
 	}
 	for _, change := range book.Pending {
 		add(change.Kind, change.Name, change.New)
+	}
+	if len(tools) > 0 {
+		maps.Copy(tools, mcp.Fetches)
 	}
 	return tools
 }

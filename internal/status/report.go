@@ -14,6 +14,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/home"
+	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/logins"
 	"github.com/mcpguard/mcpguard/internal/revoked"
 	"github.com/mcpguard/mcpguard/internal/sandbox"
@@ -118,10 +119,10 @@ func Gather(ctx context.Context, h home.Dir) *Report {
 		r.unreadable(err)
 	}
 	r.HTTP.Tokens = len(live)
-	problems := r.askDaemon(ctx, h)
+	daemon := r.askDaemon(ctx, h)
 	r.HTTP.Refused = append([]control.Refused{}, r.HTTP.Refused...)
-	r.addDecisions(h)
-	r.addFlows(h)
+	r.addDecisions(h, daemon)
+	r.addFlows(h, daemon)
 	r.addTasks(h)
 	held, err := logins.Status(h, cfg)
 	if err != nil {
@@ -133,8 +134,14 @@ func Gather(ctx context.Context, h home.Dir) *Report {
 		if at := slices.IndexFunc(held, func(info logins.Info) bool { return info.Server == name }); at >= 0 {
 			login = &held[at]
 		}
-		r.addServer(cfg.Servers[name], problems[name], login, unusable)
-		r.addPins(h, cfg, &r.Servers[len(r.Servers)-1])
+		r.addServer(cfg.Servers[name], daemon.Problems[name], login, unusable)
+		s := &r.Servers[len(r.Servers)-1]
+		r.addPins(h, cfg, s)
+		if running, outdated := daemon.Outdated[name]; outdated {
+			s.Sandbox = running
+			r.Needs = append(r.Needs, Need{Server: name, Text: "still runs as it was defined before, and gets no new call, " +
+				"until those in flight have ended; to end them now, revoke and restore it"})
+		}
 	}
 	for _, session := range r.Sessions {
 		need := Need{session.Server, "an editor asks for this server, which is not in the config", "mcpguard add " + session.Server + " -- COMMAND"}
@@ -158,14 +165,21 @@ func (r *Report) unreadable(err error) {
 	r.Needs, r.Unreadable = append(r.Needs, Need{Text: err.Error()}), true
 }
 
-func (r *Report) askDaemon(ctx context.Context, h home.Dir) map[string]control.Problem {
+// askDaemon returns what it knows, which is empty if it cannot be asked.
+func (r *Report) askDaemon(ctx context.Context, h home.Dir) *control.Live {
 	greeting, reply, err := control.Ask(ctx, h, control.Request{Op: control.OpStatus})
 	live := reply.Live
 	if err != nil || live == nil {
+		if silent, is := errors.AsType[control.Silent](err); is {
+			r.Daemon = Daemon{Running: true, PID: silent.PID}
+		}
 		if err != nil && !errors.Is(err, control.ErrNotRunning) {
 			r.Needs = append(r.Needs, Need{Text: err.Error()})
 		}
-		return nil
+		return new(control.Live)
+	}
+	for _, problem := range live.Unsaved {
+		r.Needs = append(r.Needs, Need{Text: problem + ". It is in force, and is saved as soon as there is room"})
 	}
 	r.Daemon = Daemon{Running: true, PID: greeting.PID, Version: greeting.Version, Started: live.Started, URL: live.HTTP.URL}
 	r.Sessions, r.HTTP, r.Blocked = live.Sessions, live.HTTP, append(r.Blocked, live.Blocked...)
@@ -184,7 +198,7 @@ func (r *Report) askDaemon(ctx context.Context, h home.Dir) map[string]control.P
 	} else if version.Newer(version.Current(), greeting.Version) {
 		r.Needs = append(r.Needs, Need{Text: "the daemon is older than this mcpguard", Fix: "mcpguard daemon start"})
 	}
-	return live.Problems
+	return live
 }
 
 func (r *Report) addServer(server *config.Server, problem control.Problem, login *logins.Info, unusable error) {
@@ -238,7 +252,20 @@ func (r *Report) addServer(server *config.Server, problem control.Problem, login
 }
 
 func (r *Report) noticeBypasses(h home.Dir) {
-	bypasses, err := setup.Drift(h)
+	var bypasses []setup.Bypass
+	read := make(chan error, 1)
+	go func() { // a project may be on a mount that hangs
+		var err error
+		bypasses, err = setup.Drift(h)
+		read <- err
+	}()
+	var err error
+	select {
+	case err = <-read:
+	case <-time.After(limits.DiskWait):
+		r.Needs = append(r.Needs, Need{Text: "the editors' files cannot be read in time; check the disks that your projects are on"})
+		return
+	}
 	if err != nil {
 		r.unreadable(err)
 	}

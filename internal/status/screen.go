@@ -114,6 +114,9 @@ func (r *Report) daemonLine() string {
 	if !r.Daemon.Running {
 		return "not running; it starts when an editor connects"
 	}
+	if r.Daemon.Started.IsZero() {
+		return fmt.Sprintf("pid %d, and does not answer", r.Daemon.PID)
+	}
 	return fmt.Sprintf("running for %s, pid %d, %s", age(r.Daemon.Started), r.Daemon.PID, r.Daemon.Version)
 }
 

@@ -31,9 +31,43 @@ func Conform(answer *mcp.Message, schema mcp.Value) (*mcp.Message, error) {
 	if faulty := faultyPlaces(schema, respelt); !slices.ContainsFunc(r.places, func(at string) bool { return faulty[at] }) {
 		return apply(answer, []mcp.Edit{structured.Replace(respelt)})
 	}
-	// Clients ask no structuredContent of an error.
-	blocks := fmt.Appendf(nil, `{"type":"text","text":%s}`, quote("mcpguard: the call ran and its result follows. It is marked as an error "+
-		"only because a masked value does not fit the tool's output schema; do not repeat it. "+string(structured.Raw)))
+	return asError(answer, "mcpguard: the call ran and its result follows. It is marked as an error "+
+		"only because a masked value does not fit the tool's output schema; do not repeat it. ")
+}
+
+// Remark adds a note to an answer in each place that a model may be shown: some editors give it only the text, and
+// others only structuredContent. An absent schema is taken to forbid the note, since it may only be unknown.
+func Remark(answer *mcp.Message, note string, schema mcp.Value) (*mcp.Message, error) {
+	if text := answer.Error.Get("message"); text.Present() && text.Raw[0] == '"' {
+		return answer.Apply(text.Replace(quote(note + " " + string(unquote(text.Raw)))))
+	}
+	var edits []mcp.Edit
+	if content := answer.Result.Get("content"); content.Items() != nil {
+		edits = append(edits, content.Replace(extended(content, fmt.Appendf(nil, `{"type":"text","text":%s}`, quote(note)))))
+	}
+	if structured := answer.Result.Get("structuredContent"); structured.Present() {
+		noted := extended(structured, fmt.Appendf(nil, `"mcpguard":%s`, quote(note)))
+		faults, checked := outputschema.Check(schema.Raw, noted)
+		if structured.Raw[0] != '{' || structured.Object().Get("mcpguard").Raw != nil || !checked || faults != nil {
+			return asError(answer, note+" It is marked as an error only because the tool's output schema has no room for this note. ")
+		}
+		edits = append(edits, structured.Replace(noted))
+	}
+	return answer.Apply(edits...)
+}
+
+// extended is a list or an object with one more item.
+func extended(value mcp.Value, item []byte) []byte {
+	end := len(value.Raw) - 1
+	if len(bytes.TrimSpace(value.Raw[:end])) > 1 {
+		item = append([]byte{','}, item...)
+	}
+	return slices.Concat(value.Raw[:end], item, value.Raw[end:])
+}
+
+// asError gives a result as text after a note. Clients ask no structuredContent of an error.
+func asError(answer *mcp.Message, note string) (*mcp.Message, error) {
+	blocks := fmt.Appendf(nil, `{"type":"text","text":%s}`, quote(note+string(answer.Result.Get("structuredContent").Raw)))
 	for _, block := range answer.Result.Get("content").Items() {
 		blocks = append(append(blocks, ','), block.Raw...)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/pins"
+	"github.com/mcpguard/mcpguard/mcp"
 )
 
 // Report is the use of every known tool.
@@ -120,7 +121,8 @@ func (r *Report) readLog(h home.Dir, servers map[string]map[string]*Tool) error 
 		tools := servers[record.Server]
 		tool := tools[record.Tool]
 		// Only a call that was sent shows that a tool exists: a refused one may be a guess.
-		if tool == nil && tools != nil && record.Outcome == audit.Sent && len(tools) < limits.Pins {
+		_, isFetch := mcp.Fetches[record.Tool]
+		if tool == nil && tools != nil && !isFetch && record.Outcome == audit.Sent && len(tools) < limits.Pins {
 			tool = &Tool{Server: record.Server, Name: record.Tool}
 			tools[record.Tool] = tool
 		}

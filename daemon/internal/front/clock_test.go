@@ -87,7 +87,10 @@ func onFakeClock(t *testing.T, delays map[string]time.Duration, test func(*testi
 		marks, _ := flows.Open(h)
 		shapes := drift.NewWatcher(h, func(audit.Record) error { return nil })
 		defer shapes.Close()
+		journal, _ := session.OpenJournal(h.State("calls"))
+		defer journal.Close()
 		r.web = NewWeb(h, &session.Host{
+			Journal: journal,
 			Records: &record.Shelf{Home: h}, Flows: marks, Drift: shapes, Traces: new(telemetry.Exporter),
 			Config: func() *config.Config { return cfg }, Record: func(audit.Record) error { return nil },
 			Revoked: func() revoked.List { return nil }, Pins: pins.NewShelf(home.Dir(t.TempDir())),

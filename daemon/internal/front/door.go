@@ -3,6 +3,7 @@ package front
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"mime"
 	"net/http"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/auth"
 	"github.com/mcpguard/mcpguard/daemon/internal/mirror"
+	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -19,6 +21,11 @@ func (w *Web) door(out http.ResponseWriter, r *http.Request) {
 	header := out.Header()
 	header.Set("Cache-Control", "no-store")
 	header.Set("X-Content-Type-Options", "nosniff")
+	if headerBytes(r) > limits.HeaderBytes {
+		hangUpAfter(out)
+		fail(out, http.StatusRequestHeaderFieldsTooLarge, fmt.Sprintf("the headers are over %d KiB", limits.HeaderBytes>>10))
+		return
+	}
 	if err := auth.CheckOrigin(r, w.host.Config().AllowOrigins); errors.Is(err, auth.ErrForeignHost) {
 		w.turnAway(out, r, http.StatusForbidden, "foreign_host", err.Error()+"; use the address that `mcpguard token new` prints")
 		return
@@ -54,6 +61,17 @@ func (w *Web) door(out http.ResponseWriter, r *http.Request) {
 		return
 	}
 	h.serve(out, r)
+}
+
+// headerBytes counts exactly, where net/http lets a few KiB more than its limit pass.
+func headerBytes(r *http.Request) int {
+	size := len(r.RequestURI) + len(r.Host)
+	for name, values := range r.Header {
+		for _, value := range values {
+			size += len(name) + len(": \r\n") + len(value)
+		}
+	}
+	return size
 }
 
 // allowCORS lets a page of allow_origins read the response, and reports whether this is its preflight,

@@ -10,7 +10,6 @@ import (
 
 	"github.com/mcpguard/mcpguard/daemon/internal/session"
 	"github.com/mcpguard/mcpguard/internal/control"
-	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -51,9 +50,7 @@ func (c *Shim) Stderr(text []byte) {
 
 // Save implements session.Client.
 func (c *Shim) Save(state []byte) {
-	if len(state) <= limits.MessageBytes {
-		c.write(control.Frame{Kind: control.KindState, Payload: state})
-	}
+	c.write(control.Frame{Kind: control.KindState, Payload: state})
 }
 
 // Serve feeds the session until the shim leaves or ctx ends, and returns when its server is gone.

@@ -18,6 +18,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/audit"
 	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/refusal"
 	"github.com/mcpguard/mcpguard/internal/tokens"
 )
 
@@ -84,7 +85,7 @@ func (w *Web) followTokens() (finish func(), err error) {
 			w.recordToken(h.token, how)
 		}
 		forGood := how != "lost" || err == nil // a damaged file may yet be mended
-		ends = append(ends, func() { h.end(errors.New("this session's token is "+how), forGood) })
+		ends = append(ends, func() { h.end(refusal.Final{Text: "this session's token is " + how}, forGood) })
 	}
 	if err == nil && outdated {
 		err = tokens.Save(w.home, kept)

@@ -24,8 +24,8 @@ type Facts struct {
 	Checked  bool   // this process has listed it, where that matters
 	Dropped  bool   // its whole list lacks it, so there is no pin or schema to judge by
 	Withheld string // why its pin withholds it
-	Schema   mcp.Value
-	World    rules.World
+	Ruling   rules.Result
+	Unruled  bool // its paths have not been followed yet
 	Outbound bool
 
 	Sent     *mcp.Message // as the client sent it, if the message has been edited since
@@ -40,9 +40,10 @@ type Action int
 
 // The actions.
 const (
-	Refuse    Action = iota
-	ListFirst        // judge again once the session has a tool list
-	Ask              // the user
+	Refuse       Action = iota
+	ListFirst           // judge again once the session has a tool list
+	ResolveFirst        // and once its paths have been followed
+	Ask                 // the user
 	Allow
 )
 

@@ -4,20 +4,19 @@ import (
 	"fmt"
 
 	"github.com/mcpguard/mcpguard/internal/refusal"
-	"github.com/mcpguard/mcpguard/internal/rules"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
 // ruled applies the user's argument rules, and `ask`.
 func ruled(message *mcp.Message, facts Facts) Verdict {
-	name, isCall := Tool(message)
-	switch {
-	case !isCall:
+	name, called := message.Called()
+	switch result := facts.Ruling; {
+	case !called:
 		return allow
 	case !facts.Checked: // neither its pin nor its schema is known for this process
 		return Verdict{Action: ListFirst}
-	}
-	switch result := rules.Judge(facts.Guards.Rules, name, message.Params.Get("arguments"), facts.Schema, facts.World); {
+	case facts.Unruled:
+		return Verdict{Action: ResolveFirst}
 	case result.Failed && !result.Ask:
 		return refuse(refusal.Refusal{Reason: refusal.Rule, Text: fmt.Sprintf("the call to %s breaks a rule that the user has set: %s. "+
 			"It did not run, and the same call will be refused again. Keep within the rule, or tell the user, who can change it.", quoted(name), result.Text)})

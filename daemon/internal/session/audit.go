@@ -30,8 +30,8 @@ func (s *Session) entry(r *request, outcome audit.Outcome, reason refusal.Reason
 	switch {
 	case r.call == 0:
 		record.Event, record.Detail = "message", s.host.Secrets.Text(r.message.Method)
-	case r.wireID == nil && !r.repeated:
-		record.Arguments = s.forLog(r.sent.Params.Get("arguments").Raw)
+	case r.wireID == nil && !r.committed:
+		record.Arguments = s.forLog(r.sent.Arguments().Raw)
 		record.NamesOnly = s.host.Secrets.Partial.Load() || !s.canMask()
 	default:
 		record.Duration = time.Since(r.began)

@@ -15,7 +15,7 @@ import (
 
 // hasTurn reports whether no other serial call of the server is ahead of this one. If one is, the session is woken in time.
 func (s *Session) hasTurn(r *request) bool {
-	if r.turn == nil && r.call != 0 && slices.ContainsFunc(s.servedBy.Serial, func(pattern string) bool { return glob.Match(pattern, r.tool) }) {
+	if r.turn == nil && r.isCall() && slices.ContainsFunc(s.servedBy.Serial, func(pattern string) bool { return glob.Match(pattern, r.tool) }) {
 		r.turn = s.host.Lanes.Join(s.origin.Server, s.Wake)
 	}
 	return !r.turn.Waits()
@@ -23,7 +23,7 @@ func (s *Session) hasTurn(r *request) bool {
 
 // spend counts a call against its server's rate, or refuses it. A later round of a call was counted with the first.
 func (s *Session) spend(r *request) bool {
-	if r.paid {
+	if r.paid || !r.isCall() {
 		return true
 	}
 	wait := s.host.Rates.Take(s.origin.Server, s.servedBy.Rate)
@@ -61,18 +61,18 @@ var answerSeed = maphash.MakeSeed()
 
 // noteFailure lets the loop guard see a call that got no answer.
 func (s *Session) noteFailure(r *request, reason refusal.Reason) {
-	if r.call != 0 && s.servedBy != nil && s.servedBy.Loop > 0 {
+	if r.isCall() && s.servedBy != nil && s.servedBy.Loop > 0 {
 		s.loops.Note(r.key, budget.Answer{Digest: maphash.String(answerSeed, string(reason)), Failed: true}, s.servedBy.Loop)
 	}
 }
 
 // noteRepeat lets the loop guard see what a call came to.
 func (s *Session) noteRepeat(r *request, answer *mcp.Message) {
-	if s.servedBy.Loop == 0 || !finished(answer) {
+	if !r.isCall() || s.servedBy.Loop == 0 || !finished(answer) {
 		return
 	}
 	seen := budget.Answer{Failed: failed(answer)}
-	seen.Wrote = !seen.Failed && string(s.state.Listing.Hints(r.tool).Object().Get("readOnlyHint").Raw) != "true"
+	seen.Wrote = !seen.Failed && !s.readOnly(r.tool)
 	for _, part := range [...]mcp.Value{answer.Error.Value, answer.Result.Get("content"), answer.Result.Get("structuredContent"), answer.Result.Get("isError")} {
 		seen.Digest = seen.Digest*31 + maphash.Bytes(answerSeed, part.Raw)
 	}

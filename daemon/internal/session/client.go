@@ -67,13 +67,14 @@ func (s *Session) Receive(line *Line, reply Reply) bool {
 
 func (s *Session) admit(r *request, unreadable error) {
 	s.identify(r.message)
-	if tool, isCall := guard.Tool(r.message); isCall {
-		s.beginCall(r, tool)
+	if name, called := r.message.Called(); called {
+		s.beginCall(r, name)
 	}
 	if unreadable == nil {
 		unreadable = s.takeOurRound(r)
 	}
-	r.sent, r.method, r.attempt, r.source = r.message, r.message.Method, attempt(r), s.source(r)
+	r.sent, r.method = r.message, r.message.Method
+	r.attempt, r.source = s.attemptOf(r), s.source(r)
 	s.hold(r, +1)
 	r.acknowledged = r.line.Lost && r.listens() && s.state.Acknowledged[r.message.ID.Key()]
 	switch {
@@ -86,7 +87,12 @@ func (s *Session) admit(r *request, unreadable error) {
 		s.cancelByID(r.message)
 		s.settle(r, nil)
 	case r.line.Lost && r.message.Kind == mcp.Request && !repeatable(r.message):
-		s.refuse(r, refusal.Lost(errors.New("the mcpguard daemon ended unexpectedly, and has been restarted")))
+		cause := errors.New("the mcpguard daemon ended unexpectedly, and has been restarted")
+		if s.wasHeld(r) {
+			s.refuse(r, refusal.NotSent(cause))
+		} else {
+			s.refuse(r, refusal.Lost(cause))
+		}
 	default:
 		s.enqueue(r)
 	}
@@ -100,7 +106,7 @@ func (s *Session) beginCall(r *request, tool string) {
 		_, r.paid = s.paid.take(r.key)
 	}
 	s.mark(tool, known.Labels{})
-	if r.message.Raw != nil {
+	if r.message.Raw != nil && r.message.Method == mcp.MethodCallTool {
 		r.span, r.message = s.host.Traces.Start(r.message, telemetry.Call{
 			Server: s.origin.Server, Tool: tool, Session: s.state.ID, Client: s.state.Client, Revision: s.state.Revision,
 			Remote: s.servedBy != nil && s.servedBy.Remote(),
@@ -110,14 +116,11 @@ func (s *Session) beginCall(r *request, tool string) {
 
 // source is the name by which a request's answer is labelled and redacted.
 func (s *Session) source(r *request) string {
-	if r.call != 0 {
+	if r.isCall() || r.method == mcp.MethodReadResource {
 		return r.tool
 	}
 	if task, named := s.task(r.message.Params); named {
 		return s.host.Tasks.Tool(task)
-	}
-	if r.message.Method == mcp.MethodReadResource {
-		return r.message.Method
 	}
 	return ""
 }

@@ -22,7 +22,7 @@ func (s *Session) consent(p *process, r *request, verdict guard.Verdict) bool {
 		return true
 	}
 	if why := s.discreet(r, verdict.Why); r.question == nil || r.question.Why != why {
-		arguments := r.sent.Params.Get("arguments")
+		arguments := r.sent.Arguments()
 		if len(arguments.Raw) > limits.TicketBytes {
 			s.refuse(r, refusal.Unreadable(fmt.Errorf("it needs the user's approval, and its arguments are %w of %d KiB that can be shown",
 				mcp.ErrTooLarge, limits.TicketBytes>>10)))
@@ -80,9 +80,8 @@ func (s *Session) target(p *process) string {
 // callKey is equal for the same call by the same agent, in whatever order its keys come. Numbers and
 // strings count as they are spelt, so no two calls that a server could tell apart share a key.
 func (s *Session) callKey(call *mcp.Message) string {
-	arguments := canonical(call.Params.Get("arguments"))
-	tool, _ := call.Params.Get("name").Text()
-	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %s", s.origin.Agent, s.origin.Server, tool, arguments))
+	name, _ := call.Called()
+	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %s", s.origin.Agent, s.origin.Server, call.Method, name, canonical(call.Arguments())))
 	return string(key[:])
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/known"
 	"github.com/mcpguard/mcpguard/internal/pins"
 	"github.com/mcpguard/mcpguard/internal/refusal"
+	"github.com/mcpguard/mcpguard/mcp"
 )
 
 // server returns the session's definition in cfg, or why it may have none.
@@ -27,8 +28,8 @@ func (s *Session) server(cfg *config.Config) (*config.Server, error) {
 		}
 		return nil, fmt.Errorf("the config in force has no server named %q; see `mcpguard status`, or add it with `mcpguard add`", name)
 	}
-	if s.servedBy != server { // once an edit, since it reads the disk
-		if !server.Serves(string(s.origin.Cwd)) {
+	if s.servedBy != server {
+		if !s.inFolders(server) {
 			return nil, fmt.Errorf("the server %q is kept to other folders than %s; the user can add this one to its `folders`", name, s.origin.Cwd)
 		}
 		s.servedBy, s.knownAs = server, known.Identify(server)
@@ -49,6 +50,11 @@ func (s *Session) Reconfigure(newCredential bool) <-chan struct{} {
 		return s.withdraw(err)
 	}
 	if now := s.shownNow(); !reflect.DeepEqual(now, s.shown) {
+		for list, method := range map[string]string{"prompts": mcp.MethodListPrompts, "resources": mcp.MethodListResources} {
+			if s.state.Lists[method] != nil && now.withheld[list] != s.shown.withheld[list] {
+				s.announce(list)
+			}
+		}
 		s.shown = now
 		s.listsChanged()
 	}
@@ -69,6 +75,7 @@ func (s *Session) Reconfigure(newCredential bool) <-chan struct{} {
 type shown struct {
 	allow, hide, revoked []string
 	policy               pins.Policy
+	withheld             map[string]bool // the other lists
 }
 
 func (s *Session) shownNow() shown {
@@ -76,5 +83,6 @@ func (s *Session) shownNow() shown {
 	if server == nil {
 		return shown{}
 	}
-	return shown{server.Allow, server.Hide, s.host.Revoked().Tools(server.Name), policy(server)}
+	withheld := map[string]bool{"prompts": s.withholds(mcp.MethodGetPrompt), "resources": s.withholds(mcp.MethodReadResource)}
+	return shown{server.Allow, server.Hide, s.host.Revoked().Tools(server.Name), policy(server), withheld}
 }

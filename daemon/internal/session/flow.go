@@ -44,7 +44,7 @@ func (s *Session) mark(tool string, labels known.Labels) {
 		}
 	}
 	if s.host.Flows.Note(s.origin.Agent, more) {
-		s.saveLater("what agents have read", s.host.Flows.Save)
+		s.later(func() { _ = s.host.Keep("what agents have read", s.host.Flows.Save) })
 	}
 }
 

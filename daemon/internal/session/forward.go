@@ -70,7 +70,7 @@ func (s *Session) next(p *process) (*request, *mcp.Message) {
 	}
 	for at := 0; p.ctx.Err() == nil && p.ready && at < len(s.waiting); {
 		r := s.waiting[at]
-		if !r.notBefore.IsZero() && time.Now().Before(r.notBefore) || r.turn.Waits() {
+		if !r.notBefore.IsZero() && time.Now().Before(r.notBefore) || r.turn.Waits() || s.awaitsSuccessor(p, r) {
 			at++
 			continue
 		}
@@ -80,9 +80,20 @@ func (s *Session) next(p *process) (*request, *mcp.Message) {
 			at++
 			continue
 		}
+		if verdict.Action == guard.ResolveFirst {
+			s.resolve(r)
+			break // what follows keeps its order
+		}
 		allowed := verdict.Action == guard.Allow || verdict.Action == guard.Ask && s.consent(p, r, verdict)
 		if verdict.Action == guard.Ask && !allowed && r.reply != nil || allowed && !s.hasTurn(r) {
+			if r.ruling != nil {
+				r.ruling.aged = true
+			}
 			at++
+			continue
+		}
+		if allowed && r.ruling != nil && r.ruling.aged {
+			r.ruling = nil
 			continue
 		}
 		s.waiting = slices.Delete(s.waiting, at, at+1)
@@ -118,7 +129,7 @@ func (s *Session) release(p *process, r *request, notes []guard.Note) *mcp.Messa
 		s.refuse(r, refusal.Unreadable(err))
 		return nil
 	}
-	if r.call != 0 && !r.repeated && !s.commit(p, r) {
+	if r.call != 0 && !r.committed && !s.commit(p, r) {
 		return nil
 	}
 	for _, note := range notes {
@@ -140,18 +151,26 @@ func (s *Session) commit(p *process, r *request) bool {
 	if !s.spend(r) {
 		return false
 	}
-	if err := p.visit.Settle(); err != nil {
-		s.refuse(r, refusal.NotSent(err))
-		return false
+	if r.isCall() {
+		if err := p.visit.Settle(); err != nil {
+			s.refuse(r, refusal.NotSent(err))
+			return false
+		}
 	}
-	if err := s.host.Record(s.entry(r, audit.Sent, "")); err != nil {
+	err := s.journalSent(r)
+	if err == nil {
+		err = s.host.Record(s.entry(r, audit.Sent, ""))
+	}
+	if err != nil {
 		s.refuse(r, refusal.NotSent(fmt.Errorf("no call is passed on while it cannot be recorded: %w", err)))
 		return false
 	}
+	r.committed = true
+	s.overtake(r)
 	if r.labels.Outbound {
 		s.mark(r.tool, known.Labels{Outbound: true})
 	}
-	if timeout := s.servedBy.Timeout; timeout > 0 {
+	if timeout := s.servedBy.Timeout; timeout > 0 && r.isCall() {
 		r.deadline = time.Now().Add(time.Duration(timeout))
 	}
 	return true

@@ -40,14 +40,17 @@ type Host struct {
 	Learn         func(*config.Config, *control.Origin) // masks the credentials that a session brings; may be nil
 	Record        func(audit.Record) error
 	Report        func(server string, problem *control.Problem) // nil says that the server works
+	Keep          func(what string, save func() error) error    // tries again until it works
 	Revoked       func() revoked.List
-	Scopes        func(server string) []string // of its login
+	Scopes        func(server string) []string      // of its login
+	Resolve       func(path string) (string, error) // realpath.Resolve
 	Pins          *pins.Shelf
 	Desk          *approval.Desk
 	Secrets       *mask.Set
 	Records       *record.Shelf
 	Flows         *flows.Ledger
 	Tasks         *tasks.Ledger
+	Journal       *Journal
 	Spool         *trim.Spool
 	Drift         *drift.Watcher
 	Traces        *telemetry.Exporter
@@ -66,20 +69,32 @@ func (h *Host) Open(origin *control.Origin, client Client, saved []byte) (*Sessi
 	if h.Learn != nil {
 		h.Learn(h.Config(), origin)
 	}
+	s := open(h, origin, client, saved) // with no lock held, since it looks at the user's disk
+	if err := h.add(s); err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if saved != nil {
+		s.readJournal()
+	}
+	s.shown = s.shownNow()
+	s.supervise()
+	return s, nil
+}
+
+func (h *Host) add(s *Session) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	switch {
 	case h.closing:
-		return nil, ErrClosing
+		return ErrClosing
 	case len(h.live) >= limits.Sessions:
-		return nil, fmt.Errorf("the daemon is at its limit of %d sessions; close an editor, and see `mcpguard status`", limits.Sessions)
-	case h.live == nil:
-		h.live = map[*Session]bool{}
+		return fmt.Errorf("the daemon is at its limit of %d sessions; close an editor, and see `mcpguard status`", limits.Sessions)
 	}
-	s := open(h, origin, client, saved)
-	h.live[s] = true
+	put(&h.live, s, true)
 	h.left.Add(1)
-	return s, nil
+	return nil
 }
 
 func (h *Host) remove(s *Session) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/daemon/internal/guard"
 	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/pins"
 	"github.com/mcpguard/mcpguard/internal/refusal"
 	"github.com/mcpguard/mcpguard/internal/trim"
 	"github.com/mcpguard/mcpguard/mcp"
@@ -143,3 +144,15 @@ func (s *Session) deniesSampling(message *mcp.Message) bool {
 
 var noSampling = refusal.Refusal{Reason: refusal.Rule, Text: "the server asked the model a question of its own (sampling), which the user " +
 	"has denied it. The request got as far as that question, and no further. Repeating it will not help; the user can change `sampling`."}
+
+// outputSchema is what the client may hold a tool's results to. It is absent if that is not known.
+func (s *Session) outputSchema(tool string) mcp.Value {
+	p := s.process
+	if p == nil || !p.visit.Saw(pins.Tool, tool) {
+		return mcp.Value{}
+	}
+	if schema := p.outputSchema(tool); schema.Present() {
+		return schema
+	}
+	return mcp.Value{Raw: []byte("{}")}
+}

@@ -1,15 +1,10 @@
 package session
 
 import (
-	"cmp"
-
 	"github.com/mcpguard/mcpguard/daemon/internal/guard"
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/pins"
-	"github.com/mcpguard/mcpguard/internal/proc"
-	"github.com/mcpguard/mcpguard/internal/realpath"
 	"github.com/mcpguard/mcpguard/internal/refusal"
-	"github.com/mcpguard/mcpguard/internal/rules"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -30,7 +25,7 @@ func (s *Session) judge(r *request) guard.Verdict {
 		facts.Headers, facts.Sent, facts.Cargo, facts.Outbound = r.line.Headers, r.sent, r.cargo, r.labels.Outbound
 	}
 	switch {
-	case r.call != 0:
+	case r.isCall():
 		s.addToolFacts(&facts, server, r.tool)
 		if facts.Outbound {
 			facts.Exposure = s.exposure()
@@ -38,12 +33,16 @@ func (s *Session) judge(r *request) guard.Verdict {
 		if server.Loop > 0 {
 			facts.Stuck = s.loops.Check(r.key)
 		}
-		if !r.paid && !r.repeated {
+		if !r.paid && !r.committed {
 			facts.RateWait = s.host.Rates.Wait(server.Name, server.Rate)
 		}
 	case r.message.Method == mcp.MethodGetPrompt:
 		name, _ := r.message.Params.Get("name").Text()
 		facts.Withheld = s.visit().Withheld(pins.Prompt, name, policy(server))
+	}
+	if r.call != 0 {
+		facts.Checked = facts.Checked || !r.isCall()
+		facts.Ruling, facts.Unruled = s.rule(r, server)
 	}
 	return guard.Judge(r.message, facts)
 }
@@ -62,13 +61,6 @@ func (s *Session) addToolFacts(facts *guard.Facts, server *config.Server, tool s
 	// What is pending may come from another version, so it counts only for a call that cannot pass anyway.
 	if seen || list.Known() && !list.Has(tool) {
 		facts.Withheld = visit.Withheld(pins.Tool, tool, policy(server))
-	}
-	if len(server.Rules) > 0 {
-		live, _ := visit.Definition(tool)
-		facts.Schema = mcp.Value{Raw: live}.Object().Get("inputSchema")
-		env := s.origin.Env.Strings()
-		facts.World = rules.World{Cwd: string(s.origin.Cwd), Home: cmp.Or(proc.Getenv(env, "HOME"), proc.Getenv(env, "USERPROFILE")), Resolve: realpath.Resolve}
-		facts.World.Own = s.host.Home
 	}
 }
 

@@ -25,6 +25,9 @@ func (u unchecked) Unwrap() error { return u.error }
 // screen turns what a server says of itself into what the client may be told: the approved text of
 // its instructions, tools and prompts, less what is withheld, hidden or revoked.
 func (s *Session) screen(p *process, r *request, answer *mcp.Message) (*mcp.Message, error) {
+	if list, isList := lists[r.message.Method]; isList && s.withholds(r.message.Serves()) && answer.Result.Get(list.items).Present() {
+		return answer.Apply(answer.Result.Get(list.items).Replace([]byte("[]")))
+	}
 	key, screened := map[string]string{
 		mcp.MethodListTools: "tools", mcp.MethodListPrompts: "prompts", mcp.MethodInitialize: "instructions", mcp.MethodDiscover: "instructions",
 	}[r.message.Method]
@@ -74,6 +77,12 @@ func (s *Session) screen(p *process, r *request, answer *mcp.Message) (*mcp.Mess
 		return answer.Apply(value.Replace(served[0]))
 	}
 	return answer.Apply(answer.Result.Without(func(m mcp.Member) bool { return m.Name() == key })...)
+}
+
+// withholds reports whether a fetch is hidden or revoked.
+func (s *Session) withholds(fetch string) bool {
+	server := s.host.Config().Servers[s.origin.Server]
+	return fetch != "" && server != nil && !s.origin.Inspect && guard.Fetched(fetch, s.facts(server)).Action != guard.Allow
 }
 
 // noteTools keeps track of what this process really lists, and reports whether that list is now whole.

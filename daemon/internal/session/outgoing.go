@@ -29,7 +29,7 @@ func (s *Session) inspect(r *request, server *config.Server) error {
 	if err != nil {
 		return err
 	}
-	if written := guard.Written(message); server.Unmask && r.call != 0 && !now.outbound && written.Present() {
+	if written := guard.Written(message); server.Unmask && r.isCall() && !now.outbound && written.Present() {
 		if message, err = withValue(message, written, guard.Unmask(written.Raw, redaction)); err != nil {
 			return err
 		}

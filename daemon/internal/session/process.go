@@ -73,6 +73,10 @@ func (s *Session) live(p *process) {
 	stderr := &stderr{client: s.client, stream: mask.Stream{Set: s.host.Secrets}}
 	origin := *s.origin // which a token's sessions may share
 	origin.Session = s.state.ID
+	var launch string
+	if server := p.config.Servers[origin.Server]; !origin.Inspect && (server.Start != "eager" || server.Idle > 0) {
+		launch = s.host.Records.Launch(p.config, &origin)
+	}
 	conn, err := s.host.Start(p.ctx, p.config, &origin, stderr)
 	if err != nil {
 		close(p.gone)
@@ -82,7 +86,7 @@ func (s *Session) live(p *process) {
 		return
 	}
 	s.mu.Lock()
-	p.conn = conn
+	p.conn, p.recording.launch = conn, launch
 	if local, ok := conn.(interface{ PID() int }); ok {
 		p.pid = local.PID()
 	}
@@ -99,6 +103,10 @@ func (s *Session) live(p *process) {
 	})
 	p.fail(s.read(p))
 	writer.Wait()
+	var unsent []string
+	if remote, ok := conn.(remoteConn); ok {
+		unsent = remote.Unsent()
+	}
 
 	s.mu.Lock()
 	if p.idleTimer != nil {
@@ -107,9 +115,8 @@ func (s *Session) live(p *process) {
 	if err := p.visit.End(); err != nil {
 		p.complain("cannot save the pins", err.Error())
 	}
-	var unsent *request
 	if errors.Is(writeErr, mcp.ErrNotSent) || len(p.slow) > 0 {
-		unsent = p.writing
+		unsent = append(unsent, mcp.Value{Raw: p.writing.wireID}.Key())
 	}
 	s.lost(p, unsent, stderr.lastWords(s.textForLog))
 	s.unlock()

@@ -86,7 +86,7 @@ func (s *Session) takeOurRound(r *request) (err error) {
 	if !strings.HasPrefix(state, ourState) {
 		return nil
 	}
-	if ticket, good := s.states.take(state + r.key); good && r.message.Method == mcp.MethodCallTool {
+	if ticket, good := s.states.take(state + r.key); good && r.call != 0 {
 		r.dismissed = !s.hear(ticket, r.message.Params.Get("inputResponses").Object().Get(ourQuestion).Object())
 	}
 	r.message, err = r.message.Apply(r.message.Params.Without(func(m mcp.Member) bool {

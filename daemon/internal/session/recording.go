@@ -41,6 +41,11 @@ func (s *Session) recordKey(launch string, request *mcp.Message) (_ record.Key, 
 	return record.Key{Server: s.origin.Server, Launch: launch, Client: client, Method: request.Method}, launch != "" && revision.Present()
 }
 
+// perishable is a list of resources, which is the user's data and no part of the server's definition.
+func perishable(method string, answer *mcp.Message) bool {
+	return method == mcp.MethodListResources && !answer.Failed()
+}
+
 func cursorKey(cursor mcp.Value) string {
 	if key := cursor.Key(); key != `"` { // servers take an empty cursor for none
 		return key
@@ -66,7 +71,8 @@ func (s *Session) noteAnswer(p *process, r *request, answer *mcp.Message) {
 		return
 	}
 	// A server with no tools may still be loading them, and no call would ever wake it.
-	if answer.Failed() && !lacks || key.Method == mcp.MethodListTools && !answer.Failed() && len(answer.Result.Get("tools").ItemsUpTo(0)) == 0 {
+	empty := key.Method == mcp.MethodListTools && !answer.Failed() && len(answer.Result.Get("tools").ItemsUpTo(0)) == 0
+	if answer.Failed() && !lacks || empty || perishable(key.Method, answer) {
 		s.saveLater("a server's record", func() error { return s.host.Records.Drop(key) })
 		s.noteList(p, key, nil)
 		return

@@ -15,6 +15,8 @@ import (
 type remoteConn interface {
 	// WriteMirrored is Write, with the arguments that the called tool wants repeated in headers.
 	WriteMirrored(*mcp.Message, []mirror.Binding) error
+	// Unsent lists the ids of the requests that still waited for a login. It is due once Read has failed.
+	Unsent() []string
 }
 
 func (p *process) mirrors(r *request) bool {
@@ -45,7 +47,7 @@ func (s *Session) callable(p *process, r *request, answer *mcp.Message) (*mcp.Me
 
 // staleHeaders reports whether a call was turned away for headers that a newer schema may put right.
 func (p *process) staleHeaders(r *request, answer *mcp.Message) bool {
-	return r.call != 0 && !r.repeated && answer.Code() == mcp.CodeHeaderMismatch && p.mirrors(r)
+	return r.isCall() && !r.repeated && answer.Code() == mcp.CodeHeaderMismatch && p.mirrors(r)
 }
 
 // repeat queues a request again that the server has said it did not run.

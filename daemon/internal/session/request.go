@@ -31,7 +31,7 @@ type request struct {
 	began    time.Time
 
 	tool string
-	call uint64 // ties the records of a tools/call together; zero for anything else
+	call uint64 // ties the records of a call or a fetch together; zero for anything else
 	key  string // equal for the same call
 	span *telemetry.Span
 
@@ -39,8 +39,12 @@ type request struct {
 	labels    known.Labels
 	cargo     guard.Cargo
 	inspected inspected
+	ruling    *ruling
 
-	attempt   string
+	attempt   attempt
+	overtaken bool       // another write has followed it
+	again     bool       // it is a repeat that has been warned of
+	note      *note      // in the journal
 	joined    []*request // its retries
 	unheard   bool       // its client has hung up, without cancelling
 	paid      bool       // it is a later round of a call that was counted
@@ -57,6 +61,7 @@ type request struct {
 	approved  bool
 	dismissed bool // the editor closed our question unanswered
 
+	committed    bool // it has been counted and recorded as sent
 	repeated     bool // the server turned it away once, unrun
 	needsSchema  bool // and it waits for a fresh list
 	fresh        bool // it was sent to a process that had done no work
@@ -64,6 +69,9 @@ type request struct {
 	acknowledged bool // a subscription that the client knows to be open
 	closed       bool // a subscription that the server has torn down
 }
+
+// isCall tells a tool's call from the other requests that are recorded, which only fetch.
+func (r *request) isCall() bool { return r.method == mcp.MethodCallTool }
 
 func (r *request) listens() bool { return r.reply != nil && r.message.Method == mcp.MethodListen }
 
@@ -97,7 +105,12 @@ func (s *Session) settle(r *request, answer []byte) {
 	}
 	s.hold(r, -1)
 	r.reply = nil
-	s.later(func() { reply(answer) })
+	note := r.note
+	r.note = nil
+	s.later(func() {
+		reply(answer)
+		s.host.Journal.erase(note) // only now, or a crash would lose both the answer and the warning
+	})
 	r.stopTimer()
 	if r.turn != nil && r.cancelled { // it may still be running
 		time.AfterFunc(limits.SerialGrace, r.turn.Leave)

@@ -18,9 +18,9 @@ func (s *Session) mayRest(cfg *config.Config) bool {
 	if err != nil || server.Start == "eager" || s.origin.Inspect || len(s.state.Subscriptions) > 0 {
 		return false
 	}
-	launch := s.host.Records.Launch(cfg, s.origin)
-	s.state.AsksForRoots = s.state.AsksForRoots || s.hasHabit(launch, record.AsksForRoots)
-	return launch != "" && s.host.Records.Any(server.Name, launch) && !s.hasHabit(launch, record.Restless)
+	s.launch = s.host.Records.Launch(cfg, s.origin)
+	s.state.AsksForRoots = s.state.AsksForRoots || s.hasHabit(s.launch, record.AsksForRoots)
+	return s.launch != "" && s.host.Records.Any(server.Name, s.launch) && !s.hasHabit(s.launch, record.Restless)
 }
 
 func (s *Session) hasHabit(launch, habit string) bool {
@@ -100,8 +100,8 @@ func (s *Session) recorded(request *mcp.Message, method string) *mcp.Message {
 	if like.Method = method; method != request.Method {
 		like.Params.Members = slices.DeleteFunc(slices.Clone(like.Params.Members), func(m mcp.Member) bool { return m.Name() != "_meta" })
 	}
-	key, recordable := s.recordKey(s.host.Records.Launch(s.host.Config(), s.origin), &like)
-	if !recordable {
+	key, recordable := s.recordKey(s.launch, &like)
+	if !recordable || !s.host.Config().SameLaunch(s.restart.last, s.origin.Server) {
 		return nil
 	}
 	pages, _ := s.host.Records.Get(key)
@@ -109,7 +109,7 @@ func (s *Session) recorded(request *mcp.Message, method string) *mcp.Message {
 		if page.Cursor != cursorKey(like.Params.Get("cursor")) {
 			continue
 		}
-		if answer, err := mcp.Parse(page.Answer); err == nil && answer.Kind == mcp.Response && answer.ID.Present() {
+		if answer, err := mcp.Parse(page.Answer); err == nil && answer.Kind == mcp.Response && answer.ID.Present() && !perishable(method, answer) {
 			return answer
 		}
 	}
@@ -156,7 +156,7 @@ func (s *Session) stopIfIdle(p *process) bool {
 	left := limit - time.Since(p.used)
 	if left <= 0 && !s.inUse(p) {
 		p.stop(errors.New("the server was stopped because it was idle"))
-		s.resting, s.state.Rested, s.unsaved = true, true, true
+		s.resting, s.launch, s.state.Rested, s.unsaved = true, p.recording.launch, true, true
 		return true
 	}
 	if left <= 0 {

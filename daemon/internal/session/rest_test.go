@@ -35,12 +35,12 @@ func (e *editor) wasTold(part string, want int) {
 func TestLazyStart(t *testing.T) {
 	lazyStory(t, "the second session needs no process until it calls", "", func(g *rig) {
 		g.results[mcp.MethodListPrompts] = `"error":{"code":-32601,"message":"none"}`
-		g.results[mcp.MethodListResources], g.results[mcp.MethodListResources+"2"] = `{"resources":[{"n":1.0}],"nextCursor":"2"}`, `{"resources":[]}`
+		g.results[mcp.MethodListTemplates], g.results[mcp.MethodListTemplates+"2"] = `{"resourceTemplates":[{"n":1.0}],"nextCursor":"2"}`, `{"resourceTemplates":[]}`
 		opening := func() *editor {
 			e := g.open()
 			e.ask(mcp.MethodListPrompts, "")
-			e.ask(mcp.MethodListResources, "")
-			e.ask(mcp.MethodListResources, `"cursor":"2"`)
+			e.ask(mcp.MethodListTemplates, "")
+			e.ask(mcp.MethodListTemplates, `"cursor":"2"`)
 			e.ask(mcp.MethodPing, "")
 			e.ask(mcp.MethodSetLevel, `"level":"debug"`)
 			return e
@@ -59,7 +59,7 @@ func TestLazyStart(t *testing.T) {
 		e.call("pay", order)
 		g.server().ran(1)
 		g.server().received = g.server().received[:5] // the call does not wait for the resources' second page
-		g.server().heard("initialize notifications/initialized logging/setLevel tools/list resources/list")
+		g.server().heard("initialize notifications/initialized logging/setLevel tools/list resources/templates/list")
 		e.wasTold("list_changed", 0)
 	})
 	lazyStory(t, "the record passes the guards of today", "", func(g *rig) {
@@ -73,11 +73,11 @@ func TestLazyStart(t *testing.T) {
 		g.starts(1)
 	})
 	lazyStory(t, "a list that differs is announced, and pins hold", "", func(g *rig) {
-		g.results[mcp.MethodListResources] = `{"resources":[]}`
-		open := func() *editor { e := g.open(); e.ask(mcp.MethodListResources, ""); return e }
+		g.results[mcp.MethodListTemplates] = `{"resourceTemplates":[]}`
+		open := func() *editor { e := g.open(); e.ask(mcp.MethodListTemplates, ""); return e }
 		open().close()
 		e := open()
-		g.results[mcp.MethodListResources] = `{"resources":[{"uri":"new"}]}`
+		g.results[mcp.MethodListTemplates] = `{"resourceTemplates":[{"uri":"new"}]}`
 		g.results[mcp.MethodListTools] = strings.Replace(toolList, `"pay"`, `"pay","inputSchema":{"required":["pin"]}`, 1)
 		e.refused(e.call("pay", order), "changed")
 		g.server().ran(0)

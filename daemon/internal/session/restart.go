@@ -10,6 +10,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/control"
+	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/mask"
 	"github.com/mcpguard/mcpguard/internal/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
@@ -51,8 +52,41 @@ func (s *Session) supervise() {
 	case p.outdated && !s.busy():
 		p.stop(errors.New("the server was restarted because its config or a secret changed"))
 	case !s.stopIfIdle(p):
+		s.refuseOverdue(p)
 		s.forward(p)
 	}
+}
+
+// awaitsSuccessor keeps new work from a process that is to be replaced, since the next may be allowed less.
+func (s *Session) awaitsSuccessor(p *process, r *request) bool {
+	waits := p.outdated && r.reply != nil && r.message.Kind == mcp.Request && r.method != mcp.MethodPing
+	if waits && r.timer == nil {
+		r.timer = s.wakeIn(limits.RestartHold - time.Since(r.began))
+	}
+	return waits
+}
+
+func (s *Session) refuseOverdue(p *process) {
+	if !p.outdated || !p.ready {
+		return
+	}
+	for _, r := range slices.Clone(s.waiting) {
+		if s.awaitsSuccessor(p, r) && !r.listens() && time.Since(r.began) >= limits.RestartHold {
+			s.waiting = slices.DeleteFunc(s.waiting, func(other *request) bool { return other == r })
+			s.refuse(r, refusal.NotSent(errors.New("the server's config or a secret has changed, and it is restarted "+
+				"as soon as the calls that are in flight have finished or been cancelled")))
+		}
+	}
+}
+
+// Outdated is the definition under which the server still runs, if that is no longer the config's.
+func (s *Session) Outdated() *config.Server {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if p := s.process; p != nil && !s.host.Config().SameLaunch(p.config, s.origin.Server) {
+		return p.config.Servers[s.origin.Server]
+	}
+	return nil
 }
 
 func (s *Session) start() {
@@ -72,9 +106,6 @@ func (s *Session) start() {
 		return
 	}
 	p := s.newProcess(cfg)
-	if !s.origin.Inspect && (s.servedBy.Start != "eager" || s.servedBy.Idle > 0) {
-		p.recording.launch = s.host.Records.Launch(cfg, s.origin)
-	}
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
 	if last := s.restart.last; last != nil && !cfg.SameLaunch(last, s.origin.Server) {
 		s.restart.redefined = true
@@ -114,12 +145,15 @@ func (s *Session) report(err error, crash bool) {
 }
 
 // lost gives everything that an ended process owed its one answer. A call is never sent again,
-// but for the one of which no byte left.
-func (s *Session) lost(p *process, unsent *request, lastWords string) {
+// but for those that it is known not to have had, whose ids are in unsentIDs.
+func (s *Session) lost(p *process, unsentIDs []string, lastWords string) {
 	cause := context.Cause(p.ctx)
 	// Some old servers exit on a probe. The client will go on to initialize, with a new process.
 	probed := !p.heard && p.find(func(r *request) bool { return r.message.Method == mcp.MethodDiscover }) != nil
-	planned := errors.As(cause, new(stopped))
+	chosen, planned := errors.AsType[stopped](cause)
+	if planned && errors.As(chosen.error, new(refusal.Final)) {
+		cause = chosen.error
+	}
 	if !planned {
 		cause = fmt.Errorf("the server %q %w", s.origin.Server, cause)
 		if !p.heard && lastWords != "" {
@@ -135,6 +169,7 @@ func (s *Session) lost(p *process, unsent *request, lastWords string) {
 	owed, p.inFlight, p.urgent = append(owed, p.urgent...), nil, nil
 	var again []*request
 	for _, r := range owed {
+		unsent := r.wireID != nil && slices.Contains(unsentIDs, mcp.Value{Raw: r.wireID}.Key())
 		switch method := r.message.Method; {
 		case r.own != nil:
 			r.own(nil, cause)
@@ -144,9 +179,9 @@ func (s *Session) lost(p *process, unsent *request, lastWords string) {
 			s.settle(r, nil)
 		case r.listens() && (planned || r.acknowledged),
 			planned && method == mcp.MethodDiscover && s.state.Initialize == nil && (s.ended == nil || s.handedOver),
-			s.ended == nil && (r == unsent && p.heard || probed && method == mcp.MethodInitialize):
+			s.ended == nil && (unsent && p.heard || probed && method == mcp.MethodInitialize):
 			r.wireID, again = nil, append(again, r)
-		case r == unsent || repeatable(r.message) && !p.heard:
+		case unsent || repeatable(r.message) && !p.heard:
 			s.refuse(r, refusal.NotSent(cause))
 		default:
 			s.refuse(r, refusal.Lost(cause))

@@ -1,10 +1,14 @@
 package session
 
 import (
+	"context"
 	"fmt"
+	"io"
 	"testing"
 	"time"
 
+	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/revoked"
 	"github.com/mcpguard/mcpguard/mcp"
@@ -283,8 +287,11 @@ func TestRetriesAtTheEdges(t *testing.T) {
 	story(t, "only the newest late results are kept", "", func(g *rig) {
 		e, s := g.open(), g.server()
 		for n := range limits.LateResults + 1 {
-			e.cancel(e.call("pay", fmt.Sprintf(`{"n":%d}`, n)))
-			s.answer(text("charged"))
+			e.call("pay", fmt.Sprintf(`{"n":%d}`, n))
+		}
+		for n, sent := range s.got(mcp.MethodCallTool) {
+			e.cancel(n + 3)
+			s.answerTo(sent, text("charged"))
 		}
 		e.refused(e.call("pay", `{"n":0}`), "outcome_unknown")
 		g.holds(e.answers[e.call("pay", `{"n":1}`)], "late result")
@@ -310,5 +317,80 @@ func TestRetriesAtTheEdges(t *testing.T) {
 		if e.call("pay", order); before || !g.host.Flows.Of("agent").Private.Made() {
 			g.Errorf("marked before it was read: %t", before)
 		}
+	})
+}
+
+func TestAnotherWriteEndsTheMemory(t *testing.T) {
+	const a, b = `{"text":"A"}`, `{"text":"B"}`
+	for between, runs := range map[string]bool{"edit": true, "put": true, "look": false} {
+		story(t, "after a cancellation, with "+between, "", func(g *rig) {
+			e, s := g.open(), g.server()
+			e.cancel(e.call("edit", a))
+			s.answer(text("saved"))
+			e.use(s, between, b, text("done"))
+			e.call("edit", a)
+			s.ran(map[bool]int{true: 3, false: 2}[runs])
+		})
+		story(t, "in flight, with "+between, "", func(g *rig) {
+			e, s := g.open(), g.server()
+			e.call("edit", a)
+			g.wait(time.Second)
+			e.use(s, between, b, text("done"))
+			e.call("edit", a)
+			s.ran(map[bool]int{true: 3, false: 2}[runs])
+		})
+	}
+	story(t, "calls that were lost together are each warned of", "", func(g *rig) {
+		e := g.open()
+		e.call("pay", a)
+		e.call("pay", b)
+		g.server().crash()
+		e.refused(e.call("pay", a), "outcome_unknown")
+		e.call("pay", a)
+		e.refused(e.call("pay", b), "outcome_unknown")
+		g.server().ran(1)
+	})
+}
+
+func TestARepeatIsPlainInStructuredContent(t *testing.T) {
+	for schema, want := range map[string]string{
+		`{"type":"object"}`: `"structuredContent":{"n":1,"mcpguard":"mcpguard: this call repeated`,
+		`{"type":"object","properties":{"n":{}},"additionalProperties":false}`: `{"isError":true,"content":[{"type":"text","text":"mcpguard: this call repeated`,
+	} {
+		story(t, schema, "", func(g *rig) {
+			g.results[mcp.MethodListTools] = `{"tools":[{"name":"pay","outputSchema":` + schema + `}]}`
+			e := g.open()
+			e.cancel(e.call("pay", order))
+			g.server().answer(`{"content":[],"structuredContent":{"n":1}}`)
+			g.holds(e.answers[e.call("pay", order)], want, "not run again")
+		})
+	}
+}
+
+// deafOnce is a server whose input closes as the first call comes.
+type deafOnce struct{ mcp.Conn }
+
+func (d deafOnce) Write(message *mcp.Message) error {
+	if message.Method != mcp.MethodCallTool {
+		return d.Conn.Write(message)
+	}
+	_ = d.Close()
+	return mcp.ErrNotSent
+}
+
+func TestACallThatIsQueuedAgainCountsOnce(t *testing.T) {
+	story(t, "in the log and the rate", `rate = "1/m"`, func(g *rig) {
+		g.host.Start = func(ctx context.Context, cfg *config.Config, origin *control.Origin, stderr io.Writer) (mcp.Conn, error) {
+			conn, err := g.start(ctx, cfg, origin, stderr)
+			if len(g.servers) == 1 {
+				conn = deafOnce{conn}
+			}
+			return conn, err
+		}
+		g.open().call("pay", order)
+		g.server().answer(text("charged"))
+		g.starts(2)
+		g.server().ran(1)
+		g.logged("sent ok")
 	})
 }

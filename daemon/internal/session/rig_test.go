@@ -28,6 +28,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/mask"
 	"github.com/mcpguard/mcpguard/internal/pins"
+	"github.com/mcpguard/mcpguard/internal/realpath"
 	"github.com/mcpguard/mcpguard/internal/revoked"
 	"github.com/mcpguard/mcpguard/internal/tasks"
 	"github.com/mcpguard/mcpguard/internal/trim"
@@ -136,11 +137,14 @@ func (g *rig) boot() {
 	}}
 	h.Flows, _ = flows.Open(g.home)
 	h.Tasks, _ = tasks.Open(g.home)
+	h.Journal, _ = OpenJournal(g.home.State("calls"))
+	h.Resolve, h.Keep = realpath.Resolve, func(_ string, save func() error) error { return save() }
 	g.host = h
 	g.Cleanup(func() {
 		for _, s := range h.Sessions() {
 			s.End(io.EOF)
 		}
+		h.Journal.Close()
 		h.Drift.Close()
 		h.Traces.Close()
 	})

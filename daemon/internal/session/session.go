@@ -58,6 +58,7 @@ type Session struct {
 	shown             shown
 	garbage, findings quota
 	unsettled         []*unsettled
+	neverLeft         []entry // the calls that waited when the last daemon died
 	loops             budget.Loops
 	lastID            int32
 	stats             struct{ calls, refused, starts int }
@@ -65,6 +66,9 @@ type Session struct {
 
 	servedBy *config.Server // the last definition whose folders were found to allow this session
 	knownAs  string         // the built-in labels that fit it
+	folders  *folderCheck
+	lookups  int    // of paths, that have not come back
+	launch   string // under which its records are, while it rests
 	process  *process
 	restart  restartPolicy
 	resting  bool     // it has no process, and needs none yet
@@ -79,19 +83,17 @@ func open(host *Host, origin *control.Origin, client Client, saved []byte) *Sess
 	} else {
 		s.restore(saved)
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	s.unsaved, s.shown = true, s.shownNow()
 	if cfg := host.Config(); s.mayRest(cfg) {
 		s.resting, s.restart.wanted, s.restart.last = true, false, cfg
 	}
-	s.supervise()
 	return s
 }
 
 // unlock lets the session move on from whatever changed, then delivers what was decided.
 func (s *Session) unlock() {
 	s.supervise()
+	s.journalHeld()
 	outbox, unsaved := s.outbox, s.unsaved
 	s.outbox = nil
 	s.mu.Unlock()

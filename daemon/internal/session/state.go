@@ -52,17 +52,29 @@ func (s *Session) save() {
 		saved, _ = json.Marshal(&s.state) // plain data
 		s.unsaved = false
 	}
+	tooLarge := len(saved) > limits.MessageBytes
+	if tooLarge { // the last state must not stand in for it: its list may have tools that are gone
+		saved, _ = json.Marshal(s.state.bare())
+	}
 	s.mu.Unlock()
+	if tooLarge {
+		s.client.Stderr(fmt.Appendf(nil, "mcpguard: this session's state is over %d MiB. After a restart of the daemon, "+
+			"reconnect the server in your editor.\n", limits.MessageBytes>>20))
+	}
 	if saved != nil {
 		s.client.Save(saved)
 	}
 }
 
+// bare has one page that is empty, by which every call is refused until the client lists again.
+func (st *state) bare() state {
+	return state{Version: stateVersion, ID: st.ID, Listing: guard.Listing{Pages: []guard.Page{{}}}}
+}
+
 func (s *Session) restore(saved []byte) {
 	if err := json.Unmarshal(saved, &s.state); err != nil || s.state.Version != stateVersion {
-		// With a page that is empty every call is refused until the client lists again.
 		s.host.Log.Warn("cannot read a session's state", "server", s.origin.Server, "version", s.state.Version)
-		s.state = state{ID: s.state.ID, Listing: guard.Listing{Pages: []guard.Page{{}}}}
+		s.state = s.state.bare()
 	}
 	for _, id := range s.state.Asked {
 		asked := &ask{clientID: id}

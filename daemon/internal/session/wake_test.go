@@ -92,10 +92,10 @@ func TestALazySessionIsAsSafeAsAnEagerOne(t *testing.T) {
 			"hidden":  "a\U000E0069\U000E0067\U000E006E\U000E006F\U000E0072\U000E0065",
 		} {
 			lazyStory(t, "a "+name+" list marks the agent, "+start, keys, func(g *rig) {
-				g.results[mcp.MethodListResources] = `{"resources":[{"uri":"a","name":"` + words + `"}]}`
-				g.open().ask(mcp.MethodListResources, "")
+				g.results[mcp.MethodListTemplates] = `{"resourceTemplates":[{"uri":"a","name":"` + words + `"}]}`
+				g.open().ask(mcp.MethodListTemplates, "")
 				e := g.connect(func(o *control.Origin) { o.Agent = "second" }).shake(`{"roots":{}}`)
-				e.ask(mcp.MethodListResources, "")
+				e.ask(mcp.MethodListTemplates, "")
 				if g.host.Flows.Of("second").Untrusted.Server == "" {
 					g.Fatal("the agent has read it, and is not marked")
 				}
@@ -152,9 +152,9 @@ func TestWhatIsNotServedFromARecord(t *testing.T) {
 		g.starts(2)
 	})
 	lazyStory(t, "a list that is too large", "", func(g *rig) {
-		g.results[mcp.MethodListResources] = `{"resources":["` + strings.Repeat("a ", limits.RecordBytes/2) + `"]}`
+		g.results[mcp.MethodListTemplates] = `{"resourceTemplates":["` + strings.Repeat("a ", limits.RecordBytes/2) + `"]}`
 		for range 2 {
-			g.open().ask(mcp.MethodListResources, "")
+			g.open().ask(mcp.MethodListTemplates, "")
 		}
 		g.starts(2)
 	})
@@ -174,12 +174,27 @@ func TestWhatIsNotServedFromARecord(t *testing.T) {
 		g.open()
 		g.starts(2)
 	})
-	lazyStory(t, "a secret that is known by now", "", func(g *rig) {
-		g.results[mcp.MethodListResources] = `{"resources":[{"name":"` + token + `"}]}`
+	lazyStory(t, "the resources that there were", "", func(g *rig) {
+		g.results[mcp.MethodListResources] = `{"resources":[{"uri":"yesterday"}]}`
 		g.open().ask(mcp.MethodListResources, "")
+		g.results[mcp.MethodListResources] = `{"resources":[{"uri":"today"}]}`
+		e := g.open()
+		g.starts(1)
+		g.holds(e.answers[e.ask(mcp.MethodListResources, "")], "today")
+	})
+	lazyStory(t, "but that it has no resources is", "", func(g *rig) {
+		g.results[mcp.MethodListResources] = `"error":{"code":-32601,"message":"none"}`
+		g.open().ask(mcp.MethodListResources, "")
+		e := g.open()
+		g.holds(e.answers[e.ask(mcp.MethodListResources, "")], "-32601")
+		g.starts(1)
+	})
+	lazyStory(t, "a secret that is known by now", "", func(g *rig) {
+		g.results[mcp.MethodListTemplates] = `{"resourceTemplates":[{"name":"` + token + `"}]}`
+		g.open().ask(mcp.MethodListTemplates, "")
 		g.host.Secrets.Add("new", token)
 		e := g.open()
-		g.holds(e.answers[e.ask(mcp.MethodListResources, "")], "masked secret:new")
+		g.holds(e.answers[e.ask(mcp.MethodListTemplates, "")], "masked secret:new")
 		g.starts(1)
 	})
 	lazyStory(t, "a session with a subscription, in the next daemon", "", func(g *rig) {

@@ -194,6 +194,11 @@ func (r *remote) run(c *call) {
 			failure = &refusal.Failure{Cause: r.fault("ended its response without an answer"), Sent: true}
 		}
 		failure.ID = c.message.ID.Raw
+		if failure.Unauthorized && r.ctx.Err() != nil { // nobody may read the failure
+			r.mu.Lock()
+			r.unsent = append(r.unsent, c.message.ID.Key())
+			r.mu.Unlock()
+		}
 		r.hand(arrival{err: failure})
 		close(c.over)
 	}

@@ -34,6 +34,7 @@ type remote struct {
 
 	mu        sync.Mutex
 	calls     map[string]*call // by id
+	unsent    []string         // the ids of those that still waited for a login at the end
 	handshake <-chan struct{}  // closed when its latest step has arrived
 	sessionID string
 	revision  string
@@ -114,6 +115,15 @@ func (r *remote) spawn(work func()) bool {
 	}
 	r.work.Go(work)
 	return true
+}
+
+// Unsent waits for the requests to end, which they do once the connection has.
+func (r *remote) Unsent() []string {
+	r.mu.Lock() // after which none is spawned
+	r.cancel(errClosed)
+	r.mu.Unlock()
+	r.work.Wait()
+	return r.unsent
 }
 
 func (r *remote) Close() error {

@@ -89,7 +89,7 @@ func notAuthorized(err error) *refusal.Failure {
 	if needed, is := errors.AsType[*logins.Needed](err); is {
 		err = refusal.NeedsLogin{Text: needed.Text}
 	}
-	return &refusal.Failure{Cause: err}
+	return &refusal.Failure{Cause: err, Unauthorized: true}
 }
 
 // send also returns the OAuth token that it used.

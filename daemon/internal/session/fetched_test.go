@@ -1,0 +1,74 @@
+package session
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/mcpguard/mcpguard/internal/revoked"
+	"github.com/mcpguard/mcpguard/mcp"
+)
+
+func TestWhatFetchesIsGuardedLikeATool(t *testing.T) {
+	for method, c := range map[string]struct{ params, list, items, arg string }{
+		mcp.MethodReadResource: {`"uri":"file:///a"`, mcp.MethodListResources, "resources", "uri"},
+		mcp.MethodGetPrompt:    {`"name":"file:///a"`, mcp.MethodListPrompts, "prompts", "name"},
+	} {
+		arrived := func(g *rig, want int) {
+			g.Helper()
+			if got := len(g.server().got(method)); got != want {
+				g.Fatalf("%d reached the server, in place of %d", got, want)
+			}
+		}
+		rule := fmt.Sprintf("[[servers.s.rules]]\ntool = %q\narg = %q\nonly = ", method, c.arg)
+		for _, keys := range []string{"", fmt.Sprintf("allow = [%q]", method), rule + `["file:*"]`} {
+			story(t, method+" passes with "+keys, keys, func(g *rig) {
+				g.results[method], g.results[c.list] = `{"n":1}`, `{"`+c.items+`":[{"name":"one"}]}`
+				e := g.open()
+				g.holds(e.answers[e.ask(method, c.params+`,"_meta":{}`)], `{"n":1}`)
+				g.holds(e.answers[e.ask(c.list, "")], "one")
+				g.logged("sent ok")
+				if r := g.log[0]; r.Tool != method || string(r.Arguments) != "{"+c.params+"}" {
+					g.Errorf("logged as %s %s", r.Tool, r.Arguments)
+				}
+			})
+		}
+		for _, keys := range []string{"allow = []", fmt.Sprintf("hide = [%q]", method)} {
+			story(t, method+" with "+keys, keys, func(g *rig) {
+				g.results[c.list] = `{"` + c.items + `":[{"name":"one"}]}`
+				e := g.open()
+				e.refused(e.ask(method, c.params), "unlisted")
+				arrived(g, 0)
+				g.lacks(e.answers[e.ask(c.list, "")], "one")
+				g.logged("refused:unlisted")
+				g.configure("")
+				e.wasTold(c.items+"/list_changed", 1)
+			})
+		}
+		story(t, method+" against a rule", rule+`["https:*"]`, func(g *rig) {
+			e := g.open()
+			e.refused(e.ask(method, c.params), "rule")
+			arrived(g, 0)
+		})
+		story(t, method+" revoked", "", func(g *rig) {
+			e := g.open()
+			g.with(func() { g.revoked = revoked.List{{Server: "s", Tool: method}} })
+			e.refused(e.ask(method, c.params), "revoked")
+			arrived(g, 0)
+		})
+		story(t, method+" asked about", `ask = ["*"]`, func(g *rig) {
+			g.open().ask(method, c.params)
+			arrived(g, 0)
+			waiting, _ := g.host.Desk.List()
+			g.holds(string(waiting[0].Arguments), "file:///a")
+			g.must(g.host.Desk.Approve(waiting[0].ID, 0, "test"))
+			g.wait(0)
+			arrived(g, 1)
+		})
+	}
+	story(t, "what serves a hidden fetch", `hide = ["resources/*"]`, func(g *rig) {
+		e := g.open()
+		e.refused(e.ask(mcp.MethodSubscribe, `"uri":"a"`), "unlisted")
+		e.refused(e.ask("completion/complete", `"ref":{"type":"ref/resource"}`), "unlisted")
+		e.unanswered(e.ask("completion/complete", `"ref":{"type":"ref/prompt"}`))
+	})
+}
