@@ -22,13 +22,15 @@ func under(folders []string, w World) func(string) string {
 		return ""
 	}
 	// Editors that have no project start in the home or the root, which would allow everything.
-	own, cwd := resolve(w.Own), resolve(w.Cwd)
-	if filepath.Dir(cwd) == cwd || config.Within(cmp.Or(resolve(w.Home), own), cwd) {
+	own := resolve(w.Own)
+	home := cmp.Or(resolve(w.Home), own)
+	if cwd := resolve(w.Cwd); filepath.Dir(cwd) == cwd {
 		w.Cwd = ""
 	}
 	var roots []string
 	for _, folder := range folders {
-		if root := resolve(expand(expand(folder, "${cwd}", w.Cwd), "~", w.Home)); root != "" {
+		root := resolve(expand(expand(folder, "${cwd}", w.Cwd), "~", w.Home))
+		if root != "" && (!strings.HasPrefix(folder, "${cwd}") || !config.Within(home, root)) {
 			roots = append(roots, root)
 		}
 	}
