@@ -50,7 +50,8 @@ func (a *app) addCommand() *cobra.Command {
 				return err
 			}
 			for _, name := range stored {
-				fmt.Fprintf(cmd.OutOrStdout(), "Stored a credential as the secret %s. Your shell's history may have it too.\n", name)
+				fmt.Fprintf(cmd.OutOrStdout(), "Stored a credential as the secret %s. Your shell's history may "+
+					"have it too.\n", name)
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "Added %s. In your editor, set the server's command to:\n  %s\n", server.Name, a.connectLine(server))
 			cfg, err := a.enforceEdit(cmd.Context())

@@ -36,7 +36,8 @@ func (a *app) approveCommand() *cobra.Command {
 			return err
 		},
 	}
-	cmd.Flags().Var((*durationFlag)(&lasts), "for", "let the call's agent use its tool for this `time`, with any arguments")
+	cmd.Flags().Var((*durationFlag)(&lasts), "for",
+		"let the call's agent use its tool for this `time`, with any arguments")
 	cmd.Flags().BoolVar(&yes, "yes", false, "do not ask")
 	return cmd
 }

@@ -16,10 +16,17 @@ func TestAddKeepsSecretsOutOfTheConfig(t *testing.T) {
 	self, _ := os.Executable()
 	taken := d.setSecret("s-api-key")
 	args := []string{"puppet", d.puppets.Addr().String(), "--api-key", d.token, "$${x}${cwd}"}
-	d.contains(d.run(append([]string{"add", "s", "--env", "DB=postgres://app:" + d.password + "@h/${env:HOME}", "--", self}, args...)...),
-		"s-api-key-2", "s-password")
+	d.contains(
+		d.run(
+			append(
+				[]string{"add", "s", "--env", "DB=postgres://app:" + d.password + "@h/${env:HOME}", "--", self},
+				args...)...),
+		"s-api-key-2",
+		"s-password",
+	)
 	_, s := d.open()
-	if !slices.Equal(s.Args, []string{"--api-key", d.token, "${x}" + d.user}) || s.getenv("DB") != "postgres://app:"+d.password+"@h/"+d.user {
+	if !slices.Equal(s.Args, []string{"--api-key", d.token, "${x}" + d.user}) ||
+		s.getenv("DB") != "postgres://app:"+d.password+"@h/"+d.user {
 		t.Errorf("the server got %q and %q", s.Args, s.getenv("DB"))
 	}
 	if held, _ := d.keystore().Get(t.Context(), "s-api-key"); held != taken {
@@ -31,7 +38,8 @@ func TestAddKeepsSecretsOutOfTheConfig(t *testing.T) {
 	d.run("remove", "s")
 	d.run("add", "s", "--url", f.URL+"/mcp?token="+d.password+"%2B", "--header", "Authorization: Bearer "+d.token)
 	d.connect().send(initialize)
-	if h := f.post("initialize").has("Authorization", "Bearer "+d.token); h.r.URL.RawQuery != "token="+d.password+"%2B" {
+	if h := f.post("initialize").
+		has("Authorization", "Bearer "+d.token); h.r.URL.RawQuery != "token="+d.password+"%2B" {
 		t.Errorf("the query became %s", h.r.URL.RawQuery)
 	}
 	d.inNoFile(d.token)

@@ -108,8 +108,13 @@ func TestARemovedSecretIsGoneFromUndoToo(t *testing.T) {
 func (d *desk) keepAsVersion1(before, after string) {
 	var journal struct{ Wrapped []struct{ ID string } }
 	must(d.T, json.Unmarshal([]byte(d.read(d.home+"/state/setup.json")), &journal))
-	record := fmt.Appendf(nil, `{"Version":1,"Name":"s","Command":%q,"Patches":[{"Before":%q,"After":%q}],"Before":%[2]s,"After":%[3]s}`,
-		d.binary, before, after)
+	record := fmt.Appendf(
+		nil,
+		`{"Version":1,"Name":"s","Command":%q,"Patches":[{"Before":%q,"After":%q}],"Before":%[2]s,"After":%[3]s}`,
+		d.binary,
+		before,
+		after,
+	)
 	must(d.T, d.keystore().Set(d.Context(), "setup/"+journal.Wrapped[0].ID, base64.StdEncoding.EncodeToString(record)))
 }
 
@@ -157,7 +162,9 @@ func TestADisabledEntryStaysOutOfTheHub(t *testing.T) {
 	d.inNoFile(d.token)
 	d.eventually("the hub's list", func() bool {
 		cmd := d.command("connect", "--all")
-		cmd.Stdin = strings.NewReader(strings.Join([]string{initialize, initialized, request(1, "tools/list", "")}, "\n"))
+		cmd.Stdin = strings.NewReader(
+			strings.Join([]string{initialize, initialized, request(1, "tools/list", "")}, "\n"),
+		)
 		out, err := cmd.Output()
 		if must(t, err); strings.Contains(string(out), "off__t") {
 			t.Fatal("the hub started it")

@@ -57,7 +57,11 @@ func TestJSONOutputCannotActOnATerminal(t *testing.T) {
 	s.answer("tools/list", tools(`{"name":`+string(quoted)+`}`))
 	e.next()
 	out := w.run("tools", "--json")
-	if w.contains(out, `"a\u009b2J\u202e\udb40\udc41\u007fé"`); strings.ContainsAny(out, "\u009b\u202e") || !json.Valid([]byte(out)) {
+	if w.contains(
+		out,
+		`"a\u009b2J\u202e\udb40\udc41\u007fé"`,
+	); strings.ContainsAny(out, "\u009b\u202e") ||
+		!json.Valid([]byte(out)) {
 		t.Errorf("got %q", out)
 	}
 }

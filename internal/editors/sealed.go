@@ -26,7 +26,7 @@ type Spelling struct {
 }
 
 // marker stands for a record's secret of that index. No entry that can be wrapped has a NUL.
-func marker(index int) string { return "\x00" + string(rune(0x100000+index)) }
+func marker(index int) string { return "\x00" + string(rune(0x100000+index)) } //nolint:gosec // a record is 64 KiB
 
 // inQuotes is text as a string of JSON or TOML usually has it.
 func inQuotes(text string) string {

@@ -172,7 +172,8 @@ func (c *comparison) lostDefaults(olds, news []shape) (found []reason) {
 		case now == "":
 			found = append(found, reason{"", "no longer defaults to " + termtext.Line(was, 80)})
 		default:
-			found = append(found, reason{"", "now defaults to " + termtext.Line(now, 80) + ", not " + termtext.Line(was, 80)})
+			what := "now defaults to " + termtext.Line(now, 80) + ", not " + termtext.Line(was, 80)
+			found = append(found, reason{"", what})
 		}
 	}
 	return found

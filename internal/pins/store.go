@@ -64,7 +64,9 @@ func newState() *state {
 }
 
 func (s *state) clone() *state {
-	return &state{pinned: maps.Clone(s.pinned), pending: maps.Clone(s.pending), settled: maps.Clone(s.settled), told: s.told}
+	return &state{
+		pinned: maps.Clone(s.pinned), pending: maps.Clone(s.pending), settled: maps.Clone(s.settled), told: s.told,
+	}
 }
 
 // apply takes in one line of the file.
@@ -143,7 +145,8 @@ func load(path string) *state {
 			break
 		}
 		if line.Version > version {
-			return &state{err: fmt.Errorf("%s has version %d; upgrade mcpguard, or remove the file to pin the server afresh", path, line.Version)}
+			return &state{err: fmt.Errorf("%s has version %d; upgrade mcpguard, "+
+				"or remove the file to pin the server afresh", path, line.Version)}
 		}
 		if err != nil || line.Version != version || line.Settled == nil || !sound(line.Pinned) || !sound(line.Pending) {
 			return &state{err: fmt.Errorf("%s is corrupt; restore it, or remove it to pin the server afresh", path)}

@@ -13,7 +13,8 @@ var reading = []string{
 	"select 1;", "-- it's a note; really\nSELECT 1 /* drop; */ ; -- done", "(SELECT 1) UNION (SELECT 2)", "VALUES (1), (2)",
 	`SELECT 'it''s; DELETE', "update", t.delete, updated_at, replace(a, 'x', 'y'), 1.5e-3, größe FROM t`,
 	"WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i+1 FROM n WHERE i < 5) SELECT sum(i) OVER (ORDER BY i DESC) FROM n",
-	"--top users\nSELECT 1", "----------\n--it's to delete\n----------\nSELECT 1;--done", "SELECT a\n-----\n--top users\nFROM t",
+	"--top users\nSELECT 1", "----------\n--it's to delete\n----------\nSELECT 1;--done",
+	"SELECT a\n-----\n--top users\nFROM t",
 	"SELECT 'pragma_optimize' FROM t WHERE a = 'pragma_optimize'",
 	// PostgreSQL
 	`SELECT d #>> '{a,b}', d->>'k', d ? 'k', p::numeric(10, 2), tags[1], ARRAY['a', 'b'] FROM t WHERE id = $1 AND s ~ '^\d+$'`,
@@ -39,7 +40,8 @@ var writing = []string{
 	"EXPLAIN ANALYZE DELETE FROM t", "EXPLAIN (ANALYZE) EXECUTE p", "EXPLAIN ANALYZE REFRESH MATERIALIZED VIEW v", "EXPLAIN PRAGMA foreign_keys=0",
 	"PRAGMA user_version = 1", "PRAGMA journal_mode(off)", "PRAGMA optimize", "PRAGMA table_info.wal_checkpoint", "SELECT 1 \\! ls",
 	"SELECT 1 /*! INTO OUTFILE 'f' */", "SELECT 1 /*M!100000 ,2 */",
-	"--top\nDELETE FROM t", "--x\r;DROP TABLE t\nSELECT 1", "SELECT 1\n--1 INTO OUTFILE 'f'", "SELECT * FROM pragma_optimize",
+	"--top\nDELETE FROM t", "--x\r;DROP TABLE t\nSELECT 1", "SELECT 1\n--1 INTO OUTFILE 'f'",
+	"SELECT * FROM pragma_optimize",
 	"SELECT * FROM main.Pragma_Optimize(-1)", `SELECT * FROM "pragma_optimize"`, "SELECT * FROM t, [pragma_optimize]",
 	"SELECT * FROM `pragma_optimize`", "SELECT * FROM 'pragma_optimize'", "SELECT 1 WHERE 1 IN 'pragma_optimize'",
 	// Each of these hides a second statement from all but one dialect or setting.

@@ -43,7 +43,11 @@ func (b *Box) keepData(h home.Dir, server *config.Server, n needs) error {
 	if filepath.IsAbs(file) {
 		// The server would take a file that it cannot see for an empty one.
 		if r, _ := follow(file); !b.covers(r.end, false) {
-			return fmt.Errorf("it keeps its data in %s, which its sandbox hides; put %s in write", file, filepath.Dir(file))
+			return fmt.Errorf(
+				"it keeps its data in %s, which its sandbox hides; put %s in write",
+				file,
+				filepath.Dir(file),
+			)
 		}
 		b.settings = append(b.settings, s.variable+"="+file)
 		return nil
@@ -53,7 +57,12 @@ func (b *Box) keepData(h home.Dir, server *config.Server, n needs) error {
 	}
 	folder, name := dataFolder(h, server.Name), path.Base(s.names[0])
 	if _, err := os.Lstat(folder); errors.Is(err, fs.ErrNotExist) {
-		if err := s.carryOver(folder, name, n.installations(), npxFolders(children(filepath.Dir(b.cache)), "npm")); err != nil {
+		if err := s.carryOver(
+			folder,
+			name,
+			n.installations(),
+			npxFolders(children(filepath.Dir(b.cache)), "npm"),
+		); err != nil {
 			return fmt.Errorf("cannot carry its data over into %s: %w", folder, err)
 		}
 	}
@@ -67,7 +76,11 @@ type modules struct{ root, rel string }
 
 // installations are where the package may have run without a sandbox.
 func (n *needs) installations() []modules {
-	caches := []string{n.getenv("npm_config_cache"), n.getenv("NPM_CONFIG_CACHE"), filepath.Join(n.getenv("HOME"), ".npm")}
+	caches := []string{
+		n.getenv("npm_config_cache"),
+		n.getenv("NPM_CONFIG_CACHE"),
+		filepath.Join(n.getenv("HOME"), ".npm"),
+	}
 	all := npxFolders(slices.DeleteFunc(caches, func(cache string) bool { return !filepath.IsAbs(cache) }), ".")
 	for _, granted := range n.paths {
 		if filepath.Base(granted) == "node_modules" {
@@ -127,7 +140,10 @@ func (s store) newest(places []modules) (text string, err error) {
 		}
 		for _, name := range s.names {
 			file := filepath.FromSlash(path.Join(place.rel, s.folder, name))
-			if info, statErr := root.Lstat(file); statErr == nil && info.Mode().IsRegular() && info.ModTime().After(written) {
+			if info, statErr := root.Lstat(
+				file,
+			); statErr == nil && info.Mode().IsRegular() &&
+				info.ModTime().After(written) {
 				var data []byte
 				data, err = root.ReadFile(file)
 				text, written = string(data), info.ModTime()

@@ -30,7 +30,10 @@ func TestDataIsCarriedOverOnceAndThroughNoLink(t *testing.T) {
 	must(t, os.MkdirAll(caches(h)+"/s/2/npm", 0o700))
 	must(t, os.Symlink(user+"/private", caches(h)+"/s/2/npm/_npx"))
 
-	server := &config.Server{Name: "s", Launch: config.Launch{Command: user + "/bin/mcp-server-memory", Sandbox: &config.Sandbox{}}}
+	server := &config.Server{
+		Name:   "s",
+		Launch: config.Launch{Command: user + "/bin/mcp-server-memory", Sandbox: &config.Sandbox{}},
+	}
 	plan := func(env ...string) (*Box, error) {
 		return New(h, server, config.Filled{Command: server.Command, Dir: user, Env: append(env, "HOME="+user)}, nil)
 	}
@@ -43,7 +46,10 @@ func TestDataIsCarriedOverOnceAndThroughNoLink(t *testing.T) {
 		}
 		write(kept, "since")
 	}
-	if _, err := plan("MEMORY_FILE_PATH=" + user + "/graph/memory.jsonl"); err == nil || !strings.Contains(err.Error(), "/graph in write") {
+	if _, err := plan(
+		"MEMORY_FILE_PATH=" + user + "/graph/memory.jsonl",
+	); err == nil ||
+		!strings.Contains(err.Error(), "/graph in write") {
 		t.Errorf("a file that the sandbox hides: %v", err)
 	}
 }

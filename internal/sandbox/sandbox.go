@@ -81,7 +81,8 @@ func (b *Box) Start(cmd *exec.Cmd, umask int, proxy Proxy) (*proc.Tree, error) {
 	}
 	for _, entry := range b.settings {
 		name, _, _ := strings.Cut(entry, "=")
-		cmd.Env = append(slices.DeleteFunc(cmd.Env, func(own string) bool { return strings.HasPrefix(own, name+"=") }), entry)
+		cmd.Env = slices.DeleteFunc(cmd.Env, func(own string) bool { return strings.HasPrefix(own, name+"=") })
+		cmd.Env = append(cmd.Env, entry)
 	}
 	return b.start(cmd, umask, proxy)
 }

@@ -88,7 +88,8 @@ func ReadFor(ctx context.Context, h home.Dir, cfg *config.Config, server *config
 func fits(info keystore.Info, stage string) error {
 	switch {
 	case info.Unfinished:
-		return fmt.Errorf("secret %s was not fully stored, or its index was lost, so its limits are unknown; run `mcpguard secret set %[1]s`", info.Name)
+		return fmt.Errorf("secret %s was not fully stored, or its index was lost, so its limits are unknown; "+
+			"run `mcpguard secret set %[1]s`", info.Name)
 	case info.Lapsed():
 		return fmt.Errorf("secret %s expired at %s; run `mcpguard secret set %[1]s`", info.Name, When(info.Expires))
 	case info.Stage != "" && stage != "" && info.Stage != stage:

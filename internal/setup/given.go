@@ -20,7 +20,12 @@ func Given(h home.Dir, server, cwd string, env []string) (names []string) {
 	collect := func(file *editors.File) {
 		for _, entry := range file.Entries {
 			if connects, _ := entry.Connects(); connects == server {
-				names = slices.Concat(names, slices.Collect(maps.Keys(entry.Env)), entry.PassVariables, entry.EnvFileNames())
+				names = slices.Concat(
+					names,
+					slices.Collect(maps.Keys(entry.Env)),
+					entry.PassVariables,
+					entry.EnvFileNames(),
+				)
 			}
 		}
 	}

@@ -66,7 +66,8 @@ func loadUndo(ctx context.Context, h home.Dir, cfg *config.Config, done record) 
 	}
 	t, _ := translate(entry, done.Server) // it was wrapped, so it has been found fit
 	spellings := slices.DeleteFunc(t.spellings, func(s editors.Spelling) bool {
-		return !slices.ContainsFunc(known, func(e secrets.Entry) bool { return e.Name == s.Name }) // the record is its only copy
+		// Of one that the keystore never had, the record is the only copy.
+		return !slices.ContainsFunc(known, func(e secrets.Entry) bool { return e.Name == s.Name })
 	})
 	if undo, err = editors.Seal(undo, spellings); err != nil {
 		return nil, err
@@ -78,7 +79,7 @@ func loadUndo(ctx context.Context, h home.Dir, cfg *config.Config, done record) 
 func DropCopies(ctx context.Context, h home.Dir, secret string) error {
 	j, err := loadJournal(h)
 	if err != nil {
-		return nil //nolint:nilerr // a damaged journal, which status reports, must not keep a key from being replaced
+		return fmt.Errorf("an undo record may hold the old value: %w", err)
 	}
 	cfg, err := config.Load(h.Config())
 	if err != nil {
@@ -89,7 +90,11 @@ func DropCopies(ctx context.Context, h home.Dir, secret string) error {
 			continue
 		}
 		if _, err := loadUndo(ctx, h, cfg, done); err != nil && !errors.Is(err, keystore.ErrNotFound) {
-			return fmt.Errorf("the undo record of %q may hold the old value, and cannot be rewritten: %w", done.Name, err)
+			return fmt.Errorf(
+				"the undo record of %q may hold the old value, and cannot be rewritten: %w",
+				done.Name,
+				err,
+			)
 		}
 	}
 	return nil
@@ -100,7 +105,11 @@ func (r *Run) today(ctx context.Context, cfg *config.Config) func(editors.Secret
 	return func(secret editors.Secret) (string, error) {
 		value, err := secrets.Reclaim(ctx, r.Home, cfg, secret.Name, r.Place.Env)
 		if errors.Is(err, keystore.ErrNotFound) {
-			r.say(termtext.Style.Warn, "The secret %s is not set any more, so its place in the entry is left empty.", secret.Name)
+			r.say(
+				termtext.Style.Warn,
+				"The secret %s is not set any more, so its place in the entry is left empty.",
+				secret.Name,
+			)
 			return "", nil
 		}
 		return spell(secret.Form, value), err

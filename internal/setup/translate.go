@@ -131,7 +131,8 @@ func (t *translation) remote(entry *editors.Entry) error {
 	t.server.Headers = map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(headers)) {
 		if !strings.EqualFold(name, "Accept") && !strings.EqualFold(name, "Content-Type") { // the transport sets these
-			t.server.Headers[name] = t.template(name, headers[name], detect.InHeader(name, headers[name].Blanked()), false, t.byVariable)
+			spans := detect.InHeader(name, headers[name].Blanked())
+			t.server.Headers[name] = t.template(name, headers[name], spans, false, t.byVariable)
 		}
 	}
 	return nil

@@ -173,14 +173,17 @@ func (r *Run) uninstall(ctx context.Context, name string, entry *editors.Entry) 
 	}
 	stored, err := secrets.List(r.Home, cfg)
 	for _, secret := range stored {
-		if inEditor == nil || inEditor.secrets[secret.Name] == "" || len(secret.UsedBy) > 0 || secret.Expired || err != nil {
+		if inEditor == nil || inEditor.secrets[secret.Name] == "" ||
+			len(secret.UsedBy) > 0 || secret.Expired || err != nil {
 			continue
 		}
 		var value string
-		if value, err = secrets.Reclaim(ctx, r.Home, cfg, secret.Name, r.Place.Env); err == nil && value == inEditor.secrets[secret.Name] {
+		value, err = secrets.Reclaim(ctx, r.Home, cfg, secret.Name, r.Place.Env)
+		if err == nil && value == inEditor.secrets[secret.Name] {
 			err = r.removeSecret(ctx, secret.Name)
 		} else if err == nil {
-			r.say(termtext.Style.Warn, "The secret %s is not the one in the editor's entry, so it stays in the keystore.", secret.Name)
+			r.say(termtext.Style.Warn, "The secret %s is not the one in the editor's entry, so it stays in the keystore.",
+				secret.Name)
 		}
 	}
 	return err

@@ -107,7 +107,8 @@ func (r *rig) cost(ctx context.Context, j job, scale int) (spent cost, err error
 		err = j.do(ctx, r, c, scale)
 	}
 	atEnd := processorTime(daemon)
-	spent = cost{time: atEnd - atStart + processorTime(r.pids()...), memory: peak(daemon) - held, written: written(daemon)}
+	spent = cost{time: atEnd - atStart + processorTime(r.pids()...), memory: peak(daemon) - held}
+	spent.written = written(daemon)
 	err = errors.Join(err, r.endSessions(ctx))
 	spent.ending = processorTime(daemon) - atEnd
 	return spent, errors.Join(err, r.stop())

@@ -26,7 +26,12 @@ func TestSandboxedMemoryKeepsItsGraph(t *testing.T) {
 	}
 	remember := func(c *client, what string) {
 		t.Helper()
-		expect(t, c.do(call("create_entities", `{"entities":[{"name":"`+what+`","entityType":"t","observations":[]}]}`)), what, "structuredContent")
+		expect(
+			t,
+			c.do(call("create_entities", `{"entities":[{"name":"`+what+`","entityType":"t","observations":[]}]}`)),
+			what,
+			"structuredContent",
+		)
 	}
 	graph := call("read_graph", `{}`)
 
@@ -42,7 +47,12 @@ func TestSandboxedMemoryKeepsItsGraph(t *testing.T) {
 
 	m.run("mcpguard", "daemon", "stop")
 	must(t, os.RemoveAll(filepath.Join(m.home, ".mcpguard", "sandbox", "cache")))
-	expect(t, open(strings.Replace(byNpx, name, name+"@2026.8.31", 1)+suggested).do(graph), "before-the-sandbox", "inside-it")
+	expect(
+		t,
+		open(strings.Replace(byNpx, name, name+"@2026.8.31", 1)+suggested).do(graph),
+		"before-the-sandbox",
+		"inside-it",
+	)
 	if m.read(folder+"/dist/memory.jsonl") != original {
 		t.Error("the original was changed")
 	}
@@ -51,7 +61,10 @@ func TestSandboxedMemoryKeepsItsGraph(t *testing.T) {
 	m.write(config, own)
 	suggested, _ = m.run("mcpguard", "sandbox", "suggest", "s")
 	remember(open(own+suggested), "in-its-own-file")
-	if got := m.read(folder + "/dist/memory.jsonl"); !strings.Contains(got, "before-the-sandbox") || !strings.Contains(got, "in-its-own-file") {
+	if got := m.read(
+		folder + "/dist/memory.jsonl",
+	); !strings.Contains(got, "before-the-sandbox") ||
+		!strings.Contains(got, "in-its-own-file") {
 		t.Errorf("the file that the config names has %s", got)
 	}
 }
