@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -27,9 +28,10 @@ import (
 )
 
 // plain is a server that needs no test to play it. It lists one tool, whose description is how it was
-// launched, in hex so that no mask applies.
+// launched, as a digest so that no mask applies.
 func plain() {
-	launched := fmt.Sprintf("%x", fmt.Sprint(os.Args[2:], os.Getenv("API_TOKEN"), " ", os.Getenv("DATABASE_URL"), " ", os.Getenv("LEVEL")))
+	given := fmt.Sprint(os.Args[2:], os.Getenv("API_TOKEN"), " ", os.Getenv("DATABASE_URL"), " ", os.Getenv("LEVEL"))
+	launched := fmt.Sprintf("%x", sha256.Sum256([]byte(given)))
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
 		switch id := field(lines.Text(), "id"); field(lines.Text(), "method") {
 		case `"initialize"`:
