@@ -78,6 +78,9 @@ func readPair(text []byte, start, end int) (p pair) {
 	name := bytes.TrimLeft(text[start:end], "-.")
 	start, p.name = end-len(name), string(name)
 	separator := separatorAfter(text, end)
+	if bytes.HasSuffix(text[:start], []byte("::")) { // a type, or a path in code
+		return pair{}
+	}
 	at := len(text) - len(bytes.TrimLeft(text[separator+1:], " \t"))
 	if text[separator] == colon {
 		for at < min(separator+3, len(text)) && text[at] == gap {
@@ -186,7 +189,7 @@ func (p pair) certain() bool {
 	if random(p.value) && (p.quoted || p.variable) {
 		return true
 	}
-	if code().MatchString(p.value) && (!p.quoted || !mixed || strings.ContainsAny(p.value[:1], "$%{<[")) {
+	if code().MatchString(p.value) && (!p.quoted || !mixed || strings.ContainsAny(p.value[:1], `$%{<[\`)) {
 		return false
 	}
 	if !p.variable && !p.quoted && syntaxMark().MatchString(p.value) {

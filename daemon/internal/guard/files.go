@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"slices"
 
+	"github.com/mcpguard/mcpguard/internal/detect"
 	"github.com/mcpguard/mcpguard/internal/mask"
 	"github.com/mcpguard/mcpguard/mcp"
 )
@@ -29,7 +30,7 @@ func (r Redaction) redactFiles(message *mcp.Message, answers string, found *Foun
 	for _, f := range handlesOf(message, answers).files {
 		const sniffed = 1 << 10
 		start, _ := base64.StdEncoding.AppendDecode(nil, bytes.ReplaceAll(f.Raw[1:min(sniffed, len(f.Raw))], []byte(`\/`), []byte("/")))
-		within, binary := r, bytes.IndexByte(start, 0) >= 0 // every format of image and sound has a NUL near its start
+		binary := bytes.IndexByte(start, 0) >= 0 // every format of image and sound has a NUL near its start
 		if binary && (f.media || r.Secrets.Plain(f.Raw)) {
 			continue
 		}
@@ -38,17 +39,19 @@ func (r Redaction) redactFiles(message *mcp.Message, answers string, found *Foun
 		if err != nil {
 			continue // no client can read it either
 		}
-		if binary {
-			within = Redaction{Secrets: r.Secrets}
-		}
 		text := append(content, mask.Gap) //nolint:gocritic // so that only a flood reaches the end
-		spans, names := within.masks(text, nil, false)
+		within, tags := Redaction{Secrets: r.Secrets}, []mask.Span(nil)
+		if !binary {
+			within, tags = r, removals(detect.Tags(text))
+		}
+		spans, names := within.masks(text, tags, true)
 		if mask.Flooded(text, spans) {
 			return nil, errFlooded
 		}
 		if len(spans) > 0 {
 			masked[string(f.Raw)] = append(base64.StdEncoding.AppendEncode([]byte(`"`), mask.Replace(content, spans)), '"')
 			found.add(names)
+			found.Hidden = found.Hidden || len(tags) > 0
 		}
 	}
 	if len(masked) == 0 {

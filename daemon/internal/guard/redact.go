@@ -68,7 +68,7 @@ func Redact(message *mcp.Message, answers string, r Redaction) (_ *mcp.Message, 
 		// Tags leave a mask behind, so that the text is not written back without them.
 		tags := removals(detect.Tags(text))
 		spans, names = r.masks(text, tags, true)
-		found.Hidden, found.Suspect = tagged, detect.Suspect(mask.Replace(text, tags))
+		found.Hidden, found.Suspect = found.Hidden || tagged, detect.Suspect(mask.Replace(text, tags))
 		r.rememberURIs(text, spans)
 	}
 	found.add(names)

@@ -114,6 +114,7 @@ func TestNamedSecrets(t *testing.T) {
 		"API_KEY=your_api_key_here", "API_KEY=<key>", "PASSWORD_FILE=/run/secrets/db1", "password: {{ .Values.pw2 }}", "password: !vault pw1",
 		"password = request.form2.password", "password = getpass2()", "    password = hashed2hashed2", "secret: Uint8Array", "password: string;",
 		"connect(password=hashed2hashed2, port=1)", `"password": "Enter your password"`, `"nextPageToken": "`+key+`"`, `"file_token": "`+key+`"`,
+		`"AWS::IAM::AccessKey": "`+key+`"`, `PASS="\x1b[32mPASS"`,
 		"CACHE_KEY="+key, "MAX_TOKENS=409600", "FIGMA_FILE_KEY="+key, "secret: db-credentials-v2", "DB_PASSWORD=DB_PASSWORD_2",
 		"postgres://postgres:postgres@db:5432/app", "mysql://wordpress:wordpress@db/x", "amqp://rabbitmq:rabbitmq@mq", "A"+"C"+strings.Repeat("3fa9", 8),
 	)
