@@ -122,7 +122,8 @@ func (i *Issuer) grant(ctx context.Context, client *http.Client, c Client, asked
 	if !visibleASCII(answer.Access) || !strings.EqualFold(cmp.Or(string(answer.Type), "bearer"), "bearer") {
 		return Token{}, fmt.Errorf("the issuer at %s gave no usable bearer token; tell its operator", hostOf(i.ID))
 	}
-	token := Token{Access: answer.Access, Refresh: answer.Refresh, Scopes: splitScopes(cmp.Or(string(answer.Scope), strings.Join(asked, " ")))}
+	token := Token{Access: answer.Access, Refresh: answer.Refresh,
+		Scopes: splitScopes(cmp.Or(string(answer.Scope), strings.Join(asked, " ")))}
 	if seconds, _ := strconv.ParseFloat(string(answer.ExpiresIn), 64); seconds > 0 {
 		token.Expires = sent.Add(time.Duration(min(seconds, math.MaxInt32) * float64(time.Second)))
 	}

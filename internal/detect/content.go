@@ -38,10 +38,7 @@ func flooded(matches []Match, text []byte) bool {
 // MayHoldCredential is false only if Credentials finds nothing in the strings of a JSON text, provided
 // that its \u escapes stand for no ASCII but <, > and &, and that it has no \/.
 func MayHoldCredential(doc []byte) bool {
-	for range contentIndex().matches(doc) {
-		return true
-	}
-	for range namedIndex().matches(doc) {
+	for range shortcutIndex().matches(doc) {
 		return true
 	}
 	return false
@@ -67,7 +64,12 @@ var labelled = []format{
 	{"slack-webhook", ".slack.com/services/", `T\w{8,12}/B\w{8,12}/(` + alnum + `{24})`},
 }
 
-var contentIndex = sync.OnceValue(func() *index {
+var (
+	contentIndex  = sync.OnceValue(newContentIndex)
+	shortcutIndex = sync.OnceValue(func() *index { return withNames(newContentIndex()) }) // one pass for both
+)
+
+func newContentIndex() *index {
 	x := newIndex()
 	for _, f := range labelled {
 		rest := lazy.Regexp(`^` + f.rest)
@@ -81,7 +83,8 @@ var contentIndex = sync.OnceValue(func() *index {
 	x.add("telegram", ":AA", botToken)
 	for _, first := range "0123456789abcdef" {
 		x.add("twilio", "SK"+string(first), func(text []byte, _, start, _ int) (from, to int) {
-			if key := twilioKey().Find(text[start:]); key != nil && startsWord(text[:start]) && endsWord(text, start+len(key)) {
+			if key := twilioKey().Find(text[start:]); key != nil && startsWord(text[:start]) &&
+				endsWord(text, start+len(key)) {
 				return start, start + len(key)
 			}
 			return 0, 0
@@ -91,7 +94,7 @@ var contentIndex = sync.OnceValue(func() *index {
 	x.add(privateKey, "-----BEGIN ", startOfKey)
 	x.add(privateKey, "-END ", endOfKey)
 	return x
-})
+}
 
 var (
 	twilioKey = lazy.Regexp(`^SK` + hex + `{32}`)
@@ -140,7 +143,8 @@ var (
 	accountWide = lazy.Regexp(`(?i)^(?:(?:access|refresh|id|auth)[_-]?token|api[_-]?key|authorization)$`)
 	// What documentation and tests write where a password goes.
 	sampleWords = lazy.Regexp(`^(?:my|your|the|an?|some|new|old|db|url|user|name|admin|root|guest|test|proxy|api|access|auth|oauth|basic|` +
-		`postgres(?:ql)?|mysql|maria|mongo|redis|rabbit(?:mq)?|minio|elastic|neo4j|docker|app|dev|local|demo|dummy|sample|example|` +
+		`postgres(?:ql)?|mysql|maria|mongo|redis|rabbit(?:mq)?|minio|elastic|neo4j|docker|` +
+		`app|dev|local|demo|dummy|sample|example|` +
 		`personal|here|x|foo|bar|baz|key|token|secret|pw|pwd|opensesame|changeme|redacted|placeholder|pa?ss?(?:w(?:or)?d|phrase)?)*(?:\d|1234)?$`)
 	// A variable, or a port and what follows the URL.
 	blank   = lazy.Regexp(`^(?:\d{2,5}[#,;|<>')].*|%\(\w+\)s|\$(?:[A-Za-z_]+|[A-Z_\d]+)|.*\$[{(].*|#?\{.*\}|<.*>|.*\]|'.*'|%\w+%|[A-Z]+(?:_[A-Z]+)+)$`)

@@ -17,24 +17,26 @@ const Named = "named-secret"
 // In the strings of a JSON text that internal/mask has decoded, these stand for a colon and for all other syntax.
 const colon, gap = 0xfe, 0xff
 
-const longestName, longestValue = 64, 1024
+const longestName, shortestValue, longestValue = 64, 6, 1024
 
 // namedIndex finds the end of each name that may be a secret's, if something is assigned to it. It reads JSON
 // that is not decoded too.
-var namedIndex = sync.OnceValue(func() *index {
-	x := new(index)
-	x.add(Named, "pass,Pass,PASS,secr,Secr,SECR,toke,Toke,TOKE,_pwd,_PWD,_key,_KEY,-key,-Key,.key,iKey,ikey,IKEY,sKey,tKey,eKey",
+var namedIndex = sync.OnceValue(func() *index { return withNames(new(index)) })
+
+func withNames(x *index) *index {
+	x.add(Named, "pass,Pass,PASS,secr,Secr,SECR,toke,Toke,TOKE,_pwd,_PWD,"+
+		"_key,_KEY,-key,-Key,.key,iKey,ikey,IKEY,sKey,tKey,eKey",
 		func(text []byte, _, start, end int) (from, to int) {
 			for end < min(start+longestName, len(text)) && inKey(text[end]) {
 				end++
 			}
-			if separatorAfter(text, end) < 0 {
+			if at := separatorAfter(text, end); at < 0 || !mayBeValue(text[at+1:]) {
 				return 0, 0
 			}
 			return start, end
 		})
 	return x
-})
+}
 
 func inKey(c byte) bool { return classOf(c) != other || c == '_' || c == '-' || c == '.' }
 
@@ -44,11 +46,19 @@ func separatorAfter(text []byte, end int) int {
 		switch c := text[at]; {
 		case c == '=' || c == ':' || c == colon:
 			return at
-		case c != ' ' && c != '\t' && c != '\\' && c != '"' && c != '\'' && c != gap && (c != 't' || text[at-1] != '\\'):
+		case c != ' ' && c != '\t' && c != '\\' && c != '"' && c != '\'' && c != gap &&
+			(c != 't' || text[at-1] != '\\'):
 			return -1
 		}
 	}
 	return -1
+}
+
+// mayBeValue rules out the operators and short words of code, so that most of it need not be decoded.
+func mayBeValue(text []byte) bool {
+	text = bytes.TrimLeft(text, " \t")
+	return len(text) >= shortestValue && (strings.IndexByte("\\\"'\xff", text[0]) >= 0 ||
+		!slices.ContainsFunc(text[:shortestValue], func(c byte) bool { return c <= ' ' }))
 }
 
 // pair is a key and its literal, as a file of settings has them.
@@ -97,7 +107,7 @@ func readPair(text []byte, start, end int) (p pair) {
 	p.start, p.quoted = at+len(quote), quote != nil
 	rest := text[p.start:min(p.start+longestValue, len(text))]
 	size := valueSize(rest, quote)
-	if size < 0 {
+	if size < shortestValue {
 		return pair{}
 	}
 	p.value, p.json = string(rest[:size]), text[separator] == ':' && bytes.ContainsAny(text[end:separator], `"`)
@@ -108,7 +118,8 @@ func readPair(text []byte, start, end int) (p pair) {
 		return p
 	case p.json, !lineStart().Match(line), !lineEnd().Match(after[:min(len(after), 64)]):
 		return pair{}
-	case text[separator] == '=' && (bytes.HasSuffix(line, []byte("  ")) || bytes.HasSuffix(line, []byte("\t")) && len(bytes.TrimSpace(line)) == 0):
+	case text[separator] == '=' && (bytes.HasSuffix(line, []byte("  ")) || bytes.HasSuffix(line, []byte("\t")) &&
+		len(bytes.TrimSpace(line)) == 0):
 		return pair{} // code is indented, and INI is not
 	}
 	return p
@@ -144,15 +155,17 @@ func lineBefore(text []byte, at int) []byte {
 
 var (
 	// A model must send these back, and they open nothing.
-	handleName = lazy.Regexp(`(^|_)(next|prev|previous|page|paging|pagination|continuation|continue|sync|delta|cursor|` +
-		`progress|idempotency|client|request|resume|upload|lock|confirm|confirmation|change|cancel|csrf|xsrf)_?token$`)
+	handleName = lazy.Regexp(`(^|_)(next|prev|previous|page|paging|pagination|continuation|continue|sync|` +
+		`delta|cursor|progress|idempotency|client|request|resume|upload|lock|confirm|confirmation|change|cancel|csrf|xsrf)_?token$`)
 	accountToken = lazy.Regexp(`(access|refresh|auth|api|bot|bearer|secret|private|personal|admin)_?token$`)
 	passwordKey  = lazy.Regexp(`(passw(or)?d|passphrase|(^|_)pass|_pwd)(_\w+)?$`)
 	// A reference, a call or a constant; and what else is syntax, except in a variable's value.
-	code        = lazy.Regexp(`^[$%{<\[(\\]|^[\w.]+[(\[<]|^[A-Za-z_]\w*((\??\.|::|->)[A-Za-z_]\w*)+$|^[A-Z][A-Z\d]*(_[A-Z\d]+)+$`)
+	code = lazy.Regexp(`^[$%{<\[(\\]|^[\w.]+[(\[<]|` +
+		`^[A-Za-z_]\w*((\??\.|::|->)[A-Za-z_]\w*)+$|^[A-Z][A-Z\d]*(_[A-Z\d]+)+$`)
 	syntaxMark  = lazy.Regexp(`^[*&!@~/]|[,;:({\[]$|^[A-Za-z_]+(8|16|32|64|128|256|512)[A-Za-z_]*$`)
 	inWordsOnly = lazy.Regexp(`^[A-Za-z]+\d{0,2}([_.:/-]+([A-Za-z]+\d{0,2}|\d{1,2}))+$`)
-	madeUp      = lazy.Regexp(`(?i)example|sample|dummy|fake|mock|placeholder|changeme|redacted|^test|x{5}|\*{3}|\.\.\.|…|\{\{|` +
+	madeUp      = lazy.Regexp(`(?i)example|sample|dummy|fake|mock|placeholder|changeme|redacted|` +
+		`^test|x{5}|\*{3}|\.\.\.|…|\{\{|` +
 		`^(abc)?(123(456?(78?9?0?)?)?)?$|abcdef|://|^ENC[\[(]|^arn:`)
 )
 
@@ -169,8 +182,8 @@ func secretKeyName(name string) (secret, password bool) {
 
 // certain reports whether a pair's value is nearly sure to be a real credential.
 func (p pair) certain() bool {
-	const shortest, shortestToken = 6, 12
-	if len(p.value) < shortest || !utf8.ValidString(p.value) {
+	const shortestToken = 12
+	if len(p.value) < shortestValue || !utf8.ValidString(p.value) {
 		return false
 	}
 	secret, password := secretKeyName(p.name)
@@ -218,7 +231,8 @@ func withNamed(text []byte, matches []Match) []Match {
 			continue
 		}
 		if all, done = append(all, Match{p.start, end, Named}), end; flooded(all, text) {
-			return append(slices.DeleteFunc(all[:len(all)-1], func(m Match) bool { return m.Start > p.start }), all[len(all)-1])
+			return append(slices.DeleteFunc(all[:len(all)-1], func(m Match) bool { return m.Start > p.start }),
+				all[len(all)-1])
 		}
 	}
 	slices.SortFunc(all, func(a, b Match) int { return a.Start - b.Start })

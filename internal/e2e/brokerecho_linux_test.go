@@ -38,7 +38,6 @@ func init() {
 	syscall.Exit(0)
 }
 
-//nolint:gosec // the orders are the test's own
 func callOut(method, url string, size int) string {
 	r, _ := http.NewRequest(method, url, bytes.NewReader(make([]byte, size)))
 	r.Header.Set("Authorization", "Bearer "+os.Getenv("TOKEN"))
@@ -49,14 +48,16 @@ func callOut(method, url string, size int) string {
 	}
 	defer reply.Body.Close()
 	body, err := io.ReadAll(reply.Body)
-	return fmt.Sprint(reply.Status, err, os.WriteFile("reply", body, 0o600), os.WriteFile("given", []byte(os.Getenv("TOKEN")), 0o600))
+	return fmt.Sprint(reply.Status, err, os.WriteFile("reply", body, 0o600),
+		os.WriteFile("given", []byte(os.Getenv("TOKEN")), 0o600))
 }
 
 // brokering starts a caller whose secret "api" is brokered for this API.
 func (w *world) brokering(api http.HandlerFunc) (secret string, do func(method, rest string) string) {
 	far := httptest.NewTLSServer(api)
 	w.Cleanup(far.Close)
-	must(w.T, os.WriteFile(w.user+"/ca.pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: far.Certificate().Raw}), 0o600))
+	must(w.T, os.WriteFile(w.user+"/ca.pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE",
+		Bytes: far.Certificate().Raw}), 0o600))
 	w.writeConfig(strings.Replace(inmateTable("s", `env.TOKEN = "${secret:api}"`, `sandbox.write = ["${cwd}"]`,
 		fmt.Sprintf("sandbox.broker.api = [%q]", far.Listener.Addr())), "inmate", "caller", 1))
 	secret = w.setSecret("api")
@@ -71,13 +72,15 @@ func TestBrokerMasksANewValueInAnOpenStream(t *testing.T) {
 		fmt.Fprintln(out, "open")
 		out.(http.Flusher).Flush()
 		w.storeValue("api", next)
-		fmt.Fprintf(out, "%s\n%x\n%s\n%s\n", next, next, strings.NewReplacer("+", "%2b", "/", "%2f", "é", "%c3%a9").Replace(next),
+		fmt.Fprintf(out, "%s\n%x\n%s\n%s\n", next, next,
+			strings.NewReplacer("+", "%2b", "/", "%2f", "é", "%c3%a9").Replace(next),
 			strings.ReplaceAll(next, "é", `\u00e9`))
 		fmt.Fprint(out, base64.StdEncoding.EncodeToString([]byte("key="+next+"&more")))
 	})
 	w.contains(do("GET", "/"), "200 OK")
 	given := w.read(w.user + "/project/given")
-	want := fmt.Sprintf("open\n%s\n%[1]x\n%[1]s\n%[1]s\n%s", given, base64.StdEncoding.EncodeToString([]byte("key="+given+"&more")))
+	want := fmt.Sprintf("open\n%s\n%[1]x\n%[1]s\n%[1]s\n%s", given,
+		base64.StdEncoding.EncodeToString([]byte("key="+given+"&more")))
 	if got := w.read(w.user + "/project/reply"); got != want {
 		t.Errorf("the server got\n%s\nin place of\n%s", got, want)
 	}

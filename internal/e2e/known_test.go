@@ -122,7 +122,8 @@ func TestWhileTheKeychainIsLocked(t *testing.T) {
 	bus := "DBUS_SESSION_BUS_ADDRESS=" + os.Getenv("DBUS_SESSION_BUS_ADDRESS")
 	t.Run("", func(t *testing.T) { // a world is parallel, which the test that sets the bus's address cannot be
 		w, value := newWorld(t), "tk"+rand.Text()
-		must(t, os.WriteFile(filepath.Join(w.home, "config.toml"), []byte("keystore = 'os'\n"+w.puppetTable("s")), 0o600))
+		must(t, os.WriteFile(filepath.Join(w.home, "config.toml"), []byte("keystore = 'os'\n"+w.puppetTable("s")),
+			0o600))
 		set := w.command("secret", "set", "a")
 		set.Env, set.Stdin = append(set.Env, bus), strings.NewReader(value)
 		must(t, set.Run())
@@ -141,7 +142,8 @@ func TestWhileTheKeychainIsLocked(t *testing.T) {
 }
 
 func TestWhatAServerIsGivenUnderASecretsName(t *testing.T) {
-	w := newWorld(t, `env = { RENAMED = "${env:MY_TOKEN}", API_TOKEN = "${env:VALUE}" }`, `pass_env = ["FROM_PLACEHOLDER_SECRET"]`)
+	w := newWorld(t, `env = { RENAMED = "${env:MY_TOKEN}", API_TOKEN = "${env:VALUE}" }`,
+		`pass_env = ["FROM_PLACEHOLDER_SECRET"]`)
 	values := []string{"a" + rand.Text(), "b" + rand.Text(), "c" + rand.Text()}
 	id := "d" + rand.Text()
 	e, s := w.openWith("MY_TOKEN="+values[0], "VALUE="+values[1], "FROM_PLACEHOLDER_SECRET="+values[2],
@@ -151,12 +153,16 @@ func TestWhatAServerIsGivenUnderASecretsName(t *testing.T) {
 		s.print("stderr", "using "+value+"\n")
 	}
 	e.spares(s, id+" pending_orders_queue")
-	w.eventually("stderr", func() bool { return strings.Count(e.stderr.String(), "using [mcpguard masked") == len(values) })
+	w.eventually("stderr", func() bool {
+		return strings.Count(e.stderr.String(),
+			"using [mcpguard masked") == len(values)
+	})
 }
 
 func TestIdsThatSetupStoredBreakNoCall(t *testing.T) {
 	w := newWorld(t)
-	w.writeConfig(strings.Replace(w.puppetTable("s"), `"]`, `", "--spreadsheet", "${secret:s-spreadsheet}", "${secret:s-token}"]`, 1) +
+	w.writeConfig(strings.Replace(w.puppetTable("s"), `"]`,
+		`", "--spreadsheet", "${secret:s-spreadsheet}", "${secret:s-token}"]`, 1) +
 		`env = { FIGMA_FILE_KEY = "${secret:s-figma-file-key}", API_KEY = "${secret:s-api-key}", ` +
 		`SOURCE = "https://docs.google.com/spreadsheets/d/${secret:s-token-2}/edit", ` +
 		`DB = "postgres://postgres:${secret:s-password}@db/app" }` + "\n" +

@@ -46,7 +46,8 @@ func TestValuesOfSecretNamedKeys(t *testing.T) {
 	login := call(5, "t", `"arguments":{"user":"ann","password":"`+password+`","form":[{"newPassword":"tulip"}],"key":"row-7"}`)
 	pass(e.peer, s.peer, login)
 	log := w.run("log", "--json")
-	if w.contains(log, `"user":"ann"`, `"key":"row-7"`); strings.Contains(log, "hunter") || strings.Contains(log, "tulip") {
+	if w.contains(log, `"user":"ann"`, `"key":"row-7"`); strings.Contains(log, "hunter") ||
+		strings.Contains(log, "tulip") {
 		t.Errorf("the log has %s", log)
 	}
 }
@@ -56,7 +57,8 @@ func TestAFileThatIsSentAsBase64(t *testing.T) {
 	secret, password := w.setSecret("a"), "q7"+rand.Text()
 	e, s := w.open("t")
 	file := base64.StdEncoding.EncodeToString([]byte("PORT=80\nA=" + secret + "\nDB_PASSWORD=" + password + "\n"))
-	for _, block := range []string{`{"type":"resource","resource":{"uri":"file:///.env","blob":"%s"}}`, `{"type":"image","data":"%s"}`} {
+	for _, block := range []string{`{"type":"resource","resource":{"uri":"file:///.env","blob":"%s"}}`,
+		`{"type":"image","data":"%s"}`} {
 		content := `"content":[` + fmt.Sprintf(block, file) + `]`
 		got := e.gets(s, `{`+content+`,"structuredContent":{`+content+`}}`)
 		before, after, _ := strings.Cut(block, "%s")
@@ -69,7 +71,8 @@ func TestAFileThatIsSentAsBase64(t *testing.T) {
 		e.send(call(2, "t", carrying(encoded)))
 		e.refusal(2, "placeholder")
 	}
-	png := base64.StdEncoding.EncodeToString([]byte("\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR\nDB_PASSWORD=" + password + "\n"))
+	png := base64.StdEncoding.EncodeToString([]byte("\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR\nDB_PASSWORD=" + password +
+		"\n"))
 	if image := `{"content":[{"type":"image","data":"` + png + `"}]}`; e.gets(s, image) != image {
 		t.Error("an image was changed")
 	}

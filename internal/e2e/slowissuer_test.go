@@ -20,7 +20,8 @@ func TestARefreshAnswerWithOddFieldsIsKept(t *testing.T) {
 	w.makeDue()
 	issued, next := w.far.Secrets(), rand.Text()
 	w.far.Fail(oauthtest.Refresh, func(out http.ResponseWriter, _ *http.Request) {
-		fmt.Fprintf(out, `{"access_token":%q,"refresh_token":%q,"scope":["read","more"],"expires_in":""}`, issued[len(issued)-2], next)
+		fmt.Fprintf(out, `{"access_token":%q,"refresh_token":%q,"scope":["read","more"],"expires_in":""}`,
+			issued[len(issued)-2], next)
 	})
 	w.passes(w.session(), "whoami", "read")
 	w.contains(w.events("login"), "more")
@@ -58,5 +59,6 @@ func (w *loginWorld) makeDue() {
 	store := keystore.Open(home.Dir(w.home).Keystore(), keystore.File)
 	text, err := store.Get(w.Context(), "oauth/s")
 	must(w.T, err)
-	must(w.T, store.Set(w.Context(), "oauth/s", regexp.MustCompile(`"renew":"\d{4}`).ReplaceAllString(text, `"renew":"2001`)))
+	must(w.T, store.Set(w.Context(), "oauth/s", regexp.MustCompile(`"renew":"\d{4}`).ReplaceAllString(text,
+		`"renew":"2001`)))
 }

@@ -229,10 +229,11 @@ const (
 const (
 	EgressConnections = 256             // open at once
 	EgressIdle        = 2 * time.Minute // between two requests on one connection
-	EarlyAnswer       = time.Second     // for the answer of a host that stops an upload, and for the upload's next piece
-	BrokerMessage     = 4 << 20         // bytes in a WebSocket message from a brokered host, or in base64 after an echo
-	BrokerValues      = 16              // of one secret as it is rotated: the newest are masked
-	SuggestedHosts    = 100             // from the log, in each list of a draft
+	// for the answer of a host that stops an upload, and for the upload's next piece
+	EarlyAnswer    = time.Second
+	BrokerMessage  = 4 << 20 // bytes in a WebSocket message from a brokered host, or in base64 after an echo
+	BrokerValues   = 16      // of one secret as it is rotated: the newest are masked
+	SuggestedHosts = 100     // from the log, in each list of a draft
 )
 
 // The hub. Its lists, requests in flight and subscriptions have the limits of a session.

@@ -1,6 +1,7 @@
 package mask
 
-// Base64 and hex are found across lines of shortestLine. That of every Distinctive value has shortestWrapped characters.
+// Base64 and hex are found across lines of shortestLine.
+// That of every Distinctive value has shortestWrapped characters.
 const shortestWrapped, shortestLine = 10, 40
 
 const longestBreak = 32 // with the next line's indent

@@ -78,7 +78,8 @@ func (x *index) build() {
 		if add(n.text, clue{needle: n}); quote(n.text) != n.text {
 			add(quote(n.text), clue{needle: &needle{text: quote(n.text)}, quoted: true})
 		}
-		if half := min(len(n.text), shortestLine) / 2; n.wraps { // if a line ends in the first half, the second is whole
+		// if a line ends in the first half, the second is whole
+		if half := min(len(n.text), shortestLine) / 2; n.wraps {
 			add(n.text[half:2*half], clue{needle: n, skipped: half})
 		}
 		for _, c := range []byte(n.text) {

@@ -67,11 +67,13 @@ func spelt(value string) (needles []needle) {
 	}
 	needles = append(needles, needle{text: strings.ToLower(value), alone: true}) // as in a host name
 	for _, format := range []string{"%x", "%X"} {
-		needles = append(needles, needle{text: fmt.Sprintf(format, value), alone: true, wraps: 2*len(value) >= shortestWrapped})
+		needles = append(needles, needle{text: fmt.Sprintf(format, value), alone: true,
+			wraps: 2*len(value) >= shortestWrapped})
 	}
 	for i, text := range inBase64(value) {
 		shared := (8*(i/4) + 5) / 6
-		needles = append(needles, needle{text: text, alone: true, wraps: len(text) >= shortestWrapped, base64: true, shared: shared})
+		needles = append(needles, needle{text: text, alone: true, wraps: len(text) >= shortestWrapped, base64: true,
+			shared: shared})
 	}
 	return needles
 }

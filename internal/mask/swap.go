@@ -73,41 +73,59 @@ func endsLineOfBase64(text []byte) bool {
 	return len(line) >= shortestLine && len(bytes.TrimLeft(line[len(line)-shortestLine:], anyBase64)) == 0
 }
 
+type hit struct {
+	start, end int
+	*needle
+}
+
+// hits lists, from the left and the longest first, the values in base64 or those in any other spelling.
+func (s *Swap) hits(text []byte, inBase64 bool) (hits []hit) {
+	for at, i := range s.index.sieve.Candidates(text) {
+		c := s.index.clues[i]
+		if start, end := c.match(text, at); end > 0 && !c.quoted && c.base64 == inBase64 {
+			hits = append(hits, hit{start, end, c.needle})
+		}
+	}
+	slices.SortStableFunc(hits, func(a, b hit) int { return cmp.Or(a.start-b.start, b.end-a.end) })
+	return hits
+}
+
+func (h hit) span(text []byte) Span {
+	if h.end-h.start > len(h.text) {
+		return Span{Start: h.start, End: h.end, With: inLayout(text[h.start:h.end], h.with)}
+	}
+	return Span{Start: h.start, End: h.end, With: h.with}
+}
+
 // apply leaves open, unless this is the last of the text, base64 that holds a value and has not ended.
 func (s *Swap) apply(text []byte, last bool) (swapped, open []byte) {
 	if s.longest == 0 {
 		return text, nil
 	}
-	type hit struct {
-		start, end int
-		*needle
-	}
-	var hits []hit
-	for at, i := range s.index.sieve.Candidates(text) {
-		c := s.index.clues[i]
-		if start, end := c.match(text, at); end > 0 && !c.quoted {
-			hits = append(hits, hit{start, end, c.needle})
+	var spans []Span
+	for _, h := range s.hits(text, false) {
+		if len(spans) == 0 || h.start >= spans[len(spans)-1].End {
+			spans = append(spans, h.span(text))
 		}
 	}
-	slices.SortStableFunc(hits, func(a, b hit) int { return cmp.Or(a.start-b.start, b.end-a.end) })
-	var spans []Span
-	done := 0
-	for _, h := range hits {
+	text, spans = Replace(text, spans), nil
+	done, tried := 0, 0
+	for _, h := range s.hits(text, true) {
 		if h.start < done {
 			continue
 		}
-		span := Span{Start: h.start, End: h.end, With: h.with}
-		if !h.base64 && h.end-h.start > len(h.text) {
-			span.With = inLayout(text[h.start:h.end], h.with)
-		}
-		if start := groupStart(text[done:h.start], h.shared); h.base64 && start >= 0 {
-			end, ended := base64End(text, done+start, h.end)
+		span := h.span(text)
+		if start := done + groupStart(text[done:h.start], h.shared); start >= max(done, tried) {
+			end, ended := base64End(text, start, h.end)
 			if !ended && !last {
-				return Replace(text[:done+start], spans), text[done+start:]
+				return Replace(text[:start], spans), text[start:]
 			}
-			if with, ok := s.recode(text[done+start : end]); ok {
-				span = Span{Start: done + start, End: end, With: with}
+			if with, ok := s.recode(text[start:end]); ok {
+				span = Span{Start: start, End: end, With: with}
 			}
+			tried = end
+		} else if rest := text[h.end:]; !last && len(rest) < 4 && len(bytes.TrimLeft(rest, anyBase64+"=")) == 0 {
+			return Replace(text[:h.start], spans), text[h.start:] // its last group may be still to come
 		}
 		spans, done = append(spans, span), span.End
 	}
@@ -148,14 +166,16 @@ func base64End(text []byte, start, least int) (end int, ended bool) {
 		gap := text[end:next]
 		newLine := bytes.Count(gap, []byte("\n"))+bytes.Count(gap, []byte(`\n`)) == 1
 		switch {
-		case end >= least && len(gap) > 0 && end-line < shortestLine && string(gap) != `\`, bytes.Contains(gap, []byte("\n\n")) && end >= least:
+		case end >= least && len(gap) > 0 && end-line < shortestLine && string(gap) != `\`,
+			bytes.Contains(gap, []byte("\n\n")) && end >= least:
 			return end, true
 		case next == len(text):
 			return end, false
 		case len(gap) == 0 && text[end] == '=':
 			end += len(text[end:]) - len(bytes.TrimLeft(text[end:], "="))
 			return end, end < len(text)
-		case !isBase64(text, next), end >= least && len(gap) > 0 && !newLine && (len(gap) > 1 || gap[0] != '\\' || text[next] != '/'):
+		case !isBase64(text, next), end >= least && len(gap) > 0 && !newLine &&
+			(len(gap) > 1 || gap[0] != '\\' || text[next] != '/'):
 			return end, true
 		case newLine:
 			line = next
@@ -178,13 +198,15 @@ func (s *Swap) recode(encoded []byte) (string, bool) {
 		alphabet = base64.RawURLEncoding
 	}
 	plain, err := alphabet.AppendDecode(nil, bare)
-	if err != nil {
+	// A value out of step belongs to other base64, which only stands next to this.
+	if err != nil || slices.ContainsFunc(s.hits(bare, true), func(h hit) bool { return h.start%4 != h.shared }) {
 		return "", false
 	}
 	if bytes.HasSuffix(encoded, []byte("=")) || len(bare)%4 == 0 && alphabet == base64.RawStdEncoding {
 		alphabet = alphabet.WithPadding(base64.StdPadding)
 	}
-	return inLayout(bytes.ReplaceAll(encoded, []byte(`\/`), []byte("/")), alphabet.EncodeToString(s.Apply(plain))), true
+	swapped, layout := s.Apply(plain), bytes.ReplaceAll(encoded, []byte(`\/`), []byte("/"))
+	return inLayout(layout, alphabet.EncodeToString(swapped)), !bytes.Equal(swapped, plain)
 }
 
 // inLayout breaks text into lines where old was broken.

@@ -184,7 +184,8 @@ func TestAnEchoInBase64StillDecodes(t *testing.T) {
 					whole := `"` + regexp.MustCompile(`.{60}`).ReplaceAllString(encoded, "$0"+lineBreak) + `"`
 					for _, size := range []int{7, 1000} {
 						got := string(inPieces(hidden, []byte(whole), size))
-						decoded, err := base64.StdEncoding.DecodeString(strings.ReplaceAll(strings.Trim(got, `"`), lineBreak, ""))
+						decoded, err := base64.StdEncoding.DecodeString(strings.ReplaceAll(strings.Trim(got, `"`),
+							lineBreak, ""))
 						if err != nil || string(decoded) != strings.ReplaceAll(plain, "$", standIn) {
 							t.Fatalf("%q, in pieces of %d, became %q: %q, %v", whole, size, got, decoded, err)
 						}
@@ -192,6 +193,16 @@ func TestAnEchoInBase64StillDecodes(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+func TestEchoesInBase64ThatAdjoin(t *testing.T) {
+	const actual = "q7Lm2Zx9Rt4Vb8Ncq7Lm2Zx9Rt4Vb8N1"
+	one := base64.RawURLEncoding.EncodeToString([]byte(actual))
+	other := base64.RawURLEncoding.EncodeToString([]byte("aaaabbbbccccdddd"))
+	got := string(inPieces(hiding(actual, "aaaabbbbccccdddd"), []byte(one+"\n"+one+"\n"+one+actual), 1000))
+	if strings.Count(got, other[:20]) != 3 || strings.Contains(got, actual) {
+		t.Errorf("got %q", got)
 	}
 }
 

@@ -36,7 +36,8 @@ func Inspect(arguments []byte, r Redaction) (cargo Cargo) {
 		}
 	}
 	for _, m := range r.recognise(r.Formats, detect.Credentials, text) {
-		if m.Name != detect.Named || text[m.Start-1] != mask.Gap { // an argument named "password" is what its tool is for
+		// an argument named "password" is what its tool is for
+		if m.Name != detect.Named || text[m.Start-1] != mask.Gap {
 			cargo.Credential = m.Name
 			break
 		}
@@ -86,7 +87,8 @@ func (r Redaction) withoutNamed(doc []byte) []byte {
 		masked := bytes.HasPrefix(value, []byte(mask.Opening)) && bytes.IndexByte(value, ']') == len(value)-1
 		if !masked && detect.SecretArgument(doc[start+1:end-1], value) {
 			at := len(doc) - len(rest)
-			spans = append(spans, mask.Span{Start: at, End: at + size, With: `"` + r.Secrets.Mask(detect.Named, value) + `"`})
+			spans = append(spans, mask.Span{Start: at, End: at + size, With: `"` +
+				r.Secrets.Mask(detect.Named, value) + `"`})
 		}
 		if len(spans) > limits.Hits {
 			return []byte(mask.TooMany)

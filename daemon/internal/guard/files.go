@@ -29,7 +29,8 @@ func (r Redaction) redactFiles(message *mcp.Message, answers string, found *Foun
 	masked := map[string][]byte{}
 	for _, f := range handlesOf(message, answers).files {
 		const sniffed = 1 << 10
-		start, _ := base64.StdEncoding.AppendDecode(nil, bytes.ReplaceAll(f.Raw[1:min(sniffed, len(f.Raw))], []byte(`\/`), []byte("/")))
+		start, _ := base64.StdEncoding.AppendDecode(nil,
+			bytes.ReplaceAll(f.Raw[1:min(sniffed, len(f.Raw))], []byte(`\/`), []byte("/")))
 		binary := bytes.IndexByte(start, 0) >= 0 // every format of image and sound has a NUL near its start
 		if binary && (f.media || r.Secrets.Plain(f.Raw)) {
 			continue
@@ -49,7 +50,8 @@ func (r Redaction) redactFiles(message *mcp.Message, answers string, found *Foun
 			return nil, errFlooded
 		}
 		if len(spans) > 0 {
-			masked[string(f.Raw)] = append(base64.StdEncoding.AppendEncode([]byte(`"`), mask.Replace(content, spans)), '"')
+			masked[string(f.Raw)] = append(base64.StdEncoding.AppendEncode([]byte(`"`), mask.Replace(content, spans)),
+				'"')
 			found.add(names)
 			found.Hidden = found.Hidden || len(tags) > 0
 		}

@@ -94,10 +94,14 @@ func TestNamedSecrets(t *testing.T) {
 	password, key := "hunter"+"2hunter2", "q7"+strings.ToLower(noise(10))+"4"+noise(10)
 	var texts []string
 	for _, text := range []string{
-		"DB_PASSWORD=P", "A=1\r\nexport DB_PASS='P' # ours\r\n", `MYSQL_PWD="P"`, "  - POSTGRES_PASSWORD=P\n", "docker run -e PGPASSWORD=P db",
-		"[db]\npassword = P\n", `password = "P"`, "spring.datasource.password=P\n", "db:\n  password: P\n  port: 1", "  clientSecret: 'K' # a",
-		`{"password":"P","a":1}`, `{\"apiKey\": \"K\"}`, `{"text":"A=1\nJWT_SECRET=K\nB=2"}`, "+API_TOKEN=K\n", "    12→password: P\n",
-		"conf/app.ini:3:password=P", `"MY_TOKEN": "K",`, "    token: K\n", "//registry.example/:_authToken=K\n", "TWILIO_AUTH_TOKEN=K",
+		"DB_PASSWORD=P", "A=1\r\nexport DB_PASS='P' # ours\r\n", `MYSQL_PWD="P"`, "  - POSTGRES_PASSWORD=P\n",
+		"docker run -e PGPASSWORD=P db",
+		"[db]\npassword = P\n", `password = "P"`, "spring.datasource.password=P\n", "db:\n  password: P\n  port: 1",
+		"  clientSecret: 'K' # a",
+		`{"password":"P","a":1}`, `{\"apiKey\": \"K\"}`, `{"text":"A=1\nJWT_SECRET=K\nB=2"}`, "+API_TOKEN=K\n",
+		"    12→password: P\n",
+		"conf/app.ini:3:password=P", `"MY_TOKEN": "K",`, "    token: K\n", "//registry.example/:_authToken=K\n",
+		"TWILIO_AUTH_TOKEN=K",
 	} {
 		marked := regexp.MustCompile(`\b[PK]\b`).ReplaceAllStringFunc(text, func(kind string) string {
 			return "«named-secret|" + map[string]string{"P": password, "K": key}[kind] + "»"
@@ -106,19 +110,27 @@ func TestNamedSecrets(t *testing.T) {
 	}
 	checkMasks(t, withSecrets(0), texts...)
 	checkMasks(t, withSecrets(0),
-		"DB_PASSWORD=«named-secret|correcthorse»", "SMTP_PASSWORD=«named-secret|Tr0ub4dor&3»\n", "DB_PASS=«named-secret|!Winter8sky;»", "password: «named-secret|S3cr3t!pw#9»",
+		"DB_PASSWORD=«named-secret|correcthorse»", "SMTP_PASSWORD=«named-secret|Tr0ub4dor&3»\n",
+		"DB_PASS=«named-secret|!Winter8sky;»", "password: «named-secret|S3cr3t!pw#9»",
 		"TOKEN=«github|"+forgeToken()+"»", "«twilio|S"+"K"+strings.Repeat("3fa9", 8)+"»",
 		"https://api.telegram.org/bot«telegram|7391048265:A"+"A"+noise(33)+"»/getMe",
 
-		"DB_PASSWORD=", "DB_PASSWORD=${DB_PASSWORD}", "DB_PASSWORD=$(cat /run/pw)", "DB_PASSWORD=changeme", "POSTGRES_PASSWORD=postgres",
-		"API_KEY=your_api_key_here", "API_KEY=<key>", "PASSWORD_FILE=/run/secrets/db1", "password: {{ .Values.pw2 }}", "password: !vault pw1",
-		"password = request.form2.password", "password = getpass2()", "    password = hashed2hashed2", "secret: Uint8Array", "password: string;",
-		"connect(password=hashed2hashed2, port=1)", `"password": "Enter your password"`, `"nextPageToken": "`+key+`"`, `"file_token": "`+key+`"`,
+		"DB_PASSWORD=", "DB_PASSWORD=${DB_PASSWORD}", "DB_PASSWORD=$(cat /run/pw)", "DB_PASSWORD=changeme",
+		"POSTGRES_PASSWORD=postgres",
+		"API_KEY=your_api_key_here", "API_KEY=<key>", "PASSWORD_FILE=/run/secrets/db1", "password: {{ .Values.pw2 }}",
+		"password: !vault pw1",
+		"password = request.form2.password", "password = getpass2()", "    password = hashed2hashed2",
+		"secret: Uint8Array", "password: string;",
+		"connect(password=hashed2hashed2, port=1)", `"password": "Enter your password"`, `"nextPageToken": "`+key+`"`,
+		`"file_token": "`+key+`"`,
 		`"AWS::IAM::AccessKey": "`+key+`"`, `PASS="\x1b[32mPASS"`,
-		"CACHE_KEY="+key, "MAX_TOKENS=409600", "FIGMA_FILE_KEY="+key, "secret: db-credentials-v2", "DB_PASSWORD=DB_PASSWORD_2",
-		"postgres://postgres:postgres@db:5432/app", "mysql://wordpress:wordpress@db/x", "amqp://rabbitmq:rabbitmq@mq", "A"+"C"+strings.Repeat("3fa9", 8),
+		"CACHE_KEY="+key, "MAX_TOKENS=409600", "FIGMA_FILE_KEY="+key, "secret: db-credentials-v2",
+		"DB_PASSWORD=DB_PASSWORD_2",
+		"postgres://postgres:postgres@db:5432/app", "mysql://wordpress:wordpress@db/x", "amqp://rabbitmq:rabbitmq@mq",
+		"A"+"C"+strings.Repeat("3fa9", 8),
 	)
-	kept := `"id":1,"result":{"type":"password","` + password + `":["password","` + password + `"],"password":{"` + password + `":1}}`
+	kept := `"id":1,"result":{"type":"password","` + password + `":["password","` + password + `"],"password":{"` +
+		password + `":1}}`
 	if got, found, _ := Redact(parse(t, kept), mcp.MethodCallTool, withSecrets(0)); found.Masked != nil {
 		t.Errorf("got %s", got.Raw)
 	}
@@ -230,7 +242,8 @@ func TestHiddenText(t *testing.T) {
 		`"a":1,"a` + inTags("x") + `" :"b` + inTags("x") + `"`:     `"a":1,"a«hidden-text»" :"b«hidden-text»"`,
 		`"_meta":{"mcpguard/ref` + inTags("x") + `usal":{},"a":1}`: `"_meta":{"mcpguard/ref«hidden-text»usal":{},"a":1}`,
 	} {
-		if got, _, err := Redact(parse(t, `"id":1,"result":{`+in+`}`), "", r); err != nil || brief(string(got.Result.Raw)) != "{"+want+"}" {
+		if got, _, err := Redact(parse(t, `"id":1,"result":{`+in+`}`), "", r); err != nil ||
+			brief(string(got.Result.Raw)) != "{"+want+"}" {
 			t.Errorf("%s: got %s, %v", in, got.Raw, err)
 		}
 	}
