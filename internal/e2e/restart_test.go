@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/mcpguard/mcpguard/internal/oauthtest"
@@ -96,6 +97,8 @@ func TestStopWaitsForARefresh(t *testing.T) {
 			<-answer
 		}
 	}})
+	release := sync.OnceFunc(func() { close(answer) })
+	defer release()
 	w.login()
 	e := w.session()
 	pid := w.status().Daemon.PID
@@ -112,7 +115,7 @@ func TestStopWaitsForARefresh(t *testing.T) {
 	if text := said.String(); strings.Contains(text, "has stopped") || !alive(pid) {
 		t.Fatalf("while the login is not saved: %s", text)
 	}
-	close(answer)
+	release()
 	must(t, stop.Wait())
 	w.contains(said.String(), "has stopped")
 	w.passes(e, "whoami", "read")
