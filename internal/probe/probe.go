@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/refusal"
 	"github.com/mcpguard/mcpguard/internal/termtext"
 	"github.com/mcpguard/mcpguard/mcp"
@@ -57,24 +56,21 @@ func (s *Session) Open(ctx context.Context, who Identity) (Greeting, error) {
 
 // List returns the items under key of all the pages that method gives.
 func (s *Session) List(ctx context.Context, greeting Greeting, method, key string) (items []mcp.Value, err error) {
-	var cursor, meta []string
+	walk := mcp.Walk{Method: method, Items: key}
 	if greeting.Meta != nil {
-		meta = []string{`"_meta":` + string(greeting.Meta)}
+		walk.Meta = `"_meta":` + string(greeting.Meta)
 	}
-	seen, size := map[string]bool{"": true, `"`: true}, 0
-	for range limits.ListPages {
-		page, err := s.ask(ctx, method, append(cursor, meta...)...)
-		items = append(items, page.Get(key).Items()...)
-		next := page.Get("nextCursor")
-		if err != nil || seen[next.Key()] {
-			return items, err
-		}
-		if size += len(page.Raw); size > limits.HeldBytes {
+	for more := true; more && err == nil; {
+		var answer *mcp.Message
+		if answer, err = s.exchange(ctx, method, walk.Params()); err != nil || walk.Past(answer) {
 			break
 		}
-		seen[next.Key()], cursor = true, []string{`"cursor":` + string(next.Raw)}
+		if err = failure(method, answer); err == nil {
+			items = append(items, answer.Result.Get(key).Items()...)
+			more, err = walk.Turn(answer.Result)
+		}
 	}
-	return items, fmt.Errorf("its list has over %d pages or %d MiB", limits.ListPages, limits.HeldBytes>>20)
+	return items, err
 }
 
 // Tools asks even a server that declares none, as some editors do. Such a server may then refuse.
@@ -86,19 +82,27 @@ func (s *Session) Tools(ctx context.Context, greeting Greeting) ([]mcp.Value, er
 	return tools, err
 }
 
-func (s *Session) ask(ctx context.Context, method string, params ...string) (mcp.Object, error) {
+func (s *Session) ask(ctx context.Context, method, members string) (mcp.Object, error) {
+	answer, err := s.exchange(ctx, method, []byte("{"+members+"}"))
+	if err != nil {
+		return mcp.Object{}, err
+	}
+	return answer.Result, failure(method, answer)
+}
+
+func (s *Session) exchange(ctx context.Context, method string, params []byte) (*mcp.Message, error) {
 	answers := make(chan *mcp.Message, 1)
-	id := s.Request(method, []byte("{"+strings.Join(params, ",")+"}"), func(answer *mcp.Message) { answers <- answer })
+	id := s.Request(method, params, func(answer *mcp.Message) { answers <- answer })
 	select {
 	case answer := <-answers:
-		return answer.Result, failure(method, answer)
+		return answer, nil
 	case <-s.Done:
-		return mcp.Object{}, errors.New("its session has ended")
+		return nil, errors.New("its session has ended")
 	case <-ctx.Done():
 		if method != mcp.MethodInitialize { // which may not be cancelled
 			s.Cancel(id, nil)
 		}
-		return mcp.Object{}, context.Cause(ctx)
+		return nil, context.Cause(ctx)
 	}
 }
 

@@ -86,8 +86,8 @@ func readHints(annotations mcp.Object) (hints []byte) {
 
 func digest(cursor mcp.Value) string {
 	key := cursor.Key()
-	if key == "" || key == `"` { // servers take an empty cursor for none
-		return ""
+	if key == "" || key == mcp.EmptyCursor {
+		return key
 	}
 	sum := sha256.Sum256([]byte(key))
 	return hex.EncodeToString(sum[:12])
@@ -145,7 +145,8 @@ func (l *Listing) count(page Page) {
 // Add puts a page in its place. more is false if the page ends the list, by having no next cursor or
 // one that repeats. A page that would pass the limits changes nothing.
 func (l *Listing) Add(page Page) (more bool, err error) {
-	at := l.place(page.Cursor)
+	at := l.place(page)
+	wrapped := at == 0 && page.Cursor == mcp.EmptyCursor && l.endsEmpty()
 	repeats := func(p Page) bool { return p.Cursor == page.Next }
 	more = page.Next != "" && !repeats(page) && !slices.ContainsFunc(l.Pages[:at], repeats)
 	end := min(at+1, len(l.Pages))
@@ -167,12 +168,13 @@ func (l *Listing) Add(page Page) (more bool, err error) {
 		l.withdraw(old)
 	}
 	l.Pages, l.Fetched = slices.Replace(l.Pages, at, end, page), false
-	return more, nil
+	return more && !wrapped, nil
 }
 
 // place finds a page's position. Cursors may differ from walk to walk, so it goes by the page before.
-func (l *Listing) place(cursor string) int {
-	if cursor == "" || l.Fetched {
+func (l *Listing) place(page Page) int {
+	cursor := page.Cursor
+	if cursor == "" || l.Fetched || cursor == mcp.EmptyCursor && l.startsOver(page) {
 		return 0
 	}
 	if before := slices.IndexFunc(l.Pages, func(p Page) bool { return p.Next == cursor }); before >= 0 {
@@ -182,6 +184,27 @@ func (l *Listing) place(cursor string) int {
 		return same
 	}
 	return len(l.Pages)
+}
+
+// FromStart reports whether the first page is there.
+func (l *Listing) FromStart() bool {
+	return l.Known() && (l.Pages[0].Cursor == "" || l.Pages[0].Cursor == mcp.EmptyCursor)
+}
+
+func (l *Listing) endsEmpty() bool {
+	return l.Known() && l.Pages[len(l.Pages)-1].Next == mcp.EmptyCursor
+}
+
+// startsOver reports whether the page that an empty cursor brought is the first, as it is for most servers.
+func (l *Listing) startsOver(page Page) bool {
+	if !slices.ContainsFunc(l.Pages, func(p Page) bool { return p.Next == mcp.EmptyCursor }) || l.Pages[0].Cursor == mcp.EmptyCursor {
+		return true
+	}
+	first := map[string]bool{}
+	for _, name := range l.Pages[0].Tools {
+		first[name] = true
+	}
+	return slices.ContainsFunc(page.Tools, func(name string) bool { return first[name] })
 }
 
 func (l *Listing) withdraw(page Page) {

@@ -65,7 +65,7 @@ func TestListLimits(t *testing.T) {
 func TestReadPage(t *testing.T) {
 	long := strings.Repeat("n", limits.ToolName)
 	for answer, want := range map[string]string{
-		`"result":{"tools":[{"name":"\u0061"},7,{"name":7},{}],"nextCursor":""}`: "a",
+		`"result":{"tools":[{"name":"\u0061"},7,{"name":7},{}],"nextCursor":""}`: "a" + mcp.EmptyCursor,
 		`"result":{"tools":[{"name":"` + long + `"},{"name":"` + long + `n"}]}`:  long,
 		`"result":{"tools":null}`:                      "",
 		`"error":{"code":1}`:                           "no page",

@@ -17,6 +17,7 @@ import (
 // the first call to a new process, or a call whose headers went by an outdated schema.
 type fetch struct {
 	call    *request // the one that set it off
+	walk    mcp.Walk
 	listing guard.Listing
 	timer   *time.Timer
 	page    *request
@@ -26,22 +27,21 @@ func (s *Session) fetchList(call *request) {
 	if s.fetch != nil {
 		return
 	}
-	f := &fetch{call: call}
+	f := &fetch{call: call, walk: newWalk(mcp.MethodListTools, "")}
+	if call.message.Modern() { // the list may depend on who asks, and in which revision
+		f.walk.Meta = mirror.Identity(call.message)
+	}
 	s.fetch = f
 	f.timer = time.AfterFunc(limits.OwnRequest, func() {
 		s.mu.Lock()
 		defer s.unlock()
 		s.endFetch(f, fmt.Errorf("no answer came in %v", limits.OwnRequest))
 	})
-	s.fetchPage(f, mcp.Value{})
+	s.fetchPage(f)
 }
 
-func (s *Session) fetchPage(f *fetch, cursor mcp.Value) {
-	var identity string
-	if f.call.message.Modern() { // the list may depend on who asks, and in which revision
-		identity = mirror.Identity(f.call.message)
-	}
-	list, err := listRequest(mcp.MethodListTools, cursor, identity)
+func (s *Session) fetchPage(f *fetch) {
+	list, err := compose(mcp.Request, mcp.MethodListTools, f.walk.Params())
 	if err != nil {
 		s.endFetch(f, err)
 		return
@@ -59,10 +59,13 @@ func (s *Session) fetchPage(f *fetch, cursor mcp.Value) {
 
 func (s *Session) takePage(f *fetch, list, answer *mcp.Message) {
 	page, err := guard.ReadPage(list, answer)
-	more := false
+	more, past := false, f.walk.Past(answer)
 	switch {
+	case past:
 	case page != nil:
-		more, err = f.listing.Add(*page)
+		if _, err = f.listing.Add(*page); err == nil {
+			more, err = f.walk.Turn(answer.Result)
+		}
 	case err != nil:
 	case f.call.message.Modern() && rejectsRequestMeta(answer) && slices.Contains(s.waiting, f.call):
 		// The call would have met the same error, and the client negotiates by it.
@@ -74,11 +77,11 @@ func (s *Session) takePage(f *fetch, list, answer *mcp.Message) {
 	default:
 		err = errors.New("the server's answer has no list")
 	}
-	if page != nil && err == nil && !more {
+	if (page != nil || past) && err == nil && !more {
 		s.process.walked = true // whatever the client's own pages did to the count meanwhile
 	}
 	if more {
-		s.fetchPage(f, answer.Result.Get("nextCursor"))
+		s.fetchPage(f)
 		return
 	}
 	if err == nil && f.listing.Known() && !s.state.Listing.Known() { // otherwise it lets no new name through the gate

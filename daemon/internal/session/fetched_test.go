@@ -2,6 +2,7 @@ package session
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/mcpguard/mcpguard/internal/revoked"
@@ -70,5 +71,40 @@ func TestWhatFetchesIsGuardedLikeATool(t *testing.T) {
 		e.refused(e.ask(mcp.MethodSubscribe, `"uri":"a"`), "unlisted")
 		e.refused(e.ask("completion/complete", `"ref":{"type":"ref/resource"}`), "unlisted")
 		e.unanswered(e.ask("completion/complete", `"ref":{"type":"ref/prompt"}`))
+	})
+}
+
+func TestAnEmptyCursor(t *testing.T) {
+	const first, second = `{"tools":[{"name":"a"}],"nextCursor":""}`, `{"tools":[{"name":"b"}]}`
+	for meaning, then := range map[string]string{"more": second, "the start": first, "nothing": `"error":{"code":-32602,"message":"no"}`} {
+		begin := func(g *rig) *editor {
+			g.results[mcp.MethodListTools], g.results[mcp.MethodListTools+mcp.EmptyCursor] = first, then
+			return g.connect()
+		}
+		calls := func(g *rig, e *editor) {
+			g.Helper()
+			e.use(g.server(), "a", "{}", text("done"))
+			if then == second {
+				e.use(g.server(), "b", "{}", text("done"))
+			}
+			e.refused(e.call("c", "{}"), "unlisted")
+		}
+		story(t, "that means "+meaning+", when mcpguard lists", "", func(g *rig) { calls(g, begin(g)) })
+		story(t, "that means "+meaning+", when the client follows it", "", func(g *rig) {
+			e := begin(g).shake("{}")
+			e.ask(mcp.MethodListTools, `"cursor":""`)
+			calls(g, e)
+			g.server().crash()
+			g.holds(e.answers[e.ask(mcp.MethodPing, "")], "result")
+			calls(g, e)
+		})
+	}
+	story(t, "from a client that means none", "", func(g *rig) {
+		e := g.connect()
+		for _, list := range []string{first, strings.Replace(first, `"a"`, `"b"`, 1)} {
+			g.results[mcp.MethodListTools+mcp.EmptyCursor] = list
+			e.ask(mcp.MethodListTools, `"cursor":""`)
+		}
+		e.refused(e.call("a", "{}"), "unlisted")
 	})
 }

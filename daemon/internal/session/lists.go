@@ -25,8 +25,8 @@ func (u unchecked) Unwrap() error { return u.error }
 // screen turns what a server says of itself into what the client may be told: the approved text of
 // its instructions, tools and prompts, less what is withheld, hidden or revoked.
 func (s *Session) screen(p *process, r *request, answer *mcp.Message) (*mcp.Message, error) {
-	if list, isList := lists[r.message.Method]; isList && s.withholds(r.message.Serves()) && answer.Result.Get(list.items).Present() {
-		return answer.Apply(answer.Result.Get(list.items).Replace([]byte("[]")))
+	if list, isList := mcp.Lists[r.message.Method]; isList && s.withholds(r.message.Serves()) && answer.Result.Get(list.Items).Present() {
+		return answer.Apply(answer.Result.Get(list.Items).Replace([]byte("[]")))
 	}
 	key, screened := map[string]string{
 		mcp.MethodListTools: "tools", mcp.MethodListPrompts: "prompts", mcp.MethodInitialize: "instructions", mcp.MethodDiscover: "instructions",
@@ -92,7 +92,7 @@ func (p *process) noteTools(request, answer *mcp.Message) (whole bool, err error
 		return false, err
 	}
 	more, err := p.listed.Add(*page)
-	whole = err == nil && !more && p.listed.Pages[0].Cursor == ""
+	whole = err == nil && !more && p.listed.FromStart()
 	p.walked = p.walked || whole
 	return whole, err
 }

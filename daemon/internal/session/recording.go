@@ -11,14 +11,6 @@ import (
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
-// lists has, for each method that lists, the key of its items and the name under which a change is announced.
-var lists = map[string]struct{ items, announced string }{
-	mcp.MethodListTools:     {"tools", "tools"},
-	mcp.MethodListPrompts:   {"prompts", "prompts"},
-	mcp.MethodListResources: {"resources", "resources"},
-	mcp.MethodListTemplates: {"resourceTemplates", "resources"},
-}
-
 // opening requests leave a process as it was started.
 func opening(request *mcp.Message) bool {
 	return repeatable(request) && request.Method != mcp.MethodSubscribe && request.Method != mcp.MethodUnsubscribe
@@ -26,7 +18,7 @@ func opening(request *mcp.Message) bool {
 
 // recordKey is where the answer to a request is recorded, if it is one that can be.
 func (s *Session) recordKey(launch string, request *mcp.Message) (_ record.Key, recordable bool) {
-	_, isList := lists[request.Method]
+	_, isList := mcp.Lists[request.Method]
 	revision := request.Meta(mcp.MetaVersion)
 	switch {
 	case request.Method == mcp.MethodInitialize:
@@ -44,13 +36,6 @@ func (s *Session) recordKey(launch string, request *mcp.Message) (_ record.Key, 
 // perishable is a list of resources, which is the user's data and no part of the server's definition.
 func perishable(method string, answer *mcp.Message) bool {
 	return method == mcp.MethodListResources && !answer.Failed()
-}
-
-func cursorKey(cursor mcp.Value) string {
-	if key := cursor.Key(); key != `"` { // servers take an empty cursor for none
-		return key
-	}
-	return ""
 }
 
 // recording is what a process has said since it started, and before it was put to work.
@@ -77,10 +62,10 @@ func (s *Session) noteAnswer(p *process, r *request, answer *mcp.Message) {
 		s.noteList(p, key, nil)
 		return
 	}
-	rec, cursor := &p.recording, cursorKey(r.message.Params.Get("cursor"))
+	rec, cursor := &p.recording, r.message.Params.Get("cursor").Key()
 	pages, size := rec.part[key], len(answer.Raw)
 	delete(rec.part, key)
-	if cursor == "" {
+	if cursor == "" || cursor == mcp.EmptyCursor && rec.next[key] != cursor {
 		pages = nil
 	} else if pages == nil || cursor != rec.next[key] {
 		return
@@ -96,11 +81,15 @@ func (s *Session) noteAnswer(p *process, r *request, answer *mcp.Message) {
 		return
 	}
 	pages = append(pages, record.Page{Cursor: cursor, Answer: bytes.Clone(answer.Raw)})
-	if next := cursorKey(answer.Result.Get("nextCursor")); next != "" {
+	next := answer.Result.Get("nextCursor").Key()
+	put(&rec.next, key, next)
+	if next != "" {
 		put(&rec.part, key, pages)
-		put(&rec.next, key, next)
-	} else {
+	}
+	if next == "" {
 		s.noteList(p, key, pages)
+	}
+	if next == "" || next == mcp.EmptyCursor {
 		s.keepRecord(p, key, pages)
 	}
 }
@@ -160,9 +149,9 @@ func (s *Session) outdateRecords(p *process) {
 
 // listDigest adds a page to the digest of those before it.
 func listDigest(before []byte, request, answer *mcp.Message) []byte {
-	if cursorKey(request.Params.Get("cursor")) == "" {
+	if !request.Params.Get("cursor").Present() {
 		before = nil
 	}
-	sum := sha256.Sum256(slices.Concat(before, answer.Result.Get(lists[request.Method].items).Raw))
+	sum := sha256.Sum256(slices.Concat(before, answer.Result.Get(mcp.Lists[request.Method].Items).Raw))
 	return sum[:12]
 }

@@ -93,7 +93,7 @@ func (s *Session) answerAtRest(r *request) bool {
 
 // recorded is what the server answered when a client like this one last sent it method, or nil.
 func (s *Session) recorded(request *mcp.Message, method string) *mcp.Message {
-	if _, isList := lists[method]; !isList && method != mcp.MethodInitialize && method != mcp.MethodDiscover {
+	if _, isList := mcp.Lists[method]; !isList && method != mcp.MethodInitialize && method != mcp.MethodDiscover {
 		return nil
 	}
 	like := *request
@@ -106,7 +106,7 @@ func (s *Session) recorded(request *mcp.Message, method string) *mcp.Message {
 	}
 	pages, _ := s.host.Records.Get(key)
 	for _, page := range pages {
-		if page.Cursor != cursorKey(like.Params.Get("cursor")) {
+		if page.Cursor != like.Params.Get("cursor").Key() {
 			continue
 		}
 		if answer, err := mcp.Parse(page.Answer); err == nil && answer.Kind == mcp.Response && answer.ID.Present() && !perishable(method, answer) {

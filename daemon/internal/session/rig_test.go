@@ -225,7 +225,10 @@ func (s *fakeServer) Write(message *mcp.Message) error {
 	message, err := mcp.Parse(bytes.Clone(message.Raw))
 	s.g.with(func() {
 		s.received = append(s.received, message)
-		cursor, _ := message.Params.Get("cursor").Text()
+		cursor, given := message.Params.Get("cursor").Text()
+		if given && cursor == "" {
+			cursor = mcp.EmptyCursor
+		}
 		if result, known := s.g.results[message.Method+cursor]; known {
 			s.out <- answerTo(message, result)
 		}

@@ -90,7 +90,7 @@ func (s *Session) remember(request, answer *mcp.Message) error {
 	if answer.Failed() {
 		return nil
 	}
-	if _, isList := lists[request.Method]; isList {
+	if _, isList := mcp.Lists[request.Method]; isList {
 		put(&s.state.Lists, request.Method, listDigest(s.state.Lists[request.Method], request, answer))
 		s.unsaved = true
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/mirror"
@@ -52,11 +51,10 @@ func (s *Session) whileAlive(p *process, wait time.Duration, do func()) *time.Ti
 
 // relist is one walk through a list that the client already has.
 type relist struct {
-	method, identity string
-	pages            int
-	digest           []byte
-	page             *request
-	done             func()
+	mcp.Walk
+	digest []byte
+	page   *request
+	done   func()
 }
 
 // relistAll reads again each list that the client was given. Its messages wait only for those that are pinned.
@@ -74,7 +72,7 @@ func (s *Session) relistAll(p *process) {
 	}
 	due := 1
 	for _, method := range slices.Backward(slices.Sorted(maps.Keys(s.state.Lists))) { // the tools first
-		walk := &relist{method: method, identity: identity, done: func() {}}
+		walk := &relist{Walk: newWalk(method, identity), done: func() {}}
 		if method == mcp.MethodListTools || method == mcp.MethodListPrompts {
 			due++
 			walk.done = func() {
@@ -91,15 +89,15 @@ func (s *Session) relistAll(p *process) {
 			}
 		})
 		context.AfterFunc(p.ctx, func() { timer.Stop() })
-		s.relistPage(p, walk, mcp.Value{})
+		s.relistPage(p, walk)
 	}
 	if due--; due == 0 {
 		ready()
 	}
 }
 
-func (s *Session) relistPage(p *process, walk *relist, cursor mcp.Value) {
-	list, err := listRequest(walk.method, cursor, walk.identity)
+func (s *Session) relistPage(p *process, walk *relist) {
+	list, err := compose(mcp.Request, walk.Method, walk.Params())
 	if err != nil {
 		walk.done()
 		return
@@ -108,29 +106,23 @@ func (s *Session) relistPage(p *process, walk *relist, cursor mcp.Value) {
 		if walk.page = nil; p.ctx.Err() != nil {
 			return
 		}
-		if err == nil && !answer.Failed() {
-			walk.pages, walk.digest = walk.pages+1, listDigest(walk.digest, list, answer)
-			if next := answer.Result.Get("nextCursor"); cursorKey(next) != "" && cursorKey(next) != cursorKey(list.Params.Get("cursor")) && walk.pages < limits.ListPages {
-				s.relistPage(p, walk, next)
+		past := err == nil && walk.Past(answer)
+		read := err == nil && !answer.Failed()
+		if read && !past {
+			walk.digest = listDigest(walk.digest, list, answer)
+			if more, _ := walk.Turn(answer.Result); more {
+				s.relistPage(p, walk)
 				return
 			}
-			if !bytes.Equal(walk.digest, s.state.Lists[walk.method]) {
-				s.announce(lists[walk.method].announced)
-			}
+		}
+		if (read || past) && !bytes.Equal(walk.digest, s.state.Lists[walk.Method]) {
+			s.announce(mcp.Lists[walk.Method].Announced)
 		}
 		walk.done()
 	}}
 	p.urgent = append(p.urgent, walk.page)
 }
 
-// listRequest asks for one page. identity is the _meta of a client that has had no handshake.
-func listRequest(method string, cursor mcp.Value, identity string) (*mcp.Message, error) {
-	var params []string
-	if cursor.Present() {
-		params = append(params, `"cursor":`+string(cursor.Raw))
-	}
-	if identity != "" {
-		params = append(params, identity)
-	}
-	return compose(mcp.Request, method, []byte("{"+strings.Join(params, ",")+"}"))
+func newWalk(method, identity string) mcp.Walk {
+	return mcp.Walk{Method: method, Items: mcp.Lists[method].Items, Meta: identity}
 }
