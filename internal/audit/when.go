@@ -2,15 +2,16 @@ package audit
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
+
+	"github.com/mcpguard/mcpguard/internal/config"
 )
 
 // ParseTime reads a time before now such as 2h or 7d, a date or time in now's zone, or RFC 3339.
 // With end set, a date means the end of that day.
 func ParseTime(text string, now time.Time, end bool) (time.Time, error) {
-	if ago, ok := parseAge(text); ok {
+	if ago, ok := config.ParseDuration(text); ok {
 		return now.Add(-ago), nil
 	}
 	if at, err := time.ParseInLocation(time.DateOnly, text, now.Location()); err == nil {
@@ -25,16 +26,4 @@ func ParseTime(text string, now time.Time, end bool) (time.Time, error) {
 		}
 	}
 	return time.Time{}, fmt.Errorf("%q is not a time; write 2h, 7d, 2026-01-31 or 2026-01-31T09:00:00Z", text)
-}
-
-func parseAge(text string) (time.Duration, bool) {
-	if count, rest, ok := strings.Cut(text, "d"); ok {
-		days, err := strconv.ParseUint(count, 10, 16)
-		if err != nil {
-			return 0, false
-		}
-		text = strconv.FormatUint(days*24, 10) + "h" + rest
-	}
-	age, err := time.ParseDuration(text)
-	return age, err == nil && age >= 0
 }

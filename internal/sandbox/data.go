@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,6 +16,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/known"
+	"github.com/mcpguard/mcpguard/internal/proc"
 )
 
 // store is a file of lines that a server keeps beside its own code, unless a variable names another place.
@@ -43,11 +45,7 @@ func (b *Box) keepData(h home.Dir, server *config.Server, n needs) error {
 	if filepath.IsAbs(file) {
 		// The server would take a file that it cannot see for an empty one.
 		if r, _ := follow(file); !b.covers(r.end, false) {
-			return fmt.Errorf(
-				"it keeps its data in %s, which its sandbox hides; put %s in write",
-				file,
-				filepath.Dir(file),
-			)
+			return fmt.Errorf("it keeps its data in %s, which its sandbox hides; put %s in write", file, filepath.Dir(file))
 		}
 		b.settings = append(b.settings, s.variable+"="+file)
 		return nil
@@ -57,18 +55,28 @@ func (b *Box) keepData(h home.Dir, server *config.Server, n needs) error {
 	}
 	folder, name := dataFolder(h, server.Name), path.Base(s.names[0])
 	if _, err := os.Lstat(folder); errors.Is(err, fs.ErrNotExist) {
-		if err := s.carryOver(
-			folder,
-			name,
-			n.installations(),
-			npxFolders(children(filepath.Dir(b.cache)), "npm"),
-		); err != nil {
+		sandboxed := npxFolders(children(filepath.Dir(b.cache)), "npm")
+		if err := s.carryOver(folder, name, n.installations(), sandboxed); err != nil {
 			return fmt.Errorf("cannot carry its data over into %s: %w", folder, err)
 		}
 	}
 	b.own(folder, true)
 	b.settings = append(b.settings, s.variable+"="+filepath.Join(folder, name))
 	return nil
+}
+
+// KeptData is the setting by which a server that has left its sandbox goes on with the data that it wrote there.
+func KeptData(h home.Dir, server *config.Server, env []string) []string {
+	s, keeps := stores[known.Identify(server)]
+	file := proc.Getenv(env, s.variable)
+	if !keeps || filepath.IsAbs(file) {
+		return nil
+	}
+	file = filepath.Join(dataFolder(h, server.Name), filepath.Base(cmp.Or(file, s.names[0])))
+	if _, err := os.Lstat(file); err != nil {
+		return nil
+	}
+	return []string{s.variable + "=" + file}
 }
 
 // modules is a node_modules at rel under root. No link is followed out of root, since a server may have made it.
@@ -140,10 +148,8 @@ func (s store) newest(places []modules) (text string, err error) {
 		}
 		for _, name := range s.names {
 			file := filepath.FromSlash(path.Join(place.rel, s.folder, name))
-			if info, statErr := root.Lstat(
-				file,
-			); statErr == nil && info.Mode().IsRegular() &&
-				info.ModTime().After(written) {
+			info, statErr := root.Lstat(file)
+			if statErr == nil && info.Mode().IsRegular() && info.ModTime().After(written) {
 				var data []byte
 				data, err = root.ReadFile(file)
 				text, written = string(data), info.ModTime()

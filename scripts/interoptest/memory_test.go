@@ -26,16 +26,13 @@ func TestSandboxedMemoryKeepsItsGraph(t *testing.T) {
 	}
 	remember := func(c *client, what string) {
 		t.Helper()
-		expect(
-			t,
-			c.do(call("create_entities", `{"entities":[{"name":"`+what+`","entityType":"t","observations":[]}]}`)),
-			what,
-			"structuredContent",
-		)
+		entities := `{"entities":[{"name":"` + what + `","entityType":"t","observations":[]}]}`
+		expect(t, c.do(call("create_entities", entities)), what, "structuredContent")
 	}
 	graph := call("read_graph", `{}`)
 
-	remember(open("[servers.s]\ncommand = 'node'\nargs = ['"+folder+"/dist/index.js']\n"), "before-the-sandbox")
+	unconfined := "[servers.s]\ncommand = 'node'\nargs = ['" + folder + "/dist/index.js']\n"
+	remember(open(unconfined), "before-the-sandbox")
 	original := m.read(folder + "/dist/memory.jsonl")
 
 	byNpx := "[servers.s]\ncommand = 'npx'\nargs = ['--offline', '" + name + "']\ncwd = '" + npmDir + "'\n"
@@ -47,12 +44,9 @@ func TestSandboxedMemoryKeepsItsGraph(t *testing.T) {
 
 	m.run("mcpguard", "daemon", "stop")
 	must(t, os.RemoveAll(filepath.Join(m.home, ".mcpguard", "sandbox", "cache")))
-	expect(
-		t,
-		open(strings.Replace(byNpx, name, name+"@2026.8.31", 1)+suggested).do(graph),
-		"before-the-sandbox",
-		"inside-it",
-	)
+	pinned := strings.Replace(byNpx, name, name+"@2026.8.31", 1)
+	expect(t, open(pinned+suggested).do(graph), "before-the-sandbox", "inside-it")
+	expect(t, open(unconfined).do(graph), "before-the-sandbox", "inside-it")
 	if m.read(folder+"/dist/memory.jsonl") != original {
 		t.Error("the original was changed")
 	}
@@ -61,10 +55,8 @@ func TestSandboxedMemoryKeepsItsGraph(t *testing.T) {
 	m.write(config, own)
 	suggested, _ = m.run("mcpguard", "sandbox", "suggest", "s")
 	remember(open(own+suggested), "in-its-own-file")
-	if got := m.read(
-		folder + "/dist/memory.jsonl",
-	); !strings.Contains(got, "before-the-sandbox") ||
-		!strings.Contains(got, "in-its-own-file") {
+	got := m.read(folder + "/dist/memory.jsonl")
+	if !strings.Contains(got, "before-the-sandbox") || !strings.Contains(got, "in-its-own-file") {
 		t.Errorf("the file that the config names has %s", got)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/logins"
 	"github.com/mcpguard/mcpguard/internal/mask"
+	"github.com/mcpguard/mcpguard/internal/sandbox"
 	"github.com/mcpguard/mcpguard/internal/secrets"
 	"github.com/mcpguard/mcpguard/mcp"
 )
@@ -44,6 +45,7 @@ func (l *Launcher) Start(ctx context.Context, cfg *config.Config, origin *contro
 	var err error
 	if server.Sandbox == nil {
 		filled, err = server.Fill(slots)
+		filled.Env = append(filled.Env, sandbox.KeptData(l.Home, server, filled.Env)...) // the last counts
 	} else {
 		box, filled, err = l.confine(ctx, cfg, origin, slots)
 	}
