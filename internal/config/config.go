@@ -62,6 +62,7 @@ type Launch struct {
 
 	URL          string            `toml:"url"`
 	Headers      map[string]string `toml:"headers"`
+	Transport    string            `toml:"transport" oneof:"http sse"` // empty tells by what the server sends
 	InsecureHTTP bool              `toml:"insecure_http"`
 	OAuth        OAuth             `toml:"oauth"`
 }

@@ -19,6 +19,8 @@ type OAuth struct {
 	ClientID          string   `toml:"client_id"`
 	ClientSecret      string   `toml:"client_secret"`
 	ClientMetadataURL string   `toml:"client_metadata_url"`
+	Redirect          string   `toml:"redirect"`
+	Issuer            string   `toml:"issuer"`
 	Exchange          bool     `toml:"exchange"`
 }
 
@@ -46,7 +48,7 @@ func (s *Server) Origin() string { return origin.FindString(s.URL) }
 func (s *Server) validateKind(path []string) *keyError {
 	l := s.normal()
 	local := map[string]bool{"command": l.Command != "", "args": l.Args != nil, "env": l.Env != nil, "cwd": l.Cwd != "", "pass_env": l.PassEnv != nil}
-	remote := map[string]bool{"headers": l.Headers != nil, "insecure_http": l.InsecureHTTP, "oauth": !l.OAuth.empty()}
+	remote := map[string]bool{"headers": l.Headers != nil, "insecure_http": l.InsecureHTTP, "oauth": !l.OAuth.empty(), "transport": l.Transport != ""}
 	foreign, kind := remote, "a server with a url"
 	if s.Remote() {
 		foreign, kind = local, "a server that has no url"
@@ -60,7 +62,7 @@ func (s *Server) validateKind(path []string) *keyError {
 }
 
 func (o OAuth) empty() bool {
-	return len(o.Scopes) == 0 && o.ClientID+o.ClientSecret+o.ClientMetadataURL == "" && !o.Exchange
+	return len(o.Scopes) == 0 && o.ClientID+o.ClientSecret+o.ClientMetadataURL+o.Redirect+o.Issuer == "" && !o.Exchange
 }
 
 func (s *Server) validateRemote(path []string) *keyError {

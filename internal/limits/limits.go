@@ -57,6 +57,7 @@ const (
 const (
 	Connect     = 10 * time.Second // to open a connection, and again for TLS
 	QuickAnswer = 30 * time.Second // to a handshake, a list or a notification
+	SSEGuess    = 3 * time.Second  // for the first event of HTTP+SSE, from a server that may not have it
 	Silence     = 10 * time.Minute // with no event or comment, while any other request is open
 )
 

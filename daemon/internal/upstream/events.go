@@ -10,7 +10,8 @@ import (
 
 // events reads a text/event-stream.
 type events struct {
-	lines *bufio.Reader
+	opening bool // it answers a POST that opens a session
+	lines   *bufio.Reader
 	// between is called whenever the stream shows life and no event is in hand.
 	between func()
 

@@ -6,17 +6,39 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
+	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
+// errOldSSE is a POST that was answered with the first event of HTTP+SSE.
+var errOldSSE = errors.New("speaks the HTTP+SSE of 2024-11-05")
+
+// byOldSSE is post for a server that is known to have only that transport, before its stream is open.
+func (r *remote) byOldSSE(c *call) *refusal.Failure {
+	switch {
+	case c.message.Method == mcp.MethodInitialize:
+		if failure, spoken := r.tryOldSSE(c, limits.QuickAnswer); spoken || failure != nil {
+			return failure
+		}
+		return &refusal.Failure{Cause: r.fault("gave no endpoint for HTTP+SSE; check its url and `transport`")}
+	case c.message.Kind == mcp.Request: // as an old server would answer, so that the client goes on to initialize
+		r.deliver(fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"error":{"code":%d,"message":"this server needs initialize first"}}`,
+			c.message.ID.Raw, mcp.CodeMethodNotFound))
+	}
+	return nil
+}
+
 // tryOldSSE sends a handshake again by the transport of 2024-11-05: one GET stream, whose first event
 // says where to POST. That stream is the session, so its end is the connection's. spoken is false if
 // the server has no such transport.
-func (r *remote) tryOldSSE(c *call) (failure *refusal.Failure, spoken bool) {
+func (r *remote) tryOldSSE(c *call, patience time.Duration) (failure *refusal.Failure, spoken bool) {
 	ctx, cancel := context.WithCancel(r.ctx)
-	keep := context.AfterFunc(c.ctx, cancel)                                                                   // until the endpoint has come, the handshake's deadline holds
+	waiting, stop := context.WithTimeout(c.ctx, patience) // a Streamable HTTP server's stream may stay quiet
+	defer stop()
+	keep := context.AfterFunc(waiting, cancel)
 	response, failure := r.authorized(ctx, outgoing{method: http.MethodGet, to: r.url, header: http.Header{}}) //nolint:bodyclose // in end
 	if failure != nil {
 		cancel()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/http/cookiejar"
 	"net/url"
 	"sync"
 	"sync/atomic"
@@ -60,9 +61,10 @@ func (l *Launcher) openRemote(cfg *config.Config, server *config.Server, filled 
 	if err != nil {
 		return nil, err
 	}
+	cookies, _ := cookiejar.New(nil) // for a load balancer that pins a session by one; it cannot fail
 	r := &remote{
 		server: server, url: address, postTo: address, headers: filled.Headers,
-		client:     &http.Client{Transport: transport, CheckRedirect: stayAtOrigin},
+		client:     &http.Client{Transport: transport, CheckRedirect: stayAtOrigin, Jar: cookies},
 		credential: l.Logins.For(cfg, server, filled, transport),
 		incoming:   make(chan arrival), notices: make(chan struct{}, 16), calls: map[string]*call{},
 	}

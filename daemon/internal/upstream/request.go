@@ -148,6 +148,8 @@ func (r *remote) broken(ctx context.Context, err error, sent bool) *refusal.Fail
 		err = fmt.Errorf("is not trusted (%s); if your network has its own authority, name its file in SSL_CERT_FILE", words)
 	case errors.Is(err, mcp.ErrTooLarge):
 		err = fmt.Errorf("sent an answer that is %w", err)
+	case errors.Is(err, errOldSSE):
+		err = fmt.Errorf("%w; check its `transport`", err)
 	case errors.As(err, new(tooSlow)):
 	case sent:
 		err = fmt.Errorf("broke off (%s)", words)

@@ -2,10 +2,12 @@ package upstream
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"mime"
 	"net/http"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -24,6 +26,24 @@ func (r *remote) post(c *call) *refusal.Failure {
 	r.mu.Lock()
 	to := r.postTo
 	r.mu.Unlock()
+	if to != r.url || r.server.Transport == "http" {
+		return r.postAt(c, to, false)
+	}
+	var failure *refusal.Failure
+	if r.server.Transport != "sse" {
+		failure = r.postAt(c, to, c.message.Method == mcp.MethodInitialize)
+	}
+	if r.server.Transport == "sse" || failure != nil && errors.Is(failure, errOldSSE) {
+		return r.byOldSSE(c)
+	}
+	if c.message.Method == mcp.MethodInitialize && failure != nil && errors.As(failure, new(tooSlow)) {
+		failure.Cause = fmt.Errorf(`%w; if it has only the older HTTP+SSE, set transport = "sse"`, failure.Cause)
+	}
+	return failure
+}
+
+// postAt is post by one transport. While guessing, an answer that does not fit has the other one tried.
+func (r *remote) postAt(c *call, to *url.URL, guessing bool) *refusal.Failure {
 	tool, _ := guard.Tool(c.message)
 	response, failure := r.authorized(c.ctx, outgoing{http.MethodPost, to, r.headersFor(c), c.message.Raw, tool, c.leave})
 	if failure != nil {
@@ -31,7 +51,7 @@ func (r *remote) post(c *call) *refusal.Failure {
 	}
 	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode/100 != 2 {
-		return r.rejected(c, response, to != r.url)
+		return r.rejected(c, response, to != r.url, guessing)
 	}
 	if id := response.Header.Get(mirror.SessionID); c.message.Method == mcp.MethodInitialize {
 		r.mu.Lock()
@@ -43,7 +63,7 @@ func (r *remote) post(c *call) *refusal.Failure {
 	switch media := mediaType(response); {
 	case c.message.Kind != mcp.Request:
 		return nil
-	case to != r.url || response.StatusCode == http.StatusAccepted && !c.modern:
+	case to != r.url || response.StatusCode == http.StatusAccepted && !c.modern && c.message.Method != mcp.MethodInitialize:
 		_ = response.Body.Close()
 		c.elsewhere.Store(true)
 		select {
@@ -60,11 +80,16 @@ func (r *remote) post(c *call) *refusal.Failure {
 			return r.broken(c.ctx, err, true)
 		}
 		r.deliver(raw)
-		return nil
 	default:
-		return &refusal.Failure{Sent: true, Cause: r.fault("answered with %q, which is not MCP; check its url, and that no "+
+		failure = &refusal.Failure{Sent: true, Cause: r.fault("answered with %q, which is not MCP; check its url, and that no "+
 			"sign-in page stands in the way", termtext.Line(media, 60))}
 	}
+	if guessing && !closed(c.over) {
+		if otherwise, spoken := r.tryOldSSE(c, limits.SSEGuess); spoken {
+			return otherwise
+		}
+	}
+	return failure
 }
 
 func mediaType(response *http.Response) string {
@@ -74,19 +99,19 @@ func mediaType(response *http.Response) string {
 
 // rejected makes sense of an HTTP error. The server's own JSON-RPC error is passed on, since clients
 // choose a revision by it.
-func (r *remote) rejected(c *call, response *http.Response, oldSSE bool) *refusal.Failure {
+func (r *remote) rejected(c *call, response *http.Response, oldSSE, guessing bool) *refusal.Failure {
 	const longest = 1 << 20
 	body, _ := io.ReadAll(io.LimitReader(response.Body, longest))
 	answer, err := mcp.Parse(bytes.TrimSpace(body))
 	isError := err == nil && answer.Code() != 0
 	modernError := isError && slices.Contains([]int{mcp.CodeHeaderMismatch, mcp.CodeMissingCapability, mcp.CodeUnsupportedVersion}, answer.Code())
 	status := response.StatusCode
-	if c.message.Method == mcp.MethodInitialize && !oldSSE && !modernError && slices.Contains([]int{400, 404, 405}, status) {
-		if failure, spoken := r.tryOldSSE(c); spoken {
+	own := isError && answer.ID.Key() == c.message.ID.Key()
+	if guessing && !modernError && status != http.StatusTooManyRequests && (!own || status < 500) {
+		if failure, spoken := r.tryOldSSE(c, limits.SSEGuess); spoken {
 			return failure
 		}
 	}
-	own := isError && answer.ID.Key() == c.message.ID.Key()
 	switch {
 	case (oldSSE || response.Request.Header.Get(mirror.SessionID) != "") && forgotten(status, body, own, answer.Code()):
 		return &refusal.Failure{Forgotten: true, Cause: r.fault("keeps forgetting the session")}

@@ -19,6 +19,9 @@ func (r *remote) pump(stream *events) error {
 		if err != nil {
 			return err
 		}
+		if name == "endpoint" && stream.opening {
+			return errOldSSE
+		}
 		if name == "" || name == "message" {
 			r.deliver(data)
 		}
@@ -37,7 +40,9 @@ func (r *remote) read(stream *events, body *meter, alive func()) error {
 
 // follow reads a call's stream. Before 2026-07-28 a server may close it early, and be asked for the rest.
 func (r *remote) follow(c *call, body *meter) *refusal.Failure {
-	stream := &events{retry: time.Second}
+	// Only before a session: in one, the server has shown that it takes POSTs, and may have acted on this.
+	opening := c.message.Method == mcp.MethodInitialize || c.message.Method == mcp.MethodDiscover
+	stream := &events{retry: time.Second, opening: opening}
 	err := r.read(stream, body, c.alive)
 	for fruitless := 0; fruitless < 3 && !closed(c.over) && !c.modern && stream.lastID != "" && !errors.Is(err, mcp.ErrTooLarge); fruitless++ {
 		if !pause(c.ctx, max(stream.retry, 100*time.Millisecond)) {
