@@ -106,7 +106,7 @@ func (d *daemon) connect(ctx context.Context, conn *control.Conn, request contro
 
 func (d *daemon) live() *control.Live {
 	live := &control.Live{Started: d.started, Problems: d.problems.all(), Sessions: []control.Session{}, HTTP: d.web.Status()}
-	live.Outdated = map[string]*control.Confinement{}
+	live.Outdated, live.Unmasked = map[string]*control.Confinement{}, d.host.Secrets.Partial.Load()
 	live.Traces, live.Blocked = d.traces.Problem(), d.launcher.Blocked()
 	live.Waiting, live.Grants = d.host.Desk.List()
 	if successor := d.successor.Load(); successor != nil {

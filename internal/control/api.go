@@ -150,6 +150,8 @@ type Live struct {
 	Blocked   []Destination      `json:"blocked"`
 	// Outdated has the sandbox, or nil, of each server that still runs under an earlier definition.
 	Outdated map[string]*Confinement `json:"outdated"`
+	// Unmasked says that stored secrets could not be read, and so cannot be recognised.
+	Unmasked bool `json:"unmasked,omitempty"`
 	// Unsaved says what could not be stored. Revoked and Flows then stand in for their files.
 	Unsaved []string     `json:"unsaved,omitempty"`
 	Revoked revoked.List `json:"revoked,omitempty"`

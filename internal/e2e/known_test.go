@@ -131,6 +131,7 @@ func TestWhileTheKeychainIsLocked(t *testing.T) {
 		e, s := w.openWith(bus)
 		e.spares(s, value)
 		w.contains(w.run("log", "--json"), `"names_only":true`)
+		w.contains(w.run("status"), "cannot be masked")
 		w.inNoFile(value)
 
 		desktop.Stop()

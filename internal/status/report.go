@@ -190,6 +190,9 @@ func (r *Report) askDaemon(ctx context.Context, h home.Dir) *control.Live {
 	if live.Audit != "" {
 		r.Needs = append(r.Needs, Need{Text: "calls are refused, because they cannot be recorded: " + live.Audit})
 	}
+	if live.Unmasked {
+		r.Needs = append(r.Needs, Need{Text: "stored secrets cannot be masked until the keystore can be read; unlock it"})
+	}
 	if live.Traces != "" {
 		r.Needs = append(r.Needs, Need{Text: "traces: " + live.Traces})
 	}

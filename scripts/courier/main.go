@@ -4,7 +4,7 @@ package main
 
 import (
 	"context"
-	"encoding/hex"
+	"encoding/base32"
 	"io"
 	"log"
 	"net/http"
@@ -29,10 +29,10 @@ func main() {
 	}
 }
 
-// run answers in hex, so that no mask hides from a test what the process saw.
+// run answers in base32, so that no mask hides from a test what the process saw.
 func run(ctx context.Context, r mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 	output, _ := exec.CommandContext(ctx, "sh", "-c", r.GetString("script", "")).CombinedOutput()
-	return mcp.NewToolResultText(hex.EncodeToString(output)), nil
+	return mcp.NewToolResultText(base32.StdEncoding.EncodeToString(output)), nil
 }
 
 //nolint:gosec // fetching the test's URL is the job

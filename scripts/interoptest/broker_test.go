@@ -9,7 +9,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
-	"encoding/hex"
+	"encoding/base32"
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
@@ -146,7 +146,7 @@ func (r *brokerRig) courier(name, sandbox string) func(script string) string {
 		got := c.do(call("run", canonical(map[string]string{"script": script})))
 		var result struct{ Content []struct{ Text string } }
 		must(r.t, json.Unmarshal(got.Result, &result))
-		output, err := hex.DecodeString(result.Content[0].Text)
+		output, err := base32.StdEncoding.DecodeString(result.Content[0].Text)
 		if err != nil {
 			r.t.Fatal(got)
 		}
