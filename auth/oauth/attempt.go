@@ -25,15 +25,12 @@ type Attempt struct {
 	client                       Client
 	redirectURI, state, verifier string
 	scopes                       []string
+	addedOffline                 bool
 }
 
-// Begin starts a login. Where the issuer lists offline_access, it is added to the scopes for the
-// sake of a refresh token; but not to none, since it would displace the issuer's default.
+// Begin starts a login, and asks for a refresh token in the way that the issuer wants.
 func (i *Issuer) Begin(c Client, redirectURI string, scopes []string) *Attempt {
-	a := &Attempt{issuer: *i, client: c, redirectURI: redirectURI, state: rand.Text(), verifier: rand.Text() + rand.Text(), scopes: slices.Clone(scopes)}
-	if i.OfflineAccess && len(scopes) > 0 && !slices.Contains(scopes, offlineAccess) {
-		a.scopes = append(a.scopes, offlineAccess)
-	}
+	a := &Attempt{issuer: *i, client: c, redirectURI: redirectURI, state: rand.Text(), verifier: rand.Text() + rand.Text()}
 	endpoint, _, _ := strings.Cut(i.AuthorizationEndpoint, "#")
 	endpoint, own, _ := strings.Cut(endpoint, "?")
 	query, _ := url.ParseQuery(own) // the endpoint's own parameters stay, but never in place of ours
@@ -45,15 +42,18 @@ func (i *Issuer) Begin(c Client, redirectURI string, scopes []string) *Attempt {
 		"state":                 {a.state},
 		"code_challenge":        {base64.RawURLEncoding.EncodeToString(digest[:])},
 		"code_challenge_method": {"S256"},
-		"resource":              {i.Resource},
 	})
+	i.setResource(query)
+	a.scopes = i.askOffline(query, slices.Clone(scopes))
+	a.addedOffline = len(a.scopes) > len(scopes)
 	setScope(query, a.scopes)
-	if slices.Contains(a.scopes, offlineAccess) {
-		query.Set("prompt", "consent") // OpenID Connect ignores the scope otherwise
-	}
 	a.URL = endpoint + "?" + query.Encode()
 	return a
 }
+
+// RefusedOffline reports whether an error of Finish may be due to the offline_access that Begin added.
+// An issuer lists that scope for all of its clients and users, and may deny it to some.
+func (a *Attempt) RefusedOffline(err error) bool { return a.addedOffline && errors.Is(err, errScope) }
 
 // Owns reports whether a redirect with this query answers this attempt.
 func (a *Attempt) Owns(query url.Values) bool {

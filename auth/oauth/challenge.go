@@ -1,7 +1,8 @@
 // Package oauth speaks the client's side of MCP authorization: discovery, registration, login,
 // refresh, revocation and token exchange. It stores nothing and opens no browser.
 //
-// Its errors are safe to show: they hold no code, token or secret, and of a URL only the host.
+// Its errors are safe to show: they hold no code, token or secret, and of a URL only the host, unless it
+// is an issuer's name.
 package oauth
 
 import "strings"

@@ -79,7 +79,8 @@ func (i *Issuer) register(ctx context.Context, client *http.Client, redirectURI,
 	}
 	r := request{i.RegistrationEndpoint, http.Header{"Content-Type": {"application/json"}}, string(body), urlSecrets(i.Resource)}
 	if err := r.post(ctx, client, &answer); err != nil {
-		return Client{}, fmt.Errorf("cannot register with the issuer: %w", err)
+		return Client{}, fmt.Errorf("cannot register with the issuer: %w; "+
+			"if it takes only clients that were registered beforehand, set oauth.client_id", err)
 	}
 	if answer.ID == "" {
 		return Client{}, fmt.Errorf("the issuer at %s gave no client ID; register one there and set oauth.client_id", hostOf(i.ID))

@@ -1,6 +1,7 @@
 package oauth
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,8 @@ type Issuer struct {
 	SendsIss          bool     `json:"authorization_response_iss_parameter_supported,omitempty"`
 	MetadataDocuments bool     `json:"client_id_metadata_document_supported,omitempty"` // a client's ID may be a URL
 	OfflineAccess     bool     `json:"offline_access,omitempty"`                        // it lists that scope
+	NoResource        bool     `json:"no_resource,omitempty"`                           // it refuses that parameter
+	NoConsentPrompt   bool     `json:"-"`
 
 	// Resource names the MCP server in requests. It has no query, but may hold the server's path.
 	Resource string `json:"resource"`
@@ -41,9 +44,18 @@ type issuerMetadata struct {
 	Issuer
 	Scopes           []string `json:"scopes_supported"`
 	ChallengeMethods []string `json:"code_challenge_methods_supported"`
+	Prompts          []string `json:"prompt_values_supported"`
+	EntraCloud       string   `json:"cloud_instance_name"`
+}
+
+// Trust is what the user vouches for, where the metadata does not.
+type Trust struct {
+	Issuer string // the only issuer to accept, whichever the server names
+	PKCE   bool   // it checks PKCE with S256, though it lists no method
 }
 
 type discovery struct {
+	trust  Trust
 	client *http.Client
 	server *url.URL
 	hide   secrets
@@ -51,12 +63,12 @@ type discovery struct {
 
 // Discover finds the issuer for an MCP server; of several, the first that it lists. The challenge
 // may be empty. The server chooses where client connects, so client should restrict addresses.
-func Discover(ctx context.Context, client *http.Client, serverURL string, c Challenge) (*Issuer, error) {
+func Discover(ctx context.Context, client *http.Client, serverURL string, c Challenge, trust Trust) (*Issuer, error) {
 	server, err := url.Parse(serverURL)
 	if err != nil || server.Hostname() == "" || server.Scheme != "https" && server.Scheme != "http" {
 		return nil, errors.New("the server's url is not an http or https address; correct it")
 	}
-	d := discovery{client, server, urlSecrets(serverURL)}
+	d := discovery{trust, client, server, urlSecrets(serverURL)}
 	resource, err := d.resource(ctx, c.ResourceMetadata)
 	if err != nil {
 		return nil, err
@@ -115,8 +127,26 @@ func covers(resource string, server *url.URL) bool {
 		strings.HasPrefix(server.EscapedPath()+"/", strings.TrimSuffix(u.EscapedPath(), "/")+"/")
 }
 
-// issuer returns nil if the issuer publishes no metadata. The document must call itself id or alias.
-func (d discovery) issuer(ctx context.Context, id string, alias ...string) (*Issuer, error) {
+// issuer returns nil if the issuer that the server names publishes no metadata. One that the user names
+// speaks for itself where it can, since a copy under its name could send the code to another token endpoint.
+func (d discovery) issuer(ctx context.Context, named string) (*Issuer, error) {
+	if d.trust.Issuer == "" {
+		return d.metadata(ctx, named, named)
+	}
+	own, ownErr := d.metadata(ctx, d.trust.Issuer, d.trust.Issuer)
+	if own != nil {
+		return own, ownErr
+	}
+	copied, err := d.metadata(ctx, named, d.trust.Issuer)
+	if copied == nil {
+		return nil, cmp.Or(ownErr, err, errors.New("the issuer in oauth.issuer publishes no OAuth metadata; correct it"))
+	}
+	return copied, err
+}
+
+// metadata reads the document that belongs to the address id, which must call its issuer name.
+// The result is nil only if no document was read.
+func (d discovery) metadata(ctx context.Context, id, name string) (*Issuer, error) {
 	u, err := url.Parse(id)
 	if err != nil || !secure(u) || strings.ContainsAny(id, "?#") {
 		return nil, fmt.Errorf("the issuer at %s is not a plain https address; tell the server's operator", hostOf(id))
@@ -126,17 +156,24 @@ func (d discovery) issuer(ctx context.Context, id string, alias ...string) (*Iss
 	for _, place := range slices.Compact([]string{root + oauth + path, root + openID + path, root + path + openID}) {
 		var doc issuerMetadata
 		found, err := request{url: place, hide: d.hide}.get(ctx, d.client, &doc)
+		if doc.ID != name {
+			doc.ID = forTenant(doc.ID, id)
+		}
 		switch {
 		case err != nil:
 			return nil, err
 		case !found || doc.ID == "" && doc.TokenEndpoint == "":
 			continue
-		case doc.ID != id && !slices.Contains(alias, doc.ID):
-			return nil, fmt.Errorf("the metadata at %s is for another issuer than the server names (the two must match to the letter); tell the server's operator", hostOf(id))
-		case !slices.Contains(doc.ChallengeMethods, "S256"):
-			return nil, fmt.Errorf("the issuer at %s does not offer PKCE with S256, without which a login can be stolen; tell its operator", hostOf(id))
+		case !sameIssuer(doc.ID, name):
+			return &doc.Issuer, fmt.Errorf("the metadata at %s is for another issuer, %s; if that is the one that you log in at, "+
+				"name it in oauth.issuer", hostOf(id), d.hide.show(doc.ID))
+		case len(doc.ChallengeMethods) == 0 && !d.trust.PKCE:
+			return &doc.Issuer, fmt.Errorf("the issuer at %s does not say that it checks PKCE with S256, without which a login can "+
+				"be stolen; if it does, as Entra and Cognito do, set oauth.assume_pkce = true", hostOf(id))
+		case len(doc.ChallengeMethods) > 0 && !slices.Contains(doc.ChallengeMethods, "S256"):
+			return &doc.Issuer, fmt.Errorf("the issuer at %s does not offer PKCE with S256, without which a login can be stolen; tell its operator", hostOf(id))
 		}
-		doc.OfflineAccess = slices.Contains(doc.Scopes, offlineAccess)
+		doc.adapt()
 		return &doc.Issuer, doc.checkEndpoints(onLoopback(u) || onLoopback(d.server))
 	}
 	return nil, nil
@@ -167,7 +204,7 @@ func (i *Issuer) checkEndpoints(local bool) error {
 // withoutResourceMetadata follows the 2025-03-26 revision, in which a server is its own issuer.
 func (d discovery) withoutResourceMetadata(ctx context.Context) (*Issuer, error) {
 	root := origin(d.server)
-	issuer, err := d.issuer(ctx, root, root+"/")
+	issuer, err := d.issuer(ctx, root)
 	if err != nil {
 		return nil, err
 	}

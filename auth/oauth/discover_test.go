@@ -54,7 +54,7 @@ func (w *web) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func (w *web) discover(t *testing.T, server, named string) (*Issuer, error) {
-	return Discover(t.Context(), &http.Client{Transport: w}, server, Challenge{ResourceMetadata: named})
+	return Discover(t.Context(), &http.Client{Transport: w}, server, Challenge{ResourceMetadata: named}, Trust{})
 }
 
 func resourceDoc(resource, issuer string) doc {
@@ -114,7 +114,7 @@ func TestDiscoverRefuses(t *testing.T) {
 		"a huge document":     {place, strings.Repeat(" ", limits.IssuerBytes+1), "more than"},
 		"no issuer metadata":  {atIssuer, nil, "no OAuth metadata"},
 		"an impostor":         {atIssuer, issuerDoc("https://honest.test"), "another issuer"},
-		"a slash":             {atIssuer, issuerDoc("https://i.test/"), "another issuer"},
+		"a slash":             {atIssuer, issuerDoc("https://i.test/"), ""},
 		"no PKCE":             {atIssuer, issuerDoc("https://i.test", "code_challenge_methods_supported", nil), "S256"},
 		"plain PKCE":          {atIssuer, issuerDoc("https://i.test", "code_challenge_methods_supported", []string{"plain"}), "S256"},
 		"a script":            {atIssuer, issuerDoc("https://i.test", "authorization_endpoint", "javascript://i.test/%0aalert(1)"), "authorization endpoint"},

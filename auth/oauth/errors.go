@@ -3,6 +3,7 @@ package oauth
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"net/url"
 	"slices"
 	"strings"
@@ -19,6 +20,8 @@ var (
 
 // errDeclined is any other OAuth error by which an issuer says no.
 var errDeclined = errors.New("the issuer declined")
+
+var errScope = fmt.Errorf("%w a scope", errDeclined)
 
 // failure shows a text that was made safe, and keeps its cause for errors.Is.
 type failure struct {
@@ -48,6 +51,8 @@ func (c complaint) verdict() error {
 		return ErrInvalidGrant
 	case "invalid_client":
 		return ErrInvalidClient
+	case "invalid_scope", "not_allowed": // the second is Keycloak's, for a user who may not stay logged in
+		return errScope
 	case "", "server_error", "temporarily_unavailable":
 		return nil
 	}

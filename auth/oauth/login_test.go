@@ -40,7 +40,7 @@ type fixture struct {
 func start(t *testing.T, options oauthtest.Options) *fixture {
 	f := &fixture{T: t, mock: oauthtest.New(t, options)}
 	_, challenge := f.call("", "whoami")
-	stored := must(json.Marshal(must(Discover(t.Context(), direct, f.mock.URL, challenge))))
+	stored := must(json.Marshal(must(Discover(t.Context(), direct, f.mock.URL, challenge, Trust{}))))
 	if err := json.Unmarshal(stored, &f.issuer); err != nil {
 		t.Fatal(err)
 	}
@@ -269,7 +269,7 @@ func (silence) RoundTrip(r *http.Request) (*http.Response, error) {
 
 func TestASilentIssuerTimesOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		if _, err := Discover(t.Context(), &http.Client{Transport: silence{}}, "https://s.test", Challenge{}); !errors.Is(err, context.DeadlineExceeded) {
+		if _, err := Discover(t.Context(), &http.Client{Transport: silence{}}, "https://s.test", Challenge{}, Trust{}); !errors.Is(err, context.DeadlineExceeded) {
 			t.Error(err)
 		}
 	})

@@ -114,7 +114,7 @@ func (i *Issuer) grant(ctx context.Context, client *http.Client, c Client, asked
 		ExpiresIn words  `json:"expires_in"`
 		Scope     words  `json:"scope"`
 	}
-	form.Set("resource", i.Resource)
+	i.setResource(form)
 	sent := time.Now().Round(0) // the wall clock, which goes on while a laptop sleeps
 	if err := i.postAs(ctx, client, c, i.TokenEndpoint, form, &answer); err != nil {
 		return Token{}, err

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -21,6 +22,7 @@ type OAuth struct {
 	ClientMetadataURL string   `toml:"client_metadata_url"`
 	Redirect          string   `toml:"redirect"`
 	Issuer            string   `toml:"issuer"`
+	AssumePKCE        bool     `toml:"assume_pkce"`
 	Exchange          bool     `toml:"exchange"`
 }
 
@@ -62,7 +64,20 @@ func (s *Server) validateKind(path []string) *keyError {
 }
 
 func (o OAuth) empty() bool {
-	return len(o.Scopes) == 0 && o.ClientID+o.ClientSecret+o.ClientMetadataURL+o.Redirect+o.Issuer == "" && !o.Exchange
+	return len(o.Scopes) == 0 && o.ClientID+o.ClientSecret+o.ClientMetadataURL+o.Redirect+o.Issuer == "" &&
+		!o.Exchange && !o.AssumePKCE
+}
+
+// localRedirect reports whether `login` can listen at an address.
+func localRedirect(text string) bool {
+	address, err := url.Parse(text)
+	if err != nil {
+		return false
+	}
+	_, local := loopback.Addr(address.Hostname())
+	port, err := strconv.ParseUint(cmp.Or(address.Port(), "80"), 10, 16)
+	return local && err == nil && port > 0 && address.Scheme == "http" && address.User == nil &&
+		!strings.ContainsAny(text, "?#")
 }
 
 func (s *Server) validateRemote(path []string) *keyError {
@@ -93,6 +108,10 @@ func (s *Server) validateRemote(path []string) *keyError {
 		return badKey(at(path, "client_secret"), "needs a client_id")
 	case s.OAuth.ClientMetadataURL != "" && (err != nil || document.Scheme != "https" || document.Host == "" || len(document.Path) < 2):
 		return badKey(at(path, "client_metadata_url"), "must be an https URL with a path")
+	case s.OAuth.Redirect != "" && !localRedirect(s.OAuth.Redirect):
+		return badKey(at(path, "redirect"), `must be an http URL on loopback, as in "http://localhost:3118/callback"`)
+	case s.OAuth.Issuer != "" && !origin.MatchString(s.OAuth.Issuer):
+		return badKey(at(path, "issuer"), `must be the issuer's URL, as in "https://id.example.com"`)
 	}
 	return nil
 }

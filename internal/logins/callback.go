@@ -2,6 +2,7 @@ package logins
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,7 +14,9 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/auth/oauth"
+	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/loopback"
 )
 
 // usualPort is for a client that was registered beforehand, at an issuer that wants the exact port.
@@ -21,25 +24,65 @@ const usualPort = "7484"
 
 // callback is where the browser comes back to.
 type callback struct {
-	uri       string
-	listener  net.Listener
+	uri, path string
+	listeners []net.Listener
 	server    http.Server
 	ended     chan struct{}
 	succeeded bool // read once ended is closed
 }
 
-func listen(registered bool) (c *callback, err error) {
-	c = &callback{ended: make(chan struct{})}
-	if registered {
-		c.listener, _ = net.Listen("tcp", "127.0.0.1:"+usualPort)
+func listen(settings config.OAuth) (*callback, error) {
+	if settings.Redirect != "" {
+		c, err := listenAt(settings.Redirect)
+		if err != nil {
+			return nil, fmt.Errorf("cannot listen at oauth.redirect: %w; end the program or login that has the port", err)
+		}
+		return c, nil
 	}
-	if c.listener == nil { // RFC 8252 has issuers accept any port on loopback
-		if c.listener, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
-			return nil, fmt.Errorf("cannot listen on loopback for the browser: %w", err)
+	if settings.ClientID+settings.ClientMetadataURL != "" {
+		if c, err := listenAt("http://127.0.0.1:" + usualPort + "/callback"); err == nil {
+			return c, nil
 		}
 	}
-	c.uri = "http://" + c.listener.Addr().String() + "/callback"
+	c, err := listenAt("http://127.0.0.1/callback")
+	if err != nil {
+		return nil, fmt.Errorf("cannot listen on loopback for the browser: %w", err)
+	}
 	return c, nil
+}
+
+// listenAt takes a free port for an address that has none: RFC 8252 has issuers accept any on loopback.
+func listenAt(redirect string) (*callback, error) {
+	address, err := url.Parse(redirect)
+	if err != nil {
+		return nil, err
+	}
+	host, _ := loopback.Addr(address.Hostname())
+	first, err := net.Listen("tcp", net.JoinHostPort(host.String(), cmp.Or(address.Port(), "0")))
+	if err != nil {
+		return nil, err
+	}
+	c := &callback{uri: redirect, path: cmp.Or(address.Path, "/"), ended: make(chan struct{})}
+	c.listeners = append(c.listeners, first)
+	_, port, _ := net.SplitHostPort(first.Addr().String())
+	if address.Port() == "" {
+		address.Host = net.JoinHostPort(address.Hostname(), port)
+		c.uri = address.String()
+	}
+	if strings.EqualFold(address.Hostname(), "localhost") { // a browser tries ::1 first, so no other may have that
+		second, err := net.Listen("tcp", "[::1]:"+port)
+		if err == nil {
+			c.listeners = append(c.listeners, second)
+		} else if hasIPv6() {
+			return nil, errors.Join(err, first.Close())
+		}
+	}
+	return c, nil
+}
+
+func hasIPv6() bool {
+	trial, err := net.Listen("tcp", "[::1]:0")
+	return err == nil && trial.Close() == nil
 }
 
 // await returns the query of the first redirect that answers the attempt. Any other is turned away
@@ -50,7 +93,7 @@ func (c *callback) await(ctx context.Context, attempt *oauth.Attempt, pasted <-c
 	c.server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 		w.Header().Set("Cache-Control", "no-store")
-		if r.URL.Path != "/callback" || !attempt.Owns(r.URL.Query()) {
+		if r.URL.Path != c.path || !attempt.Owns(r.URL.Query()) {
 			http.Error(w, "mcpguard: this is not the login that is waiting.", http.StatusBadRequest)
 			return
 		}
@@ -64,7 +107,9 @@ func (c *callback) await(ctx context.Context, attempt *oauth.Attempt, pasted <-c
 		}
 		_, _ = io.WriteString(w, "mcpguard: you are logged in, and can close this tab.\n")
 	})
-	go func() { _ = c.server.Serve(c.listener) }()
+	for _, listener := range c.listeners {
+		go func() { _ = c.server.Serve(listener) }()
+	}
 
 	late := time.After(limits.LoginWait)
 	for {
@@ -91,7 +136,9 @@ func (c *callback) close() {
 	defer cancel()
 	_ = c.server.Shutdown(ctx)
 	_ = c.server.Close()
-	_ = c.listener.Close()
+	for _, listener := range c.listeners {
+		_ = listener.Close()
+	}
 }
 
 // Lines yields what is pasted into in, and at its end falls silent. Call it once for any number of logins.

@@ -131,14 +131,29 @@ func (f *flow) run(ctx context.Context) error {
 	next.Env, _ = f.server.SplitEnvironment(f.Env)
 	client := next.client(f.base)
 	defer client.CloseIdleConnections()
-	issuer, err := oauth.Discover(ctx, client, f.filled.URL, challenge)
+	trust := oauth.Trust{Issuer: f.server.OAuth.Issuer, PKCE: f.server.OAuth.AssumePKCE}
+	issuer, err := oauth.Discover(ctx, client, f.filled.URL, challenge, trust)
 	if err != nil {
 		return err
 	}
 	if err := f.accept(issuer); err != nil {
 		return err
 	}
-	back, err := listen(f.server.OAuth.ClientID+f.server.OAuth.ClientMetadataURL != "")
+	scopes := f.scopes(issuer, challenge)
+	err = f.consent(ctx, client, next, issuer, scopes)
+	if errors.Is(err, errOffline) {
+		f.say("The issuer refused a scope. Trying once more, without offline_access.")
+		issuer.OfflineAccess = false
+		err = f.consent(ctx, client, next, issuer, scopes)
+	}
+	return err
+}
+
+var errOffline = errors.New("the issuer refused offline_access")
+
+// consent is one trip through the browser.
+func (f *flow) consent(ctx context.Context, client *http.Client, next login, issuer *oauth.Issuer, scopes []string) error {
+	back, err := listen(f.server.OAuth)
 	if err != nil {
 		return err
 	}
@@ -147,7 +162,7 @@ func (f *flow) run(ctx context.Context) error {
 	if g.Client, err = f.identify(ctx, client, issuer, back.uri); err != nil {
 		return err
 	}
-	attempt := issuer.Begin(g.Client, back.uri, f.scopes(issuer, challenge))
+	attempt := issuer.Begin(g.Client, back.uri, scopes)
 	if err := f.present(issuer, attempt.URL); err != nil {
 		return err
 	}
@@ -156,6 +171,9 @@ func (f *flow) run(ctx context.Context) error {
 		return err
 	}
 	token, err := attempt.Finish(ctx, client, query)
+	if attempt.RefusedOffline(err) {
+		return errOffline
+	}
 	if err != nil {
 		return err
 	}

@@ -59,7 +59,7 @@ func newFixture(t *testing.T) *fixture {
 func (f *fixture) consent() *grant {
 	const back = "http://127.0.0.1:1/callback" // never visited
 	client := &http.Client{Transport: f.base}
-	issuer, err := oauth.Discover(f.Context(), client, f.far.URL, oauth.Challenge{})
+	issuer, err := oauth.Discover(f.Context(), client, f.far.URL, oauth.Challenge{}, oauth.Trust{})
 	must(f.T, err)
 	g := grant{Issuer: *issuer}
 	g.Client, err = issuer.Register(f.Context(), client, back)

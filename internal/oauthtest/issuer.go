@@ -20,6 +20,7 @@ type client struct {
 type consent struct {
 	client, redirect, challenge string
 	scopes                      []string
+	renewable                   bool
 }
 
 // ForgetClients drops the dynamic registrations, whose requests then get invalid_client.
@@ -42,8 +43,8 @@ func (s *Server) grantTypes() []Kind {
 func (s *Server) issuerMetadata(w http.ResponseWriter, _ Request) {
 	doc := map[string]any{
 		"issuer":                                         s.IssuerURL,
-		"authorization_endpoint":                         s.IssuerURL + "/authorize",
-		"token_endpoint":                                 s.IssuerURL + "/token",
+		"authorization_endpoint":                         s.issuer.URL + s.options.Provider.authorizePath(),
+		"token_endpoint":                                 s.issuer.URL + s.options.Provider.tokenPath(),
 		"response_types_supported":                       []string{"code"},
 		"code_challenge_methods_supported":               []string{"S256"},
 		"grant_types_supported":                          s.grantTypes(),
@@ -52,11 +53,12 @@ func (s *Server) issuerMetadata(w http.ResponseWriter, _ Request) {
 		"authorization_response_iss_parameter_supported": true,
 	}
 	if !s.options.NoRegistration {
-		doc["registration_endpoint"] = s.IssuerURL + "/register"
+		doc["registration_endpoint"] = s.issuer.URL + "/register"
 	}
 	if !s.options.NoRevocation {
-		doc["revocation_endpoint"] = s.IssuerURL + "/revoke"
+		doc["revocation_endpoint"] = s.issuer.URL + "/revoke"
 	}
+	s.options.Provider.shape(doc, s.issuer.URL)
 	if s.options.EditIssuer != nil {
 		s.options.EditIssuer(doc)
 	}
@@ -87,7 +89,7 @@ func (s *Server) register(w http.ResponseWriter, r Request) {
 
 func (s *Server) client(id string) (client, bool) {
 	if secret, ok := s.options.Clients[id]; ok || s.options.ClientDocuments && strings.HasPrefix(id, "https://") {
-		return client{id: id, secret: secret}, true
+		return client{id: id, secret: secret, redirects: s.options.Redirects}, true
 	}
 	c, ok := s.clients[id]
 	return c, ok
@@ -119,16 +121,25 @@ func (s *Server) authorize(w http.ResponseWriter, r Request) {
 		return
 	}
 	query := url.Values{"state": r.Form["state"], "iss": {s.IssuerURL}}
+	p := s.options.Provider
+	if _, silent := p.Metadata[sendsIss]; silent {
+		query.Del("iss")
+	}
 	switch {
+	case p.Refuses != nil && p.Refuses(r.Form) != "":
+		query.Set("error", p.Refuses(r.Form))
 	case r.Form.Get("response_type") != "code" || r.Form.Get("code_challenge_method") != "S256":
 		query.Set("error", "invalid_request")
-	case r.Form.Get("resource") != s.URL:
+	case r.Form.Get("resource") != s.URL && !p.IgnoresResource:
 		query.Set("error", "invalid_target")
 	case s.options.Deny:
 		query.Set("error", "access_denied")
 	default:
 		query.Set("code", s.mint("code"))
-		s.codes[query.Get("code")] = consent{c.id, redirect, r.Form.Get("code_challenge"), strings.Fields(r.Form.Get("scope"))}
+		s.codes[query.Get("code")] = consent{
+			c.id, redirect, r.Form.Get("code_challenge"), strings.Fields(r.Form.Get("scope")),
+			p.Refreshes == nil || p.Refreshes(r.Form),
+		}
 	}
 	if s.options.EditRedirect != nil {
 		s.options.EditRedirect(query)

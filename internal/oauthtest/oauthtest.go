@@ -36,6 +36,7 @@ const (
 
 // Options describe the issuer and the server. The zero value is a plain pair that works.
 type Options struct {
+	Provider   Provider
 	Scopes     []string            // scopes_supported; the server's 401 names them, and every request needs them
 	ToolScopes map[string][]string // further tools, and the scopes without which a call gets 403
 
@@ -48,6 +49,7 @@ type Options struct {
 	NoRegistration  bool
 	ClientDocuments bool              // take any https URL as a client ID; it is never fetched
 	Clients         map[string]string // pre-registered IDs and their secrets, which may be empty
+	Redirects       []string          // the only ones of those clients; any if nil
 	AuthMethods     []string          // all three if empty
 	Deny            bool              // the user refuses consent
 
@@ -107,15 +109,15 @@ func Start(options Options) *Server {
 	resource, issuer := http.NewServeMux(), http.NewServeMux()
 	resource.Handle("/mcp", s.handle(MCP, s.mcp))
 	resource.Handle("GET "+resourceMetadataPath, s.handle(ResourceMetadata, s.resourceMetadata))
-	issuer.Handle("GET /.well-known/oauth-authorization-server", s.handle(IssuerMetadata, s.issuerMetadata))
+	issuer.Handle("GET "+options.Provider.metadataPath(), s.handle(IssuerMetadata, s.issuerMetadata))
 	issuer.Handle("POST /register", s.handle(Register, s.register))
-	issuer.Handle("GET /authorize", s.handle(Authorize, s.authorize))
-	issuer.Handle("POST /token", s.handle("", s.token))
+	issuer.Handle("GET "+options.Provider.authorizePath(), s.handle(Authorize, s.authorize))
+	issuer.Handle("POST "+options.Provider.tokenPath(), s.handle("", s.token))
 	issuer.Handle("POST /revoke", s.handle(Revoke, s.revoke))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.resource, s.issuer = httptest.NewServer(resource), httptest.NewServer(issuer)
-	s.URL, s.IssuerURL = s.resource.URL+"/mcp", s.issuer.URL
+	s.URL, s.IssuerURL = s.resource.URL+"/mcp", s.issuer.URL+options.Provider.Path
 	return s
 }
 

@@ -51,7 +51,8 @@ func (s *Server) token(w http.ResponseWriter, r Request) {
 		refuse(w, http.StatusBadRequest, "unsupported_grant_type")
 	case c.grants != nil && !slices.Contains(c.grants, string(r.Kind)), r.Kind == ClientCredentials && c.secret == "":
 		refuse(w, http.StatusBadRequest, "unauthorized_client")
-	case r.Form.Get("resource") != s.URL:
+	case r.Form.Get("resource") != s.URL && !s.options.Provider.IgnoresResource,
+		r.Form.Has("resource") && s.options.Provider.Path == Entra.Path:
 		refuse(w, http.StatusBadRequest, "invalid_target")
 	case r.Kind == Code:
 		s.redeem(w, r, c)
@@ -75,6 +76,10 @@ func (s *Server) redeem(w http.ResponseWriter, r Request, c client) {
 		return
 	}
 	g := Grant{Subject: "user", Client: c.id, Scopes: given.scopes, revoked: new(bool)}
+	if !given.renewable {
+		s.issue(w, g, nil)
+		return
+	}
 	s.issue(w, g, &g)
 }
 
