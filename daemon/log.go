@@ -15,7 +15,7 @@ func openLog(h home.Dir, background bool) (log *slog.Logger, closeLog func()) {
 	var out io.Writer = os.Stderr
 	closeLog = func() {}
 	if background {
-		file := &logFile{path: h.DaemonLog()}
+		file := &logFile{path: h.DaemonLog(), rename: os.Rename}
 		file.open()
 		out, closeLog = file, func() { _ = file.file.Close() }
 	}
@@ -24,9 +24,10 @@ func openLog(h home.Dir, background bool) (log *slog.Logger, closeLog func()) {
 
 // logFile keeps to two files of bounded size. slog writes one record at a time.
 type logFile struct {
-	path string
-	file *os.File
-	size int64
+	path   string
+	file   *os.File
+	size   int64
+	rename func(from, to string) error
 }
 
 func (l *logFile) open() {
@@ -40,7 +41,8 @@ func (l *logFile) open() {
 func (l *logFile) Write(record []byte) (int, error) {
 	if l.size > limits.DaemonLogBytes {
 		_ = l.file.Close()
-		_ = os.Rename(l.path, l.path+".1")
+		_ = debug.SetCrashOutput(nil, debug.CrashOptions{}) // it has a handle of its own, and Windows renames no open file
+		_ = l.rename(l.path, l.path+".1")
 		l.open()
 	}
 	l.size += int64(len(record))

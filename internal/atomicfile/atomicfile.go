@@ -29,7 +29,7 @@ func Write(path string, data []byte) error {
 		err = temp.Chmod(old.Mode().Perm())
 	}
 	if err = errors.Join(err, temp.Sync(), temp.Close()); err == nil {
-		err = os.Rename(temp.Name(), path)
+		err = Rename(temp.Name(), path)
 	}
 	if err != nil {
 		_ = os.Remove(temp.Name())

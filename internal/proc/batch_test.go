@@ -3,11 +3,22 @@ package proc
 import "testing"
 
 func TestBatchLine(t *testing.T) {
-	const want = `cmd.exe /d /v:off /s /c ""C:\a b\npx.cmd" "a & b|^!" "" "C:\dir\\""`
-	if got, err := BatchLine(`C:\a b\npx.cmd`, []string{"a & b|^!", "", `C:\dir\`}); got != want || err != nil {
-		t.Errorf("%s, %v", got, err)
+	for arg, want := range map[string]string{
+		"":             `""`,
+		"a & b|^!":     `"a & b|^!"`,
+		`C:\dir\`:      `"C:\dir\\"`,
+		`{"a":"b\"c"}`: `"{""a"":""b\\""c""}"`,
+		`" & calc & "`: `""" & calc & """`,
+		`a\"\`:         `"a\\""\\"`,
+		"%PATH%":       `"%%cd:~,%PATH%%cd:~,%"`,
+		"p%40ss":       `"p%%cd:~,%40ss"`,
+	} {
+		want = `cmd.exe /d /e:on /v:off /s /c ""C:\a b\npx.cmd" ` + want + `"`
+		if got, err := BatchLine(`C:\a b\npx.cmd`, []string{arg}); got != want || err != nil {
+			t.Errorf("%s: got %s, %v", arg, got, err)
+		}
 	}
-	for _, arg := range []string{`a"b`, "%PATH%", "a\nb", "a\rb"} {
+	for _, arg := range []string{"a\nb", "a\rb"} {
 		if got, err := BatchLine("npx.cmd", []string{arg}); err == nil {
 			t.Errorf("%q passed as %s", arg, got)
 		}

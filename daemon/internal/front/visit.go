@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/session"
+	"github.com/mcpguard/mcpguard/internal/atomicfile"
 	"github.com/mcpguard/mcpguard/internal/limits"
 )
 
@@ -151,7 +152,7 @@ func (v *visit) Save(state []byte) {
 	temp := v.path() + ".new"
 	err := errors.Join(os.MkdirAll(v.holder.folder, 0o700), os.WriteFile(temp, state, 0o600))
 	if err == nil {
-		err = os.Rename(temp, v.path())
+		err = atomicfile.Rename(temp, v.path())
 	}
 	if err != nil {
 		_ = os.Truncate(v.path(), 0) // an outdated list must not come back
