@@ -20,15 +20,16 @@ type process struct {
 	zombie bool
 }
 
-var shells = []string{"sh", "ash", "bash", "csh", "dash", "fish", "ksh", "nu", "tcsh", "zsh", "cmd", "powershell", "pwsh"}
+// launchers stand between an editor and one of its servers: the shells, and Claude Desktop's helper on macOS.
+var launchers = strings.Fields("sh ash bash csh dash fish ksh nu tcsh zsh cmd powershell pwsh disclaimer")
 
-// Agent names the editor that started this process: its nearest ancestor that is not a shell.
+// Agent names the editor that started this process: its nearest ancestor that is not a launcher.
 func Agent() string {
 	const ancestors = 16 // Windows reuses a dead parent's pid, which can close a loop
 	p, _ := inspect(os.Getppid())
 	for range ancestors {
 		parent, ok := inspect(p.parent)
-		if !ok || !slices.Contains(shells, strings.TrimSuffix(strings.ToLower(p.name), ".exe")) {
+		if !ok || !slices.Contains(launchers, strings.TrimSuffix(strings.ToLower(p.name), ".exe")) {
 			break
 		}
 		p = parent

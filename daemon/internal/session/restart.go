@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/mask"
+	"github.com/mcpguard/mcpguard/internal/proc"
 	"github.com/mcpguard/mcpguard/internal/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
 )
@@ -133,7 +135,7 @@ func (s *Session) notStarted(p *process, err error) {
 		return
 	}
 	p.stop(err)
-	err = fmt.Errorf("the server %q cannot start: %w", s.origin.Server, err)
+	err = proc.ExplainPrivacy(runtime.GOOS, fmt.Errorf("the server %q cannot start: %w", s.origin.Server, err))
 	s.report(err, false)
 	s.restart.stalled = true
 	s.refuseWaiting(err)
@@ -159,6 +161,7 @@ func (s *Session) lost(p *process, unsentIDs []string, lastWords string) {
 		if !p.heard && lastWords != "" {
 			cause = fmt.Errorf("%w before it answered anything. Its own words: %q", cause, lastWords)
 		}
+		cause = proc.ExplainPrivacy(runtime.GOOS, cause)
 		s.crashed(p, cause)
 		if !p.ready {
 			s.refuseWaiting(cause)
