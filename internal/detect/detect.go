@@ -69,7 +69,7 @@ var authScheme = lazy.Regexp(`(?i)^(bearer|basic|token|bot|api-?key|key|ssws|oau
 func inValue(name string, p piece) []Span {
 	p = p.bare()
 	p.depth++
-	label, named := cmp.Or(name, "token"), CredentialName(name)
+	label, named := cmp.Or(name, "token"), CredentialName(name) || settingCredential(name)
 	if scheme := authScheme().FindString(p.text); scheme != "" && (named || !strings.Contains(p.text[len(scheme):], " ")) {
 		p = p.from(len(scheme))
 		named = named || strings.EqualFold(scheme, "bearer ")
@@ -78,7 +78,7 @@ func inValue(name string, p piece) []Span {
 	switch {
 	case urlStart().MatchString(p.text) && !strings.Contains(p.text, " "), jsonStart().MatchString(p.text):
 		spans = inside(p)
-	case named && !strings.Contains(p.text, "\x00") && !harmless(name, p.text):
+	case named && !strings.Contains(p.text, "\x00") && (!harmless(name, p.text) || wordPassword(name, p.text)):
 		spans = []Span{p.span(label)}
 	case named:
 		spans = append(besidePlaceholders(label, p), inside(p)...)

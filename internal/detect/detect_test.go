@@ -48,6 +48,21 @@ var variables = []string{
 	`HEADERS={"Authorization": "Bearer «abc»", "Version": "2022-06-28", "a": {"apiKey": "«x\"y»"}}`, "OPTS=--verbose --token «abc»",
 	"DSN=app:«p@ss»@tcp(db:3306)/app", "TOKEN=\x00:«RANDOM»", "NOTE=\x00 and «FORGE»", "URL=https://\x00/x?token=«abc»&key=\x00",
 
+	"X=postgresql://app:«p@ss#w0rd9x»@db.test:5432/shop", "X=mysql://u:«a@b/c?d»@h/x?ssl=true", "X=redis://u:«1234#x»@h",
+	"X=https://u:«p@ss#w»@h/x", "X=https://u:«p»@h/@me", "X=postgres://u:«p»@h/db?application_name=a@b",
+	"X=amqps://u:«/a;b»@h:1/v", "X=jdbc:mysql://h/db?user=a&password=«b#c;d»&ssl=true", "X=jdbc:h2:mem:a;PASSWORD=«b»",
+	"X=Driver={ODBC Driver 18};UID=sa;PWD=«b»", "X=UID=sa;PWD={«a;b}}c»};x=y", `X=Server=h;Password="«a""b;c»";x=y`,
+	"X=jdbc:databricks://h:443/default;UID=token;PWD=«b»", "X=jdbc:teradata://h/USER=a,PASSWORD=«b»,TMODE=ANSI",
+	"X=jdbc:oracle:thin:scott/«ti@ger»@//h:1521/x", "X=scott/«tiger»@h.test:1521/x", "X=me:«p@ss»@org-acct/db/public",
+	"X=me:«pw»@h:3306", "X=me:«pw»@/db", "X=pgsql:host=h;dbname=d;password=«b»", "X=h:6380,password=«a=b»,ssl=True",
+	"X=host=db password=«a;b&c» user=me", "X=Endpoint=sb://h/;SharedAccessKeyName=n;SharedAccessKey=«abc=»",
+	"X=BlobEndpoint=https://h/;SharedAccessSignature=«sv=1&sig=a»", "DB_PW=«tiger»", "DBPASS=«tiger»",
+	"PASSWORD_REPLICA=«tiger»", "API_KEY_OPENAI=«abc»", "SECRET_KEY_BASE=«abc»", "MNEMONIC=«army van defense»",
+	"WALLET_SEED_PHRASE=«army van»", "TG_SESSION_STRING=«abc»", "CREDS=«a:b»", "PASSCODE=«123456»", "PASSWORD=«default»",
+
+	"X=owner/repo@v1", "X=ghcr.io/a@sha256:1234", "X=npm:pkg@latest/sub", "X=mailto:a@b.test", "X=git@h:a/b",
+	"X=postgres://h:5432/db?user=a@b", "X=git+https://h:8443/a@v1", "X=sqlite:///a@b.db", "PASSWORD_POLICY=strict",
+	"API_KEY_HEADER_NAME=X-Key", "TOKEN_TYPE=mac", "BYPASS=cache", "USE_PASSWORD=default", "X=UID=a;PWD={password}",
 	"TOKEN=", "TOKEN=\x00", "Authorization=Bearer \x00", "TOKEN=prefix-\x00", "TOKEN=$GITHUB_TOKEN", "TOKEN=${X}", "TOKEN=%X%", "TOKEN=<your-token>",
 	"API_KEY=YOUR_API_KEY", "API_KEY=sk-...", "TOKEN=ghp_" + strings.Repeat("x", 36), "AUTH=oauth", "USE_AUTH=sure", "MAX_TOKENS=4096", "TOKEN=4096",
 	"GOOGLE_APPLICATION_CREDENTIALS=/home/me/key.json", "CREDENTIALS=creds.json", `KEY=C:\keys\a`, "PWD=/home/me", "TOKEN_FILE=token", "PUBLIC_KEY=RANDOM",
@@ -64,7 +79,9 @@ var commands = []string{
 	"--headers|X-Api-Key|«abc»|https://h", "--header|Authorization=Bearer «abc»", "--oauth2Bearer|«abc»", "-e|GITHUB_TOKEN|image",
 	"-y|pkg|postgresql://u:«p»@h/db", `--config|{"token":"«abc»"}`, `--config|"{\"token\":\"«abc»\"}"`, "-Dapi.token=«abc»", "Server=h;Pwd=«abc»",
 	`-c|export A=b; export TOKEN="«a b»" && run --password '«c»' --key $KEY`, "/c|set TOKEN=«abc»&& npx x", `-lc|run -H "Authorization: Bearer «abc»"`,
+	"-u|root|-p|«tiger»|db", "-u|root|-p«tiger»", "-U|sa|-P|«tiger»",
 
+	"run|-u|1000|-p|80:80|image", "-p|pkg|server",
 	"-y|@scope/server-token@1.2.3|/home/me", "--token|--verbose", "--no-auth|server", "--token-file|t", "--token|\x00", "--header|Authorization:\x00",
 	"run|ghcr.io/a/b@sha256:HEX64", "--from|git+https://h/a/b@HEX40|x", "--project-id|RANDOM", `-c|TOKEN=$(cat f) run --token "$(op read x)"`,
 }
@@ -87,6 +104,19 @@ func TestInArgs(t *testing.T) {
 			args[i] = mark(args[i], spans)
 		}
 		if got := strings.Join(args, "|"); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestInComments(t *testing.T) {
+	for _, c := range []string{
+		`// "old": {"args": ["--token",` + "\n" + `// "«abc»"], "env": {"DB_PASSWORD": "«tiger»", "LEVEL": "debug"}}`,
+		`# env = { API_KEY = '«abc»' }`, "// it's «FORGE», or postgres://u:«p»@h/db", "# TOKEN=«abc»",
+		`/* the token: ask Ann. "TOKEN": "<your-token>" */`, "// don't put the password here, it's shared",
+	} {
+		want := fakes.Replace(c)
+		if got := mark(unmark.Replace(want), InComments(unmark.Replace(want))); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
@@ -136,6 +166,7 @@ func FuzzSpans(f *testing.F) {
 		name, value, _ := strings.Cut(input, "=")
 		check(value, InVariable(name, value))
 		check(value, InURL(value))
+		check(input, InComments(input))
 		args := strings.Split(input, "|")
 		for i, spans := range InArgs(args) {
 			check(args[i], spans)

@@ -17,8 +17,16 @@ var (
 	escapedJSON = lazy.Regexp(`\\"([\w.-]+)\\"\s*:\s*\\"([^"\\]*)\\"`)
 
 	mysqlStart    = lazy.Regexp(`^[\w.-]+:\S*@(tcp|unix)\(`)
-	settingsStart = lazy.Regexp(`^[A-Za-z][\w ]*=[^;]*;\s*([A-Za-z][\w ]*=|$)`)
-	setting       = lazy.Regexp(`([A-Za-z][\w ]*)=(` + quoted + `|\{[^{}]*\}|[^;]*)`)
+	settingsStart = lazy.Regexp(`^(\w+:)?[A-Za-z][\w ]*=[^;]*;\s*([A-Za-z][\w ]*=|$)`)
+	setting       = lazy.Regexp(`([A-Za-z][\w ]*)=((?:` + quoted + `)+|\{(?:[^}]|\}\})*\}|[^;]*)`)
+	libpqStart    = lazy.Regexp(`^(host|hostaddr|port|dbname|user|password|sslmode)=[^\s;]* +\w+=`)
+	libpqSetting  = lazy.Regexp(`(\w+)=('(?:[^'\\]|\\.)*'|\S*)`)
+	// As Redis's client for .NET, Teradata, Db2 and H2 have it.
+	listedPassword = lazy.Regexp(`(?i)[,:/;](password|pwd)=([^,;]*)`)
+	// Oracle's user/password@host, and the user:password@host of Snowflake and others that have no scheme.
+	bareLogin = lazy.Regexp(`^(?:jdbc:oracle:\w+:\w+/(\S+)@|\w+/(\S+)@(?://|\(|[\w.-]+:\d{2,5}(?:[/:]|$))|` +
+		`[\w.-]+:([^\s/]\S*)@(?:[\w.-]+:\d{2,5}(?:/|$)|(?:[A-Za-z][\w.-]*)?/\w))`)
+	packageSource = lazy.Regexp(`^(npm|jsr|github|gitlab|pypi):`)
 
 	shellWord  = lazy.Regexp(`(?:[^\s"';&|]|` + quoted + `)+`)
 	scriptFlag = lazy.Regexp(`(?i)^(-[eil]*c|/c|-command)$`)
@@ -44,8 +52,13 @@ func inside(p piece) []Span {
 		return inURL(p)
 	case mysqlStart().MatchString(p.text):
 		return inUser(p.cut(0, strings.LastIndex(mysqlStart().FindString(p.text), "@")))
+	case libpqStart().MatchString(p.text):
+		return inPairs(libpqSetting(), p)
 	case settingsStart().MatchString(p.text):
 		return inPairs(setting(), p)
+	}
+	if spans := inDriverString(p); !spaced && spans != nil {
+		return spans
 	}
 	if m := headerLine().FindStringSubmatch(p.text); m != nil && (CredentialName(m[1]) || strings.Contains(m[1], "-") && spaced) {
 		return inValue(m[1], p.from(len(m[1])+1))
@@ -58,11 +71,38 @@ func inside(p piece) []Span {
 	return inAssignment(p)
 }
 
+// inDriverString reads the connection strings that are neither a URL nor a list of settings.
+func inDriverString(p piece) []Span {
+	m := bareLogin().FindStringSubmatchIndex(p.text)
+	for i := 2; i < len(m) && !packageSource().MatchString(p.text); i += 2 {
+		if m[i] >= 0 {
+			return inPassword(p.cut(m[i], m[i+1]))
+		}
+	}
+	if assignment().MatchString(p.text) {
+		return nil
+	}
+	return inPairs(listedPassword(), p)
+}
+
+// settingName reads PWD as a driver does, and not as a shell.
+func settingName(name string) string {
+	if name = strings.TrimSpace(name); name == "PWD" {
+		return "pwd"
+	}
+	return name
+}
+
 // inPairs judges each name and value that pattern's two groups find.
 func inPairs(pattern *regexp.Regexp, p piece) (spans []Span) {
 	for _, m := range pattern.FindAllStringSubmatchIndex(p.text, -1) {
-		name := p.text[max(m[2], 0):max(m[3], 0)]
-		spans = append(spans, inValue(strings.TrimSpace(name), p.cut(m[4], m[5]))...)
+		name, value := p.text[max(m[2], 0):max(m[3], 0)], p.cut(m[4], m[5])
+		// ODBC quotes with braces, and its samples have {password}.
+		if n := len(value.text); pattern == setting() && n > 2 && value.text[0] == '{' && value.text[n-1] == '}' &&
+			!CredentialName(value.text[1:n-1]) && !jsonStart().MatchString(value.text) {
+			value = value.cut(1, n-1)
+		}
+		spans = append(spans, inValue(settingName(name), value)...)
 	}
 	return spans
 }
@@ -93,12 +133,51 @@ func inArgs(args []piece) [][]Span {
 	for i, arg := range args {
 		if i >= 2 && headerFlag().MatchString(args[i-2].text) && headerName().MatchString(previous) && !strings.HasPrefix(arg.text, "-") {
 			found[i] = inValue(previous, arg) // --headers NAME VALUE
+		} else if password, ok := afterUser(args[:i+1]); ok {
+			found[i] = inValue("password", password)
 		} else {
 			found[i] = inArg(previous, arg)
 		}
 		previous = arg.text
 	}
 	return found
+}
+
+// afterUser finds the password with which args end, as in -u root -p secret, or -psecret.
+func afterUser(args []piece) (password piece, ok bool) {
+	is := func(back int, flag string) bool {
+		return back < len(args) && strings.EqualFold(args[len(args)-1-back].text, flag)
+	}
+	switch password = args[len(args)-1]; {
+	case is(3, "-u") && is(1, "-p") && !strings.HasPrefix(password.text, "-"):
+	case is(2, "-u") && strings.HasPrefix(password.text, "-p"):
+		password = password.from(2)
+	default:
+		return password, false
+	}
+	return password, strings.Trim(password.text, "0123456789.:") != "" // a port
+}
+
+var commented = lazy.Regexp(`(?:"?([\w.-]+)"?[ \t]*[:=][ \t]*)?("(?:[^"\\\n]|\\.)*"|\B'[^'\n]*'\B)|` +
+	`([A-Za-z][\w+.-]*://[^\s"']+|[A-Z][A-Z\d_]*=[^\s"']+)`)
+
+// InComments finds the secrets in comments, which may be prose, or entries that were commented out.
+func InComments(text string) (spans []Span) {
+	all, previous := piece{text: text}, ""
+	for _, m := range commented().FindAllStringSubmatchIndex(text, -1) {
+		switch {
+		case m[6] >= 0:
+			spans = append(spans, inside(all.cut(m[6], m[7]))...)
+		case m[2] >= 0:
+			spans = append(spans, inValue(text[m[2]:m[3]], all.cut(m[4], m[5]))...)
+		default:
+			word := all.cut(m[4], m[5]).bare()
+			spans, previous = append(spans, inArg(previous, word)...), word.text
+			continue
+		}
+		previous = ""
+	}
+	return withFormats(spans, "token", all)
 }
 
 func inArg(previous string, arg piece) []Span {

@@ -38,6 +38,29 @@ func CredentialName(name string) bool {
 		!documentName().MatchString(words)
 }
 
+var (
+	rarerCredential = lazy.Regexp(`(^|_)(pw|(db|user|admin|smtp|ssh)pass|passcode|creds|mnemonic|` +
+		`(seed|recovery)_phrase|session_string|secret_key_base|access_signature)$|` +
+		`(^|_)(password|api_?key)_[a-z\d]+$|^(token|secret)_[a-z\d]+$`)
+	aboutCredential = lazy.Regexp(`_(url|uri|endpoint|type|kind|mode|method|policy|format|prefix|env|var|cmd|command|` +
+		`source|store|storage|provider|backend|manager|region|scopes?|param|field|location|in|ttl|expiry|length|limit|` +
+		`budget|count|encoding|cache|symbol|issuer|audience|prompt|stdin|hint|required|enabled|scheme|strategy)$`)
+	yesOrNo = lazy.Regexp(`(?i)^(true|false|yes|no|on|off|none|null)$`)
+)
+
+// settingCredential knows the names that hold a secret in a server's definition, but not surely in any text.
+func settingCredential(name string) bool {
+	words := snakeCase(name)
+	return rarerCredential().MatchString(words) && !notCredential().MatchString(words) &&
+		!aboutCredential().MatchString(words) && !identifierName(name)
+}
+
+// wordPassword reports whether a password is a word that would be a setting under another name.
+func wordPassword(name, text string) bool {
+	return strings.HasSuffix(snakeCase(name), "password") &&
+		settingWord().MatchString(text) && !yesOrNo().MatchString(text)
+}
+
 // identifierName reports whether the name says that its value, however random, is no secret.
 func identifierName(name string) bool {
 	return identifier().MatchString(snakeCase(name)) || documentName().MatchString(snakeCase(name))

@@ -11,15 +11,22 @@ var (
 	urlStart  = lazy.Regexp(`^[A-Za-z][A-Za-z0-9+.:-]{0,40}://`)
 	hostPort  = lazy.Regexp(`^(\[.*|[^:]*(:[\d\x00]*(,.*)?)?)$`)
 	parameter = lazy.Regexp(`[?&#;]([\w.-]+)=([^&#;]*)`)
-	segment   = lazy.Regexp(`[^/\x00]+`)
-	uuid      = lazy.Regexp(`^[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}$`)
+	// A driver ends a password only at an ampersand.
+	driverParameter = lazy.Regexp(`[?&]((?i:password|pwd))=([^&]*)|[?&#;]([\w.-]+)=([^&#;]*)`)
+	// The paths of these may have an @.
+	webScheme  = lazy.Regexp(`(?i)^(.*\+)?(https?|wss?|git|ssh|file|oci|docker|npm|s3|gs)://$`)
+	webTail    = lazy.Regexp(`^[\w.%:\[\]\x00-]*([/?]|$)`)
+	driverTail = lazy.Regexp(`^[\w.%:,\[\]\x00-]*(/[^@?#;]*)?([?;][\w .-]+=|$)`)
+	segment    = lazy.Regexp(`[^/\x00]+`)
+	uuid       = lazy.Regexp(`^[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}$`)
 )
 
 const longestLink = 256 // before a document's id
 
 func inURL(p piece) (spans []Span) {
 	rest := p.from(len(urlStart().FindString(p.text)))
-	if at := userEnd(rest.text); at >= 0 {
+	web := webScheme().MatchString(p.text[:rest.at-p.at])
+	if at := userEnd(rest.text, web); at >= 0 {
 		spans = inUser(rest.cut(0, at))
 		rest = rest.from(at + 1)
 	}
@@ -38,8 +45,16 @@ func inURL(p piece) (spans []Span) {
 	if tail := rest.from(len(path.text)); strings.HasPrefix(tail.text, ";") {
 		settings, rest = inPairs(setting(), tail), path
 	}
-	for _, m := range parameter().FindAllStringSubmatchIndex(rest.text, -1) {
-		name, value := rest.text[m[2]:m[3]], rest.cut(m[4], m[5])
+	parameters := parameter()
+	if !web {
+		parameters = driverParameter()
+		spans = append(spans, inPairs(listedPassword(), path)...)
+	}
+	for _, m := range parameters.FindAllStringSubmatchIndex(rest.text, -1) {
+		if m[2] < 0 { // the second of driverParameter's forms
+			m = m[4:]
+		}
+		name, value := settingName(rest.text[m[2]:m[3]]), rest.cut(m[4], m[5])
 		if text := unescaped(value.text); strings.Contains(value.text, "\x00") {
 			spans = append(spans, besidePlaceholders(name, value)...)
 		} else if len(inValue(name, piece{text: text, depth: p.depth + 1})) > 0 {
@@ -54,15 +69,25 @@ func inURL(p piece) (spans []Span) {
 }
 
 // userEnd is where the @ after the user and password is, or -1. People leave @, / and # in a password unescaped.
-func userEnd(text string) int {
-	end := indexOrEnd(text, "/?#;")
-	if at := strings.LastIndexByte(text[:end], '@'); at >= 0 || hostPort().MatchString(text[:end]) {
+func userEnd(text string, web bool) int {
+	const mostAts = 16
+	end, tail := indexOrEnd(text, "/?#;"), driverTail()
+	at := strings.LastIndexByte(text[:end], '@')
+	if web {
+		tail = webTail()
+	}
+	if !strings.Contains(text[:min(end, indexOrEnd(text, "@"))], ":") || text[0] == '[' {
 		return at
 	}
-	if at := strings.IndexByte(text[end:], '@'); at >= 0 {
-		return end + at
+	// The password goes on for as long as what follows is not a host, a path and parameters.
+	for range mostAts {
+		next := strings.IndexByte(text[at+1:], '@')
+		if next < 0 || tail.MatchString(text[at+1:]) && (at >= 0 || hostPort().MatchString(text[:end])) {
+			break
+		}
+		at += 1 + next
 	}
-	return -1
+	return at
 }
 
 func inUser(p piece) (spans []Span) {
@@ -70,10 +95,14 @@ func inUser(p piece) (spans []Span) {
 	if random(user) {
 		spans = append(spans, p.cut(0, len(user)).span("token"))
 	}
-	if password != "" && !strings.Contains(password, "\x00") && !unfilled(password) {
-		spans = append(spans, p.from(len(user)+1).span("password"))
+	return append(spans, inPassword(p.from(len(p.text)-len(password)))...)
+}
+
+func inPassword(p piece) []Span {
+	if p.text == "" || strings.Contains(p.text, "\x00") || unfilled(p.text) {
+		return nil
 	}
-	return spans
+	return []Span{p.span("password")}
 }
 
 func indexOrEnd(text, chars string) int {
