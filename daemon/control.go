@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"slices"
 	"time"
 
@@ -28,7 +27,7 @@ func (d *daemon) handle(ctx context.Context, socket *net.UnixConn) {
 	}
 	_ = socket.SetReadDeadline(time.Now().Add(10 * time.Second))
 	keep := context.AfterFunc(ctx, conn.StopReading)
-	_ = control.Send(conn, control.KindGreeting, control.Greeting{Version: version.Current(), PID: os.Getpid()})
+	_ = control.Send(conn, control.KindGreeting, d.greeting)
 	request, err := control.Receive[control.Request](conn, control.KindRequest)
 	if !keep() || err != nil {
 		return
@@ -77,7 +76,7 @@ func (d *daemon) handle(ctx context.Context, socket *net.UnixConn) {
 		d.stop(errStopped)
 		d.host.Close()
 	case control.OpHandOver:
-		err = d.handOver(ctx, conn, request.Version)
+		err = d.handOver(ctx, conn, request.Version, request.Nice)
 	default:
 		err = fmt.Errorf("the running daemon (%s) does not know %q; restart it with `mcpguard daemon stop`", version.Current(), request.Op)
 	}

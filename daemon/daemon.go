@@ -57,6 +57,7 @@ type daemon struct {
 	started  time.Time
 	stop     context.CancelCauseFunc
 	presence *control.Presence
+	greeting control.Greeting
 
 	enforcing     sync.Mutex
 	reloading     sync.Mutex
@@ -95,6 +96,10 @@ func Run(ctx context.Context, options Options) error {
 	defer presence.Gone()
 
 	d := &daemon{presence: presence, home: h, audit: audit.Open(h.Audit()), source: config.NewSource(h), started: time.Now()}
+	d.greeting = control.Greeting{Version: version.Current(), PID: os.Getpid()}
+	if options.Background { // in a terminal, its priority is the user's choice
+		d.greeting.Nice = proc.Nice()
+	}
 	var closeLog func()
 	d.log, closeLog = openLog(h, options.Background)
 	defer closeLog()

@@ -10,6 +10,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/filelock"
 	"github.com/mcpguard/mcpguard/internal/home"
+	"github.com/mcpguard/mcpguard/internal/proc"
 	"github.com/mcpguard/mcpguard/internal/version"
 )
 
@@ -34,7 +35,7 @@ func claim(ctx context.Context, h home.Dir) (*filelock.Lock, error) {
 		if err != nil {
 			return nil, err
 		}
-		_, err = running.Do(ctx, control.Request{Op: control.OpHandOver})
+		_, err = running.Do(ctx, control.Request{Op: control.OpHandOver, Nice: proc.Nice()})
 		_ = running.Close()
 		if err != nil && !errors.Is(err, control.ErrNotRunning) {
 			return nil, fmt.Errorf("a daemon is running already (pid %d): %w", running.Daemon.PID, err)
@@ -45,8 +46,8 @@ func claim(ctx context.Context, h home.Dir) (*filelock.Lock, error) {
 }
 
 // handOver stops this daemon for a newer one at the first moment when no call is in flight.
-func (d *daemon) handOver(ctx context.Context, conn *control.Conn, successor string) error {
-	if !version.Newer(successor, version.Current()) {
+func (d *daemon) handOver(ctx context.Context, conn *control.Conn, successor string, nice int) error {
+	if !d.greeting.YieldsTo(successor, nice) {
 		return fmt.Errorf("it is version %s, and only a newer one replaces it; stop it with `mcpguard daemon stop`", version.Current())
 	}
 	if !d.successor.CompareAndSwap(nil, &successor) {

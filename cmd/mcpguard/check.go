@@ -14,7 +14,7 @@ func (a *app) checkCommand() *cobra.Command {
 		Short:   "Start the servers in mcpguard.lock, and fail if they differ from it",
 		Example: "  mcpguard check\n  mcpguard check github --json",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			names, here, err := serversHere(cmd, args)
+			names, here, err := a.serversHere(cmd, args)
 			if err != nil {
 				return err
 			}

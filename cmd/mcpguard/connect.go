@@ -10,7 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/hub"
+	"github.com/mcpguard/mcpguard/internal/setup"
 	"github.com/mcpguard/mcpguard/internal/shim"
 )
 
@@ -32,7 +34,7 @@ func (a *app) connectCommand() *cobra.Command {
 			case all && len(args) > 0:
 				return misusef("connect --all takes no server name and no arguments")
 			case all:
-				origin, err := shim.Here("", agent, nil)
+				origin, err := a.origin("", agent, nil)
 				if err != nil {
 					return err
 				}
@@ -46,7 +48,7 @@ func (a *app) connectCommand() *cobra.Command {
 			if err := config.ValidName(args[0]); err != nil {
 				return misuse{err}
 			}
-			origin, err := shim.Here(args[0], agent, args[1:])
+			origin, err := a.origin(args[0], agent, args[1:])
 			if err != nil {
 				return err
 			}
@@ -61,6 +63,15 @@ func (a *app) connectCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&all, "all", false, "offer every server that serves this folder")
 	cmd.Flags().BoolVar(&search, "search", false, "with --all, list only a search tool and a call tool")
 	return cmd
+}
+
+// origin describes this process to the daemon, for one server or, with no name, for any.
+func (a *app) origin(server, agent string, args []string) (*control.Origin, error) {
+	origin, err := shim.Here(server, agent, args)
+	if err == nil {
+		origin.Given = setup.Given(a.home, server)
+	}
+	return origin, err
 }
 
 // survivePipes makes a closed stderr an error and not a death. Ignoring the signal would do that too,

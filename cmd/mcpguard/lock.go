@@ -6,7 +6,6 @@ import (
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/lockfile"
-	"github.com/mcpguard/mcpguard/internal/shim"
 )
 
 func (a *app) lockCommand() *cobra.Command {
@@ -15,7 +14,7 @@ func (a *app) lockCommand() *cobra.Command {
 		Short:   "Write the servers' definitions to mcpguard.lock, for a team to commit",
 		Example: "  mcpguard lock\n  mcpguard lock files -- ~/project",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			names, here, err := serversHere(cmd, args)
+			names, here, err := a.serversHere(cmd, args)
 			if err != nil {
 				return err
 			}
@@ -25,7 +24,7 @@ func (a *app) lockCommand() *cobra.Command {
 }
 
 // serversHere reads SERVER... -- ARG... as names, and the origin that they are started from.
-func serversHere(cmd *cobra.Command, args []string) (names []string, here *control.Origin, err error) {
+func (a *app) serversHere(cmd *cobra.Command, args []string) (names []string, here *control.Origin, err error) {
 	dash := cmd.ArgsLenAtDash()
 	if dash < 0 {
 		dash = len(args)
@@ -35,6 +34,6 @@ func serversHere(cmd *cobra.Command, args []string) (names []string, here *contr
 			return nil, nil, misuse{err}
 		}
 	}
-	here, err = shim.Here("", cmd.Name(), args[dash:])
+	here, err = a.origin("", cmd.Name(), args[dash:])
 	return args[:dash], here, err
 }

@@ -5,13 +5,22 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/flows"
+	"github.com/mcpguard/mcpguard/internal/proc"
 	"github.com/mcpguard/mcpguard/internal/revoked"
+	"github.com/mcpguard/mcpguard/internal/version"
 )
 
 // Greeting says which daemon this is.
 type Greeting struct {
 	Version string `json:"version"`
 	PID     int    `json:"pid"`
+	// Nice is above zero for a daemon that inherited a low priority. It can give no server a higher one.
+	Nice int `json:"nice,omitempty"`
+}
+
+// YieldsTo reports whether the daemon makes way for one of this version and niceness.
+func (g Greeting) YieldsTo(release string, nice int) bool {
+	return version.Newer(release, g.Version) || release == g.Version && max(nice, 0) < g.Nice
 }
 
 // Op is what a Request asks for.
@@ -34,7 +43,7 @@ const (
 	OpClearFlow     Op = "clear_flow"     // forget what the agent Name has read, or every agent
 	OpUILink        Op = "ui_link"        // reply with a Link that opens the page once
 	OpStop          Op = "stop"           // end every session and exit
-	OpHandOver      Op = "hand_over"      // exit for the newer Version, once no call is in flight
+	OpHandOver      Op = "hand_over"      // exit for a newer Version or a lower Nice, once no call is in flight
 )
 
 // Request opens a connection.
@@ -47,6 +56,7 @@ type Request struct {
 	Access  revoked.Access `json:"access,omitzero"`
 	Digests []string       `json:"digests,omitempty"`
 	State   []byte         `json:"state,omitempty"`
+	Nice    int            `json:"nice,omitempty"`
 	Via     string         `json:"via,omitempty"` // how the user said so, for the log; a command leaves it empty
 	TTL     time.Duration  `json:"ttl,omitempty"`
 }
@@ -67,6 +77,10 @@ type Origin struct {
 	Args   TextList `json:"args,omitempty"`
 	Umask  int      `json:"umask"`
 	Token  string   `json:"token,omitempty"` // the id of the HTTP token, if that is how it came
+	// Resources is nil if the shim is older or its system has none. The server then gets the daemon's.
+	Resources *proc.Resources `json:"resources,omitempty"`
+	// Given names, by server, the variables that editors' entries set. A sandbox lets those in.
+	Given map[string][]string `json:"given,omitempty"`
 	// Inspect asks for the lists as the server gives them. Such a session pins nothing and can call nothing.
 	Inspect bool `json:"inspect,omitempty"`
 	// Session is set in the daemon, for what a server's process leaves in the log.

@@ -68,13 +68,13 @@ func Ensure(ctx context.Context, h home.Dir) (*Client, error) {
 	return nil, fmt.Errorf("the daemon did not start: %s", cause)
 }
 
-// dialCurrent reaches a daemon that is not older than this binary. That none runs is no error.
+// dialCurrent reaches a daemon that need not make way for this process's own. That none runs is no error.
 func dialCurrent(h home.Dir) (client *Client, older bool, err error) {
 	client, err = Dial(h)
 	switch {
 	case errors.Is(err, ErrNotRunning):
 		return nil, false, nil
-	case err == nil && version.Newer(version.Current(), client.Daemon.Version):
+	case err == nil && client.Daemon.YieldsTo(version.Current(), proc.Nice()):
 		return nil, true, client.Close()
 	}
 	return client, false, err

@@ -26,6 +26,7 @@ func StartTree(cmd *exec.Cmd, umask int) (*Tree, error) {
 		cmd.SysProcAttr = new(syscall.SysProcAttr)
 	}
 	cmd.SysProcAttr.Setsid = true
+	adjust(cmd)
 	starting.Lock()
 	defer starting.Unlock()
 	defer syscall.Umask(syscall.Umask(umask & 0o077))

@@ -20,6 +20,6 @@ func Here(server, agent string, args []string) (*control.Origin, error) {
 	}
 	return &control.Origin{
 		Server: server, Agent: termtext.Line(agent, 64), Cwd: control.Text(cwd),
-		Env: control.Texts(os.Environ()), Args: control.Texts(args), Umask: proc.Umask(),
+		Env: control.Texts(os.Environ()), Args: control.Texts(args), Umask: proc.Umask(), Resources: proc.Inherited(),
 	}, nil
 }

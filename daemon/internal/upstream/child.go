@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/pipes"
 	"github.com/mcpguard/mcpguard/internal/proc"
 	"github.com/mcpguard/mcpguard/mcp"
@@ -35,7 +36,9 @@ type child struct {
 	orphaned        atomic.Bool   // the tree is gone, so whatever still holds stdout has escaped it
 }
 
-func (l *Launcher) startChild(filled config.Filled, box *confinement, umask int, diagnostics io.Writer) (mcp.Conn, error) {
+func (l *Launcher) startChild(
+	filled config.Filled, box *confinement, origin *control.Origin, diagnostics io.Writer,
+) (mcp.Conn, error) {
 	if info, err := os.Stat(filled.Dir); err != nil || !info.IsDir() {
 		return nil, fmt.Errorf("its folder %s does not exist; create it, or change the server's cwd", filled.Dir)
 	}
@@ -46,7 +49,8 @@ func (l *Launcher) startChild(filled config.Filled, box *confinement, umask int,
 	args, container := labelContainer(path, filled.Args, filled.Env)
 	c := &child{cmd: proc.Command(context.Background(), path, args...), exited: make(chan struct{}), drained: make(chan struct{})}
 	c.cmd.Args[0], c.cmd.Dir, c.cmd.Env = filled.Command, filled.Dir, filled.Env
-	tree, err := c.start(box, umask)
+	defer origin.Resources.Grant(c.cmd)()
+	tree, err := c.start(box, origin.Umask)
 	if err != nil {
 		return nil, err
 	}

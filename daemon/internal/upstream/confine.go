@@ -10,7 +10,6 @@ import (
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/sandbox"
-	"github.com/mcpguard/mcpguard/internal/setup"
 )
 
 // confinement is the sandbox of one process, with its way out.
@@ -48,7 +47,7 @@ func (b *brokered) current(ctx context.Context) (string, error) {
 // confine prepares a server's sandbox, and fills its definition with stand-ins for the brokered secrets.
 func (l *Launcher) confine(ctx context.Context, cfg *config.Config, origin *control.Origin, slots config.Slots) (*confinement, config.Filled, error) {
 	server, read, given := new(*cfg.Servers[origin.Server]), slots.Secret, map[string]string{}
-	server.PassEnv = slices.Concat(server.PassEnv, setup.Given(l.Home, server.Name, slots.Cwd, slots.Env))
+	server.PassEnv = slices.Concat(server.PassEnv, origin.Given[server.Name])
 	slots.Secret = func(name string) (_ string, err error) {
 		if !server.Sandbox.Brokers(name) {
 			given[name], err = read(name)

@@ -59,7 +59,7 @@ func (l *Launcher) Start(ctx context.Context, cfg *config.Config, origin *contro
 	if server.Remote() {
 		return l.openRemote(cfg, server, filled, env)
 	}
-	conn, err := l.startChild(filled, box, origin.Umask, stderr)
+	conn, err := l.startChild(filled, box, origin, stderr)
 	if err != nil {
 		box.close()
 	}
