@@ -94,10 +94,14 @@ func HideTools(ctx context.Context, path string, tools map[string][]string) erro
 func IsGlob(name string) bool { return strings.ContainsAny(name, "*?") }
 
 func (s *Server) pairs() ([]tomledit.Pair, error) {
+	return pairsOf(reflect.ValueOf(Server{Launch: s.normal(), Guards: s.Guards}))
+}
+
+func pairsOf(table reflect.Value) ([]tomledit.Pair, error) {
 	var pairs []tomledit.Pair
-	names, fields := keysOf(reflect.TypeFor[Server]())
+	names, fields := keysOf(table.Type())
 	for i, name := range names {
-		field := reflect.ValueOf(Server{Launch: s.normal(), Guards: s.Guards}).FieldByIndex(fields[i].Index)
+		field := table.FieldByIndex(fields[i].Index)
 		if field.IsZero() {
 			continue
 		}
@@ -111,6 +115,12 @@ func (s *Server) pairs() ([]tomledit.Pair, error) {
 			pair.Value = tomledit.Strings(value)
 		case map[string]string:
 			pair.Value = tomledit.StringMap(value)
+		case OAuth:
+			inner, err := pairsOf(field)
+			if err != nil {
+				return nil, err
+			}
+			pair.Value = tomledit.Inline(inner)
 		default:
 			return nil, fmt.Errorf("cannot write %s; set it in the config by hand", name)
 		}

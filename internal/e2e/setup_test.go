@@ -419,7 +419,6 @@ func TestSetupKeepsVariablesWorking(t *testing.T) {
 	d := newDesk(t)
 	d.put(claude, `{"mcpServers": {"s": {"command": "SELF", "args": ["plain", "${input:a}"], "env": {"HOME": "${HOME}/other", "LEVEL": "${env:B}"}}}}`)
 	d.put(codex, "[mcp_servers.optional]\nurl = 'http://127.0.0.1:1/mcp'\nenv_http_headers = { X-Team = 'UNSET' }\n")
-	const gemini = ".gemini/settings.json"
 	d.put(gemini, `{"mcpServers": {"own": {"httpUrl": "http://127.0.0.1:1/mcp", "headers": {"Authorization": "Bearer $T"}, "env": {"T": "<TOKEN>"}}}}`)
 	d.contains(d.run("setup", "--yes"), "Codex then leaves the header out", "takes T from its own env")
 	if text := d.file(claude); strings.Contains(text, `"HOME"`) || d.file(codex) != d.written[codex] || d.file(gemini) != d.written[gemini] {

@@ -45,14 +45,19 @@ func cautionAllowLists(p Place, files []*File) {
 	case "windows":
 		claudeDir, codexDir = "Program Files/ClaudeCode", "ProgramData/OpenAI/Codex"
 	}
-	for _, policy := range []struct {
+	type policy struct {
 		editor *editor
 		path   string
 		marks  []string
-	}{
-		{claudeCode, filepath.Join(p.System, claudeDir, "managed-settings.json"), []string{`"serverCommand"`, `"serverUrl"`}},
-		{codex, filepath.Join(p.System, codexDir, "requirements.toml"), []string{"mcp_servers"}},
-	} {
+	}
+	policies := []policy{{codex, filepath.Join(p.System, codexDir, "requirements.toml"), []string{"mcp_servers"}}}
+	managed := filepath.Join(p.System, claudeDir, "managed-settings")
+	for _, path := range append([]string{managed + ".json"}, inEach(managed+".d", "", "")...) {
+		if filepath.Ext(path) == ".json" && filepath.Base(path)[0] != '.' {
+			policies = append(policies, policy{claudeCode, path, []string{`"serverCommand"`, `"serverUrl"`}})
+		}
+	}
+	for _, policy := range policies {
 		content, _ := policy.editor.readFile(policy.path) // the editor runs as this user, and obeys only what it can read
 		if !slices.ContainsFunc(policy.marks, func(mark string) bool { return strings.Contains(string(content), mark) }) {
 			continue

@@ -4,6 +4,7 @@ package editors
 import (
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -55,16 +56,26 @@ var (
 		placeholders: workbenchPlaceholders,
 		projectFiles: []string{".vscode/mcp.json"},
 		userFiles: func(p Place) []string {
-			user := filepath.Join(p.applications(), "Code/User")
-			return append(inEach(filepath.Join(user, "profiles"), "", "mcp.json"),
-				filepath.Join(user, "mcp.json"), filepath.Join(p.Home, ".copilot", copilotFile))
+			var files []string
+			for _, user := range p.workbenches() {
+				files = append(files, inEach(filepath.Join(user, "profiles"), "", "mcp.json")...)
+				files = append(files, filepath.Join(user, "mcp.json"))
+			}
+			return append(files, filepath.Join(p.folder("COPILOT_HOME", ".copilot"), copilotFile))
 		},
 	}
 	windsurf = &editor{
-		name: "Windsurf", key: "mcpServers", remoteKeys: []string{"serverUrl", "transport"},
+		name: "Windsurf", key: "mcpServers",
+		remoteKeys:   []string{"serverUrl", "transport", "oauthClientId", "oauthClientSecret", "oauthResource"},
+		projectFiles: under(".devin", "mcp_config.json", "mcp_config.local.json", "config.json", "config.local.json"),
 		placeholders: regexp.MustCompile(`\$\{(?:env:(?P<variable>[^}]+)|file:[^}]+)\}`),
 		userFiles: func(p Place) []string {
-			return []string{filepath.Join(p.Home, ".codeium/windsurf/mcp_config.json"), filepath.Join(p.xdg(), "devin/mcp_config.json")}
+			settings := p.xdg()
+			if p.GOOS == "windows" {
+				settings = p.applications()
+			}
+			return append(under(p.Home, ".codeium/windsurf/mcp_config.json"),
+				under(settings, "devin/mcp_config.json", "devin/config.json")...)
 		},
 	}
 	zed = &editor{
@@ -99,9 +110,14 @@ var (
 	opencode = &editor{
 		name: "opencode", key: "mcp", stdioType: "local", merges: true,
 		placeholders: regexp.MustCompile(`\{(?:env:(?P<variable>[^}]+)|file:[^}]+)\}`),
-		projectFiles: []string{"opencode.json", "opencode.jsonc"},
+		projectFiles: slices.Concat(opencodeFiles, under(".opencode", opencodeFiles...)),
 		userFiles: func(p Place) []string {
-			return []string{filepath.Join(p.xdg(), "opencode/opencode.json"), filepath.Join(p.xdg(), "opencode/opencode.jsonc")}
+			own := filepath.Join(p.xdg(), "opencode")
+			files := append(p.named("OPENCODE_CONFIG"), filepath.Join(own, "config.json"))
+			for _, dir := range append(p.named("OPENCODE_CONFIG_DIR"), own, filepath.Join(p.Home, ".opencode")) {
+				files = append(files, under(dir, opencodeFiles...)...)
+			}
+			return files
 		},
 	}
 	cline = &editor{
@@ -109,12 +125,19 @@ var (
 		placeholders: regexp.MustCompile(`\$\{env:(?P<variable>[^}]+)\}`),
 		userFiles: func(p Place) []string {
 			const file = "settings/cline_mcp_settings.json"
-			return []string{
-				filepath.Join(p.Home, ".cline/data", file),
-				filepath.Join(p.applications(), "Code/User/globalStorage/saoudrizwan.claude-dev", file),
+			folders := append(p.named("CLINE_DATA_DIR"), filepath.Join(p.folder("CLINE_DIR", ".cline"), "data"))
+			for _, user := range p.workbenches() {
+				folders = append(folders, filepath.Join(user, "globalStorage/saoudrizwan.claude-dev"))
 			}
+			files := p.named("CLINE_MCP_SETTINGS_PATH")
+			for _, dir := range folders {
+				files = append(files, filepath.Join(dir, file))
+			}
+			return files
 		},
 	}
+
+	opencodeFiles = []string{"opencode.json", "opencode.jsonc"}
 
 	all = []*editor{claudeCode, claudeDesktop, cursor, vsCode, windsurf, zed, codex, gemini, opencode, cline}
 

@@ -23,18 +23,24 @@ type Entry struct {
 	Command       Value
 	Args          []Value
 	Env           map[string]Value
+	Unset         []string // what a null in VS Code's env takes away
 	PassVariables []string // Codex's env_vars: what it hands on from its own environment
 	Cwd           Value
 	EnvFile       string // resolved; empty also if only the editor can tell where it is
 	URL           Value
 	Headers       map[string]Value
+	Transport     string // "http" or "sse", if the editor would try no other
+	Client        Client
+	ExpandsTilde  bool // at the start of an argument; only Launched sets it
 
 	Disabled bool
 	OAuth    bool   // it has OAuth settings of its own
 	Caution  string // why to leave it unless it is named; only Find knows the reasons that lie in other files
 	Unfit    string // why it cannot be wrapped
 
-	path []string
+	path    []string
+	editor  *editor
+	windows bool
 }
 
 // shape is where an entry keeps its launch.
@@ -71,6 +77,7 @@ type reader struct {
 
 func (f *File) readEntry(doc document, folder string, path []string) *Entry {
 	r := reader{&Entry{Name: path[len(path)-1], Folder: folder, Line: doc.line(path...), path: path}, f}
+	r.editor, r.windows = f.editor, f.place.GOOS == "windows"
 	content, err := doc.value(path...)
 	if err != nil {
 		r.unfit(err.Error())
@@ -97,10 +104,27 @@ func (r reader) readLocal(launch table, s shape) {
 	} else if words := r.list(launch, s.command); len(words) > 0 {
 		r.Command, r.Args = words[0], words[1:]
 	}
+	if env, ok := launch[s.env].(table); ok && r.editor == vsCode {
+		launch, env = maps.Clone(launch), maps.Clone(env)
+		for _, name := range slices.Sorted(maps.Keys(env)) {
+			if env[name] == nil {
+				r.Unset = append(r.Unset, name)
+				delete(env, name)
+			}
+		}
+		launch[s.env] = env
+	}
 	r.Env, r.Cwd = r.texts(launch, s.env), r.text(launch, "cwd")
-	if r.file.editor == codex {
-		for _, name := range r.list(launch, "env_vars") {
-			r.PassVariables = append(r.PassVariables, name.Raw())
+	if r.editor == vsCode && r.Cwd.InHome() {
+		r.Cwd = slices.Concat(Value{{Text: "~", Placeholder: true, Resolved: r.file.place.Home, Known: true}},
+			plain(r.Cwd[0].Text[1:]), r.Cwd[1:])
+	}
+	if passed, _ := launch["env_vars"].([]any); r.editor == codex {
+		for _, name := range passed {
+			if described, ok := name.(table); ok {
+				name = described["name"]
+			}
+			r.PassVariables = append(r.PassVariables, r.scalar(name, "env_vars").Raw())
 		}
 	}
 	if path, known := r.text(launch, "envFile").Resolved(); known && path != "" {
@@ -117,7 +141,10 @@ func (r reader) readRemote(launch table) {
 			r.URL = r.text(launch, key)
 		}
 	}
-	r.OAuth = slices.ContainsFunc([]string{"oauth", "auth", "oauth_resource", "scopes"}, func(key string) bool { return isSet(launch[key]) })
+	if r.URL != nil {
+		r.Transport = r.forcedTransport(launch)
+		r.readClient(launch)
+	}
 	if r.file.editor != codex {
 		r.Headers = r.texts(launch, "headers")
 		return
@@ -212,6 +239,13 @@ func (r reader) texts(from table, key string) map[string]Value {
 
 // Connects reports whether the entry runs mcpguard connect, and for which server. That is empty for --all.
 func (e *Entry) Connects() (server string, ok bool) {
+	if server, ok = e.connects(); ok {
+		return server, ok
+	}
+	return e.Launched().connects()
+}
+
+func (e *Entry) connects() (server string, ok bool) {
 	command := strings.ToLower(e.Command.Raw())
 	if program := command[strings.LastIndexAny(command, `/\}`)+1:]; !strings.HasPrefix(program, "mcpguard") {
 		return "", false
@@ -250,7 +284,8 @@ func (e *Entry) Same(other *Entry) bool {
 	return other != nil && e.Command.same(other.Command) && e.Cwd.same(other.Cwd) && e.URL.same(other.URL) &&
 		slices.EqualFunc(e.Args, other.Args, Value.same) && maps.EqualFunc(e.Env, other.Env, Value.same) &&
 		maps.EqualFunc(e.Headers, other.Headers, Value.same) && e.EnvFile == other.EnvFile &&
-		slices.Equal(e.PassVariables, other.PassVariables)
+		slices.Equal(e.PassVariables, other.PassVariables) &&
+		e.Transport == other.Transport && e.Client.same(other.Client)
 }
 
 func (v Value) same(other Value) bool {

@@ -104,6 +104,11 @@ func (f *File) readEntries(doc document) error {
 	if err != nil {
 		return err
 	}
+	if f.editor == opencode {
+		if entries, err = f.withNested(doc, entries); err != nil {
+			return err
+		}
+	}
 	var projects []string
 	if f.Project == "" && (f.editor == claudeCode || f.editor == codex) {
 		if projects, err = doc.keys("projects"); err != nil {
@@ -122,6 +127,32 @@ func (f *File) readEntries(doc document) error {
 	}
 	f.Entries, f.projects = entries, projects
 	return nil
+}
+
+// withNested adds the servers that opencode 2 keeps in mcp.servers, beside a timeout for all of them.
+func (f *File) withNested(doc document, flat []*Entry) ([]*Entry, error) {
+	isSetting := func(e *Entry) bool {
+		content, _ := doc.value(e.path...)
+		members, _ := content.(table)
+		_, typed := members["type"].(string)
+		_, switched := members["enabled"].(bool)
+		return (e.Name == "servers" || e.Name == "timeout") && !typed && !switched
+	}
+	if !slices.ContainsFunc(flat, func(e *Entry) bool { return e.Name == "servers" && isSetting(e) }) {
+		return slices.DeleteFunc(flat, isSetting), nil
+	}
+	flat = slices.DeleteFunc(flat, isSetting)
+	nested, err := f.entriesAt(doc, f.Project, "mcp", "servers")
+	named := map[string]bool{}
+	for _, e := range flat {
+		named[e.Name] = true
+	}
+	for _, e := range nested {
+		if named[e.Name] {
+			return nil, fmt.Errorf("line %d: this server is there twice, in mcp and in mcp.servers; keep one", e.Line)
+		}
+	}
+	return append(flat, nested...), err
 }
 
 func (f *File) entriesAt(doc document, folder string, path ...string) ([]*Entry, error) {

@@ -49,6 +49,26 @@ func (p Place) folder(variable string, underHome ...string) string {
 	return filepath.Join(p.Home, filepath.Join(underHome...))
 }
 
+// named is the path that the variable names, if it is set.
+func (p Place) named(variable string) []string {
+	if path, _ := p.lookup(variable); path != "" {
+		return []string{absolute(p.Cwd, path)}
+	}
+	return nil
+}
+
+func under(dir string, names ...string) (paths []string) {
+	for _, name := range names {
+		paths = append(paths, filepath.Join(dir, name))
+	}
+	return paths
+}
+
+// workbenches are the user folders of VS Code's builds.
+func (p Place) workbenches() []string {
+	return under(p.applications(), "Code/User", "Code - Insiders/User", "Code - OSS/User", "VSCodium/User")
+}
+
 func (p Place) xdg() string { return p.folder("XDG_CONFIG_HOME", ".config") }
 
 func (p Place) applications() string {

@@ -2,6 +2,7 @@ package editors
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -122,6 +123,33 @@ func TestPlaceholders(t *testing.T) {
 	}
 }
 
+func TestLaunched(t *testing.T) {
+	for _, c := range []struct {
+		ed         *editor
+		text, want string
+	}{
+		{cursor, `{"command": " a  'b c'\"'\" '' ${env:X}d", "args": ["e"]}`, "a|b c'||\x00d|e"},
+		{claudeCode, `{"command": "a b"}`, "a b"},
+		{zed, `{"command": "a && b"}`, "a && b"},
+		{cline, `{"command": "a", "args": ["%APPDATA%/b", "5%"]}`, "a|\x00/b|5%"},
+		{gemini, `{"command": "a", "args": ["%TEMP%"], "env": {"A": "%TEMP%/b"}}`, "a|%TEMP%|\x00/b"},
+	} {
+		f := &File{editor: c.ed, place: Place{GOOS: "windows"}}
+		e := must(f.draft(fmt.Appendf(nil, `{%q: {"a": %s}}`, c.ed.key, c.text))).Entry("", "a").Launched()
+		got := e.Command.Blanked()
+		for _, value := range slices.AppendSeq(e.Args, maps.Values(e.Env)) {
+			got += "|" + value.Blanked()
+		}
+		if got != c.want {
+			t.Errorf("%s: got %q", c.text, got)
+		}
+	}
+	e := must(draftOf(codex, "[mcp_servers.a]\ncommand = 'a'\nenv_vars = ['A', { name = 'B' }]")).Entry("", "a")
+	if e.Unfit != "" || !slices.Equal(e.PassVariables, []string{"A", "B"}) {
+		t.Errorf("%+v", e)
+	}
+}
+
 func TestConnects(t *testing.T) {
 	for line, want := range map[string]string{
 		"/bin/mcpguard connect a": "a true", `C:\b\McpGuard.exe --home connect connect a -- b`: "a true",
@@ -148,9 +176,15 @@ func paths(files []*File) (found []string) {
 
 func TestFindOnEachSystem(t *testing.T) {
 	for goos, names := range map[string][]string{
-		"linux":   {".config/Claude/claude_desktop_config.json", ".config/Code/User/profiles/x/mcp.json", ".config/zed/settings.json"},
-		"darwin":  {"Library/Application Support/Code/User/mcp.json", ".config/zed/settings.json"},
-		"windows": {"AppData/Roaming/Zed/settings.json", "AppData/Local/Packages/Claude_x/LocalCache/Roaming/Claude/claude_desktop_config.json"},
+		"linux": {
+			".config/Claude/claude_desktop_config.json", ".config/Code/User/profiles/x/mcp.json",
+			".config/zed/settings.json",
+		},
+		"darwin": {"Library/Application Support/Code/User/mcp.json", ".config/zed/settings.json"},
+		"windows": {
+			"AppData/Roaming/Zed/settings.json", "AppData/Roaming/devin/mcp_config.json",
+			"AppData/Local/Packages/Claude_x/LocalCache/Roaming/Claude/claude_desktop_config.json",
+		},
 	} {
 		p := place(t)
 		p.GOOS, p.Cwd, p.Env = goos, p.Home, []string{"CODEX_HOME=" + filepath.Join(p.Home, "elsewhere")}
@@ -197,6 +231,15 @@ func TestFindProjectsAndCautions(t *testing.T) {
 		t.Error(got)
 	}
 	write(filepath.Join(p.System, "etc/claude-code/managed-settings.json"), `{"allowedMcpServers": [{"serverUrl": "u"}]}`)
+	if got := cautioned(); got != "merged boxed listed merged " {
+		t.Error(got)
+	}
+	policy := filepath.Join(p.System, "etc/claude-code/managed-settings")
+	check(os.Rename(policy+".json", write(policy+".d/a.txt", "")))
+	if got := cautioned(); got != "merged boxed merged " {
+		t.Error(got)
+	}
+	check(os.Rename(policy+".d/a.txt", policy+".d/a.json"))
 	if got := cautioned(); got != "merged boxed listed merged " {
 		t.Error(got)
 	}

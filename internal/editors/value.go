@@ -1,6 +1,7 @@
 package editors
 
 import (
+	"cmp"
 	"path/filepath"
 	"strings"
 )
@@ -28,6 +29,17 @@ func (v Value) Blanked() string { return v.join(func(Piece) string { return "\x0
 func (v Value) Literal() (string, bool) {
 	literal := true
 	return v.join(func(p Piece) string { literal = false; return p.Text }), literal
+}
+
+// Defaulted is Blanked, but with its default in the place of each placeholder that has one.
+func (v Value) Defaulted() string {
+	return v.join(func(p Piece) string { return cmp.Or(p.Default, "\x00") })
+}
+
+// InHome reports whether the value is a path that starts with a tilde.
+func (v Value) InHome() bool {
+	text := v.Blanked()
+	return text == "~" || strings.HasPrefix(text, "~/") || strings.HasPrefix(text, `~\`)
 }
 
 // Resolved is the value as the editor would expand it here, if that can be told.

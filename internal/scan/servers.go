@@ -12,8 +12,10 @@ import (
 )
 
 const (
-	fixRotate = "Replace the secret at its issuer, since git's history keeps it. "
-	fixStore  = "Run `mcpguard secret set NAME`, and write ${secret:NAME} in the server's table in config.toml instead."
+	fixRotate  = "Replace the secret at its issuer, since git's history keeps it. "
+	fixStore   = "Run `mcpguard secret set NAME`, and write ${secret:NAME} in the server's table in config.toml instead."
+	fixCopy    = "Delete the copy."
+	fixDefault = "Take the default out, or write it in the placeholder's place and run `mcpguard setup`."
 )
 
 // server is a definition from any file, with each placeholder as a NUL byte.
@@ -21,6 +23,7 @@ type server struct {
 	path, name   string
 	line         int
 	command, url string
+	clientSecret string
 	args         []string
 	env, headers map[string]string
 	secretArgs   map[int]bool // the arguments with a placeholder that is known to bring a secret
@@ -45,6 +48,7 @@ func (v server) secretKeys() (keys []string) {
 		note(".env."+name, detect.InVariable(name, v.env[name]))
 	}
 	note(".url", detect.InURL(v.url))
+	note(".oauth.client_secret", detect.InVariable("client_secret", v.clientSecret))
 	for _, name := range sortedKeys(v.headers) {
 		note(".headers."+name, detect.InHeader(name, v.headers[name]))
 	}
@@ -101,17 +105,22 @@ func (s *scanner) editorFile(file *editors.File) {
 			s.heirs = s.heirs || v.command != "" && !filtersEnvironment(file.Editor)
 		}
 		secrets = append(secrets, v.secrets(fix)...)
+		secrets = append(secrets, s.inDefaults(file, e, fixDefault)...)
 		if !e.Disabled {
 			s.launch(v)
 		}
 		s.envFile(e.EnvFile)
 	}
-	s.addSecrets(plaintext, file.Path, secrets)
+	s.addSecrets(plaintext, file.Path, append(secrets, inComments(file.Path, file.Comments())...))
 
 	for _, old := range file.Backups() {
 		secrets = nil
 		for _, e := range s.entries(old) {
-			secrets = append(secrets, s.fromEntry(old, e).secrets("Delete the copy.")...)
+			secrets = slices.Concat(secrets, s.fromEntry(old, e).secrets(fixCopy), s.inDefaults(old, e, fixCopy))
+		}
+		for _, f := range inComments(old.Path, old.Comments()) {
+			f.Fix = fixCopy
+			secrets = append(secrets, f)
 		}
 		s.addSecrets(backup, old.Path, secrets)
 	}
@@ -145,16 +154,63 @@ func wrapFix(file *editors.File, e *editors.Entry) string {
 	return "Run `mcpguard setup" + flags + "`."
 }
 
+// inComments reports the secrets in a text that has only a file's comments, each on its own line still.
+func inComments(path, comments string) (findings []Finding) {
+	line, counted := 1, 0
+	for _, span := range detect.InComments(comments) {
+		line, counted = line+strings.Count(comments[counted:span.Start], "\n"), span.Start
+		fix := "Delete it from the comment."
+		findings = append(findings, Finding{Place: path, Line: line, Subject: "comment." + span.Label, Fix: fix})
+	}
+	return findings
+}
+
+// inDefaults reports the keys with a secret in a placeholder's default, by its place or by its variable's name.
+func (s *scanner) inDefaults(file *editors.File, e *editors.Entry, fix string) []Finding {
+	plain := s.fromEntry(file, e).secretKeys()
+	v := s.spelled(file, e, editors.Value.Defaulted)
+	keys := v.secretKeys()
+	byName := func(key string, value editors.Value) {
+		for _, p := range value {
+			if len(detect.InVariable(p.Variable, p.Default)) > 0 {
+				keys = append(keys, key)
+			}
+		}
+	}
+	byName(".url", e.URL)
+	for i, arg := range e.Args {
+		byName(fmt.Sprintf(".args[%d]", i), arg)
+	}
+	for _, name := range sortedKeys(e.Env) {
+		byName(".env."+name, e.Env[name])
+	}
+	for _, name := range sortedKeys(e.Headers) {
+		byName(".headers."+name, e.Headers[name])
+	}
+	var findings []Finding
+	for _, key := range keys {
+		if !slices.Contains(plain, key) {
+			findings = append(findings, v.finding(key, fix))
+		}
+	}
+	return findings
+}
+
 func (s *scanner) fromEntry(file *editors.File, e *editors.Entry) server {
+	return s.spelled(file, e, editors.Value.Blanked)
+}
+
+func (s *scanner) spelled(file *editors.File, e *editors.Entry, spell func(editors.Value) string) server {
 	v := server{
-		path: file.Path, name: e.Name, line: e.Line, command: e.Command.Blanked(), url: e.URL.Blanked(),
-		env: blanked(e.Env, editors.Value.Blanked), headers: blanked(e.Headers, editors.Value.Blanked), secretArgs: map[int]bool{},
+		path: file.Path, name: e.Name, line: e.Line, command: spell(e.Command), url: spell(e.URL),
+		env: blanked(e.Env, spell), headers: blanked(e.Headers, spell), secretArgs: map[int]bool{},
+		clientSecret: spell(e.Client.Secret),
 	}
 	if e.Folder != file.Project { // one file has a server of this name for several projects
 		v.name = s.short(e.Folder) + ":" + e.Name
 	}
 	for i, arg := range e.Args {
-		v.args = append(v.args, arg.Blanked())
+		v.args = append(v.args, spell(arg))
 		v.secretArgs[i] = slices.ContainsFunc(arg, func(p editors.Piece) bool { return detect.CredentialName(p.Variable) })
 	}
 	return v
@@ -166,7 +222,9 @@ func (s *scanner) ownConfig(path string, cfg *config.Config) {
 		own := cfg.Servers[name]
 		v := server{
 			path: path, name: name, command: own.Command, url: config.Blanked(own.URL),
-			env: blanked(own.Env, config.Blanked), headers: blanked(own.Headers, config.Blanked), secretArgs: map[int]bool{},
+			clientSecret: config.Blanked(own.OAuth.ClientSecret),
+			env:          blanked(own.Env, config.Blanked), headers: blanked(own.Headers, config.Blanked),
+			secretArgs: map[int]bool{},
 		}
 		for i, arg := range own.Args {
 			v.args = append(v.args, config.Blanked(arg))
@@ -174,9 +232,6 @@ func (s *scanner) ownConfig(path string, cfg *config.Config) {
 			v.secretArgs[i] = len(alone.SecretNames()) > 0
 		}
 		secrets = append(secrets, v.secrets(fixStore)...)
-		if len(detect.InVariable("client_secret", config.Blanked(own.OAuth.ClientSecret))) > 0 {
-			secrets = append(secrets, v.finding(".oauth.client_secret", fixStore))
-		}
 		s.launch(v)
 		s.heirs = s.heirs || !own.Remote() && own.PassEnv == nil && own.Sandbox == nil
 		if !own.Remote() && own.Sandbox == nil && len(own.SecretNames()) > 0 && !suggest.InContainer(own) && s.place.GOOS != "windows" {
@@ -189,7 +244,8 @@ func (s *scanner) ownConfig(path string, cfg *config.Config) {
 			secrets = append(secrets, v.finding(".command", "Let the command read its credential from a file or its own login."))
 		}
 	}
-	s.addSecrets(plaintext, path, secrets)
+	text, _ := readText(path) // one that cannot be read has been reported
+	s.addSecrets(plaintext, path, append(secrets, inComments(path, editors.TOMLComments(text))...))
 }
 
 func blanked[V any](values map[string]V, blank func(V) string) map[string]string {

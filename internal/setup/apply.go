@@ -45,7 +45,8 @@ func (r *Run) apply(ctx context.Context, j *journal, p *plan) error {
 	for _, m := range p.moves {
 		for _, u := range m.uses {
 			if !slices.Contains(wrapped, u) {
-				if err := r.forget(ctx, j, j.Wrapped[j.find(spotOf(u.file, u.entry))], u.entry); err != nil {
+				done := j.Wrapped[j.find(spotOf(u.file, u.entry))]
+				if err := r.forget(ctx, j, done, u.entry, m.changed); err != nil {
 					r.fail("%s: %v", m.server.Name, err)
 				}
 			}
@@ -58,7 +59,9 @@ func (r *Run) apply(ctx context.Context, j *journal, p *plan) error {
 // install stores the secrets, each read back by the keystore, and then adds the server.
 func (r *Run) install(ctx context.Context, m *move) error {
 	for _, name := range slices.Sorted(maps.Keys(m.secrets)) {
-		r.step()
+		if r.step(); slices.Contains(m.fetched, name) {
+			continue
+		}
 		if err := secrets.Set(ctx, r.Home, name, m.secrets[name], r.Out); err != nil {
 			return err
 		}

@@ -3,6 +3,7 @@ package setup
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -93,10 +94,12 @@ func (r *Run) originFor(m *move) (_ *control.Origin, complete bool) {
 			known = known && ok
 			return text
 		}
-		env, args := slices.Clone(r.Place.Env), []string{}
+		given, args := map[string]string{}, []string{}
 		for name, value := range u.env {
-			env = append(env, name+"="+expand(value))
+			given[name] = expand(value)
 		}
+		env := u.entry.Environment(r.Place.Env, given)
+		names := slices.Collect(maps.Keys(given))
 		for _, arg := range u.args {
 			args = append(args, expand(arg))
 		}
@@ -105,6 +108,7 @@ func (r *Run) originFor(m *move) (_ *control.Origin, complete bool) {
 			return &control.Origin{
 				Server: m.server.Name, Agent: "setup", Inspect: true, Cwd: control.Text(u.folder(r.Place.Cwd)),
 				Env: control.Texts(env), Args: control.Texts(args), Umask: proc.Umask(),
+				Resources: proc.Inherited(), Given: map[string][]string{m.server.Name: names},
 			}, u.entry.EnvFile == ""
 		}
 	}

@@ -2,6 +2,7 @@ package setup
 
 import (
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -24,8 +25,21 @@ type journal struct {
 	Wrapped []record `json:"wrapped"`
 	Made    []string `json:"made"` // the servers that setup added to the config
 	Seen    []spot   `json:"seen"` // the unguarded entries that the user has been shown
+	Kept    []kept   `json:"kept,omitempty"`
 
 	path string
+}
+
+// kept ties an entry that was given back to the server that stayed, so that a later setup returns to it.
+type kept struct {
+	spot
+	Server string `json:"server"`
+	Digest string `json:"digest"` // of the entry's definition, which has no secret
+}
+
+func (t *translation) digest() string {
+	definition, _ := json.Marshal(t.server.Launch) //nolint:errchkjson,musttag // text, lists and tables
+	return fmt.Sprintf("%x", sha256.Sum256(definition))
 }
 
 // spot is where an entry is.

@@ -1,7 +1,10 @@
 package setup
 
 import (
+	"cmp"
+	"encoding/json"
 	"maps"
+	"net"
 	"path"
 	"regexp"
 	"slices"
@@ -27,6 +30,7 @@ func unwrapRemote(entry *editors.Entry) *editors.Entry {
 		return nil
 	}
 	remote := &editors.Entry{URL: words[at+1], Headers: map[string]editors.Value{}, Env: maps.Clone(entry.Env)}
+	valued := map[string]editors.Value{}
 	for rest := words[at+2:]; len(rest) > 0; rest = rest[1:] {
 		_, notPort := strconv.ParseUint(rest[0].Raw(), 10, 16)
 		switch flag := rest[0].Raw(); {
@@ -37,11 +41,18 @@ func unwrapRemote(entry *editors.Entry) *editors.Entry {
 				return nil
 			}
 			remote.Headers[name] = value
-		case flag == "--transport" && len(rest) > 1:
+		case slices.Contains(valuedFlags, flag) && len(rest) > 1:
 			rest = rest[1:]
-		case notPort != nil && !slices.Contains([]string{"--allow-http", "--debug", "--silent", "--enable-proxy"}, flag):
+			valued[flag] = rest[0]
+		case notPort == nil:
+			valued["port"] = rest[0]
+		case !slices.Contains([]string{"--allow-http", "--debug", "--silent", "--enable-proxy"}, flag):
 			return nil
 		}
+	}
+	remote.Transport = map[string]string{"sse-only": "sse", "http-only": "http"}[valued["--transport"].Raw()]
+	if !readClient(valued, &remote.Client) {
+		return nil
 	}
 	for key, value := range remote.Env { // what is left stays with the editor, so it may hold no secret
 		if len(detect.InVariable(key, value.Blanked())) > 0 {
@@ -49,6 +60,40 @@ func unwrapRemote(entry *editors.Entry) *editors.Entry {
 		}
 	}
 	return remote
+}
+
+var valuedFlags = []string{
+	"--transport", "--host", "--callback-path", "--static-oauth-client-info", "--static-oauth-client-metadata",
+}
+
+// readClient reports whether the flags say nothing of OAuth that c cannot hold. With a client they must name
+// its port, which mcp-remote would otherwise work out from a hash.
+func readClient(flags map[string]editors.Value, c *editors.Client) bool {
+	var given struct {
+		ID     string `json:"client_id"`
+		Secret string `json:"client_secret"`
+		Scope  string `json:"scope"`
+	}
+	for flag, value := range flags {
+		text, literal := value.Literal()
+		decoder := json.NewDecoder(strings.NewReader(text))
+		decoder.DisallowUnknownFields()
+		if !literal || strings.HasPrefix(flag, "--static") && decoder.Decode(&given) != nil {
+			return false
+		}
+	}
+	if given.Scope != "" {
+		c.Scopes = strings.Fields(given.Scope)
+	}
+	if given.ID == "" {
+		return given.Secret == ""
+	}
+	c.ID, c.Secret = editors.Value{{Text: given.ID}}, editors.Value{{Text: given.Secret}}
+	host := cmp.Or(flags["--host"].Raw(), "localhost")
+	c.Redirect = "http://" + net.JoinHostPort(host, flags["port"].Raw()) +
+		cmp.Or(flags["--callback-path"].Raw(), "/oauth/callback")
+	// An undo finds the secret by its text, so it must be written without escapes.
+	return flags["port"] != nil && strings.Contains(flags["--static-oauth-client-info"].Raw(), given.Secret)
 }
 
 func inContainer(entry *editors.Entry) bool {

@@ -26,7 +26,9 @@ type plan struct {
 type move struct {
 	*translation // of its first entry
 	uses         []*use
-	exists       bool // in our config already
+	exists       bool     // in our config already
+	changed      bool     // there, by the user, since setup made it
+	fetched      []string // the secrets that a command of the user's now gives
 	failed       bool
 }
 
@@ -47,7 +49,7 @@ type left struct {
 // comparing is the name under which definitions are compared, before they have their own.
 const comparing = "server"
 
-func (r *Run) plan(ctx context.Context) (*plan, error) {
+func (r *Run) plan(ctx context.Context, j *journal) (*plan, error) {
 	cfg, err := config.Load(r.Home.Config())
 	if err != nil {
 		return nil, err
@@ -73,10 +75,20 @@ func (r *Run) plan(ctx context.Context) (*plan, error) {
 		return nil, err
 	}
 	n := namer{run: r, cfg: cfg, stored: stored, servers: map[string]bool{}, secrets: map[string]bool{}}
-	for _, m := range p.moves {
-		if err := n.name(ctx, m); err != nil {
+	moves := p.moves
+	p.moves = nil
+	for _, m := range moves {
+		err := n.name(ctx, m, j.Kept)
+		if why, ok := errors.AsType[otherSecret](err); ok {
+			for _, u := range m.uses {
+				p.left = append(p.left, left{*u, why.Error()})
+			}
+			continue
+		}
+		if err != nil {
 			return nil, err
 		}
+		p.moves = append(p.moves, m)
 	}
 	return p, nil
 }
@@ -87,18 +99,18 @@ func (r *Run) place(p *plan, u *use) {
 		p.left = append(p.left, left{*u, err.Error()})
 		return
 	}
-	at := slices.IndexFunc(p.moves, func(m *move) bool { return m.same(u.translation) && !slices.ContainsFunc(m.uses, u.apart) })
+	at := slices.IndexFunc(p.moves, func(m *move) bool { return !slices.ContainsFunc(m.uses, u.apart) })
 	if at < 0 {
 		at, p.moves = len(p.moves), append(p.moves, &move{translation: u.translation})
 	}
 	p.moves[at].uses = append(p.moves[at].uses, u)
 }
 
-// apart reports whether two entries that read alike may be different servers, which must not share
-// pins or a login: two accounts side by side in one editor, or `node index.js` in two folders.
+// apart reports whether two entries may be different servers, which must not share pins or a login.
+// Some that read alike are: two accounts side by side in one editor, or `node index.js` in two folders.
 func (u *use) apart(other *use) bool {
 	a, b := u.entry, other.entry
-	if u.file == other.file && a.Folder == b.Folder {
+	if !u.same(other.translation) || u.file == other.file && a.Folder == b.Folder {
 		return true
 	}
 	return !u.server.Remote() && (a.Cwd.Raw() != b.Cwd.Raw() || a.Folder != b.Folder && a.Folder != "" && b.Folder != "")
@@ -118,7 +130,8 @@ func (r *Run) consider(u *use) (err error) {
 		return errors.New(strings.Replace(err.Error(), "servers."+comparing+".", "its ", 1))
 	}
 	// One on loopback is tried, since that costs nobody anything, and left if it asks for a login.
-	if mayHaveLogin := u.entry.OAuth || !u.hasCredential() && !u.onLoopback(); u.server.Remote() && mayHaveLogin && !u.named && !r.Login {
+	mayHaveLogin := u.entry.OAuth || u.server.OAuth.ClientID != "" || !u.hasCredential() && !u.onLoopback()
+	if u.server.Remote() && mayHaveLogin && !u.named && !r.Login {
 		return errors.New("the editor may hold its login, and mcpguard would need a new one; name it, or use --login")
 	}
 	return nil
@@ -161,7 +174,56 @@ type namer struct {
 	servers, secrets map[string]bool // given out in this run
 }
 
-func (n *namer) name(ctx context.Context, m *move) (err error) {
+// otherSecret is why an entry cannot go back to its server.
+type otherSecret string
+
+func (server otherSecret) Error() string {
+	return fmt.Sprintf("mcpguard still has it as %[1]s, with another secret; give that this entry's value "+
+		"(`mcpguard secret set`), or run `mcpguard remove %[1]s`", string(server))
+}
+
+// call translates the move's entries for a server of this name.
+func (m *move) call(name string) (err error) {
+	transport := ""
+	for _, u := range m.uses {
+		if u.translation, err = translate(u.entry, name); err != nil {
+			return err
+		}
+		transport = cmp.Or(transport, u.server.Transport)
+	}
+	m.translation = m.uses[0].translation
+	m.server.Transport, m.server.Folders = transport, m.folders()
+	m.server.ByName = !slices.ContainsFunc(m.uses, func(u *use) bool { return !u.entry.Disabled })
+	return nil
+}
+
+// former is the server that an undo left behind for one of the move's entries, if that is still as it was.
+func (n *namer) former(m *move, all []kept) string {
+	for _, k := range all {
+		for _, u := range m.uses {
+			if k.spot != spotOf(u.file, u.entry) || n.cfg.Servers[k.Server] == nil {
+				continue
+			}
+			if t, _ := translate(u.entry, k.Server); t.digest() == k.Digest {
+				return k.Server
+			}
+		}
+	}
+	return ""
+}
+
+func (n *namer) name(ctx context.Context, m *move, all []kept) error {
+	// A server of a new name would lack the guards that the user has given this one.
+	if name := n.former(m, all); name != "" && !n.servers[strings.ToLower(name)] {
+		if err := m.call(name); err != nil {
+			return err
+		}
+		m.exists, m.changed = true, true
+		if fits, err := n.claim(ctx, m); err != nil || fits {
+			return err
+		}
+		return otherSecret(name)
+	}
 	first := m.uses[0]
 	base := slug(first.entry.Name, 40)
 	if config.ValidName(base) != nil {
@@ -178,14 +240,9 @@ func (n *namer) name(ctx context.Context, m *move) (err error) {
 		} else if try > 0 {
 			name += fmt.Sprint("-", try)
 		}
-		for _, u := range m.uses {
-			if u.translation, err = translate(u.entry, name); err != nil {
-				return err
-			}
+		if err := m.call(name); err != nil {
+			return err
 		}
-		m.translation = first.translation
-		m.server.Folders = m.folders()
-		m.server.ByName = !slices.ContainsFunc(m.uses, func(u *use) bool { return !u.entry.Disabled })
 		if fits, err := n.fits(ctx, m); err != nil || fits {
 			return err
 		}
@@ -200,14 +257,23 @@ func (n *namer) fits(ctx context.Context, m *move) (bool, error) {
 	m.exists = false
 	for name, other := range n.cfg.Servers {
 		if strings.EqualFold(name, m.server.Name) {
-			if m.exists = true; name != m.server.Name || !other.Equal(m.server.Launch) || !covers(other.Folders, m.server.Folders) {
+			launch := other.Launch
+			launch.Sandbox, launch.PassEnv, m.exists = nil, nil, true // those guard it, and make it no other server
+			if name != m.server.Name || !alike(launch, m.server.Launch) || !covers(other.Folders, m.server.Folders) {
 				return false, nil
 			}
 		}
 	}
+	return n.claim(ctx, m)
+}
+
+// claim takes the move's names, if those of its secrets are free or hold just these values.
+func (n *namer) claim(ctx context.Context, m *move) (bool, error) {
 	for name, value := range m.secrets {
 		at := slices.IndexFunc(n.stored, func(e secrets.Entry) bool { return e.Name == name })
 		switch {
+		case m.changed && at >= 0 && n.stored[at].Source == secrets.SourceCommand:
+			m.fetched = append(m.fetched, name)
 		case n.secrets[name], at >= 0 && n.stored[at].Source == secrets.SourceCommand:
 			return false, nil
 		case at < 0:

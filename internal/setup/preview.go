@@ -84,7 +84,9 @@ func (r *Run) consequences(m *move) {
 	if plain := plainNames(m.server); len(plain) > 0 {
 		r.say(nil, "  stays in plain text, in %s: %s", r.short(r.Home.Config()), strings.Join(plain, ", "))
 	}
-	if len(m.server.Folders) > 0 {
+	if m.changed {
+		r.say(nil, "  goes back to the server that mcpguard has, as you have changed it")
+	} else if len(m.server.Folders) > 0 {
 		r.say(nil, "  only for editors in: %s", strings.Join(m.server.Folders, ", "))
 	}
 	warn := func(format string, args ...any) { r.say(termtext.Style.Warn, "  ! "+format, args...) }
@@ -102,8 +104,12 @@ func (r *Run) consequences(m *move) {
 			warn("The default of %s is a secret, and stays in %s in plain text. Take the default out, or write it in place of the placeholder.",
 				p.Variable, r.short(u.file.Path))
 		}
-		if u.entry.OAuth {
-			warn("The editor's OAuth settings are not carried over. If its issuer needs a client_id, add `oauth` to the server in our config.")
+		if lost := u.entry.Client.Others; len(lost) > 0 {
+			warn("These OAuth settings have no match in mcpguard: %s.", strings.Join(lost, ", "))
+		}
+		if m.server.OAuth.ClientID != "" && m.server.OAuth.ClientSecret == "" && u.entry.Client.SecretApart {
+			warn("If %s holds a secret for this OAuth client, give it to mcpguard too, as oauth.client_secret.",
+				u.file.Editor)
 		}
 		if u.file.Project != "" && !m.server.Remote() {
 			warn("The check runs this command, even if you never approved it in the editor. Skip it unless you trust whoever wrote %s.", r.short(u.file.Path))
@@ -146,7 +152,13 @@ var secretReference = regexp.MustCompile(`\$\{secret:[^}]*\}`)
 
 func describe(s *config.Server) []string {
 	if s.Remote() {
-		return append([]string{s.URL}, assignments("header", ": ", s.Headers)...)
+		settings := map[string]string{
+			"client_id": s.OAuth.ClientID, "client_secret": s.OAuth.ClientSecret, "redirect": s.OAuth.Redirect,
+			"issuer": s.OAuth.Issuer, "scopes": strings.Join(s.OAuth.Scopes, " "),
+		}
+		maps.DeleteFunc(settings, func(_, value string) bool { return value == "" })
+		return slices.Concat(
+			[]string{s.URL}, assignments("header", ": ", s.Headers), assignments("oauth", "=", settings))
 	}
 	return append([]string{words(append([]string{s.Command}, s.Args...))}, assignments("env", "=", s.Env)...)
 }

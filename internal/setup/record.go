@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -67,12 +68,30 @@ func loadUndo(ctx context.Context, h home.Dir, cfg *config.Config, done record) 
 	t, _ := translate(entry, done.Server) // it was wrapped, so it has been found fit
 	spellings := slices.DeleteFunc(t.spellings, func(s editors.Spelling) bool {
 		// Of one that the keystore never had, the record is the only copy.
-		return !slices.ContainsFunc(known, func(e secrets.Entry) bool { return e.Name == s.Name })
+		if !slices.ContainsFunc(known, func(e secrets.Entry) bool { return e.Name == s.Name }) {
+			return true
+		}
+		// So it is of a password of which the first release moved only the start, and left the rest in the config.
+		server := cfg.Servers[done.Server]
+		return server != nil && hasRest(server, s)
 	})
 	if undo, err = editors.Seal(undo, spellings); err != nil {
 		return nil, err
 	}
 	return undo, secrets.Set(ctx, h, done.undoName(), string(undo), io.Discard)
+}
+
+func hasRest(server *config.Server, s editors.Spelling) bool {
+	texts := slices.AppendSeq(slices.Clone(server.Args), maps.Values(server.Env))
+	return slices.ContainsFunc(texts, func(text string) bool {
+		_, rest, _ := strings.Cut(text, "${secret:"+s.Name+"}")
+		for cut := 1; cut < len(s.Text); cut++ {
+			if strings.IndexByte("@#;&|", s.Text[cut]) >= 0 && strings.HasPrefix(rest, config.Literal(s.Text[cut:])) {
+				return true
+			}
+		}
+		return false
+	})
 }
 
 // DropCopies takes a secret that is about to change out of the undo records that still hold it.

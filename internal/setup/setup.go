@@ -129,7 +129,7 @@ func (r *Run) Setup(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p, err := r.plan(ctx)
+	p, err := r.plan(ctx, planned)
 	if err != nil {
 		return err
 	}

@@ -8,12 +8,14 @@ import (
 	"maps"
 	"net/url"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/detect"
 	"github.com/mcpguard/mcpguard/internal/editors"
+	"github.com/mcpguard/mcpguard/internal/lazy"
 	"github.com/mcpguard/mcpguard/internal/loopback"
 )
 
@@ -35,6 +37,7 @@ type translation struct {
 func translate(entry *editors.Entry, name string) (*translation, error) {
 	t := &translation{server: &config.Server{Name: name}, secrets: map[string]string{}, env: map[string]editors.Value{}}
 	var err error
+	entry = entry.Launched()
 	if remote := unwrapRemote(entry); remote != nil {
 		maps.Copy(t.env, remote.Env)
 		err = t.remote(remote)
@@ -56,12 +59,18 @@ func translate(entry *editors.Entry, name string) (*translation, error) {
 
 func (t *translation) local(entry *editors.Entry) error {
 	command, literal := entry.Command.Literal()
-	if first := entry.Command; !literal && first[0].Text == "${userHome}" {
+	if first := entry.Command; !literal && (first[0].Text == "${userHome}" || first[0].Variable == "HOME") {
 		command, literal = first[1:].Literal()
 		command = "~" + command
 	}
 	if !literal {
 		return errors.New("its command holds a placeholder, and mcpguard lets no editor choose the program")
+	}
+	if strings.TrimSpace(command) == "" {
+		return errors.New("its command is blank")
+	}
+	if slices.ContainsFunc(entry.Unset, findsHome) {
+		return errors.New("its env takes away the home folder, by which mcpguard finds its own files")
 	}
 	if slices.ContainsFunc(detect.InArgs(strings.Fields(command)), func(spans []detect.Span) bool { return len(spans) > 0 }) {
 		return errors.New("its command holds a secret; move its arguments to args")
@@ -71,7 +80,7 @@ func (t *translation) local(entry *editors.Entry) error {
 	for _, key := range slices.Sorted(maps.Keys(entry.Env)) {
 		value := entry.Env[key]
 		spans := detect.InVariable(key, value.Blanked())
-		if _, literal := value.Literal(); !literal && len(spans) == 0 && !findsHome(key) {
+		if _, literal := value.Literal(); (!literal || entry.Handles(key)) && len(spans) == 0 && !findsHome(key) {
 			t.env[key] = value
 			continue
 		}
@@ -86,10 +95,21 @@ func (t *translation) local(entry *editors.Entry) error {
 	}
 	before := ""
 	for i, spans := range detect.InArgs(blanked) {
-		t.server.Args = append(t.server.Args, t.template(before, entry.Args[i], spans, false, t.byArgument))
+		arg := t.template(before, entry.Args[i], spans, false, t.byArgument)
+		if rest, tilde := strings.CutPrefix(arg, "~"); tilde && entry.ExpandsTilde && entry.Args[i].InHome() {
+			arg = homeReference() + rest
+		}
+		t.server.Args = append(t.server.Args, arg)
 		before = entry.Args[i].Raw()
 	}
 	return nil
+}
+
+func homeReference() string {
+	if runtime.GOOS == "windows" {
+		return "${env:USERPROFILE}"
+	}
+	return "${env:HOME}"
 }
 
 // findsHome reports whether a variable, set for the shim, would send it to another mcpguard home.
@@ -97,12 +117,15 @@ func findsHome(variable string) bool {
 	return slices.Contains([]string{"HOME", "USERPROFILE", "MCPGUARD_HOME"}, strings.ToUpper(variable))
 }
 
-var userInfo = regexp.MustCompile(`^([A-Za-z]+://)([^/?#\x00]*)@`)
+var (
+	userInfo   = lazy.Regexp(`^([A-Za-z]+://)([^/?#\x00]*)@`)
+	beforePath = lazy.Regexp(`^([^/?#]*//)?[^/?#]*\x00`)
+)
 
 func (t *translation) remote(entry *editors.Entry) error {
 	address, headers := entry.URL, map[string]editors.Value{}
 	maps.Copy(headers, entry.Headers)
-	if found := userInfo.FindStringSubmatch(address[0].Text); found != nil && !address[0].Placeholder {
+	if found := userInfo().FindStringSubmatch(address[0].Text); found != nil && !address[0].Placeholder {
 		user, err := url.PathUnescape(found[2])
 		if err != nil || headers["Authorization"] != nil {
 			return errors.New("its URL holds a user name that cannot become a header")
@@ -121,8 +144,9 @@ func (t *translation) remote(entry *editors.Entry) error {
 		}()
 		address = append(editors.Value{{Text: found[1] + address[0].Text[len(found[0]):]}}, address[1:]...)
 	}
-	if address[0].Placeholder {
-		return errors.New("its URL starts with a placeholder, and mcpguard binds credentials to a fixed host")
+	if beforePath().MatchString(address.Blanked()) {
+		return errors.New("its URL has a placeholder before its path, and mcpguard binds credentials to a fixed " +
+			"host; write the host out, and give a login as an Authorization header")
 	}
 	t.server.URL = t.template("", address, detect.InURL(address.Blanked()), true, t.byVariable)
 	// The editor used plain http already; the preview says so.
@@ -134,6 +158,23 @@ func (t *translation) remote(entry *editors.Entry) error {
 			spans := detect.InHeader(name, headers[name].Blanked())
 			t.server.Headers[name] = t.template(name, headers[name], spans, false, t.byVariable)
 		}
+	}
+	if t.server.Transport = entry.Transport; t.server.HasAuthorization() {
+		return nil
+	}
+	return t.client(entry.Client)
+}
+
+// client carries over the OAuth client that the editor would log in as.
+func (t *translation) client(c editors.Client) error {
+	id, known := c.ID.Resolved()
+	if !known {
+		return errors.New("its OAuth client id is a placeholder with no value here; set it, or write the id out")
+	}
+	t.server.OAuth = config.OAuth{ClientID: id, Scopes: c.Scopes, Redirect: c.Redirect, Issuer: c.Issuer}
+	if id != "" {
+		spans := detect.InVariable("client_secret", c.Secret.Blanked())
+		t.server.OAuth.ClientSecret = t.template(c.SecretKey, c.Secret, spans, false, t.byVariable)
 	}
 	return nil
 }
@@ -255,5 +296,13 @@ func slug(text string, most int) string {
 }
 
 func (t *translation) same(other *translation) bool {
-	return t.server.Equal(other.server.Launch) && maps.Equal(t.secrets, other.secrets)
+	return alike(t.server.Launch, other.server.Launch) && maps.Equal(t.secrets, other.secrets)
+}
+
+// alike reports whether two definitions reach one server. One editor may name the transport that another finds out.
+func alike(a, b config.Launch) bool {
+	if a.Transport == "" || b.Transport == "" {
+		a.Transport = b.Transport
+	}
+	return a.Equal(b)
 }

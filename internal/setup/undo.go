@@ -50,9 +50,10 @@ func (r *Run) Undo(ctx context.Context) error {
 		return err
 	}
 	for _, done := range slices.Backward(picked) {
+		wrapped := r.runsOurs(done)
 		entry, err := r.restore(ctx, j, done)
 		if err == nil {
-			err = r.forget(ctx, j, done, entry)
+			err = r.forget(ctx, j, done, entry, wrapped)
 		}
 		if err != nil {
 			r.fail("%q in %s: %v", done.Name, r.short(done.Path), err)
@@ -60,6 +61,14 @@ func (r *Run) Undo(ctx context.Context) error {
 	}
 	r.say(nil, "Restart your editors.")
 	return r.result()
+}
+
+func (r *Run) runsOurs(done record) bool {
+	file := editors.Open(r.Place, done.Editor, done.Path, done.Project)
+	return slices.ContainsFunc(file.Entries, func(entry *editors.Entry) bool {
+		server, _ := entry.Connects()
+		return server == done.Server && spotOf(file, entry) == done.spot
+	})
 }
 
 // restore returns the entry as it now is, or nil if the user has removed it.
@@ -131,8 +140,9 @@ func (r *Run) removeSecret(ctx context.Context, name string) error {
 }
 
 // forget ends the record of an entry that does not run mcpguard. With a server's last entry the server
-// goes too. The record goes last, so that an interrupted run can be repeated.
-func (r *Run) forget(ctx context.Context, j *journal, done record, entry *editors.Entry) error {
+// goes too. The record goes last, so that an interrupted run can be repeated. fits says that the entry is
+// the one that the server was made from.
+func (r *Run) forget(ctx context.Context, j *journal, done record, entry *editors.Entry, fits bool) error {
 	others := slices.ContainsFunc(j.Wrapped, func(other record) bool { return other.Server == done.Server && other.spot != done.spot })
 	if !others && slices.Contains(j.Made, done.Server) {
 		if err := r.uninstall(ctx, done.Server, entry); err != nil {
@@ -142,6 +152,15 @@ func (r *Run) forget(ctx context.Context, j *journal, done record, entry *editor
 	}
 	if err := r.removeSecret(ctx, done.undoName()); err != nil {
 		return err
+	}
+	cfg, err := config.Load(r.Home.Config())
+	if err != nil {
+		return err
+	}
+	j.Kept = slices.DeleteFunc(j.Kept, func(k kept) bool { return k.spot == done.spot || cfg.Servers[k.Server] == nil })
+	if entry != nil && cfg.Servers[done.Server] != nil && fits {
+		t, _ := translate(entry, done.Server)
+		j.Kept = append(j.Kept, kept{done.spot, done.Server, t.digest()})
 	}
 	r.step()
 	j.Wrapped = slices.DeleteFunc(j.Wrapped, func(other record) bool { return other.spot == done.spot })
@@ -162,7 +181,11 @@ func (r *Run) uninstall(ctx context.Context, name string, entry *editors.Entry) 
 	if server := cfg.Servers[name]; server != nil {
 		guards := server.Guards
 		guards.Folders, guards.ByName = cfg.Defaults.Folders, cfg.Defaults.ByName
-		if inEditor == nil || !server.Equal(inEditor.server.Launch) || !reflect.DeepEqual(guards, cfg.Defaults) || r.stillUsed(name) {
+		if entry != nil && !alike(server.Launch, inEditor.server.Launch) {
+			inEditor, _ = translate(entry.AsWritten(), name) // as the first release read it
+		}
+		if inEditor == nil || !alike(server.Launch, inEditor.server.Launch) ||
+			!reflect.DeepEqual(guards, cfg.Defaults) || r.stillUsed(name) {
 			r.say(termtext.Style.Warn, "The server %[1]s stays in mcpguard, since it or its entries have changed. To be rid of it: mcpguard remove %[1]s", name)
 			return nil
 		}

@@ -52,7 +52,7 @@ func (d *Document) setting(path []string, value Value) splice {
 
 // AddTable returns the file with a new table at path: at its end, unless braces hold the parent.
 func (d *Document) AddTable(path []string, pairs []Pair) ([]byte, error) {
-	inserted, ok := d.intoBraces(path, inline(pairs))
+	inserted, ok := d.intoBraces(path, Inline(pairs))
 	if !ok {
 		lines := append([]string{"[" + Key(path...) + "]"}, assignments(pairs)...)
 		if len(d.text) > 0 {
@@ -60,7 +60,7 @@ func (d *Document) AddTable(path []string, pairs []Pair) ([]byte, error) {
 		}
 		inserted = d.insertLines(len(d.text), lines...)
 	}
-	return d.apply(path, inline(pairs), inserted)
+	return d.apply(path, Inline(pairs), inserted)
 }
 
 // intoBraces makes value the first pair of the deepest inline table on the way to path, if there is one.

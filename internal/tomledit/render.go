@@ -58,7 +58,7 @@ func inlineOf[T any](table map[string]T, write func(T) Value) Value {
 	for _, key := range slices.Sorted(maps.Keys(table)) {
 		pairs = append(pairs, Pair{key, write(table[key])})
 	}
-	return inline(pairs)
+	return Inline(pairs)
 }
 
 // render writes decoded content.
@@ -74,7 +74,8 @@ func render(content any) Value {
 	return Value(fmt.Sprint(content))
 }
 
-func inline(pairs []Pair) Value {
+// Inline writes an inline table.
+func Inline(pairs []Pair) Value {
 	if len(pairs) == 0 {
 		return "{}"
 	}
