@@ -165,8 +165,8 @@ func (d discovery) metadata(ctx context.Context, id, name string) (*Issuer, erro
 		case !found || doc.ID == "" && doc.TokenEndpoint == "":
 			continue
 		case !sameIssuer(doc.ID, name):
-			return &doc.Issuer, fmt.Errorf("the metadata at %s is for another issuer, %s; if that is the one that you log in at, "+
-				"name it in oauth.issuer", hostOf(id), d.hide.show(doc.ID))
+			return &doc.Issuer, fmt.Errorf("the metadata at %s is for another issuer than the server names or you do: %s; "+
+				"only if you know that to be right, name it in oauth.issuer", hostOf(id), d.hide.show(doc.ID))
 		case len(doc.ChallengeMethods) == 0 && !d.trust.PKCE:
 			return &doc.Issuer, fmt.Errorf("the issuer at %s does not say that it checks PKCE with S256, without which a login can "+
 				"be stolen; if it does, as Entra and Cognito do, set oauth.assume_pkce = true", hostOf(id))
