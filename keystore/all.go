@@ -7,6 +7,9 @@ import (
 	"slices"
 )
 
+// unprompted marks a context in which an item that is locked by itself stays so.
+type unprompted struct{}
+
 // All returns the value of every secret, and never makes the keychain prompt. A keychain is asked for those
 // in List, and for the names in also. With an error it returns what it could read.
 func (s *Store) All(ctx context.Context, also ...string) (map[string]string, error) {
@@ -23,6 +26,7 @@ func (s *Store) All(ctx context.Context, also ...string) (map[string]string, err
 	if len(names) > 0 && wouldPrompt(ctx) {
 		return all, errKeychainLocked
 	}
+	ctx = context.WithValue(ctx, unprompted{}, true)
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
 		switch value, err := s.Get(ctx, name); {

@@ -5,6 +5,8 @@ package keystore
 import (
 	"context"
 	"errors"
+	"fmt"
+	"sync"
 
 	"github.com/godbus/dbus/v5"
 	ss "github.com/zalando/go-keyring/secret_service"
@@ -23,7 +25,7 @@ func platformKeychain() backend { return secretService{sessionbus.Address()} }
 // wouldPrompt is false: a read of a locked collection only fails.
 func wouldPrompt(context.Context) bool { return false }
 
-// secretService uses go-keyring's client over a connection of its own for each operation.
+// secretService uses go-keyring's client over a connection of its own for each operation, as a rule.
 // The library's shared one would launch a bus where there is none, and cannot be cancelled.
 type secretService struct{ address string }
 
@@ -32,6 +34,7 @@ type collection struct {
 	client  *ss.SecretService
 	object  dbus.BusObject
 	session dbus.ObjectPath
+	unlock  func(item dbus.ObjectPath) bool
 }
 
 func attributes(name string) map[string]string {
@@ -81,18 +84,81 @@ func (s secretService) remove(ctx context.Context, name string) error {
 
 func (s secretService) with(ctx context.Context, action func(collection) (string, error)) (string, error) {
 	return within(ctx, func() (string, error) {
-		conn, err := dbus.Connect(s.address, dbus.WithContext(ctx))
+		conn, done, err := s.connect(ctx)
 		if err != nil {
 			return "", keychainUnavailable(err)
 		}
-		defer func() { _ = conn.Close() }()
+		defer done()
 		c, err := openCollection(conn)
 		if err != nil {
 			return "", classify(err)
 		}
+		defer conn.Object(secretsName, c.session).CallWithContext(ctx, secretsAPI+"Session.Close", 0)
+		c.unlock = func(item dbus.ObjectPath) bool {
+			if ctx.Value(unprompted{}) != nil {
+				return false
+			}
+			allowed.Store(s.address, conn)
+			return unlockItem(ctx, conn, item)
+		}
 		value, err := action(c)
 		return value, classify(err)
 	})
+}
+
+// allowed has, by address, the connection that has asked for an item. KeePassXC remembers the user's answer
+// only for as long as that lasts.
+var allowed sync.Map
+
+// connect's connection ends with ctx or at done, unless it has become the allowed one.
+func (s secretService) connect(ctx context.Context) (conn *dbus.Conn, done func(), err error) {
+	if kept, found := allowed.Load(s.address); found && kept.(*dbus.Conn).Connected() {
+		return kept.(*dbus.Conn), func() {}, nil
+	}
+	life, end := context.WithCancel(context.Background())
+	connecting := context.AfterFunc(ctx, end)
+	conn, err = dbus.Connect(s.address, dbus.WithContext(life))
+	connecting()
+	if err != nil {
+		end()
+		return nil, nil, err
+	}
+	release := func() {
+		if kept, _ := allowed.Load(s.address); kept != conn {
+			end()
+		}
+	}
+	working := context.AfterFunc(ctx, release)
+	return conn, func() { working(); release() }, nil
+}
+
+// unlockItem is ours because go-keyring's works only on its shared connection.
+func unlockItem(ctx context.Context, conn *dbus.Conn, item dbus.ObjectPath) bool {
+	var opened []dbus.ObjectPath
+	var prompt dbus.ObjectPath
+	err := conn.Object(secretsName, secretsPath).
+		CallWithContext(ctx, secretsAPI+"Service.Unlock", 0, []dbus.ObjectPath{item}).Store(&opened, &prompt)
+	if err != nil || prompt == "/" {
+		return len(opened) > 0
+	}
+	signals, match := make(chan *dbus.Signal, 8), dbus.WithMatchObjectPath(prompt)
+	conn.Signal(signals)
+	defer func() { conn.RemoveSignal(signals); _ = conn.RemoveMatchSignal(match) }()
+	dialog := conn.Object(secretsName, prompt)
+	if conn.AddMatchSignal(match) != nil || dialog.CallWithContext(ctx, secretsAPI+"Prompt.Prompt", 0, "").Err != nil {
+		return false
+	}
+	for {
+		select {
+		case <-ctx.Done(): // the dialog stays, and a late answer serves the next try
+			return false
+		case signal, open := <-signals:
+			if !open || signal.Path == prompt {
+				var dismissed bool
+				return open && dbus.Store(signal.Body, &dismissed, new(dbus.Variant)) == nil && !dismissed
+			}
+		}
+	}
 }
 
 func classify(err error) error {
@@ -127,6 +193,16 @@ func (c collection) find(name string) ([]dbus.ObjectPath, error) {
 	items, err := c.client.SearchItems(c.object, attributes(name))
 	if err == nil && len(items) == 0 {
 		return nil, ErrNotFound
+	}
+	// In an open collection KeePassXC locks each item until a client asks for it, and may then ask the user.
+	for _, item := range items {
+		var locked bool
+		if err := c.client.Object(secretsName, item).StoreProperty(secretsAPI+"Item.Locked", &locked); err != nil {
+			return nil, err
+		}
+		if locked && !c.unlock(item) {
+			return nil, fmt.Errorf("%w for this item; try again, and allow mcpguard when the keychain asks", ErrLocked)
+		}
 	}
 	return items, err
 }

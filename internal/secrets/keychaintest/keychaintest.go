@@ -59,6 +59,13 @@ func (s *Session) StartKeyring() {
 
 const login dbus.ObjectPath = "/org/freedesktop/secrets/collection/login"
 
+// Connect is for a test that plays the keyring itself.
+func (s *Session) Connect() *dbus.Conn {
+	conn, err := dbus.Connect(s.address, dbus.WithContext(s.t.Context()))
+	s.check(err)
+	return conn
+}
+
 // Lock locks the keyring.
 func (s *Session) Lock() {
 	s.await("org.freedesktop.secrets", "/org/freedesktop/secrets", "org.freedesktop.Secret.Service.Lock", []dbus.ObjectPath{login})
