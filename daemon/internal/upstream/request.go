@@ -9,10 +9,12 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
+	"runtime"
 	"strings"
 	"sync/atomic"
 
 	"github.com/mcpguard/mcpguard/internal/logins"
+	"github.com/mcpguard/mcpguard/internal/proc"
 	"github.com/mcpguard/mcpguard/internal/refusal"
 	"github.com/mcpguard/mcpguard/internal/termtext"
 	"github.com/mcpguard/mcpguard/internal/version"
@@ -155,6 +157,7 @@ func (r *remote) broken(ctx context.Context, err error, sent bool) *refusal.Fail
 		err = fmt.Errorf("broke off (%s)", words)
 	default:
 		err = fmt.Errorf("cannot be reached (%s); check that it is up, and your network and proxy", words)
+		err = proc.ExplainPrivacy(runtime.GOOS, err)
 	}
 	return &refusal.Failure{Cause: r.fault("%w", err), Sent: sent}
 }
