@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
@@ -16,30 +17,46 @@ import (
 	"github.com/mcpguard/mcpguard/internal/proc"
 )
 
-// Of the user's settings, only registries' addresses and cautions about packages enter a sandbox, never
-// a login. A project's settings are not read: they would let its author, or the server, choose a host.
+// Of the user's settings, only registries' addresses, whom to trust and cautions about packages enter a
+// sandbox, never a login. A project's settings are not read: they would let its author, or the
+// server, choose a host.
 const settingsBytes = 1 << 20
+
+var etc = "/etc" // only tests change it
 
 func (n *needs) getenv(name string) string { return proc.Getenv(n.session, name) }
 
 func (n *needs) npm(program, cache string) {
 	registries := map[string]string{"registry": "https://registry.npmjs.org/"}
 	user := cmp.Or(n.getenv("npm_config_userconfig"), n.getenv("NPM_CONFIG_USERCONFIG"), filepath.Join(n.getenv("HOME"), ".npmrc"))
-	files := []string{"/etc/npmrc", filepath.Join(program, "../../etc/npmrc"), user}
+	files := []string{etc + "/npmrc", filepath.Join(program, "../../etc/npmrc"), user}
 	if slices.ContainsFunc(n.filled.Write, func(folder string) bool { return within(program, folder) }) {
 		files = slices.Delete(files, 1, 2)
 	}
+	trust := map[string]string{}
 	for _, file := range files {
+		var listed []string
+		own := map[string]string{}
 		for line := range strings.Lines(head(file, settingsBytes)) {
 			key, value, _ := strings.Cut(line, "=")
 			switch key, value = strings.TrimSpace(key), strings.Trim(value, " \t\r\n\"'"); {
 			case key == "registry" || strings.HasPrefix(key, "@") && strings.HasSuffix(key, ":registry"):
 				registries[key] = value
+			case key == "ca[]":
+				listed = append(listed, value)
+				own["ca"] = strings.Join(listed, "\n\n") // how a variable holds a list
+			case key == "ca" || key == "cafile" || key == "strict-ssl":
+				own[key] = value
 			case key == "ignore-scripts" || key == "before" || key == "min-release-age":
 				n.env = slices.Insert(n.env, 0, "npm_config_"+strings.ReplaceAll(key, "-", "_")+"="+value) // the first counts
 			}
 		}
+		if own["ca"] != "" { // or the system's cafile would overrule the user's list
+			delete(trust, "cafile")
+		}
+		maps.Copy(trust, own)
 	}
+	n.npmTrust(trust)
 	registries["registry"] = cmp.Or(proc.Getenv(n.filled.Env, "NPM_CONFIG_REGISTRY"),
 		n.getenv("npm_config_registry"), n.getenv("NPM_CONFIG_REGISTRY"), registries["registry"])
 	for _, key := range slices.Sorted(maps.Keys(registries)) {
@@ -48,15 +65,48 @@ func (n *needs) npm(program, cache string) {
 	n.env = append(n.env, "npm_config_cache="+filepath.Join(cache, "npm"), "npm_config_update_notifier=false")
 }
 
+// npmTrust passes on whom npm trusts. The proxy replaces the cafile with a copy that the server can read.
+func (n *needs) npmTrust(settings map[string]string) {
+	settings["ca"] = strings.ReplaceAll(settings["ca"], `\n`, "\n")
+	settings["cafile"] = os.Expand(settings["cafile"], n.getenv)
+	for _, key := range []string{"ca", "cafile", "strict-ssl"} {
+		name := "npm_config_" + strings.ReplaceAll(key, "-", "_")
+		value := cmp.Or(proc.Getenv(n.filled.Env, strings.ToUpper(name)),
+			n.getenv(name), n.getenv(strings.ToUpper(name)), settings[key])
+		if rest, inHome := strings.CutPrefix(value, "~/"); inHome {
+			value = filepath.Join(n.getenv("HOME"), rest)
+		}
+		if value != "" {
+			n.env = append(n.env, name+"="+value)
+		}
+	}
+}
+
+// uvTrust passes on whom uv trusts. The files that SSL_CERT_FILE and SSL_CERT_DIR name are the proxy's to copy.
+func (n *needs) uvTrust(settings map[string]string) {
+	for _, name := range []string{"UV_NATIVE_TLS", "UV_SYSTEM_CERTS", "UV_INSECURE_HOST"} {
+		value := cmp.Or(n.getenv(name), settings[name])
+		if value != "" {
+			n.env = append(n.env, name+"="+value)
+		}
+		if on, _ := strconv.ParseBool(value); on {
+			n.systemTrust = true
+		}
+	}
+}
+
 func (n *needs) uv(cache string) {
 	const pypi = "https://pypi.org/simple"
 	user := n.getenv("HOME")
-	main, extra := pypi, []string{}
-	for _, folder := range []string{"/etc", cmp.Or(n.getenv("XDG_CONFIG_HOME"), filepath.Join(user, ".config"))} {
+	main, extra, trust := pypi, []string{}, map[string]string{}
+	for _, folder := range []string{etc, cmp.Or(n.getenv("XDG_CONFIG_HOME"), filepath.Join(user, ".config"))} {
 		var settings struct {
 			IndexURL string   `toml:"index-url"`
 			Newest   string   `toml:"exclude-newer"`
 			Extra    []string `toml:"extra-index-url"`
+			Native   *bool    `toml:"native-tls"`
+			System   *bool    `toml:"system-certs"`
+			Insecure []string `toml:"allow-insecure-host"`
 			Index    []struct {
 				URL               string
 				Default, Explicit bool
@@ -65,6 +115,12 @@ func (n *needs) uv(cache string) {
 		if toml.Unmarshal([]byte(head(filepath.Join(folder, "uv", "uv.toml"), settingsBytes)), &settings) != nil {
 			settings.IndexURL = "unreadable"
 		}
+		for name, on := range map[string]*bool{"UV_NATIVE_TLS": settings.Native, "UV_SYSTEM_CERTS": settings.System} {
+			if on != nil {
+				trust[name] = strconv.FormatBool(*on)
+			}
+		}
+		trust["UV_INSECURE_HOST"] = strings.TrimSpace(trust["UV_INSECURE_HOST"] + " " + strings.Join(settings.Insecure, " "))
 		if settings.Newest != "" {
 			n.env = slices.Insert(n.env, 0, "UV_EXCLUDE_NEWER="+settings.Newest)
 		}
@@ -77,6 +133,7 @@ func (n *needs) uv(cache string) {
 			}
 		}
 	}
+	n.uvTrust(trust)
 	if main = cmp.Or(n.getenv("UV_DEFAULT_INDEX"), n.getenv("UV_INDEX_URL"), main); strings.TrimSuffix(main, "/") == pypi {
 		n.registry("https://files.pythonhosted.org")
 	}

@@ -15,6 +15,7 @@ import (
 // its own program, so whatever is found from that is granted only if it is a program or its libraries.
 type needs struct {
 	paths, hosts, env []string
+	systemTrust       bool // it has the system check certificates
 
 	filled  config.Filled
 	session []string // the editor's environment, and then the server's

@@ -37,6 +37,7 @@ type Box struct {
 	view
 	folders
 	partial  bool
+	needs    needs
 	defaults []string // variables that the server gets unless it has its own
 	settings []string // and those that replace its own
 	sockets  []io.Closer
@@ -54,7 +55,7 @@ func New(h home.Dir, server *config.Server, filled config.Filled, session []stri
 	}
 	b := &Box{folders: newFolders(h, server), partial: server.Sandbox.Partial}
 	needs := runtimeOf(program, filled, append(slices.Clone(session), filled.Env...), b.cache)
-	b.Hosts = append(server.Sandbox.AllHosts(), needs.hosts...)
+	b.needs, b.Hosts = needs, append(server.Sandbox.AllHosts(), needs.hosts...)
 	b.defaults = append(needs.env, "TMPDIR="+b.temp(), "XDG_CACHE_HOME="+b.cache)
 	if b.view, err = newView(h, filled, needs.paths); err != nil {
 		return nil, err

@@ -3,34 +3,56 @@
 package sandbox
 
 import (
+	"debug/buildinfo"
 	"fmt"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 )
 
-// The Mach services are those for users' names, logging and checking a certificate: not the keychain,
-// the pasteboard, DNS, or any that starts a program. kern.procargs2 would give others' environments.
+// The Mach services are those for users' names, logging and reading the network's settings, without which some
+// uv versions panic: not the keychain, the pasteboard, DNS, or any that starts a program. Others' environments
+// are behind two doors, kern.procargs2 and process-info, and the default does not shut the second.
 const seatbeltBase = `(version 1)
 (deny default)
 (allow process-fork process-exec)
-(allow signal process-info* (target same-sandbox))
+(deny process-info*)
+(allow signal process-info* (target self) (target same-sandbox))
 (allow sysctl-read (sysctl-name-prefix "hw." "machdep.cpu." "kern.os" "net.routetable." "sysctl.")
   (sysctl-name "kern.argmax" "kern.boottime" "kern.hostname" "kern.maxfilesperproc" "kern.maxproc" "kern.ngroups"
     "kern.secure_kernel" "kern.usrstack64" "kern.version" "vm.loadavg"))
 (allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo" "com.apple.system.notification_center"
-  "com.apple.system.logger" "com.apple.logd" "com.apple.trustd.agent"))
+  "com.apple.system.logger" "com.apple.logd"
+  "com.apple.SystemConfiguration.configd" "com.apple.SystemConfiguration.DNSConfiguration"))
 (allow ipc-posix-sem)
 (allow file-read-metadata)
 (allow file-read* (literal "/" "/dev/random" "/dev/urandom"))
 (allow file-read* file-write-data (literal "/dev/null" "/dev/zero") (subpath "/dev/fd"))
 `
 
+// asksTrustd reports whether the server can check a certificate only through macOS, as Go's programs do. No other
+// server may: trustd fetches the addresses in a certificate that it is given, from outside the sandbox.
+func (b *Box) asksTrustd() bool {
+	isGo := func(path string) bool {
+		if head(path, 1) == "" { // a folder, or a pipe that would block
+			return false
+		}
+		_, err := buildinfo.ReadFile(path)
+		return err == nil
+	}
+	programs := slices.Concat(b.needs.paths, b.needs.filled.Read)
+	return len(b.Hosts) > 0 && (b.needs.systemTrust || slices.ContainsFunc(programs, isGo))
+}
+
 // seatbelt is the options of macOS's sandbox-exec. Paths are parameters, so none is read as a rule.
 // The last rule that matches decides, and a folder's comes before those of what is in it.
-func (v view) seatbelt(loopback []string) (options []string) {
+func (v view) seatbelt(loopback []string, trustd bool) (options []string) {
 	var profile strings.Builder
 	profile.WriteString(seatbeltBase)
+	if trustd {
+		fmt.Fprintln(&profile, `(allow mach-lookup (global-name "com.apple.trustd.agent"))`)
+	}
 	fmt.Fprintln(&profile, `(allow file-read-data (literal (param "DIR")))`) // or getcwd fails
 	options = []string{"-D", "DIR=" + v.Dir}
 	for i, g := range v.Grants {

@@ -30,7 +30,7 @@ func (b *Box) start(cmd *exec.Cmd, umask int, proxy Proxy) (*proc.Tree, error) {
 		return nil, err
 	}
 	if len(missing) == 0 {
-		options := b.seatbelt(append([]string{address}, proxy.Forwards()...))
+		options := b.seatbelt(append([]string{address}, proxy.Forwards()...), b.asksTrustd())
 		cmd.Path, cmd.Args = sandboxExec, slices.Concat([]string{sandboxExec}, options, []string{"--", cmd.Path}, cmd.Args[1:])
 	}
 	return proc.StartTree(cmd, umask)

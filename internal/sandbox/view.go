@@ -101,7 +101,7 @@ func newView(h home.Dir, filled config.Filled, needed []string) (view, error) {
 		}
 		v.add(r, i < len(filled.Write))
 	}
-	for _, path := range slices.Concat(systemPaths(), needed) {
+	for _, path := range slices.Concat(systemPaths(runtime.GOOS), needed) {
 		if r, err := follow(path); err == nil && v.check(r, nil) == nil && !within(user.end, r.end) {
 			v.add(r, false)
 		}
@@ -192,13 +192,26 @@ func within(path, folder string) bool {
 }
 
 // systemPaths holds programs, libraries and settings, and nothing of the user's.
-func systemPaths() []string {
-	if runtime.GOOS == "darwin" {
+func systemPaths(goos string) []string {
+	if goos == "darwin" {
 		// Not all of /System: the data volume, with every home, is mounted under it.
-		return strings.Fields(`/usr /bin /sbin /etc /System/Library /System/Cryptexes /System/Volumes/Preboot/Cryptexes
-			/Library/Apple /Library/Frameworks /Library/Java /Library/Developer/CommandLineTools /Applications/Xcode.app
-			/var/db/timezone /var/db/dyld /var/select /opt/homebrew /opt/local /nix/store`)
+		return append(strings.Fields(`/usr/bin /usr/sbin /usr/lib /usr/libexec /usr/share /bin /sbin /etc
+			/System/Library /System/Cryptexes /System/Volumes/Preboot/Cryptexes /Library/Apple /Library/Frameworks
+			/Library/Java /Library/Developer/CommandLineTools /Applications/Xcode.app /var/db/timezone /var/db/dyld
+			/var/select /nix/store`), installed("/opt/homebrew", "/usr/local", "/opt/local")...)
 	}
-	return strings.Fields(`/usr /bin /sbin /lib /lib32 /lib64 /etc /nix/store /gnu/store /run/current-system/sw /snap
-		/home/linuxbrew/.linuxbrew /sys/devices/system/cpu /sys/kernel/mm/transparent_hugepage /var/lib/ca-certificates`)
+	return append(strings.Fields(`/usr /bin /sbin /lib /lib32 /lib64 /etc /nix/store /gnu/store /run/current-system/sw
+		/snap /sys/devices/system/cpu /sys/kernel/mm/transparent_hugepage /var/lib/ca-certificates`),
+		installed("/home/linuxbrew/.linuxbrew")...)
+}
+
+// installed is what Homebrew and MacPorts put under a prefix, but for var, which has the user's databases.
+func installed(prefixes ...string) (paths []string) {
+	const folders = "bin sbin lib libexec include share etc opt Cellar Caskroom Frameworks Homebrew Library"
+	for _, prefix := range prefixes {
+		for name := range strings.FieldsSeq(folders) {
+			paths = append(paths, prefix+"/"+name)
+		}
+	}
+	return paths
 }

@@ -102,12 +102,17 @@ func TestRegistries(t *testing.T) {
 		{"uvx", "user/.config/uv/uv.toml: index-url = ", "", "", "UV_INDEX_URL=https://unreadable-registry-setting.invalid/"},
 		{"uvx", "user/.config/uv/uv.toml: exclude-newer = '7 days'", "UV_INDEX_URL=https://a.test", "a.test:443", "UV_EXCLUDE_NEWER=7 days"},
 		{"npx", "user/.npmrc: ignore-scripts=true", "", "registry.npmjs.org:443", "npm_config_ignore_scripts=true"},
+		{"npx", "user/.npmrc: cafile=${CERTS}/ca.pem", "CERTS=/company", "registry.npmjs.org:443", "npm_config_cafile=/company/ca.pem"},
+		{"npx", "user/.npmrc: cafile=/a.pem", "NPM_CONFIG_CAFILE=/b.pem", "registry.npmjs.org:443", "npm_config_cafile=/b.pem"},
+		{"npx", "user/.npmrc: strict-ssl=false", "", "registry.npmjs.org:443", "npm_config_strict_ssl=false"},
+		{"uvx", "user/.config/uv/uv.toml: native-tls = true", "UV_INDEX_URL=https://a.test", "a.test:443", "UV_NATIVE_TLS=true"},
+		{"uvx", "user/.config/uv/uv.toml: index-url = 'https://a.test'", "UV_SYSTEM_CERTS=1", "a.test:443", "UV_SYSTEM_CERTS=1"},
+		{"uvx", "user/.config/uv/uv.toml: allow-insecure-host = ['a.test']", "UV_INDEX_URL=https://a.test", "a.test:443", "UV_INSECURE_HOST=a.test"},
 		{"server", "user/.npmrc: registry=https://a.test", "", "", ""},
 	} {
-		if _, err := os.Stat(map[string]string{"npx": "/etc/npmrc", "uvx": "/etc/uv/uv.toml"}[c.command]); err == nil {
-			continue // the machine has a say
-		}
 		w := newWorld(t)
+		etc = w.root + "/etc"
+		t.Cleanup(func() { etc = "/etc" })
 		w.create("tools/bin/"+c.command+": ", c.file)
 		w.env = append(w.env, "PATH=%/tools/bin", c.variable)
 		box, _, err := w.plan([]string{c.command}, config.Sandbox{})
@@ -163,7 +168,46 @@ func TestSeatbelt(t *testing.T) {
 	}}
 	want, err := os.ReadFile("testdata/seatbelt.txt")
 	must(t, err)
-	if got := strings.Join(v.seatbelt([]string{"127.0.0.1:50000", "[::1]:5432"}), "\n"); got != string(want) {
+	if got := strings.Join(v.seatbelt([]string{"127.0.0.1:50000", "[::1]:5432"}, false), "\n"); got != string(want) {
 		t.Errorf("got\n%s", got)
+	}
+}
+
+func TestTrustdIsOnlyForThoseWhoNeedIt(t *testing.T) {
+	inGo, err := os.Executable()
+	must(t, err)
+	host := []string{"a.test"}
+	for _, c := range []struct {
+		command, variable string
+		sandbox           config.Sandbox
+		want              bool
+	}{
+		{inGo, "", config.Sandbox{Hosts: host}, true},
+		{inGo, "", config.Sandbox{}, false},
+		{"sh", "", config.Sandbox{Hosts: host}, false},
+		{"sh", "", config.Sandbox{Hosts: host, Read: []string{inGo}}, true},
+		{"%/uvx", "UV_NATIVE_TLS=false", config.Sandbox{}, false},
+		{"%/uvx", "UV_NATIVE_TLS=true", config.Sandbox{}, true},
+	} {
+		w := newWorld(t)
+		w.create("uvx: ")
+		w.env = append(w.env, c.variable, "UV_SYSTEM_CERTS=false")
+		box, _, err := w.plan([]string{c.command}, c.sandbox)
+		must(t, err)
+		if profile := strings.Join(box.seatbelt(nil, box.asksTrustd()), " "); strings.Contains(profile, "trustd") != c.want {
+			t.Errorf("%+v: %s", c, profile)
+		}
+	}
+}
+
+func TestHomebrewsDatabasesAreNotTheSystems(t *testing.T) {
+	for prefix, goos := range map[string]string{
+		"/opt/homebrew": "darwin", "/usr/local": "darwin", "/opt/local": "darwin", "/home/linuxbrew/.linuxbrew": "linux",
+	} {
+		for path, want := range map[string]bool{"/var/postgresql@17/base": false, "/Cellar/node": true, "/etc/openssl@3": true} {
+			if slices.ContainsFunc(systemPaths(goos), func(folder string) bool { return within(prefix+path, folder) }) != want {
+				t.Errorf("%s%s is readable: %v", prefix, path, !want)
+			}
+		}
 	}
 }

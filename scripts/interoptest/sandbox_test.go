@@ -9,7 +9,10 @@ import (
 	"compress/gzip"
 	"crypto/rand"
 	"crypto/sha512"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/base64"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
@@ -20,6 +23,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 )
 
 // The server itself is told that it may use the home too, so that only the sandbox can refuse.
@@ -119,11 +123,11 @@ func pythonWheel(t *testing.T) []byte {
 }
 
 // mockRegistry serves the package "teller" to npm and to uv, and counts its downloads.
-func mockRegistry(t *testing.T) (url string, downloads *atomic.Int32) {
+func mockRegistry(t *testing.T, certificates ...tls.Certificate) (url string, downloads *atomic.Int32) {
 	const wheel = "/teller-1.0.0-py3-none-any.whl"
 	files := map[string][]byte{"/teller.tgz": npmTarball(t), wheel: pythonWheel(t)}
 	sum, downloads := sha512.Sum512(files["/teller.tgz"]), new(atomic.Int32)
-	registry := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	registry := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch path := r.URL.Path; {
 		case path == "/teller":
 			w.Header().Set("Content-Type", "application/json")
@@ -140,6 +144,12 @@ func mockRegistry(t *testing.T) (url string, downloads *atomic.Int32) {
 			http.NotFound(w, r)
 		}
 	}))
+	if registry.TLS = (&tls.Config{Certificates: certificates}); certificates == nil {
+		registry.Start()
+	} else {
+		registry.StartTLS()
+		registry.URL = strings.Replace(registry.URL, "127.0.0.1", "localhost", 1)
+	}
 	url = registry.URL
 	t.Cleanup(registry.Close)
 	return url, downloads
@@ -177,6 +187,48 @@ func TestSandboxedFirstDownload(t *testing.T) {
 			}
 			if first == 0 || downloads.Load() != first {
 				t.Errorf("%d downloads for the first start, and %d for both", first, downloads.Load())
+			}
+		})
+	}
+}
+
+// companyAuthority returns its certificate as text, and one that it has issued for loopback.
+func companyAuthority(t *testing.T) (string, tls.Certificate) {
+	authority, issued := selfSigned(t), selfSigned(t)
+	parent, err := x509.ParseCertificate(authority.Certificate[0])
+	must(t, err)
+	own, err := x509.ParseCertificate(issued.Certificate[0])
+	must(t, err)
+	template := &x509.Certificate{DNSNames: []string{"localhost"}, NotBefore: parent.NotBefore, NotAfter: time.Now().Add(time.Hour)}
+	template.Subject.CommonName = "registry"
+	issued.Certificate[0], err = x509.CreateCertificate(rand.Reader, template, parent, own.PublicKey, authority.PrivateKey)
+	must(t, err)
+	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: parent.Raw})), issued
+}
+
+func TestSandboxedDownloadTrustsTheCompany(t *testing.T) {
+	const npx, uvx, index = "'npx'\nargs = ['-y', 'teller']", "'uvx'\nargs = ['teller']", "index-url = 'URL/simple'"
+	for name, c := range map[string]struct{ bin, command, settings, text, variable string }{
+		"cafile":        {"INTEROP_NODE20", npx, ".npmrc", "registry=URL/\ncafile=~/company/ca.pem", "A="},
+		"ca":            {"INTEROP_NODE24", npx, ".npmrc", "registry=URL/\nca[]=OTHER\nca[]=TEXT", "A="},
+		"SSL_CERT_FILE": {"INTEROP_UV", uvx, ".config/uv/uv.toml", index, "SSL_CERT_FILE=~/company/ca.pem"},
+		"SSL_CERT_DIR":  {"INTEROP_UV", uvx, ".config/uv/uv.toml", index, "SSL_CERT_DIR=~/company"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newMachine(t)
+			m.env = append(m.env, "PATH="+os.Getenv(c.bin)+":"+searchPath, strings.Replace(c.variable, "~", m.home, 1))
+			authority, issued := companyAuthority(t)
+			other, _ := companyAuthority(t)
+			url, downloads := mockRegistry(t, issued)
+			file := filepath.Join(m.home, "company", "ca.pem")
+			m.write(file, authority)
+			fill := strings.NewReplacer("URL", url, "TEXT", fmt.Sprintf("%q", authority), "OTHER", fmt.Sprintf("%q", other))
+			m.write(filepath.Join(m.home, c.settings), fill.Replace(c.text))
+			server := "[servers.s]\ncommand = " + c.command + "\nenv.npm_config_fetch_retries = '0'\n[servers.s.sandbox]\n"
+			m.write(filepath.Join(m.home, ".mcpguard", "config.toml"), server)
+			s := m.open(mcpGo, []string{"mcpguard", "connect", "s"})
+			if expect(t, s.do(call("tell", fmt.Sprintf(`{"path":%q}`, file))), "unreadable"); downloads.Load() == 0 {
+				t.Error("nothing was downloaded")
 			}
 		})
 	}

@@ -2,6 +2,7 @@ package egress
 
 import (
 	"bytes"
+	"cmp"
 	_ "embed" // the preload
 	"encoding/pem"
 	"errors"
@@ -22,7 +23,7 @@ var preload string
 const (
 	proxyVariables = "HTTPS_PROXY HTTP_PROXY https_proxy http_proxy npm_config_proxy npm_config_https_proxy"
 	// Node's own proxy support misses some clients, and hides why a host was refused. The preload does its job.
-	removedVariables = "ALL_PROXY NO_PROXY npm_config_noproxy NODE_USE_ENV_PROXY"
+	removedVariables = "ALL_PROXY NO_PROXY npm_config_noproxy npm_config_cafile NODE_USE_ENV_PROXY"
 	// Each of these replaces the system's certificates, where NODE_EXTRA_CA_CERTS adds to Node's.
 	bundleVariables = "SSL_CERT_FILE REQUESTS_CA_BUNDLE CURL_CA_BUNDLE GIT_SSL_CAINFO PIP_CERT AWS_CA_BUNDLE"
 	systemBundles   = "/etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/ca-bundle.pem /etc/ssl/cert.pem"
@@ -52,14 +53,19 @@ func (p *Proxy) Environment(proxyAddress, folder string, env []string) ([]string
 	if err != nil {
 		return nil, err
 	}
-	if p.authority != nil || company != nil {
+	var ours []byte
+	if p.authority != nil {
+		ours = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: p.authority.certificate.Raw})
+	}
+	cafile := cmp.Or(proc.Getenv(env, "npm_config_cafile"), proc.Getenv(env, "NPM_CONFIG_CAFILE"))
+	if forNPM := newCertificates(readFile(cafile), nil); forNPM != nil { // npm then trusts no other
+		assign("npm_config_cafile", write("mcpguard-npm.pem", append(forNPM, ours...)))
+	}
+	if ours != nil || company != nil {
 		system := systemBundle()
 		extra := newCertificates(company, system)
 		own := newCertificates(readFile(proc.Getenv(p.env, "NODE_EXTRA_CA_CERTS")), nil)
-		if p.authority != nil {
-			ours := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: p.authority.certificate.Raw})
-			extra, own = append(extra, ours...), append(own, ours...)
-		}
+		extra, own = append(extra, ours...), append(own, ours...)
 		assign(bundleVariables, write("mcpguard-bundle.pem", slices.Concat(extra, system)))
 		if own != nil {
 			assign("NODE_EXTRA_CA_CERTS", write("mcpguard-extra.pem", own))
