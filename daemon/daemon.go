@@ -14,9 +14,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/mcpguard/mcpguard/daemon/internal/approval"
+	"github.com/mcpguard/mcpguard/daemon/internal/consent"
 	"github.com/mcpguard/mcpguard/daemon/internal/front"
-	"github.com/mcpguard/mcpguard/daemon/internal/record"
+	"github.com/mcpguard/mcpguard/daemon/internal/lazy"
 	"github.com/mcpguard/mcpguard/daemon/internal/session"
 	"github.com/mcpguard/mcpguard/daemon/internal/telemetry"
 	"github.com/mcpguard/mcpguard/daemon/internal/upstream"
@@ -113,8 +113,8 @@ func Run(ctx context.Context, options Options) error {
 		Config: d.config.Load, ConfigProblem: func() error { return *d.configProblem.Load() },
 		Start: d.launcher.Start, Learn: d.launcher.LearnGiven, Record: d.record,
 		Revoked: func() revoked.List { return *d.revoked.Load() }, Scopes: d.scopes, Pins: pins.NewShelf(h),
-		Desk:   &approval.Desk{Record: d.record, Notify: notify.New().Show, Answered: d.wake},
-		Report: d.problems.set, Secrets: masks, Log: d.log, Records: &record.Shelf{Home: h}, Spool: &trim.Spool{Home: h},
+		Desk:   &consent.Desk{Record: d.record, Notify: notify.New().Show, Answered: d.wake},
+		Report: d.problems.set, Secrets: masks, Log: d.log, Records: &lazy.Shelf{Home: h}, Spool: &trim.Spool{Home: h},
 		Drift: drift.NewWatcher(h, d.record), Traces: d.traces, Home: string(h), Resolve: realpath.Resolve, Keep: d.unsaved.keep,
 	}
 	defer d.host.Drift.Close()

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/mcpguard/mcpguard/daemon/internal/session"
+	"github.com/mcpguard/mcpguard/daemon/internal/retry"
 	"github.com/mcpguard/mcpguard/internal/audit"
 	"github.com/mcpguard/mcpguard/internal/flows"
 	"github.com/mcpguard/mcpguard/internal/statefile"
@@ -25,7 +25,7 @@ func (d *daemon) record(record audit.Record) error {
 
 func (d *daemon) loadLedgers() {
 	var flowsErr, tasksErr, journalErr error
-	d.host.Journal, journalErr = session.OpenJournal(d.home.State("calls"))
+	d.host.Journal, journalErr = retry.OpenJournal(d.home.State("calls"))
 	d.host.Flows, flowsErr = flows.Open(d.home)
 	d.host.Tasks, tasksErr = tasks.Open(d.home)
 	if err := errors.Join(flowsErr, tasksErr, journalErr, d.loadMaskKey()); err != nil {

@@ -1,6 +1,9 @@
 package mcp
 
-import "slices"
+import (
+	"bytes"
+	"slices"
+)
 
 // Edit replaces one stretch of a message's bytes.
 type Edit struct {
@@ -45,4 +48,12 @@ func (m *Message) Apply(edits ...Edit) (*Message, error) {
 		from = edit.end
 	}
 	return Parse(append(out, m.Raw[from:]...))
+}
+
+// With returns the message with one of its values set to text. That is most often what it is already.
+func (m *Message) With(value Value, text []byte) (*Message, error) {
+	if bytes.Equal(value.Raw, text) {
+		return m, nil
+	}
+	return m.Apply(value.Replace(text))
 }

@@ -55,3 +55,51 @@ func (m *Message) Code() int {
 	code, _ := strconv.Atoi(string(m.Error.Get("code").Raw))
 	return code
 }
+
+// Repeatable reports whether a request changes nothing on a new process, so that sending it again cannot do a thing twice.
+func (m *Message) Repeatable() bool {
+	return m.Opens() || m.Method == MethodSubscribe || m.Method == MethodUnsubscribe
+}
+
+// Opens reports whether a request leaves a process as it was started.
+func (m *Message) Opens() bool {
+	switch m.Method {
+	case MethodInitialize, MethodDiscover, MethodListen, MethodSetLevel, MethodPing:
+		return true
+	}
+	_, lists := Lists[m.Method]
+	return lists
+}
+
+// Continues reports whether a request is a later round of one that asked for input.
+func (m *Message) Continues() bool {
+	return m.Params.Get("requestState").Present() || m.Params.Get("inputResponses").Present()
+}
+
+// AsksForInput reports whether an answer is such a question.
+func (m *Message) AsksForInput() bool {
+	kind, _ := m.Result.Get("resultType").Text()
+	return kind == "input_required"
+}
+
+// Finished is false for an answer that asks for input, or stands for a task.
+func (m *Message) Finished() bool {
+	kind, _ := m.Result.Get("resultType").Text()
+	return (kind == "" || kind == "complete") && !m.Result.Get("task").Present()
+}
+
+// Capabilities are the client's, as of a request. initialize is the params of its handshake, if it has had one.
+func (m *Message) Capabilities(initialize []byte) Object {
+	switch {
+	case m.Modern():
+		return m.Meta(MetaCapabilities).Object()
+	case m.Method == MethodInitialize:
+		return m.Params.Get("capabilities").Object()
+	}
+	return Value{Raw: initialize}.Object().Get("capabilities").Object()
+}
+
+// WantsChanges reports whether a subscription asks for the changes of "tools", "prompts" or "resources".
+func (m *Message) WantsChanges(list string) bool {
+	return m.Params.Get("notifications").Object().Get(list + "ListChanged").True()
+}

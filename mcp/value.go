@@ -46,6 +46,22 @@ func (v Value) Text() (string, bool) {
 	return string(text), err == nil
 }
 
+// True reports whether the value is true.
+func (v Value) True() bool { return string(v.Raw) == "true" }
+
+var sorted = []jsontext.Options{
+	jsontext.ReorderRawObjects(true), jsontext.PreserveRawStrings(true), jsontext.AllowInvalidUTF8(true),
+}
+
+// Canonical is an object without spaces, its keys in order. An absent one is empty.
+func (v Value) Canonical() []byte {
+	if !v.Present() {
+		return []byte("{}")
+	}
+	text, _ := jsontext.AppendFormat(nil, v.Raw, sorted...) // it has been parsed
+	return text
+}
+
 // Key is equal for two ids or tokens that a peer might take for the same, and empty for a value that
 // cannot be one. Numbers count as floats, since that is how most peers will echo them.
 func (v Value) Key() string {

@@ -61,16 +61,24 @@ type ledger struct {
 	info fs.FileInfo // of the file that state came from; nil for none
 }
 
+// Load reads a server's file, unless that has been done and it could be read. Its visits then need no disk to judge.
+func (s *Shelf) Load(server string) { s.ledger(server).load(true) }
+
+func (l *ledger) load(again bool) {
+	l.reading.RLock()
+	due := l.state == nil || again && l.state.err != nil
+	l.reading.RUnlock()
+	if due {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.refresh()
+	}
+}
+
 // current lends the state, until done is called.
 func (l *ledger) current() (s *state, done func()) {
+	l.load(false)
 	l.reading.RLock()
-	if l.state == nil || l.state.err != nil {
-		l.reading.RUnlock()
-		l.mu.Lock()
-		l.refresh()
-		l.mu.Unlock()
-		l.reading.RLock()
-	}
 	return l.state, l.reading.RUnlock
 }
 

@@ -3,21 +3,26 @@ package pins
 import (
 	"bytes"
 	"fmt"
+	"sync"
 
 	"github.com/mcpguard/mcpguard/internal/limits"
 )
 
-// Visit is what one server process has listed. It is not safe for concurrent use, and the bytes
-// that it returns must not be changed.
+// Visit is what one server process has listed. It is safe for concurrent use, and the bytes that it returns must
+// not be changed. See, Walked, Settle and End write to the disk; the rest never wait for it.
 type Visit struct {
-	ledger    *ledger
-	seen      map[key]*sighting
+	ledger *ledger
+
+	writing   sync.Mutex // taken before mu
 	seenBytes int
-	facts     *Facts
 	walks     map[Kind]int
 	unsettled map[Kind]map[string]bool
-	off       bool // by the policy of the last See
 	called    bool
+
+	mu    sync.Mutex // these change under both
+	seen  map[key]*sighting
+	facts *Facts
+	off   bool // by the policy of the last See
 }
 
 // sighting is the process's latest definition of a name, and how it compares with the pin.
@@ -41,16 +46,13 @@ func (s *Shelf) Visit(server string) *Visit {
 // See takes one page of a list, even an empty one. served[i] is what the client gets for items[i]:
 // that item, an approved stand-in, or nil. fresh has the changes that were never pending before.
 func (v *Visit) See(kind Kind, items [][]byte, facts Facts, policy Policy) (served [][]byte, fresh []Change, err error) {
-	v.facts, v.off = &facts, policy.off()
+	v.writing.Lock()
+	defer v.writing.Unlock()
 	page, growth := v.read(kind, items, facts.Revision)
 	full := len(v.seen)+growth.names > limits.Pins || v.seenBytes+growth.bytes > limits.PinFileBytes
 	switch {
-	case v.off:
+	case policy.off():
 		served = append(served, items...)
-		if full {
-			clear(v.seen)
-			v.seenBytes, growth.bytes = 0, growth.page
-		}
 	case full:
 		return nil, nil, fmt.Errorf(`%w; set pin = "off" to use it`, errFull)
 	default:
@@ -61,6 +63,13 @@ func (v *Visit) See(kind Kind, items [][]byte, facts Facts, policy Policy) (serv
 		if err != nil {
 			return nil, nil, err
 		}
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.facts, v.off = &facts, policy.off()
+	if full {
+		clear(v.seen)
+		v.seenBytes, growth.bytes = 0, growth.page
 	}
 	v.seenBytes += growth.bytes
 	for _, item := range page {
@@ -82,6 +91,8 @@ type growth struct{ names, bytes, page int }
 
 func (v *Visit) read(kind Kind, items [][]byte, revision string) (page []listed, more growth) {
 	met := make(map[string]bool, len(items))
+	v.mu.Lock() // Withheld brings a sighting up to date
+	defer v.mu.Unlock()
 	for i, item := range items {
 		name, ok := nameOf(kind, item)
 		if !ok || met[name] {
@@ -185,7 +196,11 @@ func (s *sighting) why(kind Kind, policy Policy) string {
 }
 
 // Saw reports whether the process has listed the name, withheld or not.
-func (v *Visit) Saw(kind Kind, name string) bool { return v.seen[key{kind, name}] != nil }
+func (v *Visit) Saw(kind Kind, name string) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.seen[key{kind, name}] != nil
+}
 
 // Withheld says why the name may not be used, in words that follow "because", or is empty if it may.
 // For a name that the process has not listed, it goes by what is pending.
@@ -193,6 +208,8 @@ func (v *Visit) Withheld(kind Kind, name string, policy Policy) (why string) {
 	if policy.off() {
 		return ""
 	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
 	s, done := v.ledger.current()
 	defer done()
 	k := key{kind, name}
@@ -213,6 +230,8 @@ func (v *Visit) Withheld(kind Kind, name string, policy Policy) (why string) {
 
 // Definition returns a tool as the process last listed it, with the digest that a Change would have.
 func (v *Visit) Definition(name string) (live []byte, digest string) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
 	if seen := v.seen[key{Tool, name}]; seen != nil {
 		return seen.live, seen.digest
 	}

@@ -38,6 +38,8 @@ func (s *state) opening(kind Kind, facts Facts) string {
 
 // Open reports whether new names of a kind would be pinned, by the last facts that the visit was given.
 func (v *Visit) Open(kind Kind) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
 	if v.off {
 		return false
 	}
@@ -52,7 +54,11 @@ func (v *Visit) Open(kind Kind) bool {
 // Walked notes that the process has given a whole list, every page of which went through See.
 // What was pending and is no longer listed goes away.
 func (v *Visit) Walked(kind Kind, facts Facts) {
+	v.writing.Lock()
+	defer v.writing.Unlock()
+	v.mu.Lock()
 	v.facts = &facts
+	v.mu.Unlock()
 	walk := v.walks[kind]
 	v.walks[kind]++
 	if v.off {
@@ -76,13 +82,19 @@ func (v *Visit) Walked(kind Kind, facts Facts) {
 		return nil
 	})
 	if v.called {
-		_ = v.Settle()
+		_ = v.settle()
 	}
 }
 
 // Settle closes the window of each kind that the visit has walked. From then on, a window that is
 // still open closes at the end of its first whole list.
 func (v *Visit) Settle() error {
+	v.writing.Lock()
+	defer v.writing.Unlock()
+	return v.settle()
+}
+
+func (v *Visit) settle() error {
 	v.called = true
 	if len(v.unsettled) == 0 || v.off {
 		return nil

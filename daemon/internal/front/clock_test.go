@@ -14,8 +14,9 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/auth"
-	"github.com/mcpguard/mcpguard/daemon/internal/approval"
-	"github.com/mcpguard/mcpguard/daemon/internal/record"
+	"github.com/mcpguard/mcpguard/daemon/internal/consent"
+	"github.com/mcpguard/mcpguard/daemon/internal/lazy"
+	"github.com/mcpguard/mcpguard/daemon/internal/retry"
 	"github.com/mcpguard/mcpguard/daemon/internal/session"
 	"github.com/mcpguard/mcpguard/daemon/internal/telemetry"
 	"github.com/mcpguard/mcpguard/internal/audit"
@@ -87,14 +88,14 @@ func onFakeClock(t *testing.T, delays map[string]time.Duration, test func(*testi
 		marks, _ := flows.Open(h)
 		shapes := drift.NewWatcher(h, func(audit.Record) error { return nil })
 		defer shapes.Close()
-		journal, _ := session.OpenJournal(h.State("calls"))
+		journal, _ := retry.OpenJournal(h.State("calls"))
 		defer journal.Close()
 		r.web = NewWeb(h, &session.Host{
 			Journal: journal,
-			Records: &record.Shelf{Home: h}, Flows: marks, Drift: shapes, Traces: new(telemetry.Exporter),
+			Records: &lazy.Shelf{Home: h}, Flows: marks, Drift: shapes, Traces: new(telemetry.Exporter),
 			Config: func() *config.Config { return cfg }, Record: func(audit.Record) error { return nil },
 			Revoked: func() revoked.List { return nil }, Pins: pins.NewShelf(home.Dir(t.TempDir())),
-			Desk:          &approval.Desk{Record: func(audit.Record) error { return nil }, Notify: func(string, string) { r.notices++ }, Answered: func() {}},
+			Desk:          &consent.Desk{Record: func(audit.Record) error { return nil }, Notify: func(string, string) { r.notices++ }, Answered: func() {}},
 			ConfigProblem: func() error { return nil },
 			Report:        func(string, *control.Problem) {}, Secrets: new(mask.Set), Log: slog.New(slog.DiscardHandler),
 			Start: func(context.Context, *config.Config, *control.Origin, io.Writer) (mcp.Conn, error) {

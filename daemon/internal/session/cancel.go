@@ -1,24 +1,26 @@
 package session
 
 import (
+	"errors"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/audit"
 	"github.com/mcpguard/mcpguard/internal/refusal"
+	"github.com/mcpguard/mcpguard/internal/wire"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
 // Cancel withdraws a line's request, for a client that cancels by hanging up. Its id would not do:
 // over HTTP several requests in flight may share one.
 func (s *Session) Cancel(line *Line) {
-	s.mu.Lock()
-	defer s.unlock()
-	s.cancel(cancellation("the client closed the stream"), func(r *request) bool { return r.reply != nil && r.line == line })
+	meant := func(r *request) bool { return r.reply != nil && r.line == line }
+	s.do(func() { s.cancel(cancellation("the client closed the stream"), meant) })
 }
 
 func cancellation(reason string) *mcp.Message {
-	notice, _ := compose(mcp.Notification, mcp.MethodCancelled, []byte(`{"requestId":0,"reason":"`+reason+`"}`))
+	notice, _ := mcp.Parse(wire.Notification(mcp.MethodCancelled, []byte(`{"requestId":0,"reason":"`+reason+`"}`)))
 	return notice
 }
 
@@ -41,19 +43,26 @@ func (s *Session) cancel(notice *mcp.Message, meant func(*request) bool) {
 			r = other
 		}
 	}
-	switch at := slices.Index(s.waiting, r); {
+	switch {
 	case r == nil:
 	case len(r.joined) > 0:
 		s.handOn(r)
-	case at >= 0:
+	case s.remove(r):
 		s.abandon(r)
-		s.waiting = slices.Delete(s.waiting, at, at+1)
 	default:
 		p.tellCancelled(r, notice)
 		s.unsettle(r)
 		s.abandon(r)
 		p.keepForLateAnswer(r)
 	}
+}
+
+func (s *Session) abandon(r *request) {
+	if r.call != 0 {
+		s.record(s.entry(r, audit.Cancelled, ""))
+		r.span.End(audit.Cancelled, "", 0)
+	}
+	s.settle(r, nil)
 }
 
 // recall cancels a call in flight of mcpguard's own accord, and answers it.
@@ -65,34 +74,77 @@ func (s *Session) recall(p *process, r *request, reason string, why refusal.Refu
 
 func (p *process) tellCancelled(r *request, notice *mcp.Message) {
 	r.cancelled, p.used = true, time.Now()
-	if notice, err := withValue(notice, notice.Params.Get("requestId"), r.wireID); err == nil {
+	if notice, err := notice.With(notice.Params.Get("requestId"), r.wireID); err == nil {
 		p.rush(notice)
 	}
 }
 
-func (s *Session) abandon(r *request) {
-	if r.call != 0 {
-		_ = s.host.Record(s.entry(r, audit.Cancelled, ""))
-		r.span.End(audit.Cancelled, "", 0)
-	}
-	s.settle(r, nil)
+// Withdraw takes the server away now. The channel is closed once its processes are gone; it is nil if
+// there are none. The next request may try to start another.
+func (s *Session) Withdraw(cause error) (gone <-chan struct{}) {
+	s.doAside(func() { gone = s.withdraw(cause) })
+	return gone
 }
 
-// answeredLate records that a call went on after it was given up. The answer is not delivered: some
-// clients drop the connection on an id that they have forgotten.
-func (s *Session) answeredLate(p *process, r *request, answer *mcp.Message, unreadable error) {
-	p.late = slices.DeleteFunc(p.late, func(other *request) bool { return other == r })
-	r.turn.Leave()
-	if r.call == 0 {
-		return
+// lastWrites is how long a server that is taken away has to take what is on its way to it.
+const lastWrites = 100 * time.Millisecond
+
+func (s *Session) withdraw(cause error) <-chan struct{} {
+	s.refuseWaiting(cause)
+	p := s.process
+	if p == nil {
+		return nil
 	}
-	record := s.entry(r, audit.AfterCancel, "")
-	if unreadable == nil {
-		s.noteAccepted(r, answer)
-		s.keepLate(r, answer)
-		if failed(answer) {
-			record.Reason = string(audit.Error)
+	s.recallAll(p, cause, func(r *request) bool { return r.call != 0 })
+	if len(p.urgent) == 0 {
+		p.stop(cause)
+	} else { // by the writer, after the cancellations
+		p.leaving = cause
+		time.AfterFunc(lastWrites, func() { p.stop(cause) })
+	}
+	return p.gone
+}
+
+// recallAll cancels calls in flight, and answers them with cause.
+func (s *Session) recallAll(p *process, cause error, affected func(*request) bool) {
+	for _, r := range slices.Collect(maps.Values(p.inFlight)) {
+		if r.reply != nil && affected(r) {
+			s.recall(p, r, "revoked", refusal.Lost(cause))
 		}
 	}
-	_ = s.host.Record(record)
+}
+
+// recallRevoked ends the calls to tools that have been revoked by name. Once the channel is closed, none is on
+// its way any more.
+func (s *Session) recallRevoked(tools []string) <-chan struct{} {
+	p := s.process
+	if p == nil || len(tools) == 0 {
+		return nil
+	}
+	affected := func(r *request) bool { return r.call != 0 && slices.Contains(tools, r.tool) }
+	s.recallAll(p, refusal.Final{Text: "the user has revoked this tool"}, affected)
+	out := p.writing
+	if out == nil || !affected(out.request) {
+		return nil
+	}
+	over := make(chan struct{})
+	go func() {
+		defer close(over)
+		select {
+		case <-out.over:
+		case <-time.After(lastWrites): // half written, it would still arrive
+			p.stop(errors.New("the server was restarted to stop a call to a revoked tool"))
+			<-p.gone
+		}
+	}()
+	return over
+}
+
+// Disconnect ends the connection to the server now, whatever is in flight. The next request opens another.
+func (s *Session) Disconnect(cause error) {
+	s.doAside(func() {
+		if s.process != nil {
+			s.process.stop(cause)
+		}
+	})
 }

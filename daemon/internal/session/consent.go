@@ -6,64 +6,81 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
-
-	"github.com/mcpguard/mcpguard/daemon/internal/approval"
+	"github.com/mcpguard/mcpguard/daemon/internal/consent"
 	"github.com/mcpguard/mcpguard/daemon/internal/guard"
+	"github.com/mcpguard/mcpguard/internal/audit"
 	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/refusal"
+	"github.com/mcpguard/mcpguard/internal/wire"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
-// consent reports whether the user has approved a call. If not, the call has been answered, or waits.
-func (s *Session) consent(p *process, r *request, verdict guard.Verdict) bool {
-	if r.approved = r.approved || s.continuesRound(r); r.approved {
-		return true
+var (
+	declined = refusal.Refusal{Reason: refusal.Declined, Text: "the user has declined this call. It did not run. " +
+		"That is final: do not repeat it, or try to get the same effect another way."}
+	notAsked = refusal.Refusal{Reason: refusal.NeedsApproval, Retryable: true, Text: "this call needs the user's " +
+		"approval, and the user was not asked, because too many others wait or were just declined. It did not run. " +
+		"Try again in ten minutes."}
+	notAnswered = refusal.Refusal{Reason: refusal.NeedsApproval, Retryable: true, Text: "this call needs the user's " +
+		"approval, and has none yet. It did not run. Ask the user to look at `mcpguard review`; once they have " +
+		"approved it, exactly the same call will pass."}
+	tooLongToShow = refusal.Unreadable(fmt.Errorf("it needs the user's approval, and its arguments are %w of %d KiB "+
+		"that can be shown", mcp.ErrTooLarge, limits.TicketBytes>>10))
+)
+
+// askUser turns a verdict of Ask into the user's, or leaves it while they have given none.
+func (s *Session) askUser(p *process, r *request, verdict guard.Verdict) guard.Verdict {
+	allowed := guard.Verdict{Action: guard.Allow, Notes: verdict.Notes}
+	r.approved = r.approved || s.rounds.Approved(r.key, r.message)
+	if r.approved {
+		return allowed
 	}
 	if why := s.discreet(r, verdict.Why); r.question == nil || r.question.Why != why {
-		arguments := r.sent.Arguments()
-		if len(arguments.Raw) > limits.TicketBytes {
-			s.refuse(r, refusal.Unreadable(fmt.Errorf("it needs the user's approval, and its arguments are %w of %d KiB that can be shown",
-				mcp.ErrTooLarge, limits.TicketBytes>>10)))
-			return false
+		if len(r.sent.Arguments().Raw) > limits.TicketBytes {
+			return guard.Verdict{Refusal: tooLongToShow}
 		}
-		if !arguments.Present() {
-			arguments.Raw = []byte("{}")
-		}
-		r.question = &approval.Call{Key: r.key, Ticket: control.Ticket{
-			Server: s.origin.Server, Tool: r.tool, Agent: s.origin.Agent, Client: s.state.Client, Folder: string(s.origin.Cwd),
-			Why: why, Arguments: slices.Clone(s.forLog(arguments.Raw)),
-		}}
-		for _, arg := range s.origin.Args.Strings() {
-			r.question.Args = append(r.question.Args, s.host.Secrets.Text(arg))
-		}
+		r.question = s.ticketFor(r, why)
 	}
 	_, digest := p.visit.Definition(r.tool) // as of now: it may change while the call waits
 	r.question.Definition = digest + s.target(p)
-	if s.servedBy.Flow == "ask" && slices.ContainsFunc(verdict.Notes, func(n guard.Note) bool { return n.Event == guard.EventFlow }) {
+	isFlow := func(n guard.Note) bool { return n.Event == guard.EventFlow }
+	if s.servedBy.Flow == "ask" && slices.ContainsFunc(verdict.Notes, isFlow) {
 		r.question.Definition += guard.EventFlow // a word that was given before the agent read those does not count
 	}
 	left := limits.ApprovalHold - time.Since(r.began)
-	switch answer, ticket := s.host.Desk.Decide(r.question); {
-	case answer == approval.Approved:
+	switch answer, ticket := s.host.Desk.Decide(r.question, s.store); {
+	case answer == consent.Approved:
 		r.approved = true
-	case answer == approval.Declined:
-		s.refuse(r, refusal.Refusal{Reason: refusal.Declined, Text: "the user has declined this call. It did not run. " +
-			"That is final: do not repeat it, or try to get the same effect another way."})
-	case answer == approval.Full:
-		s.refuse(r, refusal.Refusal{Reason: refusal.NeedsApproval, Retryable: true, Text: "this call needs the user's approval, and the user " +
-			"was not asked, because too many others wait or were just declined. It did not run. Try again in ten minutes."})
+		return allowed
+	case answer == consent.Declined:
+		return guard.Verdict{Refusal: declined}
+	case answer == consent.Full:
+		return guard.Verdict{Refusal: notAsked}
 	case left <= 0:
 		s.host.Desk.Announce(ticket)
-		s.refuse(r, refusal.Refusal{Reason: refusal.NeedsApproval, Retryable: true, Text: "this call needs the user's approval, and has " +
-			"none yet. It did not run. Ask the user to look at `mcpguard review`; once they have approved it, exactly the same call will pass."})
+		return guard.Verdict{Refusal: notAnswered}
 	case ticket != r.question.ID:
 		r.question.ID = ticket
 		s.wakeIn(left)
-		s.askUser(r)
+		s.showForm(r)
 	}
-	return r.approved
+	return verdict
+}
+
+func (s *Session) ticketFor(r *request, why string) *consent.Call {
+	arguments := []byte("{}")
+	if given := r.sent.Arguments(); given.Present() {
+		arguments = slices.Clone(s.forLog(given.Raw))
+	}
+	call := &consent.Call{Key: r.key, Ticket: control.Ticket{
+		Server: s.origin.Server, Tool: r.tool, Agent: s.origin.Agent, Client: s.state.Client,
+		Folder: string(s.origin.Cwd), Why: why, Arguments: arguments,
+	}}
+	for _, arg := range s.origin.Args.Strings() {
+		call.Args = append(call.Args, s.host.Secrets.Text(arg))
+	}
+	return call
 }
 
 // target is all that the editor has filled into the server's definition. One definition may serve for
@@ -77,70 +94,48 @@ func (s *Session) target(p *process) string {
 	return p.target
 }
 
-// callKey is equal for the same call by the same agent, in whatever order its keys come. Numbers and
-// strings count as they are spelt, so no two calls that a server could tell apart share a key.
-func (s *Session) callKey(call *mcp.Message) string {
-	name, _ := call.Called()
-	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %s", s.origin.Agent, s.origin.Server, call.Method, name, canonical(call.Arguments())))
-	return string(key[:])
-}
-
-var sorted = []jsontext.Options{jsontext.ReorderRawObjects(true), jsontext.PreserveRawStrings(true), jsontext.AllowInvalidUTF8(true)}
-
-// canonical is an object without spaces, its keys in order. An absent one is empty.
-func canonical(object mcp.Value) []byte {
-	if !object.Present() {
-		return []byte("{}")
-	}
-	text, _ := jsontext.AppendFormat(nil, object.Raw, sorted...) // it has been parsed
-	return text
-}
-
-// noteRound lets a call go on when its server asks for input: it is not counted again, nor asked about again.
-func (s *Session) noteRound(r *request, answer *mcp.Message) {
-	if kind, _ := answer.Result.Get("resultType").Text(); kind != "input_required" {
-		return
-	}
-	if s.paid.put(r.key, ""); r.approved {
-		s.rounds.put(roundKey(r, answer.Result.Get("requestState")), "")
+// showForm asks in the editor where that is possible, and otherwise on the desktop.
+func (s *Session) showForm(r *request) {
+	ticket, hasForms := r.question.ID, consent.HasForms(r.message.Capabilities(s.state.Initialize))
+	switch {
+	case !hasForms || r.dismissed || r.message.Continues(): // a round of the server's has no room for one of ours
+		s.host.Desk.Announce(ticket)
+	case r.message.Modern():
+		r.span.End(audit.Refused, string(refusal.NeedsApproval), 0)
+		s.settle(r, wire.Result(r.message.ID.Raw, s.rounds.Ask(r.question)))
+	case !s.questions.any(func(q *question) bool { return q.ticket == ticket }):
+		id := s.freeID(s.questions.taken)
+		if form, err := mcp.Parse(wire.Request(id.Raw, mcp.MethodElicit, consent.Form(r.question))); err == nil {
+			s.questions[id.Key()], s.unsaved = &question{clientID: id.Raw, ticket: ticket}, true
+			s.send(r, form)
+			s.wakeIn(limits.ApprovalLife)
+		}
 	}
 }
 
-func (s *Session) continuesRound(r *request) bool {
-	if len(s.rounds) == 0 || !continues(r.message) {
-		return false
+// takeOurRound acts on the answer to our form that a request may bring.
+func (s *Session) takeOurRound(r *request) error {
+	message, ticket, answer, err := s.rounds.TakeOurs(r.key, r.message)
+	if err != nil {
+		return err
 	}
-	_, noted := s.rounds.take(roundKey(r, r.message.Params.Get("requestState")))
-	return noted
-}
-
-func roundKey(call *request, state mcp.Value) string {
-	key := sha256.Sum256([]byte(call.key + state.Key()))
-	return string(key[:])
-}
-
-func continues(call *mcp.Message) bool {
-	return call.Params.Get("requestState").Present() || call.Params.Get("inputResponses").Present()
-}
-
-// vouchers are each good once, for as long as an approval.
-type vouchers []voucher
-
-type voucher struct {
-	key, value string
-	until      time.Time
-}
-
-func (v *vouchers) put(key, value string) {
-	*v = append((*v)[max(len(*v)+1-limits.Tickets, 0):], voucher{key, value, time.Now().Round(0).Add(limits.ApprovalLife)})
-}
-
-func (v *vouchers) take(key string) (value string, good bool) {
-	at := slices.IndexFunc(*v, func(other voucher) bool { return other.key == key })
-	if at < 0 {
-		return "", false
+	r.message, r.hearing = message, ticket != ""
+	if r.hearing {
+		s.later(func() {
+			decided := s.host.Desk.Hear(ticket, answer)
+			s.do(func() { r.hearing, r.dismissed = false, !decided })
+		})
 	}
-	found := (*v)[at]
-	*v = slices.Delete(*v, at, at+1)
-	return found.value, time.Now().Before(found.until)
+	return nil
+}
+
+// withdrawForms closes our dialogs whose ticket was answered elsewhere, or has lapsed. One that
+// outlasts its call stays: an answer to it lets the same call through later.
+func (s *Session) withdrawForms() {
+	for key, q := range s.questions {
+		if q.ticket != "" && !s.host.Desk.Waits(q.ticket) {
+			delete(s.questions, key)
+			s.withdrawQuestion(q)
+		}
+	}
 }

@@ -3,14 +3,26 @@ package session
 import (
 	"fmt"
 	"reflect"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/known"
+	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/pins"
 	"github.com/mcpguard/mcpguard/internal/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
 )
+
+// definition is what the session has made of the config.
+type definition struct {
+	servedBy *config.Server // the last one whose folders were found to allow this session
+	knownAs  string         // the built-in labels that fit it
+	folders  *folderCheck
+	lookups  int // of paths, that have not come back
+	shown    shown
+}
 
 // server returns the session's definition in cfg, or why it may have none.
 func (s *Session) server(cfg *config.Config) (*config.Server, error) {
@@ -37,45 +49,82 @@ func (s *Session) server(cfg *config.Config) (*config.Server, error) {
 	return server, nil
 }
 
-// Server is the name of the session's server.
-func (s *Session) Server() string { return s.origin.Server }
+// folderCheck is whether a list of folders has the session's.
+type folderCheck struct {
+	folders []string
+	serves  atomic.Bool
+}
 
-// Reconfigure applies the config and the revocations now in force. newCredential says that a secret or the login of the
-// server has changed. If that ends a process at once, the channel is closed when it is gone; else it is nil.
-func (s *Session) Reconfigure(newCredential bool) <-chan struct{} {
-	s.mu.Lock()
-	defer s.unlockAside()
+// inFolders reads the disk once for each edit of `folders`, and does not wait long for it.
+func (s *Session) inFolders(server *config.Server) bool {
+	if len(server.Folders) == 0 {
+		return true
+	}
+	if s.folders == nil || !slices.Equal(s.folders.folders, server.Folders) {
+		check, done := &folderCheck{folders: server.Folders}, make(chan struct{})
+		s.folders = check
+		go func() {
+			check.serves.Store(server.Serves(string(s.origin.Cwd)))
+			close(done)
+		}()
+		select {
+		case <-done:
+		case <-time.After(limits.FolderWait):
+		}
+	}
+	return s.folders.serves.Load()
+}
+
+// Reconfigure applies the config and the revocations now in force. newCredential says that a secret or the login of
+// the server has changed. If that ends a process at once, the channel is closed when it is gone; else it is nil.
+func (s *Session) Reconfigure(newCredential bool) (gone <-chan struct{}) {
+	s.doAside(func() { gone = s.reconfigure(newCredential) })
+	s.flush() // so that no call is recorded as sent after what the daemon records next
+	return gone
+}
+
+func (s *Session) reconfigure(newCredential bool) <-chan struct{} {
 	cfg, name := s.host.Config(), s.origin.Server
 	if _, err := s.server(cfg); err != nil {
 		return s.withdraw(err)
 	}
 	if now := s.shownNow(); !reflect.DeepEqual(now, s.shown) {
-		for list, method := range map[string]string{"prompts": mcp.MethodListPrompts, "resources": mcp.MethodListResources} {
-			if s.state.Lists[method] != nil && now.withheld[list] != s.shown.withheld[list] {
-				s.announce(list)
+		for method, withheld := range now.withheld {
+			if s.state.Lists[method] != nil && withheld != s.shown.withheld[method] {
+				s.announce(mcp.Lists[method].Announced)
 			}
 		}
 		s.shown = now
 		s.listsChanged()
 	}
-	switch p := s.process; {
-	case p == nil || p.ctx.Err() != nil:
-		s.restart.stalled, s.restart.crashes, s.restart.notBefore = false, 0, time.Time{}
+	switch p, v := s.realProcess(), &s.supervisor; {
+	case p == nil || p.ending():
+		v.forgive()
+		eager := s.servedBy.Start == "eager" && s.servedBy.Idle == 0
 		// Not left to the next call, which the old server's list might refuse.
-		s.restart.wanted = s.restart.wanted || s.restart.last != nil && !cfg.SameLaunch(s.restart.last, name)
-		s.restart.redefined = s.restart.redefined || newCredential
-		s.restart.wanted = s.restart.wanted || s.resting && (newCredential || s.servedBy.Start == "eager" && s.servedBy.Idle == 0)
+		v.wanted = v.wanted || v.last != nil && !cfg.SameLaunch(v.last, name) || v.resting && (newCredential || eager)
+		v.redefined = v.redefined || newCredential
 	case newCredential || !cfg.SameLaunch(p.config, name):
-		p.outdated, s.restart.redefined, s.restart.wanted = true, true, true
+		p.outdated, v.redefined, v.wanted = true, true, true
 	}
 	return s.recallRevoked(s.shown.revoked)
 }
 
-// shown is all that decides, beside the pins themselves, what a list of tools has in it.
+// Outdated is the definition under which the server still runs, if that is no longer the config's.
+func (s *Session) Outdated() (was *config.Server) {
+	s.locked(func() {
+		if p := s.realProcess(); p != nil && !s.host.Config().SameLaunch(p.config, s.origin.Server) {
+			was = p.config.Servers[s.origin.Server]
+		}
+	})
+	return was
+}
+
+// shown is all that decides, beside the pins themselves, what the lists have in them.
 type shown struct {
 	allow, hide, revoked []string
 	policy               pins.Policy
-	withheld             map[string]bool // the other lists
+	withheld             map[string]bool // the lists that are not of tools, by method
 }
 
 func (s *Session) shownNow() shown {
@@ -83,6 +132,12 @@ func (s *Session) shownNow() shown {
 	if server == nil {
 		return shown{}
 	}
-	withheld := map[string]bool{"prompts": s.withholds(mcp.MethodGetPrompt), "resources": s.withholds(mcp.MethodReadResource)}
+	withheld := map[string]bool{
+		mcp.MethodListPrompts: s.withholds(mcp.MethodGetPrompt), mcp.MethodListResources: s.withholds(mcp.MethodReadResource),
+	}
 	return shown{server.Allow, server.Hide, s.host.Revoked().Tools(server.Name), policy(server), withheld}
+}
+
+func policy(server *config.Server) pins.Policy {
+	return pins.Policy{Pin: server.Pin, NewTools: server.NewTools}
 }

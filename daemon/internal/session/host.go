@@ -2,17 +2,21 @@ package session
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
+	"time"
 
-	"github.com/mcpguard/mcpguard/daemon/internal/approval"
 	"github.com/mcpguard/mcpguard/daemon/internal/budget"
-	"github.com/mcpguard/mcpguard/daemon/internal/record"
+	"github.com/mcpguard/mcpguard/daemon/internal/consent"
+	"github.com/mcpguard/mcpguard/daemon/internal/lazy"
+	"github.com/mcpguard/mcpguard/daemon/internal/retry"
 	"github.com/mcpguard/mcpguard/daemon/internal/telemetry"
 	"github.com/mcpguard/mcpguard/internal/audit"
 	"github.com/mcpguard/mcpguard/internal/config"
@@ -45,12 +49,12 @@ type Host struct {
 	Scopes        func(server string) []string      // of its login
 	Resolve       func(path string) (string, error) // realpath.Resolve
 	Pins          *pins.Shelf
-	Desk          *approval.Desk
+	Desk          *consent.Desk
 	Secrets       *mask.Set
-	Records       *record.Shelf
+	Records       *lazy.Shelf
 	Flows         *flows.Ledger
 	Tasks         *tasks.Ledger
-	Journal       *Journal
+	Journal       *retry.Journal
 	Spool         *trim.Spool
 	Drift         *drift.Watcher
 	Traces        *telemetry.Exporter
@@ -66,20 +70,27 @@ type Host struct {
 
 // Open starts a session, or goes on with one from its saved state. It does not wait for the client.
 func (h *Host) Open(origin *control.Origin, client Client, saved []byte) (*Session, error) {
+	cfg := h.Config()
 	if h.Learn != nil {
-		h.Learn(h.Config(), origin)
+		h.Learn(cfg, origin)
 	}
-	s := open(h, origin, client, saved) // with no lock held, since it looks at the user's disk
+	s := &Session{host: h, origin: origin, client: client, started: time.Now(), questions: questions{}, unsaved: true}
+	if saved == nil {
+		s.state.ID, s.supervisor.wanted = strings.ToLower(rand.Text()[:8]), true
+	} else {
+		s.restore(saved)
+	}
+	s.retries, s.shown = retry.Memory{Journal: h.Journal, Session: s.state.ID}, s.shownNow()
+	s.beginAtRest(cfg) // before anyone else can reach the session, since it looks at the user's disk
 	if err := h.add(s); err != nil {
 		return nil, err
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if saved != nil {
-		s.readJournal()
-	}
-	s.shown = s.shownNow()
-	s.supervise()
+	s.locked(func() {
+		if saved != nil {
+			s.retries.Resume()
+		}
+		s.supervise(true)
+	})
 	return s, nil
 }
 

@@ -1,10 +1,19 @@
 package session
 
 import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
 	"github.com/mcpguard/mcpguard/daemon/internal/guard"
 	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/glob"
+	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/pins"
+	"github.com/mcpguard/mcpguard/internal/proc"
 	"github.com/mcpguard/mcpguard/internal/refusal"
+	"github.com/mcpguard/mcpguard/internal/rules"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -53,7 +62,7 @@ func (s *Session) facts(server *config.Server) guard.Facts {
 
 func (s *Session) addToolFacts(facts *guard.Facts, server *config.Server, tool string) {
 	visit, list := s.visit(), facts.Listing
-	seen, walked := visit.Saw(pins.Tool, tool), s.process != nil && s.process.walked
+	seen, walked := visit.Saw(pins.Tool, tool), s.realProcess() != nil && s.process.walked
 	// While new names may be pinned, the first call ends that, so the whole list is read before it.
 	unguarded := server.Pin == "off" && len(server.Rules)+len(server.Ask)+len(server.DropFields) == 0 && server.MaxResult == 0
 	facts.Checked = walked || seen && !visit.Open(pins.Tool) || unguarded
@@ -66,8 +75,145 @@ func (s *Session) addToolFacts(facts *guard.Facts, server *config.Server, tool s
 
 // visit is what the present process has listed: nothing, if there is none.
 func (s *Session) visit() *pins.Visit {
-	if s.process == nil {
-		return s.host.Pins.Visit(s.origin.Server)
+	if p := s.realProcess(); p != nil {
+		return p.visit
 	}
-	return s.process.visit
+	return s.host.Pins.Visit(s.origin.Server)
+}
+
+// inspected is what a request was last searched under. While that holds, it is not searched again.
+type inspected struct {
+	server   *config.Server
+	outbound bool
+	secrets  bool // the server's own had been read
+}
+
+// inspect puts back the values that unmask allows, and finds what the request then carries.
+func (s *Session) inspect(r *request, server *config.Server) error {
+	now := inspected{server, r.labels.Outbound, s.connected()}
+	if r.inspected == now {
+		return nil
+	}
+	redaction := s.redaction(server, r.tool)
+	message, err := guard.RealURI(r.sent, redaction)
+	if err != nil {
+		return err
+	}
+	if written := guard.Written(message); server.Unmask && r.isCall() && !now.outbound && written.Present() {
+		message, err = message.With(written, guard.Unmask(written.Raw, redaction))
+		if err != nil {
+			return err
+		}
+	}
+	if searched := guard.Searched(message); searched != nil {
+		r.cargo = guard.Inspect(searched, redaction)
+	}
+	r.message, r.inspected = message, now
+	return nil
+}
+
+// redaction is what is masked for a tool. A server that the config has lost gets the defaults.
+func (s *Session) redaction(server *config.Server, tool string) guard.Redaction {
+	guards := &s.host.Config().Defaults
+	if server != nil {
+		guards = &server.Guards
+	}
+	r := guard.Redaction{
+		Secrets: s.host.Secrets, Server: s.origin.Server, Remember: guards.Unmask,
+		Formats: slices.Contains(guards.Redact, "secrets"), PII: slices.Contains(guards.Redact, "pii"),
+	}
+	for _, except := range guards.RedactExcept {
+		if format, isFormat := strings.CutPrefix(except, "format:"); isFormat {
+			r.Except = append(r.Except, format)
+		} else if tool != "" && glob.Match(except, tool) {
+			r.Formats, r.PII = false, false
+		}
+	}
+	return r
+}
+
+// ruling is what the rules made of a call, with its paths followed on the disk.
+type ruling struct {
+	server     *config.Server
+	message    *mcp.Message
+	definition string
+
+	result     rules.Result
+	done, aged bool // aged: the call has had to wait since, and a link may have been made meanwhile
+}
+
+func (g *ruling) is(server *config.Server, message *mcp.Message, definition string) bool {
+	return g != nil && g.server == server && g.message == message && g.definition == definition
+}
+
+// rule applies the argument rules, or reports that this has to wait for resolve.
+func (s *Session) rule(r *request, server *config.Server) (_ rules.Result, waits bool) {
+	if len(server.Rules) == 0 {
+		return rules.Result{}, false
+	}
+	if !slices.ContainsFunc(server.Rules, func(rule config.Rule) bool { return rule.Under != nil && glob.Match(rule.Tool, r.tool) }) {
+		return s.judgeRules(r, server)(), false
+	}
+	if _, definition := s.visit().Definition(r.tool); !r.ruling.is(server, r.message, definition) || !r.ruling.done {
+		return rules.Result{}, true
+	}
+	return r.ruling.result, false
+}
+
+// judgeRules returns work that needs no lock.
+func (s *Session) judgeRules(r *request, server *config.Server) func() rules.Result {
+	schema := mcp.Fetches[r.method]
+	if live, _ := s.visit().Definition(r.tool); r.isCall() {
+		schema = mcp.Value{Raw: live}.Object().Get("inputSchema")
+	}
+	env := s.origin.Env.Strings()
+	world := rules.World{
+		Cwd: string(s.origin.Cwd), Home: cmp.Or(proc.Getenv(env, "HOME"), proc.Getenv(env, "USERPROFILE")),
+		Own: s.host.Home, Resolve: s.host.Resolve,
+	}
+	tool, arguments := r.tool, r.message.Arguments()
+	return func() rules.Result { return rules.Judge(server.Rules, tool, arguments, schema, world) }
+}
+
+// withFreshPaths holds a verdict back until the call's paths have been followed since it last had to wait.
+func (s *Session) withFreshPaths(r *request, verdict guard.Verdict) guard.Verdict {
+	switch {
+	case r.ruling == nil:
+	case verdict.Action == guard.Ask:
+		r.ruling.aged = true
+	case verdict.Action == guard.Allow && r.ruling.aged:
+		r.ruling, verdict.Action = nil, guard.ResolveFirst
+	}
+	if verdict.Action == guard.ResolveFirst {
+		s.resolve(r)
+	}
+	return verdict
+}
+
+// resolve follows a call's paths, unless that is under way. It does so aside: they may be on a mount that hangs,
+// and the emergency stop needs the lock.
+func (s *Session) resolve(r *request) {
+	_, definition := s.visit().Definition(r.tool)
+	if r.ruling.is(s.servedBy, r.message, definition) {
+		return
+	}
+	g, judge := &ruling{server: s.servedBy, message: r.message, definition: definition}, s.judgeRules(r, s.servedBy)
+	hung := rules.Result{Failed: true, Text: "its paths could not be followed, because the disk did not answer in time"}
+	r.ruling, g.result = g, hung
+	if s.lookups >= limits.Lookups {
+		g.done = true
+		go s.Wake()
+		return
+	}
+	s.lookups++
+	timer := time.AfterFunc(limits.DiskWait, func() { s.do(func() { g.done = true }) })
+	go func() {
+		result := judge()
+		s.do(func() {
+			s.lookups--
+			if timer.Stop() {
+				g.result, g.done = result, true
+			}
+		})
+	}()
 }

@@ -2,205 +2,216 @@ package session
 
 import (
 	"bytes"
-	"cmp"
+	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
-	"strings"
+	"time"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/guard"
-	"github.com/mcpguard/mcpguard/internal/audit"
-	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/daemon/internal/mirror"
 	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/pins"
-	"github.com/mcpguard/mcpguard/internal/termtext"
+	"github.com/mcpguard/mcpguard/internal/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
-// unchecked is why an answer was withheld when the fault is not the server's.
-type unchecked struct{ error }
+// mcpguard reads a list by itself for two reasons: to judge a call (fetch), and to see what has changed while
+// the server was at rest (relist).
 
-func (u unchecked) Unwrap() error { return u.error }
+// fetch is mcpguard's own walk through the tool list, for a client that calls without having listed,
+// the first call to a new process, or a call whose headers went by an outdated schema.
+type fetch struct {
+	call    *request // the one that set it off
+	walk    mcp.Walk
+	listing guard.Listing
+	timer   *time.Timer
+	page    *request
+}
 
-// screen turns what a server says of itself into what the client may be told: the approved text of
-// its instructions, tools and prompts, less what is withheld, hidden or revoked.
-func (s *Session) screen(p *process, r *request, answer *mcp.Message) (*mcp.Message, error) {
-	if list, isList := mcp.Lists[r.message.Method]; isList && s.withholds(r.message.Serves()) && answer.Result.Get(list.Items).Present() {
-		return answer.Apply(answer.Result.Get(list.Items).Replace([]byte("[]")))
+func (s *Session) fetchList(call *request) {
+	if s.fetch != nil {
+		return
 	}
-	key, screened := map[string]string{
-		mcp.MethodListTools: "tools", mcp.MethodListPrompts: "prompts", mcp.MethodInitialize: "instructions", mcp.MethodDiscover: "instructions",
-	}[r.message.Method]
-	if !screened || answer.Failed() || s.origin.Inspect {
-		return answer, nil
+	f := &fetch{call: call, walk: newWalk(mcp.MethodListTools, "")}
+	if call.message.Modern() { // the list may depend on who asks, and in which revision
+		f.walk.Meta = mirror.Identity(call.message)
 	}
-	server, err := s.server(s.host.Config())
-	if err != nil {
-		return answer, unchecked{err}
-	}
-	if err := answer.Result.Unambiguous(key); err != nil {
-		return answer, err
-	}
-	value, facts := answer.Result.Get(key), s.pinFacts(p, r.message, answer)
-	next := answer.Result.Get("nextCursor")
-	kind, items, whole := pins.Prompt, value.ItemsUpTo(limits.Pins), value.Raw != nil && (next.Key() == "" || string(next.Raw) == `""`)
-	if key != "instructions" && items == nil && value.Present() {
-		return answer, fmt.Errorf("its %s are not a list", key)
-	}
-	if key == "prompts" && len(items) > limits.Pins {
-		return answer, fmt.Errorf("%w of %d prompts", mcp.ErrTooLarge, limits.Pins)
-	}
-	switch key {
-	case "instructions":
-		if kind, items, whole = pins.Instructions, nil, true; value.Present() {
-			items = []mcp.Value{value}
+	s.fetch = f
+	f.timer = time.AfterFunc(limits.OwnRequest, func() {
+		s.do(func() { s.endFetch(f, fmt.Errorf("no answer came in %v", limits.OwnRequest)) })
+	})
+	s.fetchPage(f)
+}
+
+func (s *Session) fetchPage(f *fetch) {
+	var page *request
+	page, err := ownRequest(mcp.MethodListTools, f.walk.Params(), func(answer *mcp.Message, err error) {
+		f.page = nil
+		if err != nil {
+			s.endFetch(f, err)
+		} else {
+			s.takePage(f, page.message, answer)
 		}
-	case "tools":
-		kind = pins.Tool
-		if whole, err = p.noteTools(r.message, answer); err != nil {
-			return answer, err
-		}
-	}
-	served, err := s.serve(p, server, kind, items, facts)
+	})
 	if err != nil {
-		return answer, unchecked{err}
+		s.endFetch(f, err)
+		return
 	}
-	if whole {
-		p.visit.Walked(kind, facts)
-	}
+	f.page, s.waiting = page, append(s.waiting, page)
+}
+
+func (s *Session) takePage(f *fetch, list, answer *mcp.Message) {
+	page, err := guard.ReadPage(list, answer)
+	more, past := false, f.walk.Past(answer)
 	switch {
-	case slices.EqualFunc(items, served, func(item mcp.Value, text []byte) bool { return bytes.Equal(item.Raw, text) }):
-		return answer, nil
-	case kind != pins.Instructions:
-		return answer.Apply(value.Replace(fmt.Appendf(nil, "[%s]", bytes.Join(served, []byte(",")))))
-	case len(served) == 1:
-		return answer.Apply(value.Replace(served[0]))
+	case past:
+	case page != nil:
+		_, err = f.listing.Add(*page)
+		if err == nil {
+			more, err = f.walk.Turn(answer.Result)
+		}
+	case err != nil:
+	case f.call.message.Modern() && rejectsRequestMeta(answer) && s.remove(f.call):
+		// The call would have met the same error, and the client negotiates by it.
+		f.call.wireID = f.call.message.ID.Raw
+		s.deliver(f.call, answer)
+	case answer.Failed():
+		err = fmt.Errorf("the server answered with error %d", answer.Code())
+	default:
+		err = errors.New("the server's answer has no list")
 	}
-	return answer.Apply(answer.Result.Without(func(m mcp.Member) bool { return m.Name() == key })...)
+	if (page != nil || past) && err == nil && !more {
+		s.process.walked = true // whatever the client's own pages did to the count meanwhile
+	}
+	if more {
+		s.fetchPage(f)
+		return
+	}
+	if err == nil && f.listing.Known() && !s.state.Listing.Known() { // otherwise it lets no new name through the gate
+		f.listing.Fetched = true
+		s.state.Listing, s.unsaved = f.listing, true
+	}
+	s.endFetch(f, err)
 }
 
-// withholds reports whether a fetch is hidden or revoked.
-func (s *Session) withholds(fetch string) bool {
-	server := s.host.Config().Servers[s.origin.Server]
-	return fetch != "" && server != nil && !s.origin.Inspect && guard.Fetched(fetch, s.facts(server)).Action != guard.Allow
+func rejectsRequestMeta(answer *mcp.Message) bool {
+	return slices.Contains([]int{mcp.CodeUnsupportedVersion, mcp.CodeMissingCapability, mcp.CodeInvalidParams}, answer.Code())
 }
 
-// noteTools keeps track of what this process really lists, and reports whether that list is now whole.
-func (p *process) noteTools(request, answer *mcp.Message) (whole bool, err error) {
-	page, err := guard.ReadPage(request, answer)
-	if page == nil {
-		return false, err
+// endFetch lets the waiting calls be judged. Without a list they are unavailable, not unlisted.
+func (s *Session) endFetch(f *fetch, err error) {
+	if s.fetch != f {
+		return
 	}
-	more, err := p.listed.Add(*page)
-	whole = err == nil && !more && p.listed.FromStart()
-	p.walked = p.walked || whole
-	return whole, err
+	s.fetch = nil
+	f.timer.Stop()
+	for _, r := range s.waiting {
+		r.needsSchema = false
+	}
+	if page := f.page; page != nil {
+		page.own = nil
+		s.remove(page)
+		if page.wireID != nil {
+			s.process.keepForLateAnswer(page)
+		}
+	}
+	if err == nil {
+		return
+	}
+	why := refusal.NotSent(fmt.Errorf("the call could not be checked, because the server's tool list could not be read: %w", err))
+	for _, r := range slices.Clone(s.waiting) {
+		if r.call != 0 && s.judge(r).Action == guard.ListFirst {
+			s.remove(r)
+			s.refuse(r, why)
+		}
+	}
 }
 
-// serve returns the items that the client gets, as it gets them.
-func (s *Session) serve(p *process, server *config.Server, kind pins.Kind, items []mcp.Value, facts pins.Facts) ([][]byte, error) {
-	raw := make([][]byte, len(items))
-	for i, item := range items {
-		raw[i] = item.Raw
+// relist is one walk through a list that the client already has.
+type relist struct {
+	mcp.Walk
+	digest []byte
+	page   *request
+	done   func()
+}
+
+// relistAll reads again each list that the client was given. Its messages wait only for those that are pinned.
+func (s *Session) relistAll(p *process) {
+	due := 1
+	done := func() {
+		due--
+		if due == 0 {
+			s.state.Rested, s.unsaved = false, true
+			s.ready(p)
+		}
 	}
-	served, fresh, err := p.visit.See(kind, raw, facts, policy(server))
+	defer done()
+	var identity string
+	if s.state.Initialize == nil {
+		at := slices.IndexFunc(s.waiting, func(r *request) bool { return r.message.Modern() })
+		if at < 0 {
+			return
+		}
+		identity = mirror.Identity(s.waiting[at].message)
+	}
+	for _, method := range slices.Backward(slices.Sorted(maps.Keys(s.state.Lists))) { // the tools first
+		walk := &relist{Walk: newWalk(method, identity), done: func() {}}
+		if pinned[method] != "" {
+			due++
+			walk.done = done
+		}
+		timer := s.whileAlive(p, limits.OwnRequest, func() {
+			if page := walk.page; page != nil && page.wireID != nil {
+				page.own = nil
+				p.keepForLateAnswer(page)
+				walk.done()
+			}
+		})
+		context.AfterFunc(p.ctx, func() { timer.Stop() })
+		s.relistPage(p, walk)
+	}
+}
+
+func (s *Session) relistPage(p *process, walk *relist) {
+	page, err := ownRequest(walk.Method, walk.Params(), func(answer *mcp.Message, err error) {
+		list := walk.page.message
+		walk.page = nil
+		if p.ctx.Err() != nil {
+			return
+		}
+		past, read := err == nil && walk.Past(answer), err == nil && !answer.Failed()
+		if read && !past {
+			walk.digest = listDigest(walk.digest, list, answer)
+			if more, _ := walk.Turn(answer.Result); more {
+				s.relistPage(p, walk)
+				return
+			}
+		}
+		if (read || past) && !bytes.Equal(walk.digest, s.state.Lists[walk.Method]) {
+			s.announce(mcp.Lists[walk.Method].Announced)
+		}
+		walk.done()
+	})
 	if err != nil {
-		return nil, err
+		walk.done()
+		return
 	}
-	s.reportChanges(server, fresh)
-	if len(fresh) > 0 && p != s.standIn {
-		s.outdateRecords(p)
-	}
-	for i, item := range items {
-		if served[i] == nil && kind != pins.Instructions && p.logged.Load() < complaints {
-			name, _ := item.Object().Get("name").Text()
-			why := cmp.Or(p.visit.Withheld(kind, name, policy(server)), "it has no name of its own")
-			text := termtext.Escape(fmt.Sprintf("the %s %q, because %s", kind, termtext.Cut(name, 100), why))
-			p.complain("left out of a list", text)
-			s.later(func() { s.client.Stderr([]byte("mcpguard: left out " + text + "\n")) })
-		}
-	}
-	for i, item := range served {
-		if item != nil {
-			served[i] = guard.Visible(item)
-		}
-	}
-	shown := s.facts(server)
-	return slices.DeleteFunc(served, func(item []byte) bool {
-		if item == nil || kind != pins.Tool {
-			return item == nil
-		}
-		name, _ := mcp.Value{Raw: item}.Object().Get("name").Text()
-		return guard.Shown(name, shown).Action != guard.Allow
-	}), nil
+	walk.page, p.urgent = page, append(p.urgent, page)
 }
 
-func policy(server *config.Server) pins.Policy {
-	return pins.Policy{Pin: server.Pin, NewTools: server.NewTools}
+func newWalk(method, identity string) mcp.Walk {
+	return mcp.Walk{Method: method, Items: mcp.Lists[method].Items, Meta: identity}
 }
 
-// reportChanges records each change once, and tells the user of those that take something away.
-func (s *Session) reportChanges(server *config.Server, fresh []pins.Change) {
-	const recorded = 20
-	withheld, offered := false, false
-	for i, change := range fresh {
-		detail := string(change.Kind) + ": served as approved"
-		if change.Withheld(policy(server)) {
-			detail = string(change.Kind) + ": withheld"
-			withheld = withheld || change.Kind != pins.Tool || server.Shows(change.Name)
-			offered = offered || change.Kind == pins.Tool && s.state.Listing.Has(change.Name)
-		}
-		if i < recorded {
-			_ = s.host.Record(audit.Record{Session: s.state.ID, Server: server.Name, Tool: change.Name, Event: "changed", Detail: detail})
-		}
+// listDigest adds a page to the digest of those before it.
+func listDigest(before []byte, request, answer *mcp.Message) []byte {
+	if !request.Params.Get("cursor").Present() {
+		before = nil
 	}
-	if withheld {
-		s.host.Desk.Notify("mcpguard: "+server.Name+" has changed", "Something new or changed is withheld. Run: mcpguard review "+server.Name)
-	}
-	if offered && s.fetch != nil { // the client still has it in its list
-		s.announce("tools")
-	}
-}
-
-// pinFacts is all that may give a server good reason to list new names.
-func (s *Session) pinFacts(p *process, request, answer *mcp.Message) pins.Facts {
-	d := p.config.Servers[s.origin.Server]
-	// Named one by one: a key that a later release adds must not make every server look edited.
-	definition := sha256.Sum256(fmt.Appendf(nil, "%q", []any{d.Command, d.Args, d.Env, d.Cwd, d.URL, d.Headers, d.OAuth.Scopes}))
-	facts := pins.Facts{Definition: fmt.Sprintf("%x", definition[:12]), Revision: s.state.Revision}
-	if d.Remote() {
-		facts.Scopes = s.host.Scopes(d.Name)
-	}
-	if revision, modern := request.Meta(mcp.MetaVersion).Text(); modern {
-		facts.Revision = revision
-	} else if request.Method == mcp.MethodInitialize {
-		facts.Revision, _ = answer.Result.Get("protocolVersion").Text()
-	}
-	brought := s.capabilities(request)
-	for _, path := range [][]string{
-		{"roots"}, {"sampling"}, {"sampling", "tools"}, {"elicitation"}, {"elicitation", "url"},
-		{"tasks", "requests", "sampling"}, {"tasks", "requests", "elicitation"},
-	} {
-		value := brought.Get(path[0])
-		for _, key := range path[1:] {
-			value = value.Object().Get(key)
-		}
-		if value.Present() {
-			facts.Capabilities = append(facts.Capabilities, strings.Join(path, "."))
-		}
-	}
-	return facts
-}
-
-// capabilities are the client's, as of a request.
-func (s *Session) capabilities(request *mcp.Message) mcp.Object {
-	switch {
-	case request.Modern():
-		return request.Meta(mcp.MetaCapabilities).Object()
-	case request.Method == mcp.MethodInitialize:
-		return request.Params.Get("capabilities").Object()
-	}
-	return mcp.Value{Raw: s.state.Initialize}.Object().Get("capabilities").Object()
+	sum := sha256.Sum256(slices.Concat(before, answer.Result.Get(mcp.Lists[request.Method].Items).Raw))
+	return sum[:12]
 }
 
 // listsChanged has the client list again. A list that only mcpguard has seen is dropped.
@@ -221,18 +232,8 @@ func (s *Session) announce(list string) {
 		s.notify(nil, method, "{}")
 	}
 	for _, listen := range s.listens() {
-		if listen.wants(list) && listen.acknowledged {
+		if listen.message.WantsChanges(list) && listen.acknowledged {
 			s.notify(listen, method, `{"_meta":{"`+mcp.MetaSubscription+`":`+string(listen.message.ID.Raw)+`}}`)
 		}
 	}
-}
-
-// Approved tells the client that changes to its server's definitions have been accepted.
-func (s *Session) Approved() {
-	s.mu.Lock()
-	s.listsChanged()
-	if s.state.ListedPrompts {
-		s.announce("prompts")
-	}
-	s.unlockAside()
 }

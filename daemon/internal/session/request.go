@@ -1,20 +1,23 @@
 package session
 
 import (
-	"bytes"
+	"fmt"
 	"maps"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
-	"github.com/mcpguard/mcpguard/daemon/internal/approval"
 	"github.com/mcpguard/mcpguard/daemon/internal/budget"
+	"github.com/mcpguard/mcpguard/daemon/internal/consent"
 	"github.com/mcpguard/mcpguard/daemon/internal/guard"
+	"github.com/mcpguard/mcpguard/daemon/internal/retry"
 	"github.com/mcpguard/mcpguard/daemon/internal/telemetry"
 	"github.com/mcpguard/mcpguard/internal/audit"
 	"github.com/mcpguard/mcpguard/internal/known"
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/refusal"
+	"github.com/mcpguard/mcpguard/internal/wire"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -41,15 +44,11 @@ type request struct {
 	inspected inspected
 	ruling    *ruling
 
-	attempt   attempt
-	overtaken bool       // another write has followed it
-	again     bool       // it is a repeat that has been warned of
-	note      *note      // in the journal
+	retry     retry.Call
 	joined    []*request // its retries
 	unheard   bool       // its client has hung up, without cancelling
 	paid      bool       // it is a later round of a call that was counted
 	inherited bool       // it is a retry, in the place of the call that it joined
-	unsettled *unsettled
 	turn      *budget.Turn
 	deadline  time.Time
 	timer     *time.Timer
@@ -57,8 +56,9 @@ type request struct {
 	notBefore time.Time
 	backOff   time.Duration
 
-	question  *approval.Call // once it is known to need the user's word
+	question  *consent.Call // once it is known to need the user's word
 	approved  bool
+	hearing   bool // its answer to our question is being recorded
 	dismissed bool // the editor closed our question unanswered
 
 	committed    bool // it has been counted and recorded as sent
@@ -75,22 +75,92 @@ func (r *request) isCall() bool { return r.method == mcp.MethodCallTool }
 
 func (r *request) listens() bool { return r.reply != nil && r.message.Method == mcp.MethodListen }
 
-// wants reports whether a subscription asks for the changes of "tools", "prompts" or "resources".
-func (r *request) wants(list string) bool {
-	return string(r.message.Params.Get("notifications").Object().Get(list+"ListChanged").Raw) == "true"
-}
+// settled reports whether a client's message has had its answer.
+func (r *request) settled() bool { return r.line != nil && r.reply == nil }
 
 // awaited is false for a subscription, which never ends, and for a probe, which old servers ignore.
 func (r *request) awaited() bool {
 	return r.own != nil || r.reply != nil && r.message.Method != mcp.MethodListen && r.message.Method != mcp.MethodDiscover
 }
 
+// ownRequest builds a request of mcpguard's from valid JSON. Its id is set when it is sent.
+func ownRequest(method string, params []byte, answered func(*mcp.Message, error)) (*request, error) {
+	message, err := mcp.Parse(wire.Request([]byte("0"), method, params))
+	return &request{message: message, own: answered, cancelled: answered == nil}, err
+}
+
+// queue is the messages that have not been sent yet, and the count of all that have no answer.
+type queue struct {
+	waiting []*request // in order of arrival
+	held    struct{ requests, bytes int }
+	lastID  int32
+}
+
 // hold counts a client's message against the session's limits until it is settled.
-func (s *Session) hold(r *request, sign int) {
-	s.held.bytes += sign * len(r.sent.Raw)
+func (q *queue) hold(r *request, sign int) {
+	q.held.bytes += sign * len(r.sent.Raw)
 	if r.message.Kind == mcp.Request {
-		s.held.requests += sign
+		q.held.requests += sign
 	}
+}
+
+func (q *queue) full() bool {
+	return q.held.requests > limits.InFlight || len(q.waiting) >= 2*limits.InFlight || q.held.bytes > limits.HeldBytes
+}
+
+var tooMuchInFlight = refusal.Refusal{Reason: refusal.TooLarge, Retryable: true, Text: fmt.Sprintf(
+	"this session is at its limit of %d requests or %d MiB in flight. The request did not run; "+
+		"try again when others have finished.", limits.InFlight, limits.HeldBytes>>20)}
+
+// remove reports whether the message was waiting.
+func (q *queue) remove(r *request) bool {
+	at := slices.Index(q.waiting, r)
+	if at >= 0 {
+		q.waiting = slices.Delete(q.waiting, at, at+1)
+	}
+	return at >= 0
+}
+
+// repeat queues a request again that the server has said it did not run.
+func (q *queue) repeat(r *request) {
+	r.wireID, r.repeated = nil, true
+	q.waiting = slices.Insert(q.waiting, 0, r)
+}
+
+// freeID returns an id that taken does not know. It fits 32 bits, as some servers demand, and counts
+// down from the top, far from the ids of clients.
+func (q *queue) freeID(taken func(key string) bool) mcp.Value {
+	for {
+		q.lastID--
+		if q.lastID < math.MaxInt32/2 {
+			q.lastID = math.MaxInt32 - 1
+		}
+		if id := (mcp.Value{Raw: strconv.AppendInt(nil, int64(q.lastID), 10)}); !taken(id.Key()) {
+			return id
+		}
+	}
+}
+
+// requests yields those that wait, and those in flight.
+func (s *Session) requests(yield func(*request) bool) {
+	for _, r := range s.waiting {
+		if !yield(r) {
+			return
+		}
+	}
+	if s.process != nil {
+		maps.Values(s.process.inFlight)(yield)
+	}
+}
+
+// listens lists the client's open subscriptions.
+func (s *Session) listens() []*request {
+	return slices.DeleteFunc(slices.Collect(s.requests), func(r *request) bool { return !r.listens() })
+}
+
+func (s *Session) idle() bool {
+	asks := func(r *request) bool { return !r.listens() }
+	return !slices.ContainsFunc(s.waiting, asks) && (s.process == nil || !s.process.busy())
 }
 
 // settle is the only place where a client's message gets its answer, so that it gets one at most.
@@ -105,31 +175,18 @@ func (s *Session) settle(r *request, answer []byte) {
 	}
 	s.hold(r, -1)
 	r.reply = nil
-	note := r.note
-	r.note = nil
+	delivered := s.retries.Settle(&r.retry)
 	s.later(func() {
 		reply(answer)
-		s.host.Journal.erase(note) // only now, or a crash would lose both the answer and the warning
+		delivered()
 	})
-	r.stopTimer()
+	stop(r.timer)
 	if r.turn != nil && r.cancelled { // it may still be running
 		time.AfterFunc(limits.SerialGrace, r.turn.Leave)
 	} else {
 		r.turn.Leave()
 	}
 	s.waiting, r.joined = append(s.waiting, r.joined...), nil // if it was answered with a question of ours
-}
-
-// requests yields those that wait, and those in flight.
-func (s *Session) requests(yield func(*request) bool) {
-	for _, r := range s.waiting {
-		if !yield(r) {
-			return
-		}
-	}
-	if s.process != nil {
-		maps.Values(s.process.inFlight)(yield)
-	}
 }
 
 // refuse is the one exit for a message that gets no answer from its server.
@@ -145,7 +202,7 @@ func (s *Session) refuse(r *request, why refusal.Refusal) {
 			s.stats.refused++
 		}
 		if r.call != 0 || s.garbage.allow() {
-			_ = s.host.Record(s.entry(r, outcome, why.Reason))
+			s.record(s.entry(r, outcome, why.Reason))
 		}
 	}
 	var answer []byte
@@ -161,36 +218,20 @@ func (s *Session) refuse(r *request, why refusal.Refusal) {
 	}
 }
 
-// freeID returns an id that taken does not know. It fits 32 bits, as some servers demand, and counts
-// down from the top, far from the ids of clients.
-func (s *Session) freeID(taken func(key string) bool) mcp.Value {
-	for {
-		if s.lastID--; s.lastID < math.MaxInt32/2 {
-			s.lastID = math.MaxInt32 - 1
+// refuseWaiting empties the queue when no server will take it. Subscriptions that the client believes
+// to be open stay, for the next process.
+func (s *Session) refuseWaiting(cause error) {
+	waiting := s.waiting
+	s.waiting = nil
+	for _, r := range waiting {
+		switch {
+		case r.own != nil:
+			r.own(nil, cause)
+		case r.listens() && (s.ended != nil || r.acknowledged):
+			s.waiting = append(s.waiting, r)
+		default:
+			s.rememberNotification(r.message)
+			s.refuse(r, refusal.NotSent(cause))
 		}
-		if id := (mcp.Value{Raw: strconv.AppendInt(nil, int64(s.lastID), 10)}); !taken(id.Key()) {
-			return id
-		}
 	}
-}
-
-// withValue returns the message with one of its values set to text. That is most often what it is already.
-func withValue(message *mcp.Message, value mcp.Value, text []byte) (*mcp.Message, error) {
-	if bytes.Equal(value.Raw, text) {
-		return message, nil
-	}
-	return message.Apply(value.Replace(text))
-}
-
-// compose builds a message of mcpguard's own from valid JSON. A request's id is set when it is sent.
-func compose(kind mcp.Kind, method string, params []byte) (*mcp.Message, error) {
-	raw := []byte(`{"jsonrpc":"2.0",`)
-	if kind == mcp.Request {
-		raw = append(raw, `"id":0,`...)
-	}
-	raw = append(raw, `"method":"`+method+`"`...)
-	if params != nil {
-		raw = append(append(raw, `,"params":`...), params...)
-	}
-	return mcp.Parse(append(raw, '}'))
 }

@@ -17,8 +17,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/mcpguard/mcpguard/daemon/internal/approval"
-	"github.com/mcpguard/mcpguard/daemon/internal/record"
+	"github.com/mcpguard/mcpguard/daemon/internal/consent"
+	"github.com/mcpguard/mcpguard/daemon/internal/lazy"
+	"github.com/mcpguard/mcpguard/daemon/internal/retry"
 	"github.com/mcpguard/mcpguard/daemon/internal/telemetry"
 	"github.com/mcpguard/mcpguard/internal/audit"
 	"github.com/mcpguard/mcpguard/internal/config"
@@ -128,16 +129,16 @@ func (g *rig) boot() {
 		Config: func() (cfg *config.Config) { g.with(func() { cfg = g.cfg }); return cfg }, ConfigProblem: func() error { return nil },
 		Revoked: func() (list revoked.List) { g.with(func() { list = g.revoked }); return list },
 		Start:   g.start, Record: keep, Report: func(string, *control.Problem) {}, Pins: pins.NewShelf(g.home), Secrets: secrets, Log: log,
-		Records: &record.Shelf{Home: g.home}, Spool: &trim.Spool{Home: g.home}, Drift: drift.NewWatcher(g.home, keep), Traces: telemetry.New(g.home, secrets, log),
+		Records: &lazy.Shelf{Home: g.home}, Spool: &trim.Spool{Home: g.home}, Drift: drift.NewWatcher(g.home, keep), Traces: telemetry.New(g.home, secrets, log),
 	}
-	h.Desk = &approval.Desk{Record: keep, Notify: func(string, string) {}, Answered: func() {
+	h.Desk = &consent.Desk{Record: keep, Notify: func(string, string) {}, Answered: func() {
 		for _, s := range h.Sessions() {
 			s.Wake()
 		}
 	}}
 	h.Flows, _ = flows.Open(g.home)
 	h.Tasks, _ = tasks.Open(g.home)
-	h.Journal, _ = OpenJournal(g.home.State("calls"))
+	h.Journal, _ = retry.OpenJournal(g.home.State("calls"))
 	h.Resolve, h.Keep = realpath.Resolve, func(_ string, save func() error) error { return save() }
 	g.host = h
 	g.Cleanup(func() {

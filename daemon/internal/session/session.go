@@ -1,19 +1,18 @@
-// Package session is the one path: every message between a client and its server is judged, recorded
-// and forwarded here. In the order that a call travels: client.go, forward.go, server.go.
+// Package session is the one path: every message between a client and its server is judged, recorded and
+// forwarded here. send.go follows a message from the client to the server, and receive.go one the other way.
 //
-// One mutex guards a session. Nothing that can block on a peer happens under it: messages for the
-// server wait in queues while it is slow, and those for the client go out in unlock.
+// One mutex guards a session, and nothing waits for a peer or a disk under it. A change says what is to be stored
+// and delivered, and do carries that out once the lock is free.
 package session
 
 import (
 	"context"
-	"crypto/rand"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/budget"
-	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/daemon/internal/consent"
+	"github.com/mcpguard/mcpguard/daemon/internal/retry"
 	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/mcp"
 )
@@ -39,116 +38,118 @@ type Session struct {
 	client  Client
 	started time.Time
 	running sync.WaitGroup
-	saving  sync.Mutex // keeps saved states in order; taken before mu
+	storing sync.Mutex // keeps the writes to the disk in order; taken before mu
+	saving  sync.Mutex // likewise, the saved states
 
 	mu         sync.Mutex
+	writes     []func() // for the disk, in order
+	deliveries []func() // for the client, after those
 	state      state
 	unsaved    bool
-	outbox     []func()
 	paused     chan struct{} // closed when the pause is over
 	ended      error
 	handedOver bool // it ended while paused, and another will go on with it
 
-	waiting           []*request      // judged and not sent yet, in order of arrival
-	asked             map[string]*ask // the server's requests, by the id that the client knows
-	held              struct{ requests, bytes int }
-	fetch             *fetch
-	states, rounds    vouchers // our own input_required rounds, and the server's in approved calls
-	paid              vouchers // the rounds that the server has asked for
-	shown             shown
+	queue
+	definition
+	questions  questions
+	rounds     consent.Rounds
+	retries    retry.Memory
+	loops      budget.Loops
+	fetch      *fetch
+	supervisor supervisor
+	process    *process
+
 	garbage, findings quota
-	unsettled         []*unsettled
-	neverLeft         []entry // the calls that waited when the last daemon died
-	loops             budget.Loops
-	lastID            int32
-	stats             struct{ calls, refused, starts int }
+	stats             struct{ calls, refused int }
 	callID            uint64
-
-	servedBy *config.Server // the last definition whose folders were found to allow this session
-	knownAs  string         // the built-in labels that fit it
-	folders  *folderCheck
-	lookups  int    // of paths, that have not come back
-	launch   string // under which its records are, while it rests
-	process  *process
-	restart  restartPolicy
-	resting  bool     // it has no process, and needs none yet
-	standIn  *process // is never started, and has listed what the record says
 }
 
-func open(host *Host, origin *control.Origin, client Client, saved []byte) *Session {
-	s := &Session{host: host, origin: origin, client: client, started: time.Now(), asked: map[string]*ask{}}
-	if saved == nil {
-		s.state.ID = strings.ToLower(rand.Text()[:8])
-		s.restart.wanted = true
-	} else {
-		s.restore(saved)
-	}
-	s.unsaved, s.shown = true, s.shownNow()
-	if cfg := host.Config(); s.mayRest(cfg) {
-		s.resting, s.restart.wanted, s.restart.last = true, false, cfg
-	}
-	return s
-}
+// do changes the session, and then has the writer look at what waits.
+func (s *Session) do(change func()) { s.step(change, true)() }
 
-// unlock lets the session move on from whatever changed, then delivers what was decided.
-func (s *Session) unlock() {
-	s.supervise()
-	s.journalHeld()
-	outbox, unsaved := s.outbox, s.unsaved
-	s.outbox = nil
-	s.mu.Unlock()
-	if unsaved {
-		s.save() // first, so that the next daemon knows all that the client does
+// doAside is do for the daemon's own changes, which a client that does not read must not hold up.
+func (s *Session) doAside(change func()) { go s.step(change, true)() }
+
+// step makes a change under the lock, and stores what that asks for. It returns the rest of the work.
+func (s *Session) step(change func(), wakeWriter bool) (deliver func()) {
+	var deliveries []func()
+	var writes, unsaved bool
+	s.locked(func() {
+		change()
+		s.supervise(wakeWriter)
+		deliveries, s.deliveries = s.deliveries, nil
+		writes, unsaved = len(s.writes) > 0, s.unsaved
+	})
+	if writes {
+		s.flush()
 	}
-	for _, deliver := range outbox {
-		deliver()
-	}
-}
-
-// unlockAside is unlock for the daemon's own calls, which a client that does not read must not hold up.
-func (s *Session) unlockAside() { go s.unlock() }
-
-func (s *Session) later(deliver func()) { s.outbox = append(s.outbox, deliver) }
-
-// busy reports whether ending the server now would cost the client an answer.
-func (s *Session) busy() bool {
-	if s.process != nil {
-		for _, r := range s.process.inFlight {
-			if r.awaited() {
-				return true
-			}
+	return func() {
+		if unsaved {
+			s.save() // first, so that the next daemon knows all that the client does
+		}
+		for _, deliver := range deliveries {
+			deliver()
 		}
 	}
-	return false
 }
 
-func (s *Session) idle() bool {
-	for _, r := range s.waiting {
-		if !r.listens() {
-			return false
-		}
-	}
-	return !s.busy()
-}
-
-// Pause stops taking messages if no request is in flight, and reports whether it did.
-func (s *Session) Pause() bool {
+// locked is the one way into the lock. By itself it serves for what leaves nothing to be done.
+func (s *Session) locked(work func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.paused == nil && s.idle() {
-		s.paused = make(chan struct{})
+	work()
+}
+
+// store has a write done before anything that is delivered or sent from now on.
+func (s *Session) store(write func()) { s.writes = append(s.writes, write) }
+
+// later has something done outside the lock, in its order among the deliveries.
+func (s *Session) later(deliver func()) { s.deliveries = append(s.deliveries, deliver) }
+
+// flush returns once every write that has been asked for is done, by whichever goroutine.
+func (s *Session) flush() {
+	s.storing.Lock()
+	defer s.storing.Unlock()
+	var writes []func()
+	s.locked(func() { writes, s.writes = s.writes, nil })
+	for _, write := range writes {
+		write()
 	}
-	return s.paused != nil
+}
+
+// Server is the name of the session's server.
+func (s *Session) Server() string { return s.origin.Server }
+
+// Wake has the session look again at what waits.
+func (s *Session) Wake() {
+	s.doAside(func() {
+		s.withdrawForms()
+		s.retries.Expire()
+	})
+}
+
+func (s *Session) wakeIn(wait time.Duration) *time.Timer { return time.AfterFunc(wait, s.Wake) }
+
+// Pause stops taking messages if no request is in flight, and reports whether it did.
+func (s *Session) Pause() (paused bool) {
+	s.locked(func() {
+		if s.paused == nil && s.idle() {
+			s.paused = make(chan struct{})
+		}
+		paused = s.paused != nil
+	})
+	return paused
 }
 
 // Resume ends a pause.
 func (s *Session) Resume() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.paused != nil {
-		close(s.paused)
-		s.paused = nil
-	}
+	s.locked(func() {
+		if s.paused != nil {
+			close(s.paused)
+			s.paused = nil
+		}
+	})
 }
 
 // Drain waits a little for the answers that are still due to a client that has sent its last message.
@@ -157,50 +158,67 @@ func (s *Session) Drain(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, forStart)
 	defer cancel()
 	for waited := time.Duration(0); waited < forAnswers && ctx.Err() == nil; time.Sleep(step) {
-		s.mu.Lock()
-		done, up := s.ended != nil || s.idle() && s.held.requests == s.listening(), s.process != nil && s.process.heard
-		s.mu.Unlock()
+		var done bool
+		s.locked(func() {
+			p := s.process
+			done = s.ended != nil || s.idle() && s.held.requests == len(s.listens()) && (p == nil || p.writing == nil)
+			if p != nil && p.heard {
+				waited += step
+			}
+		})
 		if done {
 			return
-		}
-		if up {
-			waited += step
 		}
 	}
 }
 
 // End answers what is outstanding with cause, and returns when the server's processes are gone.
 func (s *Session) End(cause error) {
-	s.mu.Lock()
-	if s.ended == nil {
+	s.do(func() {
+		if s.ended != nil {
+			return
+		}
 		s.ended, s.handedOver = cause, s.paused != nil
-		s.restart.stopTimer()
+		stop(s.supervisor.timer)
 		s.refuseWaiting(cause)
 		if s.process != nil {
 			s.process.stop(cause)
 		}
-	}
-	s.unlock()
+	})
 	s.Resume()
 	s.running.Wait()
 	s.host.remove(s)
 }
 
 // Info describes the session for status.
-func (s *Session) Info() control.Session {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	info := control.Session{
-		ID: s.state.ID, Server: s.origin.Server, Token: s.origin.Token, Client: s.state.Client, Agent: s.origin.Agent,
-		Folder: string(s.origin.Cwd), Protocol: s.state.Revision, Started: s.started, State: "stopped",
-		Tools: s.state.Listing.Len(), InFlight: s.held.requests - s.listening(),
-		Calls: s.stats.calls, Refused: s.stats.refused, Restarts: max(s.stats.starts-1, 0), Outbound: s.offersOutbound(),
-	}
-	if p := s.process; p != nil {
-		info.State, info.PID, info.PendingRestart = "starting", p.pid, p.outdated
-		if p.ready {
-			info.State = "running"
+func (s *Session) Info() (info control.Session) {
+	s.locked(func() {
+		info = control.Session{
+			ID: s.state.ID, Server: s.origin.Server, Token: s.origin.Token, Client: s.state.Client,
+			Agent: s.origin.Agent, Folder: string(s.origin.Cwd), Protocol: s.state.Revision, Started: s.started,
+			State: "stopped", Tools: s.state.Listing.Len(), InFlight: s.held.requests - len(s.listens()),
+			Calls: s.stats.calls, Refused: s.stats.refused, Restarts: max(s.supervisor.starts-1, 0),
+			Outbound: s.offersOutbound(),
 		}
-	}
+		if p := s.realProcess(); p != nil {
+			info.State, info.PID, info.PendingRestart = "starting", p.pid, p.outdated
+			if p.ready {
+				info.State = "running"
+			}
+		}
+	})
 	return info
+}
+
+func stop(timer *time.Timer) {
+	if timer != nil {
+		timer.Stop()
+	}
+}
+
+func put[K comparable, V any](into *map[K]V, key K, value V) {
+	if *into == nil {
+		*into = map[K]V{}
+	}
+	(*into)[key] = value
 }

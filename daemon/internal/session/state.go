@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/guard"
@@ -42,22 +41,18 @@ const stateVersion = 1
 func (s *Session) save() {
 	s.saving.Lock()
 	defer s.saving.Unlock()
-	s.mu.Lock()
 	var saved []byte
-	if s.unsaved {
-		s.state.Version, s.state.Asked = stateVersion, nil
-		for _, asked := range s.asked {
-			s.state.Asked = append(s.state.Asked, asked.clientID)
+	s.locked(func() {
+		if s.unsaved {
+			s.state.Version, s.state.Asked, s.unsaved = stateVersion, nil, false
+			for _, q := range s.questions {
+				s.state.Asked = append(s.state.Asked, q.clientID)
+			}
+			saved, _ = json.Marshal(&s.state) // plain data
 		}
-		saved, _ = json.Marshal(&s.state) // plain data
-		s.unsaved = false
-	}
-	tooLarge := len(saved) > limits.MessageBytes
-	if tooLarge { // the last state must not stand in for it: its list may have tools that are gone
+	})
+	if len(saved) > limits.MessageBytes { // the last state must not stand in for it: its list may have tools that are gone
 		saved, _ = json.Marshal(s.state.bare())
-	}
-	s.mu.Unlock()
-	if tooLarge {
 		s.client.Stderr(fmt.Appendf(nil, "mcpguard: this session's state is over %d MiB. After a restart of the daemon, "+
 			"reconnect the server in your editor.\n", limits.MessageBytes>>20))
 	}
@@ -77,12 +72,12 @@ func (s *Session) restore(saved []byte) {
 		s.state = s.state.bare()
 	}
 	for _, id := range s.state.Asked {
-		asked := &ask{clientID: id}
-		s.asked[mcp.Value{Raw: id}.Key()] = asked
-		s.withdrawAsk(asked)
+		q := &question{clientID: id}
+		s.questions[mcp.Value{Raw: id}.Key()] = q
+		s.withdrawQuestion(q)
 	}
 	s.callID = uint64(time.Now().UnixMicro()) // past every number that the last daemon gave
-	s.restart.wanted = len(s.state.Subscriptions) > 0
+	s.supervisor.wanted = len(s.state.Subscriptions) > 0
 }
 
 // remember notes what an answered request has changed between client and server.
@@ -140,18 +135,4 @@ func (s *Session) acknowledge(listen *request) bool {
 		s.unsaved = true
 	}
 	return first
-}
-
-// listening counts the client's open subscriptions.
-func (s *Session) listening() int { return len(s.listens()) }
-
-func (s *Session) listens() []*request {
-	return slices.DeleteFunc(slices.Collect(s.requests), func(r *request) bool { return !r.listens() })
-}
-
-func put[K comparable, V any](into *map[K]V, key K, value V) {
-	if *into == nil {
-		*into = map[K]V{}
-	}
-	(*into)[key] = value
 }

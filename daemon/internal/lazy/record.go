@@ -1,6 +1,6 @@
-// Package record keeps what servers answered when they were last started, so that the next session
-// need not start them. It is a cache: whatever cannot be read is asked of the server again.
-package record
+// Package lazy spares a session its server's start: a Recorder keeps what a new process answers, and a Player gives
+// those answers to the next session. It is a cache: whatever cannot be read is asked of the server again.
+package lazy
 
 import (
 	"crypto/sha256"
@@ -76,6 +76,12 @@ func (s *Shelf) Get(key Key) (pages []Page, found bool) {
 		return nil, false
 	}
 	return e.Pages, true
+}
+
+// Has reports whether a launch is known to have a habit.
+func (s *Shelf) Has(server, launch, habit string) bool {
+	_, has := s.Get(Key{Server: server, Launch: launch, Method: habit})
+	return has
 }
 
 // Put stores a record, unless the same one is there and is recent, or the server has too many.

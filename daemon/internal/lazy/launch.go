@@ -1,4 +1,4 @@
-package record
+package lazy
 
 import (
 	"encoding/json"

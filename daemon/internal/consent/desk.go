@@ -1,6 +1,6 @@
-// Package approval keeps the calls that wait for the user's word, and what the user has said. It is all
+// Package consent keeps the calls that wait for the user's word, and what the user has said. It is all
 // in memory, so a restart of the daemon errs toward asking again.
-package approval
+package consent
 
 import (
 	"crypto/rand"
@@ -68,8 +68,8 @@ func (d *Desk) open() (now time.Time) {
 }
 
 // Decide says whether a call may go now. An approval of that one call is used up by this. A call that
-// is new gets a ticket.
-func (d *Desk) Decide(call *Call) (_ Answer, ticketID string) {
+// is new gets a ticket, and later is given the recording of that, since the caller may hold a lock.
+func (d *Desk) Decide(call *Call, later func(func())) (_ Answer, ticketID string) {
 	now := d.open()
 	defer d.mu.Unlock()
 	at := slices.IndexFunc(d.tickets, func(t *ticket) bool { return t.Key == call.Key && t.Definition == call.Definition })
@@ -92,7 +92,8 @@ func (d *Desk) Decide(call *Call) (_ Answer, ticketID string) {
 	t := &ticket{Call: *call}
 	t.ID, t.Since, t.Until = newID("call"), now, now.Add(limits.ApprovalLife)
 	d.tickets = append(d.tickets, t)
-	_ = d.record(t.Ticket, "approval_asked", "")
+	asked := t.Ticket
+	later(func() { _ = d.record(asked, "approval_asked", "") })
 	return Waiting, t.ID
 }
 

@@ -3,12 +3,40 @@ package session
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"sync"
 
+	"github.com/mcpguard/mcpguard/daemon/internal/mirror"
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/refusal"
+	"github.com/mcpguard/mcpguard/internal/wire"
 	"github.com/mcpguard/mcpguard/mcp"
 )
+
+// Line is what a client sent: a message, or a batch of them.
+type Line struct {
+	Lost    bool               // an earlier daemon took it, and died
+	Headers mirror.Lookup      // the HTTP headers that must repeat it, if any
+	Related func(*mcp.Message) // takes its progress or its subscription's events, in place of Client.Send
+
+	parts []part
+}
+
+// ReadLine parses a line, and keeps raw. err is mcp.ErrTooLarge if raw is only an outline.
+func ReadLine(raw []byte, err error) *Line { return &Line{parts: read(raw, err)} }
+
+// Message returns the line's one message, or nil if it is a batch.
+func (l *Line) Message() (*mcp.Message, error) {
+	if l.parts[0].batched {
+		return nil, nil
+	}
+	return l.parts[0].message, l.parts[0].err
+}
+
+// Asks reports whether the line has a request in it.
+func (l *Line) Asks() bool {
+	return slices.ContainsFunc(l.parts, func(p part) bool { return p.message.Kind == mcp.Request })
+}
 
 // part is one message of a line. With an error, message has only what an answer needs.
 type part struct {
@@ -52,7 +80,8 @@ func gather(members int, reply Reply) Reply {
 	return func(answer []byte) {
 		mu.Lock()
 		defer mu.Unlock()
-		if size += len(answer); answer != nil && size > limits.MessageBytes {
+		size += len(answer)
+		if answer != nil && size > limits.MessageBytes {
 			size -= len(answer)
 			dropped, _ := mcp.Parse(answer)
 			answer = refusal.Refusal{Reason: refusal.TooLarge, Text: "the request ran, but its answer does not fit in the " +
@@ -61,12 +90,13 @@ func gather(members int, reply Reply) Reply {
 		if answer != nil {
 			answers = append(answers, bytes.Clone(answer))
 		}
-		switch members--; {
+		members--
+		switch {
 		case members > 0:
 		case answers == nil:
 			reply(nil)
 		default:
-			reply(fmt.Appendf(nil, "[%s]", bytes.Join(answers, []byte(","))))
+			reply(wire.List(answers))
 		}
 	}
 }
