@@ -30,8 +30,11 @@ func (w *world) ticket() (id string) {
 	return id
 }
 
+// unjoined keeps a repeat from being taken for a retry, as it would be on a machine that is slow enough.
+const unjoined = "join = false"
+
 func TestApprovalByCommand(t *testing.T) {
-	w := newWorld(t, asking)
+	w := newWorld(t, asking, unjoined)
 	e, s := w.open("merge", "t")
 	e.send(merge(1, "main"))
 	id := w.ticket()

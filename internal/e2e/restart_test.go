@@ -128,7 +128,10 @@ func TestARevokedTokensCallIsToldThatThisIsFinal(t *testing.T) {
 	r := c.post(call(1, "t"))
 	s.expect(call(1, "t"))
 	w.run("token", "revoke", c.ID)
-	w.contains(r.refusal(1, "revoked"), "may or may not have run", "do not try again")
+	answer := r.refusal(1, "outcome_unknown")
+	if w.contains(answer, "no further request can be sent"); strings.Contains(answer, "can be sent now") {
+		t.Error(answer)
+	}
 }
 
 func TestNoNewCallReachesAnOutdatedServer(t *testing.T) {

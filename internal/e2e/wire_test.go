@@ -143,7 +143,7 @@ func TestCancellation(t *testing.T) {
 }
 
 func TestRequestsInFlightAreLimited(t *testing.T) {
-	w := newWorld(t)
+	w := newWorld(t, unjoined)
 	e, s := w.open("t")
 	for id := range limits.InFlight {
 		pass(e.peer, s.peer, call(id, "t"))

@@ -1,5 +1,7 @@
 package refusal
 
+import "errors"
+
 // Failure is what a connection's Read returns when one request will get no answer. The connection goes on.
 type Failure struct {
 	ID    []byte // of the request; nil if the failure concerns none
@@ -27,3 +29,6 @@ type Final struct{ Text string }
 func (f Final) Error() string { return f.Text }
 
 const isFinal = "This is final: do not try again, or seek another way to it. Only the user can give it back."
+
+// ErrForGood is part of a cause that has ended the client's session, and not only its server.
+var ErrForGood = errors.New("so no further request can be sent with it")

@@ -93,8 +93,12 @@ func Lost(cause error) Refusal {
 	if final, is := errors.AsType[Final](cause); is {
 		return Refusal{Reason: Revoked, Text: final.Text + ". The request was in flight and has been cancelled, so it may or may not have run. " + isFinal}
 	}
+	next := "; new requests can be sent now"
+	if errors.Is(cause, ErrForGood) {
+		next = ""
+	}
 	return Refusal{Reason: OutcomeUnknown, Text: fmt.Sprintf("%v. The request was in flight, so it may or may not have run, "+
-		"and mcpguard will not send it again. Check its effect before you repeat it; new requests can be sent now.", cause)}
+		"and mcpguard will not send it again. Check its effect before you repeat it%s.", cause, next)}
 }
 
 type marker map[string]Refusal

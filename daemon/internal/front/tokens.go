@@ -85,7 +85,8 @@ func (w *Web) followTokens() (finish func(), err error) {
 			w.recordToken(h.token, how)
 		}
 		forGood := how != "lost" || err == nil // a damaged file may yet be mended
-		ends = append(ends, func() { h.end(refusal.Final{Text: "this session's token is " + how}, forGood) })
+		cause := fmt.Errorf("this session's token is %s, %w", how, refusal.ErrForGood)
+		ends = append(ends, func() { h.end(cause, forGood) })
 	}
 	if err == nil && outdated {
 		err = tokens.Save(w.home, kept)

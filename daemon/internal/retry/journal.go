@@ -107,7 +107,8 @@ func (j *Journal) takeDirty() (slot int, e entry, found bool) {
 	if len(j.dirty) == 0 {
 		return 0, e, false
 	}
-	slot, j.dirty = j.dirty[0], slices.Delete(j.dirty, 0, 1)
+	slot = j.dirty[0]
+	j.dirty = slices.Delete(j.dirty, 0, 1)
 	if n := j.notes[slot]; n != nil {
 		e = n.entry
 	}

@@ -67,6 +67,8 @@ type process struct {
 // stopped is the cause of an end that mcpguard chose, and that is no fault of the server's.
 type stopped struct{ error }
 
+func (s stopped) Is(target error) bool { return errors.Is(s.error, target) }
+
 func (p *process) stop(why error) { p.cancel(stopped{why}) }
 
 // fail ends the process for a fault of its own. why completes "the server …".
@@ -227,10 +229,7 @@ func (s *Session) lost(p *process, unsentIDs []string, lastWords string) {
 	cause := context.Cause(p.ctx)
 	// Some old servers exit on a probe. The client will go on to initialize, with a new process.
 	probed := !p.heard && p.find(func(r *request) bool { return r.message.Method == mcp.MethodDiscover }) != nil
-	chosen, planned := errors.AsType[stopped](cause)
-	if planned && errors.As(chosen.error, new(refusal.Final)) {
-		cause = chosen.error
-	}
+	planned := errors.As(cause, new(stopped))
 	if !planned {
 		cause = fmt.Errorf("the server %q %w", s.origin.Server, cause)
 		if !p.heard && lastWords != "" {
@@ -267,7 +266,7 @@ func (s *Session) lost(p *process, unsentIDs []string, lastWords string) {
 		}
 	}
 	s.waiting = append(again, s.waiting...)
-	s.supervisor.resting = s.supervisor.resting && !errors.Is(chosen.error, lazy.ErrNoRecord)
+	s.supervisor.resting = s.supervisor.resting && !errors.Is(cause, lazy.ErrNoRecord)
 	s.supervisor.wanted = s.supervisor.wanted || len(s.state.Subscriptions) > 0
 }
 
