@@ -12,7 +12,10 @@ import (
 	"github.com/mcpguard/mcpguard/auth"
 	"github.com/mcpguard/mcpguard/daemon/internal/front"
 	"github.com/mcpguard/mcpguard/daemon/internal/session"
+	"github.com/mcpguard/mcpguard/internal/audit"
 	"github.com/mcpguard/mcpguard/internal/control"
+	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/refusal"
 	"github.com/mcpguard/mcpguard/internal/sandbox"
 	"github.com/mcpguard/mcpguard/internal/version"
 )
@@ -70,8 +73,10 @@ func (d *daemon) handle(ctx context.Context, socket *net.UnixConn) {
 		err = d.clearFlow(request.Name)
 	case control.OpUnlisted:
 		err = d.recordUnlisted(request)
-	case control.OpUILink:
-		reply.Link, err = d.openPage(ctx)
+	case control.OpPage:
+		err = d.holdPage(ctx, conn)
+	case control.OpPageEvent:
+		err = d.recordPageEvent(request)
 	case control.OpStop:
 		d.stop(errStopped)
 		d.host.Close()
@@ -101,6 +106,38 @@ func (d *daemon) connect(ctx context.Context, conn *control.Conn, request contro
 	}
 	shim.Serve(ctx, s)
 	return nil
+}
+
+// holdPage returns when a page's process or the daemon ends. It fails if there is to be no page.
+func (d *daemon) holdPage(ctx context.Context, conn *control.Conn) error {
+	defer d.pages.Add(-1)
+	if d.pages.Add(1) > limits.Pages {
+		return fmt.Errorf("%d pages are open; sign out of one, or wait %.0f minutes for an unused link to lapse",
+			limits.Pages, limits.PageLink.Minutes())
+	}
+	defer context.AfterFunc(ctx, conn.StopReading)()
+	_ = control.Send(conn, control.KindReply, control.Reply{})
+	_, _ = conn.Read()
+	return nil
+}
+
+func (d *daemon) recordPageEvent(request control.Request) error {
+	if !slices.Contains([]string{"ui_opened", "ui_closed", "ui_action"}, request.Name) {
+		return errors.New("that is no event of a page")
+	}
+	about := request.Access
+	return d.record(audit.Record{Server: about.Server, Tool: about.Tool, Event: request.Name, Detail: request.Via})
+}
+
+// recordUnlisted logs a call that a hub refused, and that therefore came to no session.
+func (d *daemon) recordUnlisted(request control.Request) error {
+	if request.Origin == nil {
+		return errors.New("a refusal needs an origin")
+	}
+	return d.record(audit.Record{
+		Agent: request.Origin.Agent, Server: request.Origin.Server, Tool: d.host.Secrets.Text(request.Name),
+		Outcome: audit.Refused, Reason: string(refusal.Unlisted), Detail: "by the hub",
+	})
 }
 
 func (d *daemon) live() *control.Live {

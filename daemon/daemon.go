@@ -74,6 +74,7 @@ type daemon struct {
 	logins    *logins.Keeper
 	web       *front.Web
 	problems  problems
+	pages     atomic.Int32
 	successor atomic.Pointer[string]
 }
 

@@ -6,25 +6,33 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/ui"
 	"github.com/mcpguard/mcpguard/internal/browser"
-	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/proc"
 )
 
 func (a *app) uiCommand() *cobra.Command {
-	var onlyPrint bool
+	var onlyPrint, serve bool
 	cmd := &cobra.Command{
 		Use:     "ui",
 		Short:   "See what the agents are doing, and decide, in your browser",
 		Example: "  mcpguard ui\n  mcpguard ui --print",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			reply, err := control.Call(cmd.Context(), a.home, control.Request{Op: control.OpUILink})
+			if serve {
+				survivePipes()
+				if err := proc.Harden(); err != nil {
+					return err
+				}
+				return ui.Serve(cmd.Context(), a.home, cmd.ErrOrStderr())
+			}
+			link, err := ui.Start(cmd.Context(), a.home)
 			if err != nil {
 				return err
 			}
 			if !onlyPrint {
-				opened, err := browser.OpenSecret(reply.Link, a.home.State("ui"), os.Environ())
+				opened, err := browser.OpenSecret(link, a.home.State("ui"), os.Environ())
 				if err != nil {
 					return err
 				}
@@ -35,10 +43,12 @@ func (a *app) uiCommand() *cobra.Command {
 				cmd.PrintErr("No browser was found. ")
 			}
 			cmd.PrintErrf("Paste this into a browser on this machine. It works once, within %.0f minutes.\n", limits.PageLink.Minutes())
-			fmt.Fprintln(cmd.OutOrStdout(), reply.Link)
+			fmt.Fprintln(cmd.OutOrStdout(), link)
 			return nil
 		},
 	}
 	cmd.Flags().BoolVar(&onlyPrint, "print", false, "print the link, and open no browser")
+	cmd.Flags().BoolVar(&serve, "serve", false, "be the page's process")
+	_ = cmd.Flags().MarkHidden("serve")
 	return cmd
 }

@@ -41,7 +41,9 @@ const (
 	OpApprove       Op = "approve"        // let the ticket Name through: once, or its tool for TTL
 	OpDeny          Op = "deny"           // decline the ticket Name, or end the grant Name
 	OpClearFlow     Op = "clear_flow"     // forget what the agent Name has read, or every agent
-	OpUILink        Op = "ui_link"        // reply with a Link that opens the page once
+	OpPage          Op = "page"           // count a page as open while this connection is, which ends with the daemon
+	OpPageEvent     Op = "page_event"     // record the event Name about Access, with Via as its detail
+	OpUnlisted      Op = "unlisted"       // record that a hub at Origin has refused a call to the tool Name
 	OpStop          Op = "stop"           // end every session and exit
 	OpHandOver      Op = "hand_over"      // exit for a newer Version or a lower Nice, once no call is in flight
 )
@@ -116,7 +118,6 @@ type Reply struct {
 	Error string    `json:"error,omitempty"`
 	Live  *Live     `json:"live,omitempty"`
 	Token *NewToken `json:"token,omitempty"`
-	Link  string    `json:"link,omitempty"`
 }
 
 // NewToken is a token as it is shown, once.

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -89,7 +90,7 @@ func spawn(ctx context.Context, h home.Dir) (<-chan string, error) {
 	}
 	defer func() { _ = stderr.Close() }()
 	context.AfterFunc(ctx, func() { _ = words.Close() })
-	between, err := startSelf(h, stderr, "--detach")
+	between, err := StartSelf(h, stderr, "daemon", "run", "--detach")
 	if err != nil {
 		return nil, err
 	}
@@ -104,14 +105,15 @@ func spawn(ctx context.Context, h home.Dir) (<-chan string, error) {
 
 // Detach is all that the process in between does.
 func Detach(h home.Dir) error {
-	_, err := startSelf(h, os.Stderr, "--background")
+	_, err := StartSelf(h, os.Stderr, "daemon", "run", "--background")
 	return err
 }
 
-func startSelf(h home.Dir, stderr *os.File, flag string) (cmd *exec.Cmd, err error) {
+// StartSelf runs a command of this binary in the background, with little of this process's environment.
+func StartSelf(h home.Dir, stderr *os.File, args ...string) (cmd *exec.Cmd, err error) {
 	err = errors.New("cannot find the mcpguard binary")
 	for _, program := range programs() {
-		cmd = &exec.Cmd{Path: program, Args: []string{program, "daemon", "run", flag, "--home", string(h)}}
+		cmd = &exec.Cmd{Path: program, Args: slices.Concat([]string{program}, args, []string{"--home", string(h)})}
 		cmd.Dir, cmd.Env, cmd.Stderr = filepath.VolumeName(string(h))+string(filepath.Separator), daemonEnv(), stderr
 		if err = proc.StartDetached(cmd); err == nil {
 			break

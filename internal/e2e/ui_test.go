@@ -5,6 +5,7 @@ package e2e
 import (
 	"html"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -12,6 +13,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/mcpguard/mcpguard/internal/limits"
 )
 
 // uiTab plays the script of the page.
@@ -223,4 +226,22 @@ func TestUIRestoresOnlyWhatItShowed(t *testing.T) {
 			t.Fatalf("after %s twice, revoked is %v", button, got)
 		}
 	}
+}
+
+func TestPagesAreBoundedAndEndWithTheDaemon(t *testing.T) {
+	w := newWorld(t)
+	var last *uiTab
+	for range limits.Pages {
+		last = w.uiLink()
+	}
+	w.contains(w.exitsWith(1, "ui", "--print"), "pages are open")
+	last.ask(http.StatusOK, "GET /")
+	w.run("daemon", "stop")
+	w.eventually("the port to close", func() bool {
+		conn, err := net.Dial("tcp", strings.TrimPrefix(last.origin, "http://"))
+		if err == nil {
+			_ = conn.Close()
+		}
+		return err != nil
+	})
 }

@@ -55,7 +55,7 @@ func (d *desk) reached(text string, want int) {
 }
 
 func TestUIScriptHasTypes(t *testing.T) {
-	script, err := filepath.Abs("../../daemon/internal/ui/assets/page.js")
+	script, err := filepath.Abs("../../cmd/mcpguard/internal/ui/assets/page.js")
 	must(t, err)
 	newMachine(t).run("tsc", "--noEmit", "--checkJs", "--strict", "--target", "es2023", "--module", "es2022", script)
 }

@@ -1,23 +1,28 @@
-// Package ui serves the page of `mcpguard ui`. It reads and acts as the commands do, through the
-// control socket, and so holds no secret's value.
+// Package ui serves the page of `mcpguard ui`, from a process of its own. It reads and acts as the commands do,
+// through the control socket, and so holds no secret's value.
 package ui
 
 import (
+	"bufio"
 	"context"
 	"fmt"
-	"log/slog"
+	"io"
+	"log"
 	"net"
 	"net/http"
+	"os"
+	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/netutil"
 
 	"github.com/mcpguard/mcpguard/auth"
 	"github.com/mcpguard/mcpguard/internal/audit"
+	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/revoked"
 )
 
 // page is one run of `mcpguard ui`: a port of its own, one link, and the one session that the link opens.
@@ -33,43 +38,75 @@ type page struct {
 	ended   bool
 }
 
-var pagesOpen atomic.Int32
-
-// Open listens on a free loopback port until the page's session or ctx ends. The link has its secret
-// in the fragment, which a browser sends to nobody.
-func Open(ctx context.Context, h home.Dir, record func(audit.Record) error, log *slog.Logger) (link string, err error) {
-	defer func() {
-		if err != nil {
-			pagesOpen.Add(-1)
-		}
-	}()
-	if pagesOpen.Add(1) > limits.Pages {
-		return "", fmt.Errorf("%d pages are open; sign out of one, or wait %.0f minutes for an unused link to lapse", limits.Pages, limits.PageLink.Minutes())
+// Start runs Serve in the background, and returns its link.
+func Start(ctx context.Context, h home.Dir) (link string, err error) {
+	daemon, err := control.Ensure(ctx, h) // from here, where the environment is the user's
+	if err != nil {
+		return "", err
 	}
+	_ = daemon.Close()
+	words, stderr, err := os.Pipe()
+	if err != nil {
+		return "", err
+	}
+	defer words.Close()
+	_, err = control.StartSelf(h, stderr, "ui", "--serve")
+	_ = stderr.Close()
+	if err != nil {
+		return "", fmt.Errorf("cannot start the page: %w", err)
+	}
+	line, _ := bufio.NewReader(words).ReadString('\n')
+	line = strings.TrimSpace(strings.TrimPrefix(line, "mcpguard:"))
+	if !strings.HasPrefix(line, "http://") {
+		return "", fmt.Errorf("the page did not start: %s", line)
+	}
+	return line, nil
+}
+
+// Serve listens on a free loopback port until the page's session or the daemon ends. It writes the link to out,
+// with its secret in the fragment, which a browser sends to nobody.
+func Serve(ctx context.Context, h home.Dir, out io.Writer) error {
+	daemon, err := control.Dial(h)
+	if err != nil {
+		return err
+	}
+	defer daemon.Close()
+	if _, err := daemon.Do(ctx, control.Request{Op: control.OpPage}); err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	go func() {
+		_, _ = daemon.Read()
+		stop()
+	}()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		return "", fmt.Errorf("cannot listen on loopback for the page: %w", err)
+		return fmt.Errorf("cannot listen on loopback: %w", err)
 	}
-	p, secret := newPage(h, record)
+	p, secret := newPage(h, func(event audit.Record) error {
+		about := revoked.Access{Server: event.Server, Tool: event.Tool}
+		request := control.Request{Op: control.OpPageEvent, Name: event.Event, Access: about, Via: event.Detail}
+		_, _, err := control.Ask(ctx, h, request)
+		return err
+	})
 	server := &http.Server{
-		Handler: p.handler(), ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn), DisableGeneralOptionsHandler: true,
-		ReadHeaderTimeout: 5 * time.Second, ReadTimeout: 5 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 30 * time.Second,
+		Handler: p.handler(), DisableGeneralOptionsHandler: true, ErrorLog: log.New(io.Discard, "", 0),
+		ReadHeaderTimeout: 5 * time.Second, ReadTimeout: 5 * time.Second,
+		WriteTimeout: time.Minute, IdleTimeout: 30 * time.Second,
 	}
 	go func() { _ = server.Serve(netutil.LimitListener(listener, limits.PageConnections)) }()
-	go func() {
-		defer pagesOpen.Add(-1)
-		for ctx.Err() == nil && p.alive() {
-			select {
-			case <-ctx.Done():
-			case <-time.After(time.Second):
-			}
+	fmt.Fprintf(out, "http://%s/#%s\n", listener.Addr(), secret)
+	for ctx.Err() == nil && p.alive() {
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Second):
 		}
-		last, cancel := context.WithTimeout(ctx, time.Second) // for the reply that says why
-		defer cancel()
-		_ = server.Shutdown(last)
-		_ = server.Close()
-	}()
-	return fmt.Sprintf("http://%s/#%s", listener.Addr(), secret), nil
+	}
+	last, cancel := context.WithTimeout(ctx, time.Second) // for the reply that says why
+	defer cancel()
+	_ = server.Shutdown(last)
+	return server.Close()
 }
 
 func newPage(h home.Dir, record func(audit.Record) error) (_ *page, secret string) {

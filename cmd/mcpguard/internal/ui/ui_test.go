@@ -1,13 +1,9 @@
 package ui
 
 import (
-	"context"
 	"fmt"
-	"log/slog"
-	"net"
 	"net/http"
 	"net/http/httptest"
-	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -59,32 +55,6 @@ func TestLinksAndSessionsExpire(t *testing.T) {
 			}
 		}
 	})
-}
-
-func TestPagesAreBoundedAndEndWithTheDaemon(t *testing.T) {
-	ctx, stop := context.WithCancel(t.Context())
-	defer stop()
-	var last string
-	for i := range limits.Pages + 1 {
-		link, err := Open(ctx, home.Dir(t.TempDir()), unrecorded, slog.Default())
-		if (err != nil) != (i == limits.Pages) {
-			t.Fatalf("page %d: %v", i+1, err)
-		} else if err == nil {
-			last = link
-		}
-	}
-	address, _ := url.Parse(last)
-	stop()
-	for deadline := time.Now().Add(30 * time.Second); pagesOpen.Load() > 0; time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("%d pages stay open", pagesOpen.Load())
-		}
-	}
-	listener, err := net.Listen("tcp", address.Host)
-	if err != nil {
-		t.Fatalf("the port is still held: %v", err)
-	}
-	_ = listener.Close()
 }
 
 func TestVisible(t *testing.T) {
