@@ -191,7 +191,7 @@ func TestASecondSetupReturnsToTheHardenedServer(t *testing.T) {
 }
 
 func TestSetupCarriesOAuthAndTransportOver(t *testing.T) {
-	const url, secret = `"http://127.0.0.1:1/mcp"`, "${secret:s-client-secret}"
+	const url, secret = `"http://127.0.0.1:1/mcp"`, "${secret:s-client-secret}" //nolint:gosec // a reference
 	for name, c := range map[string]struct {
 		file, entry, transport string
 		want                   config.OAuth
@@ -213,7 +213,7 @@ func TestSetupCarriesOAuthAndTransportOver(t *testing.T) {
 		"Gemini CLI": {
 			gemini, `"type": "sse", "url": URL, "oauth": {"clientId": "id", "clientSecret": "$S",
 				"redirectUri": "http://localhost:7/cb", "issuer": "https://id.test"}`, "sse",
-			config.OAuth{
+			config.OAuth{ //nolint:gosec // a reference
 				ClientID: "id", ClientSecret: "${env:S}", Redirect: "http://localhost:7/cb", Issuer: "https://id.test",
 			},
 		},

@@ -54,7 +54,7 @@ func init() {
 		}
 		_ = syscall.Setpriority(syscall.PRIO_PROCESS, 0, r.Nice)
 	}
-	err := syscall.Exec(os.Args[2], os.Args[3:], os.Environ()) //nolint:gosec // what the daemon would have started
+	err := syscall.Exec(os.Args[2], os.Args[3:], os.Environ())
 	fmt.Fprintf(os.Stderr, "Error: cannot run %s: %v; check that it runs in a terminal\n", os.Args[2], err)
 	os.Exit(126)
 }

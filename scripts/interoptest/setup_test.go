@@ -163,3 +163,41 @@ func (m *machine) urlThatNeeds(token string) string {
 	})
 	return door.URL + target.Path
 }
+
+// The editor itself says what it does to a launch: once without mcpguard, and once with it.
+func TestAServerStartsAsItsEditorStartedIt(t *testing.T) {
+	for _, w := range writers[:3] { // Codex's `mcp list` starts nothing
+		t.Run(w.command, func(t *testing.T) {
+			t.Parallel()
+			m := newMachine(t)
+			server, launch := filepath.Join(m.root, "server"), filepath.Join(m.root, "launch")
+			m.write(server, `#!/bin/sh
+{ pwd; printf '[%s]' "$@"; ulimit -Sn; nice; env | grep -E '^(PATH|HOME|PYTHONPATH|LEVEL)=' | sort; } >`+launch+`
+exec fixture
+`)
+			m.run("chmod", "+x", server)
+			w.configure(m, nil)
+			add := []string{w.command, "mcp", "add"}
+			for _, arg := range w.local {
+				if arg == "API_KEY=TOKEN" {
+					add = append(add, "PYTHONPATH=/x", "--env")
+				}
+				add = append(add, strings.NewReplacer("SERVER", server, "API_KEY=TOKEN", "LEVEL=~/x").Replace(arg))
+				if arg == "SERVER" {
+					add = append(add, "~/notes", "a b", "$HOME", "")
+				}
+			}
+			m.run(add...)
+			started := func() string {
+				must(t, os.RemoveAll(launch))
+				m.run("nice", "-n", "2", w.command, "mcp", "list")
+				return m.read(launch)
+			}
+			before := started()
+			m.run("mcpguard", "setup", "--yes")
+			if after := started(); after != before || !strings.Contains(before, "[a b]") {
+				t.Errorf("it starts with\n%s\nin place of\n%s", after, before)
+			}
+		})
+	}
+}
