@@ -25,6 +25,8 @@ func asksOffline(q url.Values) bool {
 }
 
 // The providers, as their documents and their users' reports describe them. None was recorded from the real one.
+//
+//nolint:gosec // endpoints, not credentials
 var (
 	// Entra is the endpoint for all tenants, and a user who may not consent.
 	Entra = Provider{
