@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/mcpguard/mcpguard/internal/atomicfile"
 	"github.com/mcpguard/mcpguard/internal/limits"
 )
 
@@ -136,7 +137,7 @@ func replace(path string, content []byte, lastCheck func() error) error {
 	if err := lastCheck(); err != nil {
 		return err
 	}
-	if err := os.Rename(temp.Name(), path); errors.Is(err, fs.ErrNotExist) {
+	if err := atomicfile.Rename(temp.Name(), path); errors.Is(err, fs.ErrNotExist) {
 		return errOvertaken // another mcpguard took the temporary file for a stale one
 	} else if err != nil {
 		return err
