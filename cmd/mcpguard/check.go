@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/mcpguard/mcpguard/internal/browser"
 	"github.com/mcpguard/mcpguard/internal/lockfile"
-	"github.com/mcpguard/mcpguard/internal/termtext"
 )
 
 func (a *app) checkCommand() *cobra.Command {
@@ -25,7 +25,7 @@ func (a *app) checkCommand() *cobra.Command {
 			if out := cmd.OutOrStdout(); asJSON {
 				err = printJSON(out, report)
 			} else {
-				report.Print(out, termtext.StyleFor(out))
+				report.Print(out, browser.StyleFor(out))
 			}
 			if err == nil && !report.OK {
 				return errReported

@@ -4,14 +4,14 @@ import (
 	"errors"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/home/settings"
 )
 
 // durationFlag takes a time as the config does, days included.
 type durationFlag time.Duration
 
 func (d *durationFlag) Set(text string) error {
-	parsed, ok := config.ParseDuration(text)
+	parsed, ok := settings.ParseDuration(text)
 	if !ok {
 		return errors.New("write a time such as 30m, 4h or 7d")
 	}

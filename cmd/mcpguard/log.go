@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcpguard/mcpguard/internal/audit"
+	"github.com/mcpguard/mcpguard/internal/browser"
 	"github.com/mcpguard/mcpguard/internal/termtext"
 )
 
@@ -102,7 +103,7 @@ func (f *logFlags) filter(now time.Time) (filter audit.Filter, err error) {
 
 func (f *logFlags) show(cmd *cobra.Command, reader *audit.Reader) error {
 	out := bufio.NewWriter(cmd.OutOrStdout())
-	table := logTable{out: out, style: termtext.StyleFor(cmd.OutOrStdout())}
+	table := logTable{out: out, style: browser.StyleFor(cmd.OutOrStdout())}
 	emit := table.add
 	if f.asJSON {
 		emit = func(r audit.Record) error {
@@ -138,7 +139,7 @@ func (f *logFlags) show(cmd *cobra.Command, reader *audit.Reader) error {
 // logTable aligns rows a batch at a time. Columns only widen, so a followed log stays in line.
 type logTable struct {
 	out    io.Writer
-	style  termtext.Style
+	style  browser.Style
 	rows   []logRow
 	widths logWidths
 	shown  int
@@ -226,7 +227,7 @@ func (a *app) logVerifyCommand() *cobra.Command {
 			if out := cmd.OutOrStdout(); asJSON {
 				err = printJSON(out, report)
 			} else {
-				_, err = io.WriteString(out, logVerdict(report, termtext.StyleFor(out)))
+				_, err = io.WriteString(out, logVerdict(report, browser.StyleFor(out)))
 			}
 			if err == nil && !report.OK {
 				return errReported
@@ -238,7 +239,7 @@ func (a *app) logVerifyCommand() *cobra.Command {
 	return cmd
 }
 
-func logVerdict(report audit.Report, style termtext.Style) string {
+func logVerdict(report audit.Report, style browser.Style) string {
 	var text strings.Builder
 	size := termtext.Count(report.Records, "record") + " in " + termtext.Count(report.Files, "file")
 	switch {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mcpguard/mcpguard/internal/browser"
 	"github.com/mcpguard/mcpguard/internal/replay"
 	"github.com/mcpguard/mcpguard/internal/termtext"
 )
@@ -28,7 +29,7 @@ func (a *app) rulesCommand() *cobra.Command {
 			if asJSON {
 				return printJSON(out, report)
 			}
-			_, err = io.WriteString(out, replayText(report, termtext.StyleFor(out)))
+			_, err = io.WriteString(out, replayText(report, browser.StyleFor(out)))
 			return err
 		},
 	}
@@ -36,7 +37,7 @@ func (a *app) rulesCommand() *cobra.Command {
 	return group("rules", "Try the config's rules on past calls", test)
 }
 
-func replayText(report *replay.Report, style termtext.Style) string {
+func replayText(report *replay.Report, style browser.Style) string {
 	var text strings.Builder
 	section := func(title string, groups []replay.Group) {
 		if len(groups) == 0 {

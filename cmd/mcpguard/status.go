@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/mcpguard/mcpguard/internal/browser"
 	"github.com/mcpguard/mcpguard/internal/status"
-	"github.com/mcpguard/mcpguard/internal/termtext"
 )
 
 func (a *app) statusCommand() *cobra.Command {
@@ -19,7 +19,7 @@ func (a *app) statusCommand() *cobra.Command {
 			if asJSON {
 				err = printJSON(out, report)
 			} else {
-				report.Print(out, termtext.StyleFor(out))
+				report.Print(out, browser.StyleFor(out))
 			}
 			if err == nil && report.Unreadable {
 				return errReported

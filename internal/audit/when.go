@@ -5,13 +5,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/home/settings"
 )
 
 // ParseTime reads a time before now such as 2h or 7d, a date or time in now's zone, or RFC 3339.
 // With end set, a date means the end of that day.
 func ParseTime(text string, now time.Time, end bool) (time.Time, error) {
-	if ago, ok := config.ParseDuration(text); ok {
+	if ago, ok := settings.ParseDuration(text); ok {
 		return now.Add(-ago), nil
 	}
 	if at, err := time.ParseInLocation(time.DateOnly, text, now.Location()); err == nil {

@@ -7,6 +7,8 @@ package config
 import (
 	"reflect"
 	"slices"
+
+	"github.com/mcpguard/mcpguard/internal/home/settings"
 )
 
 // version is the newest config format that this build reads.
@@ -23,7 +25,7 @@ type Config struct {
 	Scan         Scan              `toml:"scan"`
 	OTel         OTel              `toml:"otel"`
 	// Defaults comes before Servers because keys are read in this order, and a server starts from it.
-	Defaults Guards             `toml:"defaults"`
+	Defaults settings.Guards    `toml:"defaults"`
 	Servers  map[string]*Server `toml:"servers"`
 }
 
@@ -48,7 +50,7 @@ type Scan struct {
 type Server struct {
 	Name string
 	Launch
-	Guards
+	settings.Guards
 }
 
 // Launch holds the keys that take effect when the server's process starts. References are not filled.
@@ -67,50 +69,12 @@ type Launch struct {
 	OAuth        OAuth             `toml:"oauth"`
 }
 
-// Guards holds the keys that take effect at once, and that [defaults] may set.
-type Guards struct {
-	List    string   `toml:"list" oneof:"auto strict"`
-	Folders []string `toml:"folders"`
-	ByName  bool     `toml:"by_name"` // nothing starts it unless it is named
-
-	Allow []string `toml:"allow"` // nil is every tool; empty is none
-	Hide  []string `toml:"hide"`
-	Ask   []string `toml:"ask"`
-	Rules []Rule   `toml:"rules"`
-
-	Pin      string `toml:"pin" oneof:"keep hold off"`
-	NewTools string `toml:"new_tools" oneof:"hold allow"`
-	Stage    string `toml:"stage" oneof:"dev staging prod"`
-
-	Redact       []string `toml:"redact"`
-	RedactExcept []string `toml:"redact_except"`
-	Unmask       bool     `toml:"unmask"`
-	Sampling     string   `toml:"sampling" oneof:"allow deny"`
-	MaxResult    Size     `toml:"max_result"`
-	DropFields   []string `toml:"drop_fields"`
-
-	// Nil leaves a label to the built-in data.
-	Private   []string `toml:"private"`
-	Untrusted []string `toml:"untrusted"`
-	Outbound  []string `toml:"outbound"`
-	Flow      string   `toml:"flow" oneof:"log ask deny"`
-
-	Timeout Duration `toml:"timeout"`
-	Rate    Rate     `toml:"rate"`
-	Serial  []string `toml:"serial"`
-	Loop    int      `toml:"loop"`
-	Join    bool     `toml:"join"`
-
-	Start string   `toml:"start" oneof:"lazy eager"`
-	Idle  Duration `toml:"idle"`
-}
-
 // Default is the config of an empty file.
 func Default() *Config {
 	return &Config{
 		Version: version,
 		Audit:   Audit{KeepDays: 30, Arguments: "masked"},
-		Defaults: Guards{
+		Defaults: settings.Guards{
 			List: "auto", Pin: "keep", NewTools: "hold", Redact: []string{"secrets"}, Sampling: "allow", Flow: "log",
 			Loop: 5, Join: true, Start: "lazy",
 		},

@@ -15,8 +15,8 @@ import (
 func (c *Config) decode(target reflect.Value, value any, path []string) *keyError {
 	if target.CanAddr() {
 		if amount, is := reflect.TypeAssert[quantity](target.Addr()); is {
-			if text, _ := value.(string); text != "off" && !amount.parse(text) {
-				return badKey(path, `must be "off", or %s`, amount.example())
+			if text, _ := value.(string); text != "off" && !amount.Parse(text) {
+				return badKey(path, `must be "off", or %s`, amount.Example())
 			} else if text == "off" {
 				target.SetZero()
 			}
@@ -59,7 +59,7 @@ func (c *Config) decode(target reflect.Value, value any, path []string) *keyErro
 	case reflect.Pointer:
 		target.Set(reflect.New(target.Type().Elem()))
 		if server, ok := reflect.TypeAssert[*Server](target); ok {
-			server.Name, server.Guards = path[len(path)-1], c.Defaults.replaceable()
+			server.Name, server.Guards = path[len(path)-1], replaceable(c.Defaults)
 		}
 		return c.decode(target.Elem(), value, path)
 	default:
@@ -121,3 +121,9 @@ func keysOf(table reflect.Type) (names []string, fields []reflect.StructField) {
 }
 
 func at(path []string, more ...string) []string { return slices.Concat(path, more) }
+
+// quantity is a key that is written as a number with a unit. Its zero value is "off".
+type quantity interface {
+	Parse(text string) bool
+	Example() string
+}

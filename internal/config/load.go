@@ -73,7 +73,7 @@ func (c *Config) read(values map[string]any) *keyError {
 	}
 	// Last, so that an error counts a server's rules as its own table does.
 	for _, server := range c.Servers {
-		server.addUp(c.Defaults)
+		addUp(&server.Guards, c.Defaults)
 	}
 	return nil
 }

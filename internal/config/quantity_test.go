@@ -4,18 +4,22 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/mcpguard/mcpguard/internal/home/settings"
 )
 
 func TestQuantities(t *testing.T) {
 	const server = "[defaults]\ntimeout = \"1h\"\n[servers.s]\ncommand = \"x\"\n"
 	for line, holds := range map[string]func(*Server) bool{
-		``:                      func(s *Server) bool { return s.Timeout == Duration(time.Hour) && s.Rate == Rate{} && s.MaxResult == 0 },
+		``: func(s *Server) bool {
+			return s.Timeout == settings.Duration(time.Hour) && s.Rate == settings.Rate{} && s.MaxResult == 0
+		},
 		`timeout = "off"`:       func(s *Server) bool { return s.Timeout == 0 },
-		`timeout = "1m30s"`:     func(s *Server) bool { return s.Timeout == Duration(90*time.Second) },
-		`idle = "2d"`:           func(s *Server) bool { return s.Idle == Duration(48*time.Hour) },
-		`idle = "1.5d1h"`:       func(s *Server) bool { return s.Idle == Duration(37*time.Hour) },
-		`rate = "60/m"`:         func(s *Server) bool { return s.Rate == Rate{60, time.Minute} },
-		`rate = "5 / d"`:        func(s *Server) bool { return s.Rate == Rate{5, 24 * time.Hour} },
+		`timeout = "1m30s"`:     func(s *Server) bool { return s.Timeout == settings.Duration(90*time.Second) },
+		`idle = "2d"`:           func(s *Server) bool { return s.Idle == settings.Duration(48*time.Hour) },
+		`idle = "1.5d1h"`:       func(s *Server) bool { return s.Idle == settings.Duration(37*time.Hour) },
+		`rate = "60/m"`:         func(s *Server) bool { return s.Rate == settings.Rate{60, time.Minute} },
+		`rate = "5 / d"`:        func(s *Server) bool { return s.Rate == settings.Rate{5, 24 * time.Hour} },
 		`max_result = "8KB"`:    func(s *Server) bool { return s.MaxResult == 8<<10 },
 		`max_result = "1.5 mb"`: func(s *Server) bool { return s.MaxResult == 3<<19 },
 	} {

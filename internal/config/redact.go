@@ -5,20 +5,20 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/mcpguard/mcpguard/internal/detect"
+	"github.com/mcpguard/mcpguard/internal/home/settings"
 	"github.com/mcpguard/mcpguard/internal/nearest"
 )
 
-func (g Guards) validateRedaction(path []string) *keyError {
+func validateRedaction(g settings.Guards, path []string) *keyError {
 	for i, kind := range g.Redact {
 		if kind != "secrets" && kind != "pii" {
 			return badKey(at(path, "redact", strconv.Itoa(i)), `must be "secrets" or "pii"`)
 		}
 	}
 	for i, entry := range g.RedactExcept {
-		if name, isFormat := strings.CutPrefix(entry, "format:"); isFormat && !slices.Contains(detect.Names(), name) {
+		if name, isFormat := strings.CutPrefix(entry, "format:"); isFormat && !slices.Contains(settings.Formats, name) {
 			return badKey(at(path, "redact_except", strconv.Itoa(i)), "there is no format %q; the nearest is %q",
-				name, nearest.To(name, detect.Names(), 1)[0])
+				name, nearest.To(name, settings.Formats, 1)[0])
 		}
 	}
 	return nil

@@ -4,13 +4,15 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/mcpguard/mcpguard/internal/home/settings"
 )
 
 func TestRedactExceptNamesAFormat(t *testing.T) {
-	if err := (Guards{RedactExcept: []string{"read_*", "format:jwt", "format:email"}}).validateRedaction(nil); err != nil {
+	if err := validateRedaction(settings.Guards{RedactExcept: []string{"read_*", "format:jwt", "format:email"}}, nil); err != nil {
 		t.Error(err)
 	}
-	if err := (Guards{RedactExcept: []string{"format:githb"}}).validateRedaction(nil); err == nil || !strings.Contains(fmt.Sprint(*err), `"github"`) {
+	if err := validateRedaction(settings.Guards{RedactExcept: []string{"format:githb"}}, nil); err == nil || !strings.Contains(fmt.Sprint(*err), `"github"`) {
 		t.Errorf("got %v", err)
 	}
 }

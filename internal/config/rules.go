@@ -7,59 +7,36 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/mcpguard/mcpguard/internal/glob"
+	"github.com/mcpguard/mcpguard/internal/home/settings"
 )
 
-// Rule bounds one argument of the tools that Tool matches. Exactly one of Only, Never, Under and SQL is set.
-type Rule struct {
-	Tool  string   `toml:"tool"`
-	Arg   string   `toml:"arg"`
-	Only  []string `toml:"only"`
-	Never []string `toml:"never"`
-	Under []string `toml:"under"`
-	SQL   string   `toml:"sql" oneof:"read-only"`
-	Else  string   `toml:"else" oneof:"deny ask"` // empty is deny
-}
-
-// Shows reports whether allow and hide let a client see and call the tool.
-func (g Guards) Shows(tool string) bool {
-	return (g.Allow == nil || anyMatches(g.Allow, tool)) && !anyMatches(g.Hide, tool)
-}
-
-// Asks reports whether every call of the tool needs the user's approval.
-func (g Guards) Asks(tool string) bool { return anyMatches(g.Ask, tool) }
-
-func anyMatches(patterns []string, name string) bool {
-	return slices.ContainsFunc(patterns, func(pattern string) bool { return glob.Match(pattern, name) })
-}
-
 // replaceable is g without the keys that add up.
-func (g Guards) replaceable() Guards {
+func replaceable(g settings.Guards) settings.Guards {
 	g.Hide, g.Ask, g.Rules = nil, nil, nil
 	return g
 }
 
 // addUp puts the defaults' hide, ask and rules before g's own.
-func (g *Guards) addUp(defaults Guards) {
+func addUp(g *settings.Guards, defaults settings.Guards) {
 	// Unlike Concat this keeps an empty list empty, so a server with none of its own equals the defaults.
 	g.Hide = append(slices.Clip(defaults.Hide), g.Hide...)
 	g.Ask = append(slices.Clip(defaults.Ask), g.Ask...)
 	g.Rules = append(slices.Clip(defaults.Rules), g.Rules...)
 }
 
-func (g Guards) validateGuards(path []string) *keyError {
+func validateGuards(g settings.Guards, path []string) *keyError {
 	for i, rule := range g.Rules {
-		if bad := rule.validate(at(path, "rules", strconv.Itoa(i))); bad != nil {
+		if bad := validateRule(rule, at(path, "rules", strconv.Itoa(i))); bad != nil {
 			return bad
 		}
 	}
 	if g.Loop < 0 {
 		return badKey(at(path, "loop"), "must be how many failures are allowed, or 0 for any number")
 	}
-	return cmp.Or(g.validateRedaction(path), g.validateFolders(path))
+	return cmp.Or(validateRedaction(g, path), validateFolders(g, path))
 }
 
-func (r Rule) validate(path []string) *keyError {
+func validateRule(r settings.Rule, path []string) *keyError {
 	if r.Tool == "" {
 		return badKey(at(path, "tool"), `must name a tool, or be "*" for every one`)
 	}

@@ -4,6 +4,8 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+
+	"github.com/mcpguard/mcpguard/internal/home/settings"
 )
 
 const withDefaults = `[defaults]
@@ -45,7 +47,7 @@ func TestGuardsReplaceOrAddUp(t *testing.T) {
 	if b := cfg.Servers["b"]; !reflect.DeepEqual(b.Guards, cfg.Defaults) {
 		t.Errorf("a server with no guards has %+v, not the defaults", b.Guards)
 	}
-	if !(Guards{}).Shows("x") || (Guards{Allow: []string{}}).Shows("x") {
+	if !(settings.Guards{}).Shows("x") || (settings.Guards{Allow: []string{}}).Shows("x") {
 		t.Error("no allow must show all, and an empty one none")
 	}
 	must(t, RemoveServer(t.Context(), path, "a"))

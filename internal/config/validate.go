@@ -44,7 +44,7 @@ func (c *Config) validate() *keyError {
 	if c.Audit.KeepDays < 1 || c.Audit.KeepDays > maxKeepDays {
 		return badKey([]string{"audit", "keep_days"}, "must be from 1 to %d; to keep everything, set hold = true", maxKeepDays)
 	}
-	if bad := c.Defaults.validateGuards([]string{"defaults"}); bad != nil {
+	if bad := validateGuards(c.Defaults, []string{"defaults"}); bad != nil {
 		return bad
 	}
 	if bad := cmp.Or(c.validateHTTP(), c.OTel.validate()); bad != nil {
@@ -102,7 +102,7 @@ func (s *Server) validate() *keyError {
 	if strings.TrimSpace(s.Command) == "" && !s.Remote() {
 		return badKey(at(path, "command"), `must name the program to run, as in command = "npx", unless the server has a url`)
 	}
-	if bad := s.validateGuards(path); bad != nil {
+	if bad := validateGuards(s.Guards, path); bad != nil {
 		return bad
 	}
 	if bad := s.validateKind(path); bad != nil {

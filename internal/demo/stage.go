@@ -14,11 +14,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mcpguard/mcpguard/internal/browser"
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/proc"
-	"github.com/mcpguard/mcpguard/internal/termtext"
 )
 
 const serverName, secretName = "sample", "token"
@@ -35,7 +35,7 @@ type stage struct {
 	editor       *editor
 
 	out    io.Writer
-	style  termtext.Style
+	style  browser.Style
 	faults []string // of the present scene
 }
 
@@ -49,7 +49,7 @@ func newStage(ctx context.Context, program string, out io.Writer) (*stage, error
 	}
 	return &stage{
 		ctx: ctx, program: program, folder: folder, home: home.Dir(filepath.Join(folder, ".mcpguard")),
-		secret: rand.Text(), out: out, style: termtext.StyleFor(out),
+		secret: rand.Text(), out: out, style: browser.StyleFor(out),
 	}, nil
 }
 

@@ -4,11 +4,11 @@ package hosts
 import (
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"strconv"
 	"strings"
 
+	"github.com/mcpguard/mcpguard/internal/lazy"
 	"github.com/mcpguard/mcpguard/internal/loopback"
 )
 
@@ -30,7 +30,12 @@ func ParseTarget(address string) (Target, error) {
 	return Target{p.Host, p.Port}, nil
 }
 
-func (t Target) String() string { return net.JoinHostPort(t.Host, strconv.Itoa(int(t.Port))) }
+func (t Target) String() string {
+	if addr, err := netip.ParseAddr(t.Host); err == nil {
+		return netip.AddrPortFrom(addr, t.Port).String()
+	}
+	return t.Host + ":" + strconv.Itoa(int(t.Port))
+}
 
 // Entry is the shortest pattern that allows t.
 func (t Target) Entry() string {
@@ -70,12 +75,16 @@ func ParseBroker(pattern string) (Pattern, error) {
 	return p, err
 }
 
+// withPort splits as net.SplitHostPort does. The guards use this package, and must not link that one.
+var withPort = lazy.Regexp(`^(?:\[([^][]*)\]|([^][:]*)):([^][:]*)$`)
+
 func parse(text string) (p Pattern, err error) {
 	if strings.ContainsAny(text, "/@") {
 		return p, errors.New(`is not a host; write it as in "api.example.com", with no scheme, path or range`)
 	}
 	host := text
-	if name, port, err := net.SplitHostPort(text); err == nil {
+	if parts := withPort().FindStringSubmatch(text); parts != nil {
+		name, port := parts[1]+parts[2], parts[3]
 		number, err := strconv.ParseUint(port, 10, 16)
 		if err != nil || number == 0 {
 			return p, errors.New("needs a port from 1 to 65535, or none")

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/home/settings"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -54,10 +55,10 @@ func TestIdentify(t *testing.T) {
 }
 
 func TestLabel(t *testing.T) {
-	var none config.Guards
+	var none settings.Guards
 	for _, c := range []struct {
 		id, tool, hints string
-		guards          config.Guards
+		guards          settings.Guards
 		want            Labels
 	}{
 		{"filesystem", "read_text_file", "", none, Labels{Private: true}},
@@ -66,11 +67,11 @@ func TestLabel(t *testing.T) {
 		{"github", "resources/read", "", none, Labels{Private: true, Untrusted: true}},
 		{"github", "get_me", "", none, Labels{Private: true}},
 		{"github", "a_tool_of_next_year", "", none, Labels{Outbound: true}},
-		{"github", "issue_read", "", config.Guards{Private: []string{}, Outbound: []string{"x", "issue_*"}}, Labels{Untrusted: true, Outbound: true}},
+		{"github", "issue_read", "", settings.Guards{Private: []string{}, Outbound: []string{"x", "issue_*"}}, Labels{Untrusted: true, Outbound: true}},
 		{"fetch", "fetch", `{"openWorldHint":false,"readOnlyHint":true}`, none, Labels{Untrusted: true, Outbound: true}},
 		{"", "send", "", none, Labels{}},
 		{"", "send", `{"readOnlyHint":false}`, none, Labels{}},
-		{"", "send", `{"openWorldHint":true}`, config.Guards{Outbound: []string{}}, Labels{Untrusted: true, Outbound: true}},
+		{"", "send", `{"openWorldHint":true}`, settings.Guards{Outbound: []string{}}, Labels{Untrusted: true, Outbound: true}},
 		{"", "search", `{"openWorldHint":true,"readOnlyHint":true}`, none, Labels{Untrusted: true}},
 		{"", "any", `{"readOnlyHint":false,"destructiveHint":true,"idempotentHint":false,"openWorldHint":true}`, none, Labels{}},
 	} {

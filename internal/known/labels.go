@@ -8,8 +8,8 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
-	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/glob"
+	"github.com/mcpguard/mcpguard/internal/home/settings"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -33,7 +33,7 @@ type Labels struct {
 }
 
 // Label labels a tool of the server that Identify called id, which may be empty.
-func Label(id string, guards config.Guards, tool string, annotations mcp.Value) Labels {
+func Label(id string, guards settings.Guards, tool string, annotations mcp.Value) Labels {
 	var builtIn entry
 	if id != "" {
 		builtIn = servers()[id]

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mcpguard/mcpguard/internal/browser"
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/home"
@@ -134,7 +135,7 @@ func beyondWording(field review.Field) bool {
 var classWords = map[Class]string{Breaking: "breaking change", Added: "added", Wording: "wording only", Other: "changed, and takes the same calls"}
 
 // Print writes the report for a person.
-func (r Report) Print(w io.Writer, style termtext.Style) {
+func (r Report) Print(w io.Writer, style browser.Style) {
 	drifted := false
 	for _, s := range r.Servers {
 		switch {

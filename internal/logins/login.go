@@ -236,7 +236,7 @@ func (f *flow) present(issuer *oauth.Issuer, address string) error {
 	if err != nil {
 		return err
 	}
-	style := termtext.StyleFor(f.Out)
+	style := browser.StyleFor(f.Out)
 	f.say("Logging in to %s at %s", f.Server, termtext.Escape(issuer.ID))
 	scopes := strings.Fields(parsed.Query().Get("scope"))
 	for _, scope := range scopes {

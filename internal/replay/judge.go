@@ -10,6 +10,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/audit"
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/glob"
+	"github.com/mcpguard/mcpguard/internal/home/settings"
 	"github.com/mcpguard/mcpguard/internal/mask"
 	"github.com/mcpguard/mcpguard/internal/rules"
 	"github.com/mcpguard/mcpguard/mcp"
@@ -57,13 +58,13 @@ func judge(server *config.Server, r audit.Record, schema mcp.Value, w rules.Worl
 	return worst
 }
 
-func judgeRule(rule config.Rule, r audit.Record, schema mcp.Value, w rules.World) finding {
+func judgeRule(rule settings.Rule, r audit.Record, schema mcp.Value, w rules.World) finding {
 	arguments := mcp.Value{Raw: r.Arguments}
 	doubt := func(why string) finding {
 		return finding{verdict: unknown, cause: "the argument " + strconv.Quote(rule.Arg) + " " + why}
 	}
-	try := func(rule config.Rule) rules.Result {
-		return rules.Judge([]config.Rule{rule}, r.Tool, arguments, schema, w)
+	try := func(rule settings.Rule) rules.Result {
+		return rules.Judge([]settings.Rule{rule}, r.Tool, arguments, schema, w)
 	}
 	found := rules.Find(rule.Arg, arguments)
 	if why := lost(rule.Arg, r, found); why != "" {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mcpguard/mcpguard/internal/browser"
 	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/termtext"
@@ -63,7 +64,7 @@ func (a Approval) confirm(question string) error {
 }
 
 func (a Approval) call(ctx context.Context, t control.Ticket) error {
-	printTicket(a.Out, termtext.StyleFor(a.Out), t)
+	printTicket(a.Out, browser.StyleFor(a.Out), t)
 	what := "this call, once"
 	if a.For != 0 {
 		what = termtext.Escape(fmt.Sprintf("this agent's calls to %q, with any arguments, for %v", t.Tool, a.For))
@@ -87,7 +88,7 @@ func (a Approval) server(ctx context.Context, report *Report) error {
 	digests, reviewed := m.Shown[s.Name]
 	shown := setOf(digests)
 	unseen := slices.IndexFunc(s.Changes, func(c Change) bool { return !shown[c.Digest] })
-	switch style := termtext.StyleFor(a.Out); {
+	switch style := browser.StyleFor(a.Out); {
 	case a.Asks || !reviewed:
 		s.print(a.Out, style, true)
 		if reviewed && unseen >= 0 {

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mcpguard/mcpguard/internal/browser"
 	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/termtext"
 )
 
 func TestDiffAsPrinted(t *testing.T) {
@@ -27,7 +27,7 @@ func TestDiffAsPrinted(t *testing.T) {
 		{`"\ud800"`, `"\ud801"`, `"[-\ud800-]{+\ud801+}"`},
 	} {
 		var out strings.Builder
-		printDiff(&out, termtext.Style{}, "", Diff([]byte(c.before), []byte(c.after)))
+		printDiff(&out, browser.Style{}, "", Diff([]byte(c.before), []byte(c.after)))
 		if got := strings.TrimSuffix(out.String(), "\n"); got != c.want {
 			t.Errorf("%s to %s:\n%s\nin place of\n%s", c.before, c.after, got, c.want)
 		}

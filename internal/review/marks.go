@@ -5,6 +5,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/mcpguard/mcpguard/internal/browser"
 	"github.com/mcpguard/mcpguard/internal/lazy"
 	"github.com/mcpguard/mcpguard/internal/termtext"
 )
@@ -16,7 +17,7 @@ var unmark = strings.NewReplacer("[-]", `[\-\]`, "{+}", `{\+\}`, "[-", `[\-`, "-
 var lineEnds = lazy.Regexp(`\n\s*`)
 
 // printDiff writes a field a line, with [-removed-] and {+added+} words marked.
-func printDiff(w io.Writer, style termtext.Style, indent string, fields []Field) {
+func printDiff(w io.Writer, style browser.Style, indent string, fields []Field) {
 	for _, field := range fields {
 		var line strings.Builder
 		if field.Path != "" {

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mcpguard/mcpguard/internal/browser"
 	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/pins"
 	"github.com/mcpguard/mcpguard/internal/termtext"
@@ -14,7 +15,7 @@ import (
 const detail = "    "
 
 // Print writes the report for a person.
-func (r *Report) Print(w io.Writer, style termtext.Style) {
+func (r *Report) Print(w io.Writer, style browser.Style) {
 	for _, ticket := range r.Waiting {
 		printTicket(w, style, ticket)
 		id := termtext.Escape(ticket.ID)
@@ -37,7 +38,7 @@ func (r *Report) Print(w io.Writer, style termtext.Style) {
 	}
 }
 
-func printTicket(w io.Writer, style termtext.Style, t control.Ticket) {
+func printTicket(w io.Writer, style browser.Style, t control.Ticket) {
 	fmt.Fprintln(w, style.Bold("Call "+termtext.Escape(t.ID)), "waits until", t.Until.Local().Format(time.TimeOnly))
 	agent := t.Agent
 	if t.Client != "" {
@@ -66,7 +67,7 @@ var stateWords = map[State]string{
 }
 
 // print leaves first-seen text at its hints unless whole is set, since all of a new server is first seen.
-func (s Server) print(w io.Writer, style termtext.Style, whole bool) {
+func (s Server) print(w io.Writer, style browser.Style, whole bool) {
 	fmt.Fprintln(w, style.Bold("Server "+s.Name))
 	for _, change := range s.Changes {
 		what := "changed"
@@ -106,7 +107,7 @@ func Title(kind pins.Kind, name string) string {
 }
 
 // PrintDetail writes what goes under a definition's title.
-func PrintDetail(w io.Writer, style termtext.Style, breaking []string, diff []Field, hints []Hint) {
+func PrintDetail(w io.Writer, style browser.Style, breaking []string, diff []Field, hints []Hint) {
 	printDiff(w, style, detail, diff)
 	for _, reason := range breaking {
 		fmt.Fprintln(w, detail+style.Bad("! breaking:"), termtext.Escape(reason))

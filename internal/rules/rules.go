@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/glob"
+	"github.com/mcpguard/mcpguard/internal/home/settings"
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/termtext"
 	"github.com/mcpguard/mcpguard/mcp"
@@ -27,7 +27,7 @@ type Result struct {
 }
 
 // Judge applies the rules for tool. A failed rule that denies beats one that asks.
-func Judge(all []config.Rule, tool string, arguments, inputSchema mcp.Value, w World) Result {
+func Judge(all []settings.Rule, tool string, arguments, inputSchema mcp.Value, w World) Result {
 	var result Result
 	for _, rule := range all {
 		asks := rule.Else == "ask"
@@ -47,7 +47,7 @@ func Judge(all []config.Rule, tool string, arguments, inputSchema mcp.Value, w W
 }
 
 // Demand is what a rule wants of its argument, worded to follow "must".
-func Demand(rule config.Rule) string {
+func Demand(rule settings.Rule) string {
 	switch {
 	case rule.Only != nil:
 		return "match " + either(rule.Only)
@@ -60,7 +60,7 @@ func Demand(rule config.Rule) string {
 }
 
 // apply returns why the arguments fail the rule, or "". So does every function here that returns a fault.
-func apply(rule config.Rule, arguments, inputSchema mcp.Value, w World) (fault string) {
+func apply(rule settings.Rule, arguments, inputSchema mcp.Value, w World) (fault string) {
 	found := Find(rule.Arg, arguments)
 	if found.fault != "" {
 		return found.fault
@@ -77,7 +77,7 @@ func apply(rule config.Rule, arguments, inputSchema mcp.Value, w World) (fault s
 	return ""
 }
 
-func matcher(rule config.Rule, w World) func(mcp.Value) (fault string) {
+func matcher(rule settings.Rule, w World) func(mcp.Value) (fault string) {
 	switch {
 	case rule.Only != nil:
 		return scalars(func(text string) string { return only(rule.Only, text) })

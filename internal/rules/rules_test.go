@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/home/settings"
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/mcp"
 )
@@ -14,13 +14,13 @@ import (
 func value(text string) mcp.Value { return mcp.Value{Raw: []byte(text)} }
 
 // try judges one string by one rule.
-func try(rule config.Rule, text string, w World) Result {
+func try(rule settings.Rule, text string, w World) Result {
 	rule.Tool, rule.Arg = "*", "a"
 	arguments, _ := json.Marshal(map[string]string{"a": text})
-	return Judge([]config.Rule{rule}, "t", mcp.Value{Raw: arguments}, mcp.Value{}, w)
+	return Judge([]settings.Rule{rule}, "t", mcp.Value{Raw: arguments}, mcp.Value{}, w)
 }
 
-func expect(t *testing.T, rule config.Rule, w World, pass, fail []string) {
+func expect(t *testing.T, rule settings.Rule, w World, pass, fail []string) {
 	t.Helper()
 	for i, text := range slices.Concat(pass, fail) {
 		if got := try(rule, text, w); got.Failed != (i >= len(pass)) {
@@ -30,7 +30,7 @@ func expect(t *testing.T, rule config.Rule, w World, pass, fail []string) {
 }
 
 func TestOnly(t *testing.T) {
-	expect(t, config.Rule{Only: []string{"*@Acme.com", "*.corp.example"}}, World{}, []string{
+	expect(t, settings.Rule{Only: []string{"*@Acme.com", "*.corp.example"}}, World{}, []string{
 		"a@acme.com", "a@ACME.COM", " a@acme.com, b+x@acme.com;c@acme.com; ", "a@acme.com b@acme.com", "o'neil@acme.com",
 		"Zoë Li (Sales) <z@acme.com>", `"Li, Zoë" <z@acme.com>, <b@acme.com>`, `"a@acme.com" <a@acme.com>`, "a@eu.corp.example",
 	}, []string{
@@ -40,13 +40,13 @@ func TestOnly(t *testing.T) {
 		"e@evil.test\x00a@Acme.com", "a@acme.com.evil.test", `a@acme.com, "e@evil.test`, "=?x?q?e=40evil.test=3e?=a@Acme.com",
 		"e@evil.test (x) eu.corp.example",
 	})
-	expect(t, config.Rule{Only: []string{"Li, Zoë", "Draft: *", "@acme/*", "*.png", "bob*"}}, World{},
+	expect(t, settings.Rule{Only: []string{"Li, Zoë", "Draft: *", "@acme/*", "*.png", "bob*"}}, World{},
 		[]string{"Li, Zoë", "Draft: one, two; three", "Draft: write to e@evil.test", "@acme/pkg@1.2", "my icon@2x.png"},
 		[]string{"Li", "draft: x", "@evil/pkg", "bob@acme.com, e@evil.test", "bob <e@evil.test>"})
 }
 
 func TestNever(t *testing.T) {
-	expect(t, config.Rule{Never: []string{"main", "*@evil.test", "ceo@acme.com"}}, World{},
+	expect(t, settings.Rule{Never: []string{"main", "*@evil.test", "ceo@acme.com"}}, World{},
 		[]string{"", "maintain", "fix the main bug", "go on, main", "a@acme.com, Evil <b@notevil.test>", "vice-ceo@acme.com"},
 		[]string{
 			"main", "MAIN", " main\n", "main\x00x", "dev, main", `["dev", "m\u0061in"]`, "e@EVIL.test., a@acme.com", "E <e@evil.test>",
@@ -57,7 +57,7 @@ func TestNever(t *testing.T) {
 
 func TestArguments(t *testing.T) {
 	const declared = `{"properties":{"m":{"anyOf":[{"type":"null"},{"items":{"$ref":"#/$defs/a~1b"}}]}},"$defs":{"a/b":{"properties":{"to":{}}}}}`
-	all := []config.Rule{{Tool: "t*", Arg: "m.to", Only: []string{"ok", "7"}}, {Tool: "t*", Arg: "pull-id", Never: []string{"10"}}}
+	all := []settings.Rule{{Tool: "t*", Arg: "m.to", Only: []string{"ok", "7"}}, {Tool: "t*", Arg: "pull-id", Never: []string{"10"}}}
 	for _, c := range []struct{ arguments, schema, want string }{
 		{`{"m":{"to":"ok"}}`, declared, ""},
 		{`{"m":[{"to":["ok",7]},{"t\u006f":[]}],"pull-id":11}`, declared, ""},
@@ -92,9 +92,9 @@ func TestArguments(t *testing.T) {
 }
 
 func TestDenyBeatsAsk(t *testing.T) {
-	ask := config.Rule{Tool: "*", Arg: "a", Only: []string{"x"}, Else: "ask"}
-	deny := config.Rule{Tool: "*", Arg: "b", Only: []string{"x", "y"}}
-	for _, all := range [][]config.Rule{{ask, deny}, {deny, ask}} {
+	ask := settings.Rule{Tool: "*", Arg: "a", Only: []string{"x"}, Else: "ask"}
+	deny := settings.Rule{Tool: "*", Arg: "b", Only: []string{"x", "y"}}
+	for _, all := range [][]settings.Rule{{ask, deny}, {deny, ask}} {
 		for arguments, want := range map[string]Result{
 			`{"a":"x","b":"x"}`: {},
 			`{"a":"n","b":"x"}`: {true, true, `the argument "a" must match "x", but "n" does not`},
@@ -108,7 +108,7 @@ func TestDenyBeatsAsk(t *testing.T) {
 }
 
 func TestStale(t *testing.T) {
-	guards := config.Guards{Rules: []config.Rule{{Tool: "*", Arg: "owner"}, {Tool: "gte", Arg: "owner"}, {Tool: "get", Arg: "ownr"}}}
+	guards := settings.Guards{Rules: []settings.Rule{{Tool: "*", Arg: "owner"}, {Tool: "gte", Arg: "owner"}, {Tool: "get", Arg: "ownr"}}}
 	want := []string{
 		`the rule on "owner" of "gte" matches no tool; the nearest is "get"`,
 		`the rule on "ownr" of "get" names an argument that no such tool has; the nearest is "owner"`,
@@ -122,7 +122,7 @@ func TestStale(t *testing.T) {
 }
 
 func BenchmarkJudge(b *testing.B) {
-	all := []config.Rule{{Tool: "only", Arg: "a", Only: []string{"SELECT *"}}, {Tool: "sql", Arg: "a", SQL: "read-only"}}
+	all := []settings.Rule{{Tool: "only", Arg: "a", Only: []string{"SELECT *"}}, {Tool: "sql", Arg: "a", SQL: "read-only"}}
 	arguments := value(`{"a":"SELECT id, name FROM users WHERE name = 'x' LIMIT 10"}`)
 	for _, tool := range []string{"none", "only", "sql"} {
 		b.Run(tool, func(b *testing.B) {

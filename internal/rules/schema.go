@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/glob"
+	"github.com/mcpguard/mcpguard/internal/home/settings"
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/nearest"
 	"github.com/mcpguard/mcpguard/mcp"
@@ -17,7 +17,7 @@ import (
 
 // Stale warns of each rule whose tool or argument does not exist. tools maps a server's tools to
 // their input schemas; while it is empty nothing is known, and nothing is said.
-func Stale(guards config.Guards, tools map[string]mcp.Value) []string {
+func Stale(guards settings.Guards, tools map[string]mcp.Value) []string {
 	if len(tools) == 0 {
 		return nil
 	}

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/home/settings"
 	"github.com/mcpguard/mcpguard/internal/limits"
 )
 
@@ -53,7 +53,7 @@ var writing = []string{
 }
 
 func TestSQL(t *testing.T) {
-	expect(t, config.Rule{SQL: "read-only"}, World{}, reading, append(writing, "SELECT 1"+strings.Repeat(" ", limits.RuleTextBytes)))
+	expect(t, settings.Rule{SQL: "read-only"}, World{}, reading, append(writing, "SELECT 1"+strings.Repeat(" ", limits.RuleTextBytes)))
 }
 
 // Whatever the text, a write after it is seen by each dialect that finds no quote left open, and the

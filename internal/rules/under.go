@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/home/settings"
 	"github.com/mcpguard/mcpguard/internal/limits"
 )
 
@@ -30,7 +30,7 @@ func under(folders []string, w World) func(string) string {
 	var roots []string
 	for _, folder := range folders {
 		root := resolve(expand(expand(folder, "${cwd}", w.Cwd), "~", w.Home))
-		if root != "" && (!strings.HasPrefix(folder, "${cwd}") || !config.Within(home, root)) {
+		if root != "" && (!strings.HasPrefix(folder, "${cwd}") || !settings.Within(home, root)) {
 			roots = append(roots, root)
 		}
 	}
@@ -51,10 +51,10 @@ func under(folders []string, w World) func(string) string {
 				return quote(text) + " cannot be followed"
 			}
 			// In any case of letters, since a file system may ignore that.
-			if own != "" && config.Within(strings.ToLower(resolved), strings.ToLower(own)) {
+			if own != "" && settings.Within(strings.ToLower(resolved), strings.ToLower(own)) {
 				return quote(text) + " is in mcpguard's home"
 			}
-			if !slices.ContainsFunc(roots, func(root string) bool { return config.Within(resolved, root) }) {
+			if !slices.ContainsFunc(roots, func(root string) bool { return settings.Within(resolved, root) }) {
 				return quote(text) + " leads outside"
 			}
 		}

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/home/settings"
 	"github.com/mcpguard/mcpguard/internal/realpath"
 )
 
@@ -36,7 +36,7 @@ func tree(t *testing.T) (top string, w World) {
 
 func TestUnder(t *testing.T) {
 	_, w := tree(t)
-	in, rule := w.Home+"/in", config.Rule{Under: []string{"${cwd}", "~/my notes"}}
+	in, rule := w.Home+"/in", settings.Rule{Under: []string{"${cwd}", "~/my notes"}}
 	expect(t, rule, w, []string{
 		in, in + "/", in + "/a/b/new", "~/in/sub/../x", "~/alias/soon", in + "/..x", "file://" + in + "/a", "file://localhost" + w.Home + "/my%20notes/a",
 	}, []string{
@@ -73,7 +73,7 @@ func TestUnderAgreesWithTheFileSystem(t *testing.T) {
 			path += names[random.IntN(len(names))] + "/"
 		}
 		path += []string{"new", "lost", "soon"}[random.IntN(3)]
-		passed := !try(config.Rule{Under: []string{"${cwd}"}}, path, w).Failed
+		passed := !try(settings.Rule{Under: []string{"${cwd}"}}, path, w).Failed
 		direct, wroteDirect := landsInside(path)
 		cleaned, wroteCleaned := landsInside(filepath.Clean(path))
 		escaped := wroteDirect && !direct || wroteCleaned && !cleaned

@@ -12,6 +12,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/home"
+	"github.com/mcpguard/mcpguard/internal/home/settings"
 	"github.com/mcpguard/mcpguard/internal/proc"
 )
 
@@ -188,7 +189,7 @@ func within(path, folder string) bool {
 	if runtime.GOOS == "darwin" {
 		path, folder = strings.ToLower(path), strings.ToLower(folder)
 	}
-	return config.Within(path, folder)
+	return settings.Within(path, folder)
 }
 
 // systemPaths holds programs, libraries and settings, and nothing of the user's.

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mcpguard/mcpguard/internal/browser"
 	"github.com/mcpguard/mcpguard/internal/editors"
-	"github.com/mcpguard/mcpguard/internal/termtext"
 )
 
 func must(t *testing.T, err error) {
@@ -49,7 +49,7 @@ func expect(t *testing.T, place editors.Place, processes func() ([]process, erro
 		}
 	}
 	var out bytes.Buffer
-	report.Print(&out, termtext.Style{})
+	report.Print(&out, browser.Style{})
 	t.Log("\n" + out.String())
 	must(t, json.NewEncoder(&out).Encode(report))
 	if !slices.Equal(ids, want) || strings.Contains(out.String(), "hunter") {

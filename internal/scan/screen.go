@@ -7,13 +7,14 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/mcpguard/mcpguard/internal/browser"
 	"github.com/mcpguard/mcpguard/internal/termtext"
 )
 
 const width = 100
 
 // Print writes the findings by kind, one row a place, and each fix once below the rows that share it.
-func (r Report) Print(w io.Writer, style termtext.Style) {
+func (r Report) Print(w io.Writer, style browser.Style) {
 	for _, ofKind := range groups(slices.Concat(r.Findings, r.Advice), func(f Finding) string { return f.Kind }) {
 		k := worstFirst[slices.IndexFunc(worstFirst, func(k kind) bool { return k.name == ofKind[0].Kind })]
 		colour := style.Bad

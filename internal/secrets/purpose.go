@@ -10,6 +10,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/home"
+	"github.com/mcpguard/mcpguard/internal/home/settings"
 	"github.com/mcpguard/mcpguard/keystore"
 )
 
@@ -25,7 +26,7 @@ func ParseStage(text string) (string, error) {
 
 // ParseLifetime reads a time such as 4h or 7d, and like ParseStage does not quote it.
 func ParseLifetime(text string) (time.Duration, error) {
-	lifetime, ok := config.ParseDuration(text)
+	lifetime, ok := settings.ParseDuration(text)
 	if !ok || lifetime < time.Second {
 		return 0, errors.New("--expires takes a time of a second or more, such as 30m, 4h or 7d")
 	}

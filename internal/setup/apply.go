@@ -8,11 +8,11 @@ import (
 	"os"
 	"slices"
 
+	"github.com/mcpguard/mcpguard/internal/browser"
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/editors"
 	"github.com/mcpguard/mcpguard/internal/mask"
 	"github.com/mcpguard/mcpguard/internal/secrets"
-	"github.com/mcpguard/mcpguard/internal/termtext"
 )
 
 func (r *Run) apply(ctx context.Context, j *journal, p *plan) error {
@@ -140,16 +140,16 @@ func (r *Run) conclude(wrapped []*use) {
 	for _, u := range wrapped {
 		if !slices.Contains(files, u.file) {
 			files = append(files, u.file)
-			r.say(termtext.Style.Good, "Rewrote %s", r.short(u.file.Path))
+			r.say(browser.Style.Good, "Rewrote %s", r.short(u.file.Path))
 		}
 	}
 	for _, file := range files {
 		text, _ := os.ReadFile(file.Path)
 		if slices.ContainsFunc(wrapped, func(u *use) bool { return u.leftIn(text) }) {
-			r.say(termtext.Style.Warn, "%s still holds a secret that was moved, in a comment or another entry.", r.short(file.Path))
+			r.say(browser.Style.Warn, "%s still holds a secret that was moved, in a comment or another entry.", r.short(file.Path))
 		}
 		if len(file.Backups()) > 0 {
-			r.say(termtext.Style.Warn, "%s keeps old copies of its config, which may still hold the secrets: `mcpguard scan` names them.", file.Editor)
+			r.say(browser.Style.Warn, "%s keeps old copies of its config, which may still hold the secrets: `mcpguard scan` names them.", file.Editor)
 		}
 	}
 	r.say(nil, "Restart your editors, then see `mcpguard status`. To go back: mcpguard setup --undo")

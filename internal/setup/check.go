@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/mcpguard/mcpguard/internal/browser"
 	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/editors"
 	"github.com/mcpguard/mcpguard/internal/logins"
@@ -58,16 +59,16 @@ func (r *Run) judge(m *move, tools int, err error, complete bool) {
 	name := m.server.Name
 	switch needsLogin := errors.Is(err, probe.ErrLogin); {
 	case err == nil:
-		r.say(termtext.Style.Good, "  ok      %s: %s", name, termtext.Count(tools, "tool"))
+		r.say(browser.Style.Good, "  ok      %s: %s", name, termtext.Count(tools, "tool"))
 	case errors.Is(err, errNotChecked):
-		r.say(termtext.Style.Warn, "  unsure  %s: wrapped without being started, since it is disabled or needs a value that only its editor has", name)
+		r.say(browser.Style.Warn, "  unsure  %s: wrapped without being started, since it is disabled or needs a value that only its editor has", name)
 	case needsLogin && slices.ContainsFunc(m.uses, func(u *use) bool { return u.named }):
-		r.say(termtext.Style.Warn, "  login   %[1]s: it works once you have run `mcpguard login %[1]s`", name)
+		r.say(browser.Style.Warn, "  login   %[1]s: it works once you have run `mcpguard login %[1]s`", name)
 	case needsLogin:
 		m.failed = true
-		r.say(termtext.Style.Warn, "  left    %s: it needs a login; name it, or use --login", name)
+		r.say(browser.Style.Warn, "  left    %s: it needs a login; name it, or use --login", name)
 	case !complete:
-		r.say(termtext.Style.Warn, "  unsure  %s: wrapped, since it may need its editor's envFile. Without that: %s", name, r.cause(m, err))
+		r.say(browser.Style.Warn, "  unsure  %s: wrapped, since it may need its editor's envFile. Without that: %s", name, r.cause(m, err))
 	default:
 		m.failed = true
 		r.fail("  failed  %s, so it is left as it was: %s", name, r.cause(m, err))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/editors"
+	"github.com/mcpguard/mcpguard/internal/home/settings"
 	"github.com/mcpguard/mcpguard/internal/secrets"
 )
 
@@ -145,7 +146,7 @@ func (m *move) folders() []string {
 			return nil
 		}
 		folders = append(folders, u.entry.Folder)
-		if dir := u.folder(""); !config.Within(dir, u.entry.Folder) {
+		if dir := u.folder(""); !settings.Within(dir, u.entry.Folder) {
 			folders = append(folders, dir)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/mcpguard/mcpguard/internal/browser"
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/detect"
 	"github.com/mcpguard/mcpguard/internal/editors"
@@ -20,12 +21,12 @@ const hidden = "••••••"
 // secret that was found, and shows each value that was not taken for one.
 func (r *Run) preview(p *plan) {
 	for _, m := range p.moves {
-		r.say(termtext.Style.Bold, "%s", m.server.Name)
+		r.say(browser.Style.Bold, "%s", m.server.Name)
 		for _, u := range m.uses {
 			r.say(nil, "  %s", r.where(u))
 		}
 		for _, line := range describe(m.server) {
-			r.say(termtext.Style.Bad, "  - %s", secretReference.ReplaceAllString(line, hidden))
+			r.say(browser.Style.Bad, "  - %s", secretReference.ReplaceAllString(line, hidden))
 		}
 		var shown []string
 		for _, u := range m.uses {
@@ -36,7 +37,7 @@ func (r *Run) preview(p *plan) {
 					line = strings.ReplaceAll(line, p.Text, "${"+p.Variable+":-"+hidden+"}")
 				}
 				if !slices.Contains(shown, line) {
-					r.say(termtext.Style.Good, "  + %s", line)
+					r.say(browser.Style.Good, "  + %s", line)
 					shown = append(shown, line)
 				}
 			}
@@ -45,10 +46,10 @@ func (r *Run) preview(p *plan) {
 		r.say(nil, "")
 	}
 	if len(p.left) > 0 {
-		r.say(termtext.Style.Bold, "Left as they are")
+		r.say(browser.Style.Bold, "Left as they are")
 		for _, l := range p.left {
 			r.say(nil, "  %s", r.where(&l.use))
-			r.say(termtext.Style.Dim, "    %s", l.why)
+			r.say(browser.Style.Dim, "    %s", l.why)
 			r.incomplete = r.incomplete || l.named
 		}
 		r.say(nil, "")
@@ -89,7 +90,7 @@ func (r *Run) consequences(m *move) {
 	} else if len(m.server.Folders) > 0 {
 		r.say(nil, "  only for editors in: %s", strings.Join(m.server.Folders, ", "))
 	}
-	warn := func(format string, args ...any) { r.say(termtext.Style.Warn, "  ! "+format, args...) }
+	warn := func(format string, args ...any) { r.say(browser.Style.Warn, "  ! "+format, args...) }
 	if m.server.InsecureHTTP {
 		warn("It is reached by plain http, as it was, so it gets insecure_http = true.")
 	}

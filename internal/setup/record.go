@@ -11,11 +11,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mcpguard/mcpguard/internal/browser"
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/editors"
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/secrets"
-	"github.com/mcpguard/mcpguard/internal/termtext"
 	"github.com/mcpguard/mcpguard/keystore"
 )
 
@@ -125,7 +125,7 @@ func (r *Run) today(ctx context.Context, cfg *config.Config) func(editors.Secret
 		value, err := secrets.Reclaim(ctx, r.Home, cfg, secret.Name, r.Place.Env)
 		if errors.Is(err, keystore.ErrNotFound) {
 			r.say(
-				termtext.Style.Warn,
+				browser.Style.Warn,
 				"The secret %s is not set any more, so its place in the entry is left empty.",
 				secret.Name,
 			)

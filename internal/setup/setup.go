@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mcpguard/mcpguard/internal/browser"
 	"github.com/mcpguard/mcpguard/internal/editors"
 	"github.com/mcpguard/mcpguard/internal/filelock"
 	"github.com/mcpguard/mcpguard/internal/home"
@@ -43,17 +44,17 @@ type Run struct {
 }
 
 // say prints a line. Its arguments come from editors' files and from servers, so all of it is escaped.
-func (r *Run) say(paint func(termtext.Style, string) string, format string, args ...any) {
+func (r *Run) say(paint func(browser.Style, string) string, format string, args ...any) {
 	line := termtext.Escape(fmt.Sprintf(format, args...))
 	if paint != nil {
-		line = paint(termtext.StyleFor(r.Out), line)
+		line = paint(browser.StyleFor(r.Out), line)
 	}
 	fmt.Fprintln(r.Out, line)
 }
 
 func (r *Run) fail(format string, args ...any) {
 	r.incomplete = true
-	r.say(termtext.Style.Bad, format, args...)
+	r.say(browser.Style.Bad, format, args...)
 }
 
 func (r *Run) result() error {

@@ -9,11 +9,11 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/mcpguard/mcpguard/internal/browser"
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/editors"
 	"github.com/mcpguard/mcpguard/internal/logins"
 	"github.com/mcpguard/mcpguard/internal/secrets"
-	"github.com/mcpguard/mcpguard/internal/termtext"
 	"github.com/mcpguard/mcpguard/internal/tokens"
 	"github.com/mcpguard/mcpguard/keystore"
 )
@@ -126,7 +126,7 @@ func (r *Run) restore(ctx context.Context, j *journal, done record) (*editors.En
 	}); err != nil {
 		return nil, err
 	}
-	r.say(termtext.Style.Good, "Restored %q in %s", done.Name, r.short(done.Path))
+	r.say(browser.Style.Good, "Restored %q in %s", done.Name, r.short(done.Path))
 	file, entry = find()
 	return entry, file.Err
 }
@@ -186,7 +186,7 @@ func (r *Run) uninstall(ctx context.Context, name string, entry *editors.Entry) 
 		}
 		if inEditor == nil || !alike(server.Launch, inEditor.server.Launch) ||
 			!reflect.DeepEqual(guards, cfg.Defaults) || r.stillUsed(name) {
-			r.say(termtext.Style.Warn, "The server %[1]s stays in mcpguard, since it or its entries have changed. To be rid of it: mcpguard remove %[1]s", name)
+			r.say(browser.Style.Warn, "The server %[1]s stays in mcpguard, since it or its entries have changed. To be rid of it: mcpguard remove %[1]s", name)
 			return nil
 		}
 		if err := r.removeServer(ctx, cfg, name); err != nil {
@@ -205,7 +205,7 @@ func (r *Run) uninstall(ctx context.Context, name string, entry *editors.Entry) 
 		if err == nil && value == inEditor.secrets[secret.Name] {
 			err = r.removeSecret(ctx, secret.Name)
 		} else if err == nil {
-			r.say(termtext.Style.Warn, "The secret %s is not the one in the editor's entry, so it stays in the keystore.",
+			r.say(browser.Style.Warn, "The secret %s is not the one in the editor's entry, so it stays in the keystore.",
 				secret.Name)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/mcpguard/mcpguard/internal/browser"
 	"github.com/mcpguard/mcpguard/internal/secrets"
 	"github.com/mcpguard/mcpguard/internal/termtext"
 )
@@ -26,7 +27,7 @@ const (
 // screen prints lines. Every string from outside passes termtext in need, table or field.
 type screen struct {
 	out   io.Writer
-	style termtext.Style
+	style browser.Style
 }
 
 func (s screen) line(parts ...string) {
@@ -34,7 +35,7 @@ func (s screen) line(parts ...string) {
 }
 
 // Print shows the report, leading with what needs the user.
-func (r *Report) Print(out io.Writer, style termtext.Style) {
+func (r *Report) Print(out io.Writer, style browser.Style) {
 	s := screen{out, style}
 	if len(r.Needs) == 0 {
 		s.line(style.Good("Nothing needs you."))

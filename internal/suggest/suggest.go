@@ -202,7 +202,7 @@ func scriptFolder(server *config.Server) string {
 	folder, file := filepath.Split(server.Args[at])
 	user, _ := os.UserHomeDir()
 	if !slices.Contains(strings.Fields(".js .mjs .cjs .ts .mts .py .rb"), filepath.Ext(file)) || strings.Contains(folder, "${secret:") ||
-		folder == "~/" || filepath.IsAbs(folder) && config.Within(user, filepath.Clean(folder)) {
+		folder == "~/" || filepath.IsAbs(folder) && settings.Within(user, filepath.Clean(folder)) {
 		return ""
 	}
 	return cmp.Or(strings.TrimSuffix(folder, "/"), ".")

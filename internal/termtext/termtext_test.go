@@ -1,9 +1,6 @@
 package termtext
 
-import (
-	"strings"
-	"testing"
-)
+import "testing"
 
 func TestLine(t *testing.T) {
 	for in, want := range map[string]string{
@@ -19,11 +16,5 @@ func TestLine(t *testing.T) {
 		if got := Line(in, 12); got != want {
 			t.Errorf("%q: got %q, want %q", in, got, want)
 		}
-	}
-}
-
-func TestNoColourOffATerminal(t *testing.T) {
-	if got := StyleFor(new(strings.Builder)).Bad("x"); got != "x" {
-		t.Errorf("got %q", got)
 	}
 }

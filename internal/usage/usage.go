@@ -12,6 +12,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/pins"
+	"github.com/mcpguard/mcpguard/internal/trim"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -106,7 +107,7 @@ func pinnedTools(h home.Dir, server string) (map[string]*Tool, error) {
 	tools := map[string]*Tool{}
 	for _, pin := range book.Pinned {
 		if pin.Kind == pins.Tool {
-			tools[pin.Name] = &Tool{Server: server, Name: pin.Name, Tokens: Tokens(pin.Definition), pinned: pin.Since}
+			tools[pin.Name] = &Tool{Server: server, Name: pin.Name, Tokens: trim.Tokens(pin.Definition), pinned: pin.Since}
 		}
 	}
 	return tools, nil

@@ -15,6 +15,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/pins"
+	"github.com/mcpguard/mcpguard/internal/trim"
 )
 
 func must(t testing.TB, err error) {
@@ -193,7 +194,7 @@ func TestTokens(t *testing.T) {
 		`{ "name" : "get",  "description" : "a  b" }`:                                 9,
 		`{"icons":[{"src":"data:AAAA"}],"name":"get","description":"a  b","_meta":1}`: 9,
 	} {
-		if got := Tokens([]byte(definition)); got != want {
+		if got := trim.Tokens([]byte(definition)); got != want {
 			t.Errorf("%s: %d, want %d", definition, got, want)
 		}
 	}

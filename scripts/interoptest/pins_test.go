@@ -11,8 +11,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/mcpguard/mcpguard/internal/review"
 )
 
 func (m *machine) prints(argv []string, texts ...string) {
@@ -34,9 +32,13 @@ func (m *machine) sessionsEnd() {
 func (m *machine) nothingPending() {
 	m.t.Helper()
 	stdout, _ := m.run("mcpguard", "review", "--json")
-	var report review.Report
+	type server struct{ Changes []json.RawMessage }
+	var report struct {
+		Servers           []server
+		Waiting, Problems []json.RawMessage
+	}
 	must(m.t, json.Unmarshal([]byte(stdout), &report))
-	changed := slices.ContainsFunc(report.Servers, func(s review.Server) bool { return len(s.Changes) > 0 })
+	changed := slices.ContainsFunc(report.Servers, func(s server) bool { return len(s.Changes) > 0 })
 	if changed || len(report.Waiting)+len(report.Problems) > 0 {
 		m.t.Fatalf("pending: %s", stdout)
 	}

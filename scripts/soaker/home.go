@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/mcpguard/mcpguard/internal/control"
-	"github.com/mcpguard/mcpguard/internal/status"
 )
 
 // The servers differ in their keys, and each is named for them.
@@ -67,8 +66,17 @@ func (s *soak) command(input string, args ...string) []byte {
 	return output
 }
 
+// statusReport is what the soak reads of `status --json`.
+type statusReport struct {
+	Daemon struct {
+		PID int
+		URL string
+	}
+	Sessions []control.Session
+}
+
 // status also puts an edit of the config in force. It exits 1 while that is a bad one.
-func (s *soak) status() (report status.Report) {
+func (s *soak) status() (report statusReport) {
 	output, _ := s.prepare("status", "--json").Output()
 	s.must(json.Unmarshal(output, &report))
 	return report

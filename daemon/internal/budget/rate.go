@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/home/settings"
 )
 
 // window is the times of recent events, the oldest first.
@@ -25,16 +25,16 @@ type Rates struct {
 }
 
 // Wait is how long it is until the server may be called. Zero is now.
-func (r *Rates) Wait(server string, rate config.Rate) time.Duration {
+func (r *Rates) Wait(server string, rate settings.Rate) time.Duration {
 	return r.wait(server, rate, false)
 }
 
 // Take is Wait, and counts a call if it may go now.
-func (r *Rates) Take(server string, rate config.Rate) time.Duration {
+func (r *Rates) Take(server string, rate settings.Rate) time.Duration {
 	return r.wait(server, rate, true)
 }
 
-func (r *Rates) wait(server string, rate config.Rate, take bool) time.Duration {
+func (r *Rates) wait(server string, rate settings.Rate, take bool) time.Duration {
 	if rate.Calls == 0 {
 		return 0
 	}

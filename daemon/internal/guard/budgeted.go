@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/budget"
-	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/home/settings"
 	"github.com/mcpguard/mcpguard/internal/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
 )
@@ -25,7 +25,7 @@ func budgeted(_ *mcp.Message, facts Facts) Verdict {
 }
 
 // OverRate refuses a call for which the rate has no room.
-func OverRate(rate config.Rate, wait time.Duration) refusal.Refusal {
+func OverRate(rate settings.Rate, wait time.Duration) refusal.Refusal {
 	return refusal.Refusal{Reason: refusal.Rate, Retryable: true, Text: fmt.Sprintf("the user allows this server %d calls in %s, and they are "+
 		"used up. The call did not run. Try again in %s, or tell the user, who can raise its `rate`.", rate.Calls, seconds(rate.Per), seconds(wait))}
 }

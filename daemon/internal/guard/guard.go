@@ -6,7 +6,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/daemon/internal/budget"
 	"github.com/mcpguard/mcpguard/daemon/internal/mirror"
-	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/home/settings"
 	"github.com/mcpguard/mcpguard/internal/refusal"
 	"github.com/mcpguard/mcpguard/internal/rules"
 	"github.com/mcpguard/mcpguard/mcp"
@@ -14,7 +14,7 @@ import (
 
 // Facts is what the guards know of a session.
 type Facts struct {
-	Guards  config.Guards
+	Guards  settings.Guards
 	Listing *Listing
 	Headers mirror.Lookup // of a request that came over HTTP and must repeat its body there; else nil
 	Revoked []string      // tools

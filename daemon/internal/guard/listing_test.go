@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/home/settings"
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/mcp"
 )
@@ -101,7 +101,7 @@ func TestGate(t *testing.T) {
 		{"strict", "read", Listing{Pages: pages, Fetched: true}, Refuse, "List the tools"},
 		{"strict", "read", Listing{Pages: pages}, Allow, ""},
 	} {
-		v := Judge(parse(t, calling+`{"name":"`+c.tool+`"}`), Facts{Checked: true, Guards: config.Guards{List: c.mode}, Listing: &c.list})
+		v := Judge(parse(t, calling+`{"name":"`+c.tool+`"}`), Facts{Checked: true, Guards: settings.Guards{List: c.mode}, Listing: &c.list})
 		if v.Action != c.action || !strings.Contains(v.Refusal.Text, c.text) {
 			t.Errorf("%+v: got %+v", c, v)
 		}

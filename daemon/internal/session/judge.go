@@ -9,6 +9,7 @@ import (
 	"github.com/mcpguard/mcpguard/daemon/internal/guard"
 	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/glob"
+	"github.com/mcpguard/mcpguard/internal/home/settings"
 	"github.com/mcpguard/mcpguard/internal/limits"
 	"github.com/mcpguard/mcpguard/internal/pins"
 	"github.com/mcpguard/mcpguard/internal/proc"
@@ -151,7 +152,7 @@ func (s *Session) rule(r *request, server *config.Server) (_ rules.Result, waits
 	if len(server.Rules) == 0 {
 		return rules.Result{}, false
 	}
-	if !slices.ContainsFunc(server.Rules, func(rule config.Rule) bool { return rule.Under != nil && glob.Match(rule.Tool, r.tool) }) {
+	if !slices.ContainsFunc(server.Rules, func(rule settings.Rule) bool { return rule.Under != nil && glob.Match(rule.Tool, r.tool) }) {
 		return s.judgeRules(r, server)(), false
 	}
 	if _, definition := s.visit().Definition(r.tool); !r.ruling.is(server, r.message, definition) || !r.ruling.done {

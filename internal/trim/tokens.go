@@ -1,4 +1,4 @@
-package usage
+package trim
 
 import (
 	"slices"

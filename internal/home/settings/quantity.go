@@ -1,4 +1,4 @@
-package config
+package settings
 
 import (
 	"math"
@@ -7,16 +7,11 @@ import (
 	"time"
 )
 
-// quantity is a key that is written as a number with a unit. Its zero value is "off".
-type quantity interface {
-	parse(text string) bool
-	example() string
-}
-
 // Duration is a time such as "30s".
 type Duration time.Duration
 
-func (d *Duration) parse(text string) bool {
+// Parse reports whether text is one.
+func (d *Duration) Parse(text string) bool {
 	parsed, ok := ParseDuration(text)
 	*d = Duration(parsed)
 	return ok && parsed > 0
@@ -35,7 +30,8 @@ func ParseDuration(text string) (_ time.Duration, ok bool) {
 	return parsed, err == nil && parsed >= 0
 }
 
-func (*Duration) example() string { return `a time in quotes, as in "30s", "10m", "2h" or "7d"` }
+// Example says what is wanted.
+func (*Duration) Example() string { return `a time in quotes, as in "30s", "10m", "2h" or "7d"` }
 
 // Size is a number of bytes, such as "8KB". A KB is 1,024 of them.
 type Size int
@@ -43,7 +39,8 @@ type Size int
 // minSize leaves room for the notice of what was cut.
 const minSize = 1 << 10
 
-func (s *Size) parse(text string) bool {
+// Parse reports whether text is one.
+func (s *Size) Parse(text string) bool {
 	number := strings.TrimRight(strings.ToUpper(text), " KMIB")
 	unit := map[string]float64{"B": 1, "KB": 1 << 10, "KIB": 1 << 10, "MB": 1 << 20, "MIB": 1 << 20}[strings.ToUpper(strings.TrimSpace(text[min(len(number), len(text)):]))]
 	count, err := strconv.ParseFloat(number, 64)
@@ -51,7 +48,8 @@ func (s *Size) parse(text string) bool {
 	return err == nil && count*unit >= minSize
 }
 
-func (*Size) example() string { return `a size in quotes of 1KB or more, as in "8KB" or "1MB"` }
+// Example says what is wanted.
+func (*Size) Example() string { return `a size in quotes of 1KB or more, as in "8KB" or "1MB"` }
 
 // Rate is so many calls in any stretch of time, such as "60/m".
 type Rate struct {
@@ -62,13 +60,15 @@ type Rate struct {
 // maxRate bounds the times of past calls that are kept to enforce a rate.
 const maxRate = 1_000_000
 
-func (r *Rate) parse(text string) bool {
+// Parse reports whether text is one.
+func (r *Rate) Parse(text string) bool {
 	count, unit, _ := strings.Cut(text, "/")
 	r.Calls, _ = strconv.Atoi(strings.TrimSpace(count))
 	r.Per = map[string]time.Duration{"s": time.Second, "m": time.Minute, "h": time.Hour, "d": 24 * time.Hour}[strings.TrimSpace(unit)]
 	return r.Calls > 0 && r.Calls <= maxRate && r.Per > 0
 }
 
-func (*Rate) example() string {
+// Example says what is wanted.
+func (*Rate) Example() string {
 	return `from 1 to a million calls per s, m, h or d, in quotes, as in "60/m"`
 }
