@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcpguard/mcpguard/internal/loopback"
+	"github.com/mcpguard/mcpguard/internal/sys/hosts"
 )
 
 // The ways in which a request shows that a web page sent it.
@@ -19,7 +19,7 @@ var (
 // CheckOrigin refuses what a browser sends for a foreign page. A page that has rebound its own name to
 // 127.0.0.1 shows in Host, and every other in Origin. allowed holds whole origins, in lower case.
 func CheckOrigin(r *http.Request, allowed []string) error {
-	if _, local := loopback.Addr((&url.URL{Host: r.Host}).Hostname()); !local {
+	if _, local := hosts.LoopbackAddr((&url.URL{Host: r.Host}).Hostname()); !local {
 		return ErrForeignHost
 	}
 	switch origins := r.Header.Values("Origin"); len(origins) {

@@ -8,13 +8,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/audit"
-	"github.com/mcpguard/mcpguard/internal/control"
-	"github.com/mcpguard/mcpguard/internal/revoked"
+	"github.com/mcpguard/mcpguard/internal/home/audit"
+	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/home/ledger"
 )
 
 func (d *daemon) loadRevoked() {
-	list, err := revoked.Load(d.home)
+	list, err := ledger.LoadRevoked(d.home)
 	if err != nil {
 		d.log.Warn("cannot read what is revoked", "error", err)
 	}
@@ -23,7 +23,7 @@ func (d *daemon) loadRevoked() {
 
 // revoke is in force before it is saved, and waits for no edit of the config, so that neither a full disk nor one
 // that hangs can keep the emergency stop from working.
-func (d *daemon) revoke(access revoked.Access) error {
+func (d *daemon) revoke(access ledger.Access) error {
 	if !access.Valid() {
 		return errors.New("name a server, or everything")
 	}
@@ -38,7 +38,7 @@ func (d *daemon) revoke(access revoked.Access) error {
 	d.wake()
 	record := audit.Record{Server: access.Server, Tool: access.Tool, Event: "revoked", Detail: access.String()}
 	_ = d.unsaved.keep("the record of revoking "+access.String(), func() error { return d.record(record) })
-	if err := d.unsaved.keep("what is revoked", d.saveRevoked); err != nil && revoked.Mark(d.home, access) != nil {
+	if err := d.unsaved.keep("what is revoked", d.saveRevoked); err != nil && ledger.MarkRevoked(d.home, access) != nil {
 		return fmt.Errorf("it is revoked, but would not be after a restart of the daemon: %w; make room, and it is saved by itself", err)
 	}
 	return awaitAll(gone)
@@ -47,11 +47,11 @@ func (d *daemon) revoke(access revoked.Access) error {
 func (d *daemon) saveRevoked() error {
 	d.revoking.Lock()
 	defer d.revoking.Unlock()
-	return revoked.Save(d.home, *d.revoked.Load())
+	return ledger.SaveRevoked(d.home, *d.revoked.Load())
 }
 
 // restore is saved and recorded before it is in force.
-func (d *daemon) restore(access revoked.Access) error {
+func (d *daemon) restore(access ledger.Access) error {
 	d.revoking.Lock()
 	defer d.revoking.Unlock()
 	was := *d.revoked.Load()
@@ -62,7 +62,7 @@ func (d *daemon) restore(access revoked.Access) error {
 	if err := d.record(audit.Record{Server: access.Server, Tool: access.Tool, Event: "restored", Detail: access.String()}); err != nil {
 		return err
 	}
-	if err := revoked.Save(d.home, list); err != nil {
+	if err := ledger.SaveRevoked(d.home, list); err != nil {
 		return fmt.Errorf("nothing was restored: %w", err)
 	}
 	d.revoked.Store(&list)

@@ -12,12 +12,12 @@ import (
 	"github.com/mcpguard/mcpguard/auth"
 	"github.com/mcpguard/mcpguard/daemon/internal/front"
 	"github.com/mcpguard/mcpguard/daemon/internal/session"
-	"github.com/mcpguard/mcpguard/internal/audit"
-	"github.com/mcpguard/mcpguard/internal/control"
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/refusal"
-	"github.com/mcpguard/mcpguard/internal/sandbox"
-	"github.com/mcpguard/mcpguard/internal/version"
+	"github.com/mcpguard/mcpguard/internal/confine/sandbox"
+	"github.com/mcpguard/mcpguard/internal/home/audit"
+	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/proc"
+	"github.com/mcpguard/mcpguard/internal/wire/refusal"
 )
 
 // handle answers one connection to the socket.
@@ -83,7 +83,7 @@ func (d *daemon) handle(ctx context.Context, socket *net.UnixConn) {
 	case control.OpHandOver:
 		err = d.handOver(ctx, conn, request.Version, request.Nice)
 	default:
-		err = fmt.Errorf("the running daemon (%s) does not know %q; restart it with `mcpguard daemon stop`", version.Current(), request.Op)
+		err = fmt.Errorf("the running daemon (%s) does not know %q; restart it with `mcpguard daemon stop`", proc.Version(), request.Op)
 	}
 	if err != nil {
 		reply.Error = err.Error()

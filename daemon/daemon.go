@@ -20,22 +20,19 @@ import (
 	"github.com/mcpguard/mcpguard/daemon/internal/session"
 	"github.com/mcpguard/mcpguard/daemon/internal/telemetry"
 	"github.com/mcpguard/mcpguard/daemon/internal/upstream"
-	"github.com/mcpguard/mcpguard/internal/audit"
-	"github.com/mcpguard/mcpguard/internal/config"
-	"github.com/mcpguard/mcpguard/internal/control"
-	"github.com/mcpguard/mcpguard/internal/drift"
-	"github.com/mcpguard/mcpguard/internal/filelock"
 	"github.com/mcpguard/mcpguard/internal/home"
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/logins"
-	"github.com/mcpguard/mcpguard/internal/mask"
-	"github.com/mcpguard/mcpguard/internal/notify"
-	"github.com/mcpguard/mcpguard/internal/pins"
-	"github.com/mcpguard/mcpguard/internal/proc"
-	"github.com/mcpguard/mcpguard/internal/realpath"
-	"github.com/mcpguard/mcpguard/internal/revoked"
-	"github.com/mcpguard/mcpguard/internal/trim"
-	"github.com/mcpguard/mcpguard/internal/version"
+	"github.com/mcpguard/mcpguard/internal/home/audit"
+	"github.com/mcpguard/mcpguard/internal/home/config"
+	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/home/ledger"
+	"github.com/mcpguard/mcpguard/internal/policy/mask"
+	"github.com/mcpguard/mcpguard/internal/policy/pins"
+	"github.com/mcpguard/mcpguard/internal/policy/results"
+	"github.com/mcpguard/mcpguard/internal/sys/desktop"
+	"github.com/mcpguard/mcpguard/internal/sys/disk"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/proc"
+	"github.com/mcpguard/mcpguard/internal/vault/logins"
 )
 
 // Options says where a daemon runs.
@@ -66,7 +63,7 @@ type daemon struct {
 	leaving       atomic.Pointer[[]<-chan struct{}] // the servers that the last edit took away
 	source        *config.Source
 	config        atomic.Pointer[config.Config]
-	revoked       atomic.Pointer[revoked.List]
+	revoked       atomic.Pointer[ledger.Revoked]
 	expiry        atomic.Pointer[time.Time] // of the secret that expires next; nil if none does
 	configProblem atomic.Pointer[error]
 
@@ -97,7 +94,7 @@ func Run(ctx context.Context, options Options) error {
 	defer presence.Gone()
 
 	d := &daemon{presence: presence, home: h, audit: audit.Open(h.Audit()), source: config.NewSource(h), started: time.Now()}
-	d.greeting = control.Greeting{Version: version.Current(), PID: os.Getpid()}
+	d.greeting = control.Greeting{Version: proc.Version(), PID: os.Getpid()}
 	if options.Background { // in a terminal, its priority is the user's choice
 		d.greeting.Nice = proc.Nice()
 	}
@@ -113,10 +110,10 @@ func Run(ctx context.Context, options Options) error {
 	d.host = session.Host{
 		Config: d.config.Load, ConfigProblem: func() error { return *d.configProblem.Load() },
 		Start: d.launcher.Start, Learn: d.launcher.LearnGiven, Record: d.record,
-		Revoked: func() revoked.List { return *d.revoked.Load() }, Scopes: d.scopes, Pins: pins.NewShelf(h),
-		Desk:   &consent.Desk{Record: d.record, Notify: notify.New().Show, Answered: d.wake},
-		Report: d.problems.set, Secrets: masks, Log: d.log, Records: &lazy.Shelf{Home: h}, Spool: &trim.Spool{Home: h},
-		Drift: drift.NewWatcher(h, d.record), Traces: d.traces, Home: string(h), Resolve: realpath.Resolve, Keep: d.unsaved.keep,
+		Revoked: func() ledger.Revoked { return *d.revoked.Load() }, Scopes: d.scopes, Pins: pins.NewShelf(h),
+		Desk:   &consent.Desk{Record: d.record, Notify: desktop.NewNotifier().Show, Answered: d.wake},
+		Report: d.problems.set, Secrets: masks, Log: d.log, Records: &lazy.Shelf{Home: h}, Spool: &results.Spool{Home: h},
+		Drift: results.NewDriftWatcher(h, d.record), Traces: d.traces, Home: string(h), Resolve: disk.Resolve, Keep: d.unsaved.keep,
 	}
 	defer d.host.Drift.Close()
 	d.loadLedgers()
@@ -131,7 +128,7 @@ func Run(ctx context.Context, options Options) error {
 	return d.serve(ctx, lock)
 }
 
-func (d *daemon) serve(outer context.Context, lock *filelock.Lock) error {
+func (d *daemon) serve(outer context.Context, lock *disk.Lock) error {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	stop := func(cause error) {
 		d.presence.Leaving()
@@ -154,7 +151,7 @@ func (d *daemon) serve(outer context.Context, lock *filelock.Lock) error {
 		if err != nil {
 			return err
 		}
-		d.log.Info("listening", "version", version.Current(), "pid", os.Getpid(), "socket", d.home.Socket())
+		d.log.Info("listening", "version", proc.Version(), "pid", os.Getpid(), "socket", d.home.Socket())
 		work.Go(func() { d.accept(ctx, listener, &work) })
 		d.watchSocket(ctx, lock)
 		_ = listener.Close()
@@ -182,7 +179,7 @@ func (d *daemon) accept(ctx context.Context, listener *net.UnixListener, work *s
 
 // watchSocket returns when the socket must be made again, or the daemon is to stop. One whose home was
 // deleted stops, since nobody could reach it or keep a second from starting.
-func (d *daemon) watchSocket(ctx context.Context, lock *filelock.Lock) {
+func (d *daemon) watchSocket(ctx context.Context, lock *disk.Lock) {
 	for {
 		select {
 		case <-ctx.Done():

@@ -7,19 +7,18 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/front"
-	"github.com/mcpguard/mcpguard/internal/control"
-	"github.com/mcpguard/mcpguard/internal/filelock"
 	"github.com/mcpguard/mcpguard/internal/home"
-	"github.com/mcpguard/mcpguard/internal/proc"
-	"github.com/mcpguard/mcpguard/internal/version"
+	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/sys/disk"
+	"github.com/mcpguard/mcpguard/internal/sys/proc"
 )
 
 // claim makes this process the home's one daemon, waiting for an older one to hand over.
-func claim(ctx context.Context, h home.Dir) (*filelock.Lock, error) {
+func claim(ctx context.Context, h home.Dir) (*disk.Lock, error) {
 	const silence = 9 * time.Second // of a holder that does not listen: it is starting or stopping
 	for deadline := time.Now().Add(silence); ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
-		lock, err := filelock.Try(h.Lock())
-		if !errors.Is(err, filelock.ErrHeld) {
+		lock, err := disk.TryLock(h.Lock())
+		if !errors.Is(err, disk.ErrHeld) {
 			return lock, err
 		}
 		running, err := control.Dial(h)
@@ -48,7 +47,7 @@ func claim(ctx context.Context, h home.Dir) (*filelock.Lock, error) {
 // handOver stops this daemon for a newer one at the first moment when no call is in flight.
 func (d *daemon) handOver(ctx context.Context, conn *control.Conn, successor string, nice int) error {
 	if !d.greeting.YieldsTo(successor, nice) {
-		return fmt.Errorf("it is version %s, and only a newer one replaces it; stop it with `mcpguard daemon stop`", version.Current())
+		return fmt.Errorf("it is version %s, and only a newer one replaces it; stop it with `mcpguard daemon stop`", proc.Version())
 	}
 	if !d.successor.CompareAndSwap(nil, &successor) {
 		return errors.New("another is waiting to replace it")

@@ -7,7 +7,7 @@ import (
 	"runtime/debug"
 
 	"github.com/mcpguard/mcpguard/internal/home"
-	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 )
 
 // openLog returns the daemon's diagnostics. A daemon that cannot write them still runs.

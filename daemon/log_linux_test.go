@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 )
 
 func TestLogRotatesWhereNoOpenFileCanBeRenamed(t *testing.T) {

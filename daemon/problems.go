@@ -4,7 +4,7 @@ import (
 	"maps"
 	"sync"
 
-	"github.com/mcpguard/mcpguard/internal/control"
+	"github.com/mcpguard/mcpguard/internal/home/control"
 )
 
 // problems is each server's last failure. It outlives the session that met it, for status to show.

@@ -8,10 +8,9 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/retry"
-	"github.com/mcpguard/mcpguard/internal/audit"
-	"github.com/mcpguard/mcpguard/internal/flows"
-	"github.com/mcpguard/mcpguard/internal/statefile"
-	"github.com/mcpguard/mcpguard/internal/tasks"
+	"github.com/mcpguard/mcpguard/internal/home/audit"
+	"github.com/mcpguard/mcpguard/internal/home/ledger"
+	"github.com/mcpguard/mcpguard/internal/sys/disk"
 )
 
 // record appends to the audit log, and offers the record to the collector.
@@ -26,8 +25,8 @@ func (d *daemon) record(record audit.Record) error {
 func (d *daemon) loadLedgers() {
 	var flowsErr, tasksErr, journalErr error
 	d.host.Journal, journalErr = retry.OpenJournal(d.home.State("calls"))
-	d.host.Flows, flowsErr = flows.Open(d.home)
-	d.host.Tasks, tasksErr = tasks.Open(d.home)
+	d.host.Flows, flowsErr = ledger.OpenFlows(d.home)
+	d.host.Tasks, tasksErr = ledger.OpenTasks(d.home)
 	if err := errors.Join(flowsErr, tasksErr, journalErr, d.loadMaskKey()); err != nil {
 		d.log.Warn("cannot use some of the state", "error", err)
 	}
@@ -37,11 +36,11 @@ func (d *daemon) loadLedgers() {
 func (d *daemon) loadMaskKey() error {
 	const version, size = 1, 32
 	path := d.home.State("mask-key.json")
-	key, err := statefile.Read[[]byte](path, version)
+	key, err := disk.ReadState[[]byte](path, version)
 	if len(key) != size {
 		key = make([]byte, size)
 		_, _ = rand.Read(key) // it cannot fail
-		err = errors.Join(err, statefile.Write(path, version, key))
+		err = errors.Join(err, disk.WriteState(path, version, key))
 	}
 	d.host.Secrets.SetKey(key)
 	return err

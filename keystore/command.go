@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/proc"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/proc"
 )
 
 // RunCommand returns what a command prints, less one final newline. The command gets exactly env,

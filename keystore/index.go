@@ -11,7 +11,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/atomicfile"
+	"github.com/mcpguard/mcpguard/internal/sys/disk"
 )
 
 // Info is what is known of a secret without reading it.
@@ -92,7 +92,7 @@ func decode[T entry | []byte](data []byte, path, repair string) (map[string]T, e
 }
 
 func writeFile(path string, data []byte) error {
-	if err := atomicfile.Write(path, data); err != nil {
+	if err := disk.Write(path, data); err != nil {
 		return diskError(err)
 	}
 	return nil

@@ -8,7 +8,7 @@ import (
 	"github.com/godbus/dbus/v5"
 	ss "github.com/zalando/go-keyring/secret_service"
 
-	"github.com/mcpguard/mcpguard/internal/secrets/keychaintest"
+	"github.com/mcpguard/mcpguard/internal/testkit/keychaintest"
 )
 
 // itemLocker is a Secret Service with one item in an open collection. Like KeePassXC, it keeps the item

@@ -11,7 +11,7 @@ import (
 	"github.com/godbus/dbus/v5"
 	ss "github.com/zalando/go-keyring/secret_service"
 
-	"github.com/mcpguard/mcpguard/internal/sessionbus"
+	"github.com/mcpguard/mcpguard/internal/sys/desktop"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 	secretsAPI  = "org.freedesktop.Secret."
 )
 
-func platformKeychain() backend { return secretService{sessionbus.Address()} }
+func platformKeychain() backend { return secretService{desktop.BusAddress()} }
 
 // wouldPrompt is false: a read of a locked collection only fails.
 func wouldPrompt(context.Context) bool { return false }

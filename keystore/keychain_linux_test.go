@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/secrets/keychaintest"
+	"github.com/mcpguard/mcpguard/internal/testkit/keychaintest"
 )
 
 func TestGnomeKeyring(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/filelock"
-	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/disk"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 )
 
 // Kind says where a Store keeps its values.
@@ -145,8 +145,8 @@ func (s *Store) Delete(ctx context.Context, name string) error {
 // change runs edit as the only writer, and saves the index if it succeeds.
 func (s *Store) change(ctx context.Context, name string, edit func(context.Context, entries) error) error {
 	return s.use(ctx, name, func(ctx context.Context) error {
-		lock, err := filelock.Wait(ctx, filepath.Join(s.dir, string(s.kind)+".lock"))
-		if errors.Is(err, filelock.ErrHeld) {
+		lock, err := disk.WaitLock(ctx, filepath.Join(s.dir, string(s.kind)+".lock"))
+		if errors.Is(err, disk.ErrHeld) {
 			return fmt.Errorf("%w: another mcpguard is writing to the keystore; try again", ErrTimeout)
 		}
 		if err != nil {

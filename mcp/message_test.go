@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 )
 
 func rpc(members string) []byte { return []byte(`{"jsonrpc":"2.0",` + members + `}`) }

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/scratch"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/wire"
 )
 
 // ErrTooLong is the ErrTooLarge of a message over the size limit.
@@ -84,7 +84,7 @@ func (r *Reader) fill() {
 	case r.start > 0:
 		r.move(r.buf)
 	default:
-		r.move(scratch.Get(min(4*len(r.buf), r.limit+len(r.own))))
+		r.move(wire.Borrow(min(4*len(r.buf), r.limit+len(r.own))))
 	}
 	var n int
 	n, r.err = r.source.Read(r.buf[r.end:])
@@ -95,7 +95,7 @@ func (r *Reader) fill() {
 func (r *Reader) move(to []byte) {
 	r.start, r.end = 0, copy(to, r.buf[r.start:r.end])
 	if &r.buf[0] != &to[0] && &r.buf[0] != &r.own[0] {
-		scratch.Put(r.buf)
+		wire.GiveBack(r.buf)
 	}
 	r.buf = to
 }

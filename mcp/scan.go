@@ -9,8 +9,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/mcpguard/mcpguard/internal/jsonstring"
-	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/wire"
 )
 
 var errTooDeep = fmt.Errorf("%w of %d levels of nesting", ErrTooLarge, limits.Nesting)
@@ -162,7 +162,7 @@ func deeper(raw []byte, limit int) bool {
 		case '}', ']':
 			depth--
 		case '"':
-			i = jsonstring.End(raw, i)
+			i = wire.StringEnd(raw, i)
 		}
 	}
 	return depth > limit

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 )
 
 // Lists has, for each method that lists, the key of its items and the name under which a change is announced.

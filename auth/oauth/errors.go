@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/termtext"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 // The issuer's verdicts, for errors.Is. A network failure or an HTTP 5xx is never one of them.
@@ -85,7 +85,7 @@ func (s secrets) show(text string) string {
 			pairs = append(pairs, secret, "[hidden]", url.QueryEscape(secret), "[hidden]")
 		}
 	}
-	return termtext.Line(strings.NewReplacer(pairs...).Replace(text), limits.IssuerText)
+	return textutil.Line(strings.NewReplacer(pairs...).Replace(text), limits.IssuerText)
 }
 
 // hostOf is all that an error says of a URL.
@@ -94,5 +94,5 @@ func hostOf(raw string) string {
 	if err != nil || u.Host == "" {
 		return "an address with no host"
 	}
-	return termtext.Line(u.Host, limits.IssuerText)
+	return textutil.Line(u.Host, limits.IssuerText)
 }

@@ -10,8 +10,8 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/loopback"
+	"github.com/mcpguard/mcpguard/internal/sys/hosts"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 )
 
 // request is one bounded exchange with a server or an issuer.
@@ -130,7 +130,7 @@ func secure(u *url.URL) bool {
 }
 
 func onLoopback(u *url.URL) bool {
-	_, is := loopback.Addr(u.Hostname())
+	_, is := hosts.LoopbackAddr(u.Hostname())
 	return is
 }
 

@@ -12,11 +12,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpguard/mcpguard/internal/config"
-	"github.com/mcpguard/mcpguard/internal/control"
-	"github.com/mcpguard/mcpguard/internal/secrets"
-	"github.com/mcpguard/mcpguard/internal/setup"
-	"github.com/mcpguard/mcpguard/internal/termtext"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/setup"
+	"github.com/mcpguard/mcpguard/internal/home/config"
+	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
+	"github.com/mcpguard/mcpguard/internal/vault/secrets"
 )
 
 func (a *app) addCommand() *cobra.Command {
@@ -105,7 +105,7 @@ func underHome(command string) bool { return strings.HasPrefix(filepath.ToSlash(
 func (a *app) connectLine(server *config.Server) string {
 	line := "mcpguard connect " + server.Name
 	if user, _ := os.UserHomeDir(); filepath.Join(user, ".mcpguard") != string(a.home) {
-		line += ` --home "` + termtext.Escape(string(a.home)) + `"`
+		line += ` --home "` + textutil.Escape(string(a.home)) + `"`
 	}
 	if count := server.ArgSlots(); count > 0 {
 		line += " --" + strings.Repeat(" ARG", count)
@@ -123,7 +123,7 @@ func (a *app) enforceEdit(ctx context.Context) (*config.Config, error) {
 }
 
 func (a *app) adviseOnServer(w io.Writer, cfg *config.Config, server *config.Server) {
-	note := func(format string, args ...any) { fmt.Fprintln(w, termtext.Escape(fmt.Sprintf(format, args...))) }
+	note := func(format string, args ...any) { fmt.Fprintln(w, textutil.Escape(fmt.Sprintf(format, args...))) }
 	if server.Remote() {
 		if len(server.Headers) == 0 {
 			note("If it needs a login, do that before you start the editor: mcpguard login %s", server.Name)

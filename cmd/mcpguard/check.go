@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/mcpguard/mcpguard/internal/browser"
-	"github.com/mcpguard/mcpguard/internal/lockfile"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/review"
+	"github.com/mcpguard/mcpguard/internal/sys/desktop"
 )
 
 func (a *app) checkCommand() *cobra.Command {
@@ -18,14 +18,14 @@ func (a *app) checkCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			report, err := lockfile.Check(cmd.Context(), a.home, *here, names)
+			report, err := review.Check(cmd.Context(), a.home, *here, names)
 			if err != nil {
 				return err
 			}
 			if out := cmd.OutOrStdout(); asJSON {
 				err = printJSON(out, report)
 			} else {
-				report.Print(out, browser.StyleFor(out))
+				report.Print(out, desktop.StyleFor(out))
 			}
 			if err == nil && !report.OK {
 				return errReported

@@ -9,11 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpguard/mcpguard/internal/config"
-	"github.com/mcpguard/mcpguard/internal/control"
-	"github.com/mcpguard/mcpguard/internal/hub"
-	"github.com/mcpguard/mcpguard/internal/setup"
-	"github.com/mcpguard/mcpguard/internal/shim"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/connect"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/hub"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/setup"
+	"github.com/mcpguard/mcpguard/internal/home/config"
+	"github.com/mcpguard/mcpguard/internal/home/control"
 )
 
 func (a *app) connectCommand() *cobra.Command {
@@ -56,7 +56,7 @@ func (a *app) connectCommand() *cobra.Command {
 			// A shim keeps little, and there are dozens. Most of its heap is what packages left as they started.
 			debug.SetGCPercent(50)
 			time.AfterFunc(time.Second, debug.FreeOSMemory)
-			return shim.Run(cmd.Context(), a.home, origin, os.Stdin, os.Stdout, os.Stderr)
+			return connect.Run(cmd.Context(), a.home, origin, os.Stdin, os.Stdout, os.Stderr)
 		},
 	}
 	cmd.Flags().StringVar(&agent, "agent", "", "the `name` of the agent that this session belongs to (default: the editor's process)")
@@ -67,7 +67,7 @@ func (a *app) connectCommand() *cobra.Command {
 
 // origin describes this process to the daemon, for one server or, with no name, for any.
 func (a *app) origin(server, agent string, args []string) (*control.Origin, error) {
-	origin, err := shim.Here(server, agent, args)
+	origin, err := connect.Here(server, agent, args)
 	if err == nil {
 		origin.Given = setup.Given(a.home, server)
 	}

@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/install"
 	"github.com/mcpguard/mcpguard/daemon"
-	"github.com/mcpguard/mcpguard/internal/control"
-	"github.com/mcpguard/mcpguard/internal/install"
+	"github.com/mcpguard/mcpguard/internal/home/control"
 )
 
 func (a *app) daemonCommand() *cobra.Command {

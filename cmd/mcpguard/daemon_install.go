@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpguard/mcpguard/internal/install"
-	"github.com/mcpguard/mcpguard/internal/termtext"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/install"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 func (a *app) daemonInstall() *cobra.Command {
@@ -28,7 +28,7 @@ func (a *app) daemonInstall() *cobra.Command {
 			if err := service.Install(cmd.Context(), program); err != nil {
 				return err
 			}
-			fmt.Fprintf(cmd.OutOrStdout(), "Installed %s. The daemon starts at login.\n", termtext.Escape(service.File()))
+			fmt.Fprintf(cmd.OutOrStdout(), "Installed %s. The daemon starts at login.\n", textutil.Escape(service.File()))
 			if running != 0 && running == install.DaemonPID(a.home) {
 				fmt.Fprintf(cmd.OutOrStdout(), "One is running already (pid %d), and only a newer version replaces it.\n", running)
 			}
@@ -52,9 +52,9 @@ func (a *app) daemonUninstall() *cobra.Command {
 			case err != nil:
 				return err
 			case wasInstalled:
-				fmt.Fprintf(cmd.OutOrStdout(), "Removed %s. Editors still start the daemon on demand.\n", termtext.Escape(service.File()))
+				fmt.Fprintf(cmd.OutOrStdout(), "Removed %s. Editors still start the daemon on demand.\n", textutil.Escape(service.File()))
 			default:
-				fmt.Fprintf(cmd.OutOrStdout(), "No service is installed for %s.\n", termtext.Escape(string(a.home)))
+				fmt.Fprintf(cmd.OutOrStdout(), "No service is installed for %s.\n", textutil.Escape(string(a.home)))
 			}
 			return nil
 		},

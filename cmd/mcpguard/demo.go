@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpguard/mcpguard/internal/demo"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/demo"
 )
 
 func demoCommand() *cobra.Command {

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpguard/mcpguard/internal/review"
-	"github.com/mcpguard/mcpguard/internal/termtext"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/review"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 func (a *app) denyCommand() *cobra.Command {
@@ -19,7 +19,7 @@ func (a *app) denyCommand() *cobra.Command {
 			if err := review.Deny(cmd.Context(), a.home, args[0]); err != nil {
 				return err
 			}
-			fmt.Fprintf(cmd.OutOrStdout(), "Denied %s.\n", termtext.Escape(args[0]))
+			fmt.Fprintf(cmd.OutOrStdout(), "Denied %s.\n", textutil.Escape(args[0]))
 			return nil
 		},
 	}

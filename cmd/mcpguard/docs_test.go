@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/mcpguard/mcpguard/internal/audit"
-	"github.com/mcpguard/mcpguard/internal/status"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/report"
+	"github.com/mcpguard/mcpguard/internal/home/audit"
 )
 
 // reference returns the section of docs/cli.md under a heading, or nothing.
@@ -78,5 +78,5 @@ func TestStatusFieldsAreDocumented(t *testing.T) {
 			check(field.Type)
 		}
 	}
-	check(reflect.TypeFor[status.Report]())
+	check(reflect.TypeFor[report.Status]())
 }

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpguard/mcpguard/internal/control"
-	"github.com/mcpguard/mcpguard/internal/termtext"
+	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 func (a *app) flowCommand() *cobra.Command {
@@ -22,7 +22,7 @@ func (a *app) flowCommand() *cobra.Command {
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			agent := cmp.Or(args...)
-			if agreed, err := confirm(cmd, "Forget what "+termtext.Escape(cmp.Or(agent, "every agent"))+" has read?", yes); !agreed {
+			if agreed, err := confirm(cmd, "Forget what "+textutil.Escape(cmp.Or(agent, "every agent"))+" has read?", yes); !agreed {
 				return err
 			}
 			if _, err := control.Call(cmd.Context(), a.home, control.Request{Op: control.OpClearFlow, Name: agent}); err != nil {

@@ -3,9 +3,9 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/mcpguard/mcpguard/internal/config"
-	"github.com/mcpguard/mcpguard/internal/control"
-	"github.com/mcpguard/mcpguard/internal/lockfile"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/review"
+	"github.com/mcpguard/mcpguard/internal/home/config"
+	"github.com/mcpguard/mcpguard/internal/home/control"
 )
 
 func (a *app) lockCommand() *cobra.Command {
@@ -18,7 +18,7 @@ func (a *app) lockCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return lockfile.Lock(cmd.Context(), a.home, *here, names, cmd.OutOrStdout())
+			return review.Lock(cmd.Context(), a.home, *here, names, cmd.OutOrStdout())
 		},
 	}
 }

@@ -13,9 +13,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpguard/mcpguard/internal/audit"
-	"github.com/mcpguard/mcpguard/internal/browser"
-	"github.com/mcpguard/mcpguard/internal/termtext"
+	"github.com/mcpguard/mcpguard/internal/home/audit"
+	"github.com/mcpguard/mcpguard/internal/sys/desktop"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 const logDefaultLimit = 50
@@ -103,7 +103,7 @@ func (f *logFlags) filter(now time.Time) (filter audit.Filter, err error) {
 
 func (f *logFlags) show(cmd *cobra.Command, reader *audit.Reader) error {
 	out := bufio.NewWriter(cmd.OutOrStdout())
-	table := logTable{out: out, style: browser.StyleFor(cmd.OutOrStdout())}
+	table := logTable{out: out, style: desktop.StyleFor(cmd.OutOrStdout())}
 	emit := table.add
 	if f.asJSON {
 		emit = func(r audit.Record) error {
@@ -117,7 +117,7 @@ func (f *logFlags) show(cmd *cobra.Command, reader *audit.Reader) error {
 	flush := func() error {
 		err := errors.Join(table.flush(), out.Flush())
 		if reader.Skipped > 0 {
-			cmd.PrintErrf("mcpguard: skipped %s; run 'mcpguard log verify'\n", termtext.Count(reader.Skipped, "damaged line"))
+			cmd.PrintErrf("mcpguard: skipped %s; run 'mcpguard log verify'\n", textutil.Count(reader.Skipped, "damaged line"))
 			reader.Skipped = 0
 		}
 		return err
@@ -139,7 +139,7 @@ func (f *logFlags) show(cmd *cobra.Command, reader *audit.Reader) error {
 // logTable aligns rows a batch at a time. Columns only widen, so a followed log stays in line.
 type logTable struct {
 	out    io.Writer
-	style  browser.Style
+	style  desktop.Style
 	rows   []logRow
 	widths logWidths
 	shown  int
@@ -164,10 +164,10 @@ func (t *logTable) add(r audit.Record) error {
 	}
 	parts := []string{r.Event, r.Reason, r.Detail, string(r.Arguments)}
 	detail := strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " ")
-	cell := func(text string) string { return cmp.Or(termtext.Line(text, 40), "-") }
+	cell := func(text string) string { return cmp.Or(textutil.Line(text, 40), "-") }
 	t.rows = append(t.rows, logRow{
 		r.Time.Local().Format(time.DateTime), cell(r.Session), cell(r.Client), cell(r.Server), cell(r.Tool),
-		cell(string(r.Outcome)), cell(took), termtext.Line(detail, 100),
+		cell(string(r.Outcome)), cell(took), textutil.Line(detail, 100),
 	})
 	if len(t.rows) < 1000 {
 		return nil
@@ -227,7 +227,7 @@ func (a *app) logVerifyCommand() *cobra.Command {
 			if out := cmd.OutOrStdout(); asJSON {
 				err = printJSON(out, report)
 			} else {
-				_, err = io.WriteString(out, logVerdict(report, browser.StyleFor(out)))
+				_, err = io.WriteString(out, logVerdict(report, desktop.StyleFor(out)))
 			}
 			if err == nil && !report.OK {
 				return errReported
@@ -239,9 +239,9 @@ func (a *app) logVerifyCommand() *cobra.Command {
 	return cmd
 }
 
-func logVerdict(report audit.Report, style browser.Style) string {
+func logVerdict(report audit.Report, style desktop.Style) string {
 	var text strings.Builder
-	size := termtext.Count(report.Records, "record") + " in " + termtext.Count(report.Files, "file")
+	size := textutil.Count(report.Records, "record") + " in " + textutil.Count(report.Files, "file")
 	switch {
 	case !report.OK:
 		fmt.Fprintf(&text, "%s (%s).\n", style.Bad("The audit log is damaged"), size)
@@ -249,7 +249,7 @@ func logVerdict(report audit.Report, style browser.Style) string {
 		text.WriteString("Nothing has been recorded yet.\n")
 	default:
 		fmt.Fprintf(&text, "%s: %s.\nLast record: %d, hash %s\n", style.Good("The audit log is intact"), size,
-			report.LastSeq, termtext.Escape(report.LastHash))
+			report.LastSeq, textutil.Escape(report.LastHash))
 	}
 	for _, p := range report.Problems {
 		place := p.File
@@ -259,13 +259,13 @@ func logVerdict(report audit.Report, style browser.Style) string {
 		if p.Seq > 0 {
 			place += fmt.Sprintf(": seq %d", p.Seq)
 		}
-		fmt.Fprintf(&text, "  %s: %s: %s\n", termtext.Escape(place), style.Bad(string(p.Kind)), termtext.Escape(p.Detail))
+		fmt.Fprintf(&text, "  %s: %s: %s\n", textutil.Escape(place), style.Bad(string(p.Kind)), textutil.Escape(p.Detail))
 	}
 	if report.Expired > 0 && report.OK {
 		fmt.Fprintf(&text, "Records up to %d have expired.\n", report.Expired)
 	}
 	if report.Torn > 0 {
-		fmt.Fprintf(&text, "Found %s, from a crash or a write in progress. That is not tampering.\n", termtext.Count(report.Torn, "torn line"))
+		fmt.Fprintf(&text, "Found %s, from a crash or a write in progress. That is not tampering.\n", textutil.Count(report.Torn, "torn line"))
 	}
 	if !report.OK {
 		text.WriteString("New calls are still recorded. Copy the log if you need the evidence: damage expires with its file.\n")

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpguard/mcpguard/internal/logins"
+	"github.com/mcpguard/mcpguard/internal/vault/logins"
 )
 
 func (a *app) logoutCommand() *cobra.Command {

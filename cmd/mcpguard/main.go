@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcpguard/mcpguard/internal/home"
-	"github.com/mcpguard/mcpguard/internal/termtext"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 func main() { os.Exit(run(os.Args[1:])) }
@@ -62,7 +62,7 @@ func run(args []string) int {
 		return 1
 	}
 	for line := range strings.SplitSeq("mcpguard: "+strings.TrimSpace(err.Error()), "\n") {
-		fmt.Fprintln(os.Stderr, termtext.Escape(strings.ReplaceAll(line, "\t", "  ")))
+		fmt.Fprintln(os.Stderr, textutil.Escape(strings.ReplaceAll(line, "\t", "  ")))
 	}
 	if !accepted || errors.As(err, new(misuse)) {
 		fmt.Fprintf(os.Stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
@@ -96,6 +96,6 @@ func printJSON[T any](w io.Writer, report T) error {
 	if err := encoder.Encode(report); err != nil {
 		return err
 	}
-	_, err := w.Write(termtext.JSON(text.Bytes()))
+	_, err := w.Write(textutil.JSON(text.Bytes()))
 	return err
 }

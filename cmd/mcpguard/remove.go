@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpguard/mcpguard/internal/config"
-	"github.com/mcpguard/mcpguard/internal/tokens"
+	"github.com/mcpguard/mcpguard/internal/home/config"
+	"github.com/mcpguard/mcpguard/internal/home/control"
 )
 
 func (a *app) removeCommand() *cobra.Command {
@@ -26,7 +26,7 @@ func (a *app) removeCommand() *cobra.Command {
 			if _, err := a.enforceEdit(cmd.Context()); err != nil {
 				return err
 			}
-			return tokens.Retire(cmd.Context(), a.home, args[0])
+			return control.RetireTokens(cmd.Context(), a.home, args[0])
 		},
 	}
 }

@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpguard/mcpguard/internal/control"
-	"github.com/mcpguard/mcpguard/internal/revoked"
-	"github.com/mcpguard/mcpguard/internal/termtext"
+	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/home/ledger"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 func (a *app) restoreCommand() *cobra.Command {
@@ -16,8 +16,8 @@ func (a *app) restoreCommand() *cobra.Command {
 		Use:     "restore (SERVER [TOOL] | --all)",
 		Short:   "Give back what was revoked",
 		Example: "  mcpguard restore github delete_repo\n  mcpguard restore --all",
-	}, "lift the emergency stop or, if it is not on, every revocation", func(cmd *cobra.Command, access revoked.Access) error {
-		name := termtext.Escape(access.String())
+	}, "lift the emergency stop or, if it is not on, every revocation", func(cmd *cobra.Command, access ledger.Access) error {
+		name := textutil.Escape(access.String())
 		if agreed, err := confirm(cmd, "Give back "+name+"?", yes); !agreed {
 			return err
 		}
@@ -25,9 +25,9 @@ func (a *app) restoreCommand() *cobra.Command {
 			return err
 		}
 		fmt.Fprintln(cmd.OutOrStdout(), "Restored.")
-		left, err := revoked.Load(a.home)
+		left, err := ledger.LoadRevoked(a.home)
 		for _, other := range left {
-			fmt.Fprintf(cmd.OutOrStdout(), "Still revoked: %s\n", termtext.Escape(other.String()))
+			fmt.Fprintf(cmd.OutOrStdout(), "Still revoked: %s\n", textutil.Escape(other.String()))
 		}
 		return err
 	})

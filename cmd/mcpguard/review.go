@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/mcpguard/mcpguard/internal/browser"
-	"github.com/mcpguard/mcpguard/internal/review"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/review"
+	"github.com/mcpguard/mcpguard/internal/sys/desktop"
 )
 
 func (a *app) reviewCommand() *cobra.Command {
@@ -26,7 +26,7 @@ func (a *app) reviewCommand() *cobra.Command {
 			if out := cmd.OutOrStdout(); asJSON {
 				err = printJSON(out, report)
 			} else {
-				report.Print(out, browser.StyleFor(out))
+				report.Print(out, desktop.StyleFor(out))
 			}
 			if err == nil {
 				err = report.Shown(cmd.Context(), a.home)

@@ -6,16 +6,16 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpguard/mcpguard/internal/config"
-	"github.com/mcpguard/mcpguard/internal/control"
-	"github.com/mcpguard/mcpguard/internal/revoked"
-	"github.com/mcpguard/mcpguard/internal/status"
-	"github.com/mcpguard/mcpguard/internal/termtext"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/report"
+	"github.com/mcpguard/mcpguard/internal/home/config"
+	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/home/ledger"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 // accessCommand is a command that takes SERVER [TOOL], or --all.
-func accessCommand(cmd *cobra.Command, allUsage string, run func(*cobra.Command, revoked.Access) error) *cobra.Command {
-	var access revoked.Access
+func accessCommand(cmd *cobra.Command, allUsage string, run func(*cobra.Command, ledger.Access) error) *cobra.Command {
+	var access ledger.Access
 	cmd.Args = cobra.MaximumNArgs(2)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		names := append(args[:len(args):len(args)], "", "")
@@ -33,19 +33,19 @@ func (a *app) revokeCommand() *cobra.Command {
 		Use:     "revoke (SERVER [TOOL] | --all)",
 		Short:   "Take a server or a tool away from every session, at once",
 		Example: "  mcpguard revoke github delete_repo\n  mcpguard revoke --all",
-	}, "the emergency stop: every server", func(cmd *cobra.Command, access revoked.Access) error {
+	}, "the emergency stop: every server", func(cmd *cobra.Command, access ledger.Access) error {
 		if err := a.revoke(cmd.Context(), access); err != nil {
 			return err
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), "Revoked %s. To give it back: %s\n", termtext.Escape(access.String()), termtext.Escape(access.RestoreCommand()))
-		if access.Tool != "" && !status.KnowsTool(a.home, access.Server, access.Tool) {
+		fmt.Fprintf(cmd.OutOrStdout(), "Revoked %s. To give it back: %s\n", textutil.Escape(access.String()), textutil.Escape(access.RestoreCommand()))
+		if access.Tool != "" && !report.KnowsTool(a.home, access.Server, access.Tool) {
 			fmt.Fprintln(cmd.ErrOrStderr(), "Note: the server has listed no tool of exactly that name. Check the spelling; patterns do not work here.")
 		}
 		return nil
 	})
 }
 
-func (a *app) revoke(ctx context.Context, access revoked.Access) error {
+func (a *app) revoke(ctx context.Context, access ledger.Access) error {
 	if access.All {
 		return control.Halt(ctx, a.home)
 	}

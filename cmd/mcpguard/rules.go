@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpguard/mcpguard/internal/browser"
-	"github.com/mcpguard/mcpguard/internal/replay"
-	"github.com/mcpguard/mcpguard/internal/termtext"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/report"
+	"github.com/mcpguard/mcpguard/internal/sys/desktop"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 func (a *app) rulesCommand() *cobra.Command {
@@ -21,7 +21,7 @@ func (a *app) rulesCommand() *cobra.Command {
 		Example: "  mcpguard rules test\n  mcpguard rules test github --json",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			report, err := replay.Run(a.home, cmp.Or(args...))
+			report, err := report.RunReplay(a.home, cmp.Or(args...))
 			if err != nil {
 				return err
 			}
@@ -29,7 +29,7 @@ func (a *app) rulesCommand() *cobra.Command {
 			if asJSON {
 				return printJSON(out, report)
 			}
-			_, err = io.WriteString(out, replayText(report, browser.StyleFor(out)))
+			_, err = io.WriteString(out, replayText(report, desktop.StyleFor(out)))
 			return err
 		},
 	}
@@ -37,32 +37,32 @@ func (a *app) rulesCommand() *cobra.Command {
 	return group("rules", "Try the config's rules on past calls", test)
 }
 
-func replayText(report *replay.Report, style browser.Style) string {
+func replayText(replay *report.Replay, style desktop.Style) string {
 	var text strings.Builder
-	section := func(title string, groups []replay.Group) {
+	section := func(title string, groups []report.Group) {
 		if len(groups) == 0 {
 			return
 		}
 		text.WriteString(title + "\n")
 		for _, g := range groups {
-			fmt.Fprintf(&text, "  %s %s: %s", termtext.Line(g.Server, 64), termtext.Line(g.Tool, 64), termtext.Count(g.Calls, "call"))
+			fmt.Fprintf(&text, "  %s %s: %s", textutil.Line(g.Server, 64), textutil.Line(g.Tool, 64), textutil.Count(g.Calls, "call"))
 			if g.WasRefused > 0 {
 				fmt.Fprintf(&text, ", %d refused at the time", g.WasRefused)
 			}
-			fmt.Fprintf(&text, "\n    %s\n", style.Dim(termtext.Escape(g.Why)))
+			fmt.Fprintf(&text, "\n    %s\n", style.Dim(textutil.Escape(g.Why)))
 		}
 		text.WriteString("\n")
 	}
-	section(style.Bad("Would be refused"), report.Refused)
-	section(style.Warn("Would ask"), report.Asked)
-	section(style.Bold("Too little in the log to judge"), report.Unknown)
-	if report.Calls == 0 {
+	section(style.Bad("Would be refused"), replay.Refused)
+	section(style.Warn("Would ask"), replay.Asked)
+	section(style.Bold("Too little in the log to judge"), replay.Unknown)
+	if replay.Calls == 0 {
 		text.WriteString("The audit log has no calls to replay.\n")
 	} else {
-		fmt.Fprintf(&text, "%d of %s would be allowed.\n", report.Allowed, termtext.Count(report.Calls, "call"))
+		fmt.Fprintf(&text, "%d of %s would be allowed.\n", replay.Allowed, textutil.Count(replay.Calls, "call"))
 	}
-	if report.Damaged > 0 {
-		fmt.Fprintf(&text, "Skipped %s; run `mcpguard log verify`.\n", termtext.Count(report.Damaged, "damaged line"))
+	if replay.Damaged > 0 {
+		fmt.Fprintf(&text, "Skipped %s; run `mcpguard log verify`.\n", textutil.Count(replay.Damaged, "damaged line"))
 	}
 	return text.String()
 }

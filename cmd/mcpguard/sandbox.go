@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpguard/mcpguard/internal/suggest"
+	"github.com/mcpguard/mcpguard/internal/confine/suggest"
 )
 
 func (a *app) sandboxCommand() *cobra.Command {

@@ -3,9 +3,9 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/mcpguard/mcpguard/internal/browser"
-	"github.com/mcpguard/mcpguard/internal/editors"
-	"github.com/mcpguard/mcpguard/internal/scan"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/editors"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/scan"
+	"github.com/mcpguard/mcpguard/internal/sys/desktop"
 )
 
 func (a *app) scanCommand() *cobra.Command {
@@ -24,7 +24,7 @@ func (a *app) scanCommand() *cobra.Command {
 			if asJSON {
 				err = printJSON(out, report)
 			} else {
-				report.Print(out, browser.StyleFor(out))
+				report.Print(out, desktop.StyleFor(out))
 			}
 			if err == nil && len(report.Findings) > 0 {
 				return errReported

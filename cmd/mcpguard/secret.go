@@ -13,14 +13,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpguard/mcpguard/internal/config"
-	"github.com/mcpguard/mcpguard/internal/control"
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/mask"
-	"github.com/mcpguard/mcpguard/internal/nearest"
-	"github.com/mcpguard/mcpguard/internal/secrets"
-	"github.com/mcpguard/mcpguard/internal/setup"
-	"github.com/mcpguard/mcpguard/internal/termtext"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/setup"
+	"github.com/mcpguard/mcpguard/internal/home/config"
+	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/policy/mask"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
+	"github.com/mcpguard/mcpguard/internal/vault/secrets"
 	"github.com/mcpguard/mcpguard/keystore"
 )
 
@@ -77,7 +76,7 @@ func (a *app) secretSetCommand() *cobra.Command {
 				stored += " until " + secrets.When(purpose.Expires)
 			}
 			if err := setup.DropCopies(cmd.Context(), a.home, name); err != nil {
-				cmd.PrintErrln(termtext.Escape(err.Error())) // which must not keep a key from being replaced
+				cmd.PrintErrln(textutil.Escape(err.Error())) // which must not keep a key from being replaced
 			}
 			if err := secrets.SetFor(cmd.Context(), a.home, name, value, purpose, cmd.ErrOrStderr()); err != nil {
 				return err
@@ -117,7 +116,7 @@ func (a *app) useOf(name string) string {
 	if related == nil {
 		related = used
 	}
-	for _, likely := range nearest.To(name, related, 1) {
+	for _, likely := range textutil.Nearest(name, related, 1) {
 		text += "\nThe nearest name in use is " + likely + ". To replace that one: mcpguard secret set " + likely
 	}
 	return text
@@ -180,7 +179,7 @@ func printSecrets(w io.Writer, list []secrets.Entry) error {
 	}
 	text, fixes := "NAME\tSOURCE\tUPDATED\tEXPIRES\tSTAGE\tUSED BY\n", ""
 	for _, entry := range list {
-		name, expires := termtext.Escape(entry.Name), secrets.When(entry.Expires)
+		name, expires := textutil.Escape(entry.Name), secrets.When(entry.Expires)
 		switch {
 		case entry.Unfinished:
 			expires = "unfinished"
@@ -189,7 +188,7 @@ func printSecrets(w io.Writer, list []secrets.Entry) error {
 		}
 		text += name
 		for _, cell := range []string{entry.Source, secrets.When(entry.Updated), expires, entry.Stage, strings.Join(entry.UsedBy, ", ")} {
-			text += "\t" + cmp.Or(termtext.Escape(cell), "-")
+			text += "\t" + cmp.Or(textutil.Escape(cell), "-")
 		}
 		text += "\n"
 		if entry.Source == secrets.SourceMissing || entry.Unfinished || entry.Expired && len(entry.UsedBy) > 0 {

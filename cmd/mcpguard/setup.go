@@ -6,10 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpguard/mcpguard/internal/editors"
-	"github.com/mcpguard/mcpguard/internal/install"
-	"github.com/mcpguard/mcpguard/internal/logins"
-	"github.com/mcpguard/mcpguard/internal/setup"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/editors"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/install"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/setup"
+	"github.com/mcpguard/mcpguard/internal/vault/logins"
 )
 
 func (a *app) setupCommand() *cobra.Command {

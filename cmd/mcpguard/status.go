@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/mcpguard/mcpguard/internal/browser"
-	"github.com/mcpguard/mcpguard/internal/status"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/report"
+	"github.com/mcpguard/mcpguard/internal/sys/desktop"
 )
 
 func (a *app) statusCommand() *cobra.Command {
@@ -15,11 +15,11 @@ func (a *app) statusCommand() *cobra.Command {
 		Example: "  mcpguard status\n  mcpguard status --json",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			report, out := status.Gather(cmd.Context(), a.home), cmd.OutOrStdout()
+			report, out := report.GatherStatus(cmd.Context(), a.home), cmd.OutOrStdout()
 			if asJSON {
 				err = printJSON(out, report)
 			} else {
-				report.Print(out, browser.StyleFor(out))
+				report.Print(out, desktop.StyleFor(out))
 			}
 			if err == nil && report.Unreadable {
 				return errReported

@@ -8,11 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpguard/mcpguard/internal/control"
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/shim"
-	"github.com/mcpguard/mcpguard/internal/termtext"
-	"github.com/mcpguard/mcpguard/internal/tokens"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/connect"
+	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 func (a *app) tokenCommand() *cobra.Command {
@@ -36,7 +35,7 @@ func (a *app) newToken(ctx context.Context, server string, flags tokenFlags, for
 	if flags.ttl <= 0 || flags.ttl > limits.TokenLife {
 		return nil, misusef("--ttl must be above zero and at most a year, as in 30m or 7d")
 	}
-	origin, err := shim.Here(server, flags.agent, nil)
+	origin, err := connect.Here(server, flags.agent, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +100,7 @@ func (a *app) tokenList() *cobra.Command {
 		Example: "  mcpguard token list",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			live, err := tokens.List(a.home)
+			live, err := control.ListTokens(a.home)
 			switch {
 			case err != nil:
 				return err
@@ -114,8 +113,8 @@ func (a *app) tokenList() *cobra.Command {
 			table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
 			fmt.Fprintln(table, "ID\tSERVER\tEXPIRES\tAGENT\tFOLDER")
 			for _, t := range live {
-				fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", t.ID, termtext.Escape(t.Server), t.Expires.Local().Format(time.DateTime),
-					termtext.Escape(t.Agent), termtext.Escape(t.Folder))
+				fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", t.ID, textutil.Escape(t.Server), t.Expires.Local().Format(time.DateTime),
+					textutil.Escape(t.Agent), textutil.Escape(t.Folder))
 			}
 			return table.Flush()
 		},

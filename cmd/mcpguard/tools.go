@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpguard/mcpguard/internal/usage"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/report"
 )
 
 func (a *app) toolsCommand() *cobra.Command {
@@ -21,7 +21,7 @@ func (a *app) toolsCommand() *cobra.Command {
 			if hide && !unused {
 				return misusef("--hide needs --unused")
 			}
-			report, err := usage.Gather(a.home, cmp.Or(args...))
+			report, err := report.GatherUsage(a.home, cmp.Or(args...))
 			if err != nil {
 				return err
 			}

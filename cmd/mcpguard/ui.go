@@ -7,9 +7,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/ui"
-	"github.com/mcpguard/mcpguard/internal/browser"
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/proc"
+	"github.com/mcpguard/mcpguard/internal/sys/desktop"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/proc"
 )
 
 func (a *app) uiCommand() *cobra.Command {
@@ -32,7 +32,7 @@ func (a *app) uiCommand() *cobra.Command {
 				return err
 			}
 			if !onlyPrint {
-				opened, err := browser.OpenSecret(link, a.home.State("ui"), os.Environ())
+				opened, err := desktop.BrowseSecret(link, a.home.State("ui"), os.Environ())
 				if err != nil {
 					return err
 				}

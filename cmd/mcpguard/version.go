@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpguard/mcpguard/internal/version"
+	"github.com/mcpguard/mcpguard/internal/sys/proc"
 )
 
 func versionCommand() *cobra.Command {
@@ -17,9 +17,9 @@ func versionCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if asJSON {
-				return printJSON(cmd.OutOrStdout(), map[string]string{"version": version.Current()})
+				return printJSON(cmd.OutOrStdout(), map[string]string{"version": proc.Version()})
 			}
-			_, err := fmt.Fprintln(cmd.OutOrStdout(), "mcpguard", version.Current())
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), "mcpguard", proc.Version())
 			return err
 		},
 	}

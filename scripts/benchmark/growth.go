@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/mcpguard/mcpguard/internal/audit"
+	"github.com/mcpguard/mcpguard/internal/home/audit"
 )
 
 // linear is the most that ten times the job may cost. The rest is for the processor's caches, and the collector's timing.

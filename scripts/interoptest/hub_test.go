@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mcpguard/mcpguard/internal/trim"
+	"github.com/mcpguard/mcpguard/internal/policy/results"
 )
 
 // hubRevisions are commands for a hub. The client takes the newest revision that it finds, so the
@@ -110,7 +110,7 @@ func definitions(t *testing.T, raw []byte) (names []string, tokens int) {
 	for _, definition := range list.Tools {
 		var tool struct{ Name string }
 		must(t, json.Unmarshal(definition, &tool))
-		names, tokens = append(names, tool.Name), tokens+trim.Tokens(definition)
+		names, tokens = append(names, tool.Name), tokens+results.Tokens(definition)
 	}
 	return names, tokens
 }

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/control"
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/termtext"
+	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -38,12 +38,12 @@ func Form(call *Call) []byte {
 // describe shows every argument on a line of its own, so that a long one cannot hide the next.
 func describe(call control.Ticket) string {
 	const valueRoom, argumentRoom = 600, 40
-	lines := []string{"mcpguard: let this call run?", "Server: " + call.Server, "Tool: " + termtext.Line(call.Tool, 200), "Asked because " + termtext.Escape(call.Why)}
+	lines := []string{"mcpguard: let this call run?", "Server: " + call.Server, "Tool: " + textutil.Line(call.Tool, 200), "Asked because " + textutil.Escape(call.Why)}
 	arguments := mcp.Value{Raw: call.Arguments}.Object()
 	cut := arguments.Raw == nil || len(arguments.Members) > argumentRoom
 	for _, argument := range arguments.Members[:min(len(arguments.Members), argumentRoom)] {
-		line := termtext.Escape(argument.Name() + " = " + string(argument.Raw))
-		lines, cut = append(lines, "  "+termtext.Cut(line, valueRoom)), cut || termtext.Cut(line, valueRoom) != line
+		line := textutil.Escape(argument.Name() + " = " + string(argument.Raw))
+		lines, cut = append(lines, "  "+textutil.Cut(line, valueRoom)), cut || textutil.Cut(line, valueRoom) != line
 	}
 	if cut {
 		lines = append(lines, "NOT ALL IS SHOWN. `mcpguard review` has the whole arguments.")

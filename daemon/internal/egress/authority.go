@@ -10,7 +10,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/hosts"
+	"github.com/mcpguard/mcpguard/internal/sys/hosts"
 )
 
 // authority vouches for the brokered hosts, to one process. Its key is never written anywhere.

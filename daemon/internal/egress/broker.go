@@ -11,10 +11,10 @@ import (
 	"sync"
 	"unicode"
 
-	"github.com/mcpguard/mcpguard/internal/hosts"
-	"github.com/mcpguard/mcpguard/internal/lazy"
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/mask"
+	"github.com/mcpguard/mcpguard/internal/policy/mask"
+	"github.com/mcpguard/mcpguard/internal/sys/hosts"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 // broker knows which stand-in is which secret's, and where each secret may go.
@@ -133,9 +133,9 @@ func (b *broker) credentials(ctx context.Context, s *secret) ([]string, error) {
 // The places that an API reads a credential from. They are fewer than those that detect takes for one:
 // an API may store any other, such as X-Amz-Meta-Token, where the server can fetch it in another way.
 var (
-	credentialHeader    = lazy.Regexp(`(?i)^(\w+-){0,3}(authorization|token|(api|app|application|access|auth|subscription)[-_]?(key|token|secret))$`)
-	storedHeader        = lazy.Regexp(`(?i)meta|idempot|client-token|request|page|next|continu|sync|lock|channel`)
-	credentialParameter = lazy.Regexp(`(?i)^(key|token|appid|client_secret|(api|access|auth|private|subscription)[-_]?(key|token))$`)
+	credentialHeader    = textutil.LazyRegexp(`(?i)^(\w+-){0,3}(authorization|token|(api|app|application|access|auth|subscription)[-_]?(key|token|secret))$`)
+	storedHeader        = textutil.LazyRegexp(`(?i)meta|idempot|client-token|request|page|next|continu|sync|lock|channel`)
+	credentialParameter = textutil.LazyRegexp(`(?i)^(key|token|appid|client_secret|(api|access|auth|private|subscription)[-_]?(key|token))$`)
 )
 
 // swap puts real values into r. It refuses a request whose only

@@ -10,9 +10,9 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/mcpguard/mcpguard/internal/hosts"
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/outbound"
+	"github.com/mcpguard/mcpguard/internal/confine/outbound"
+	"github.com/mcpguard/mcpguard/internal/sys/hosts"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 )
 
 // Options describe the way out of one process.

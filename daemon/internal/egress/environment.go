@@ -13,8 +13,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcpguard/mcpguard/internal/outbound"
-	"github.com/mcpguard/mcpguard/internal/proc"
+	"github.com/mcpguard/mcpguard/internal/confine/outbound"
+	"github.com/mcpguard/mcpguard/internal/sys/proc"
 )
 
 //go:embed preload.cjs

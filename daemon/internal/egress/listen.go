@@ -12,9 +12,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/hosts"
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/loopback"
+	"github.com/mcpguard/mcpguard/internal/sys/hosts"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 )
 
 // Serve answers proxy requests until l or the proxy is closed.
@@ -25,7 +24,7 @@ func (p *Proxy) Serve(l net.Listener) {
 // Forwards returns the listed addresses on loopback, each as a literal and a port.
 func (p *Proxy) Forwards() (addresses []string) {
 	for _, pattern := range p.listed {
-		if addr, _ := loopback.Addr(pattern.Host); pattern.Loopback() {
+		if addr, _ := hosts.LoopbackAddr(pattern.Host); pattern.Loopback() {
 			addresses = append(addresses, hosts.Target{Host: addr.String(), Port: pattern.Port}.String())
 		}
 	}

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/net/dns/dnsmessage"
 
-	"github.com/mcpguard/mcpguard/internal/hosts"
+	"github.com/mcpguard/mcpguard/internal/sys/hosts"
 )
 
 // RefuseLookups plays the sandbox's name server until conn or the proxy is closed. It knows no name,

@@ -14,8 +14,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/hosts"
-	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/hosts"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 )
 
 const proxyUser = "mcpguard"

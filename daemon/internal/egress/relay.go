@@ -14,8 +14,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/mcpguard/mcpguard/internal/hosts"
-	"github.com/mcpguard/mcpguard/internal/mask"
+	"github.com/mcpguard/mcpguard/internal/policy/mask"
+	"github.com/mcpguard/mcpguard/internal/sys/hosts"
 )
 
 // relay sends one request on, and its reply back. It is the only way that a real value leaves, and

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/outbound"
+	"github.com/mcpguard/mcpguard/internal/confine/outbound"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 )
 
 // A host may refuse an upload before it has read it, and hang up. On both of the proxy's connections, the

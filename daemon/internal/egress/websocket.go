@@ -6,7 +6,7 @@ import (
 	"errors"
 	"io"
 
-	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 )
 
 // webSocket masks what a host sends. It joins each message's fragments, which could split an echo.

@@ -21,8 +21,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/mcpguard/mcpguard/internal/hosts"
-	"github.com/mcpguard/mcpguard/internal/proc"
+	"github.com/mcpguard/mcpguard/internal/sys/hosts"
+	"github.com/mcpguard/mcpguard/internal/sys/proc"
 )
 
 func must(t testing.TB, err error) {

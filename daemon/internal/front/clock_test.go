@@ -19,17 +19,15 @@ import (
 	"github.com/mcpguard/mcpguard/daemon/internal/retry"
 	"github.com/mcpguard/mcpguard/daemon/internal/session"
 	"github.com/mcpguard/mcpguard/daemon/internal/telemetry"
-	"github.com/mcpguard/mcpguard/internal/audit"
-	"github.com/mcpguard/mcpguard/internal/config"
-	"github.com/mcpguard/mcpguard/internal/control"
-	"github.com/mcpguard/mcpguard/internal/drift"
-	"github.com/mcpguard/mcpguard/internal/flows"
 	"github.com/mcpguard/mcpguard/internal/home"
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/mask"
-	"github.com/mcpguard/mcpguard/internal/pins"
-	"github.com/mcpguard/mcpguard/internal/revoked"
-	"github.com/mcpguard/mcpguard/internal/tokens"
+	"github.com/mcpguard/mcpguard/internal/home/audit"
+	"github.com/mcpguard/mcpguard/internal/home/config"
+	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/home/ledger"
+	"github.com/mcpguard/mcpguard/internal/policy/mask"
+	"github.com/mcpguard/mcpguard/internal/policy/pins"
+	"github.com/mcpguard/mcpguard/internal/policy/results"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -85,8 +83,8 @@ func onFakeClock(t *testing.T, delays map[string]time.Duration, test func(*testi
 		cfg := &config.Config{Servers: map[string]*config.Server{"s": {Name: "s", Guards: config.Default().Defaults}}}
 		r.server = cfg.Servers["s"]
 		h := home.Dir(t.TempDir())
-		marks, _ := flows.Open(h)
-		shapes := drift.NewWatcher(h, func(audit.Record) error { return nil })
+		marks, _ := ledger.OpenFlows(h)
+		shapes := results.NewDriftWatcher(h, func(audit.Record) error { return nil })
 		defer shapes.Close()
 		journal, _ := retry.OpenJournal(h.State("calls"))
 		defer journal.Close()
@@ -94,7 +92,7 @@ func onFakeClock(t *testing.T, delays map[string]time.Duration, test func(*testi
 			Journal: journal,
 			Records: &lazy.Shelf{Home: h}, Flows: marks, Drift: shapes, Traces: new(telemetry.Exporter),
 			Config: func() *config.Config { return cfg }, Record: func(audit.Record) error { return nil },
-			Revoked: func() revoked.List { return nil }, Pins: pins.NewShelf(home.Dir(t.TempDir())),
+			Revoked: func() ledger.Revoked { return nil }, Pins: pins.NewShelf(home.Dir(t.TempDir())),
 			Desk:          &consent.Desk{Record: func(audit.Record) error { return nil }, Notify: func(string, string) { r.notices++ }, Answered: func() {}},
 			ConfigProblem: func() error { return nil },
 			Report:        func(string, *control.Problem) {}, Secrets: new(mask.Set), Log: slog.New(slog.DiscardHandler),
@@ -105,7 +103,7 @@ func onFakeClock(t *testing.T, delays map[string]time.Duration, test func(*testi
 		})
 		var hash string
 		r.token, hash = auth.NewToken()
-		token := tokens.Token{ID: "a", Hash: hash, Expires: time.Now().Add(2 * time.Hour), Origin: control.Origin{Server: "s"}}
+		token := control.Token{ID: "a", Hash: hash, Expires: time.Now().Add(2 * time.Hour), Origin: control.Origin{Server: "s"}}
 		r.web.holders[hash] = r.web.newHolder(token, nil)
 		ctx, stop := context.WithCancelCause(t.Context())
 		go r.web.Run(ctx)

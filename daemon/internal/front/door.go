@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/auth"
-	"github.com/mcpguard/mcpguard/daemon/internal/mirror"
-	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/wire/mirror"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 

@@ -12,10 +12,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/audit"
-	"github.com/mcpguard/mcpguard/internal/control"
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/termtext"
+	"github.com/mcpguard/mcpguard/internal/home/audit"
+	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 // strangers bounds the connections that have shown no token. The oldest makes room, so a flood of
@@ -69,7 +69,7 @@ func (t *tally) count(r *http.Request, reason string, now time.Time) (record aud
 	if origin == "" && reason == "foreign_host" {
 		origin = "http://" + r.Host
 	}
-	origin = strings.Clone(termtext.Line(cmp.Or(origin, "none"), 100))
+	origin = strings.Clone(textutil.Line(cmp.Or(origin, "none"), 100))
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.byOrigin == nil {

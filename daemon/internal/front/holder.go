@@ -16,9 +16,8 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/session"
-	"github.com/mcpguard/mcpguard/internal/control"
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/tokens"
+	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 )
 
 // stateless is the key of a token's own session, which requests of revision 2026-07-28 share.
@@ -30,7 +29,7 @@ var errGone = errors.New("the session has ended")
 // holder is whoever holds one token, and the sessions under it.
 type holder struct {
 	host   *session.Host
-	token  tokens.Token
+	token  control.Token
 	origin control.Origin
 	folder string
 
@@ -41,7 +40,7 @@ type holder struct {
 }
 
 // newHolder finds the sessions that an earlier daemon saved. env adds to the token's environment.
-func (w *Web) newHolder(token tokens.Token, env []string) *holder {
+func (w *Web) newHolder(token control.Token, env []string) *holder {
 	h := &holder{host: w.host, token: token, origin: token.Origin, visits: map[string]*visit{}}
 	h.origin.Env, h.folder = slices.Concat(h.origin.Env, control.Texts(env)), filepath.Join(w.savedSessions(), token.ID)
 	files, _ := os.ReadDir(h.folder)

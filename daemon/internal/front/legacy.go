@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"sync/atomic"
 
-	"github.com/mcpguard/mcpguard/daemon/internal/mirror"
+	"github.com/mcpguard/mcpguard/internal/wire/mirror"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 

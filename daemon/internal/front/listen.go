@@ -11,7 +11,7 @@ import (
 	"os"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/session"
-	"github.com/mcpguard/mcpguard/internal/atomicfile"
+	"github.com/mcpguard/mcpguard/internal/sys/disk"
 )
 
 // Rebind follows the config: it ends the tokens of servers that are gone, and listens where it says.
@@ -89,7 +89,7 @@ func bindFree(addr netip.Addr, path string) (listener net.Listener, err error) {
 			continue
 		}
 		data, _ := json.Marshal(rememberedPort{1, port})
-		if err = atomicfile.Write(path, data); err == nil {
+		if err = disk.Write(path, data); err == nil {
 			return listener, nil
 		}
 		_ = listener.Close()

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/session"
-	"github.com/mcpguard/mcpguard/internal/control"
+	"github.com/mcpguard/mcpguard/internal/home/control"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 

@@ -15,11 +15,10 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/auth"
-	"github.com/mcpguard/mcpguard/internal/audit"
-	"github.com/mcpguard/mcpguard/internal/control"
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/refusal"
-	"github.com/mcpguard/mcpguard/internal/tokens"
+	"github.com/mcpguard/mcpguard/internal/home/audit"
+	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/wire/refusal"
 )
 
 const endpointPrefix = "/mcp/"
@@ -28,14 +27,14 @@ const endpointPrefix = "/mcp/"
 func (w *Web) savedSessions() string { return w.home.State("http") }
 
 func (w *Web) removeStraySessions() {
-	stored, err := tokens.Load(w.home)
+	stored, err := control.LoadTokens(w.home)
 	if err != nil {
 		w.host.Log.Warn("no HTTP token works", "error", err)
 		return
 	}
 	folders, _ := os.ReadDir(w.savedSessions())
 	for _, folder := range folders {
-		if !slices.ContainsFunc(stored, func(t tokens.Token) bool { return t.ID == folder.Name() }) {
+		if !slices.ContainsFunc(stored, func(t control.Token) bool { return t.ID == folder.Name() }) {
 			_ = os.RemoveAll(filepath.Join(w.savedSessions(), folder.Name()))
 		}
 	}
@@ -45,14 +44,14 @@ func (w *Web) removeStraySessions() {
 // that has been ended leaves the file, however often that has to be tried. The caller holds w.saving, and
 // then calls finish, which returns when the streams and processes of the tokens that went are gone.
 func (w *Web) followTokens() (finish func(), err error) {
-	stored, err := tokens.Load(w.home)
+	stored, err := control.LoadTokens(w.home)
 	if errors.As(err, new(*fs.PathError)) { // perhaps only out of descriptors
 		for _, h := range w.allHolders() {
 			stored = append(stored, h.token)
 		}
 	}
 	goodConfig, servers := w.host.ConfigProblem() == nil, w.host.Config().Servers
-	var kept []tokens.Token
+	var kept []control.Token
 	live := map[string]*holder{}
 	for _, token := range stored {
 		if goodConfig && servers[token.Origin.Server] == nil && w.ended[token.ID] == "" {
@@ -89,7 +88,7 @@ func (w *Web) followTokens() (finish func(), err error) {
 		ends = append(ends, func() { h.end(cause, forGood) })
 	}
 	if err == nil && outdated {
-		err = tokens.Save(w.home, kept)
+		err = control.SaveTokens(w.home, kept)
 	}
 	return func() {
 		var ending sync.WaitGroup
@@ -100,7 +99,7 @@ func (w *Web) followTokens() (finish func(), err error) {
 	}, err
 }
 
-func (w *Web) endToken(token tokens.Token, how string) {
+func (w *Web) endToken(token control.Token, how string) {
 	w.ended[token.ID] = how
 	w.recordToken(token, how)
 }
@@ -124,7 +123,7 @@ func (w *Web) NewToken(origin *control.Origin, ttl time.Duration) (*control.NewT
 	}
 	w.saving.Lock()
 	defer w.saving.Unlock()
-	stored, err := tokens.Load(w.home)
+	stored, err := control.LoadTokens(w.home)
 	if err != nil {
 		return nil, err // not ours to overwrite
 	}
@@ -133,7 +132,7 @@ func (w *Web) NewToken(origin *control.Origin, ttl time.Duration) (*control.NewT
 	}
 	value, hash := auth.NewToken()
 	now := time.Now().Round(0)
-	token := tokens.Token{ID: strings.ToLower(rand.Text()[:8]), Hash: hash, Created: now, Expires: now.Add(ttl), Origin: *origin}
+	token := control.Token{ID: strings.ToLower(rand.Text()[:8]), Hash: hash, Created: now, Expires: now.Add(ttl), Origin: *origin}
 	// Variables beyond the basic ones may hold credentials, so they are not written down.
 	basic, named := server.SplitEnvironment(origin.Env.Strings())
 	for i, entry := range basic {
@@ -142,7 +141,7 @@ func (w *Web) NewToken(origin *control.Origin, ttl time.Duration) (*control.NewT
 		}
 	}
 	token.Origin.Env, token.Origin.Token, token.Origin.Agent = control.Texts(basic), token.ID, cmp.Or(origin.Agent, "token-"+token.ID)
-	if err := tokens.Save(w.home, append(stored, token)); err != nil {
+	if err := control.SaveTokens(w.home, append(stored, token)); err != nil {
 		return nil, err
 	}
 	w.mu.Lock()
@@ -155,16 +154,16 @@ func (w *Web) NewToken(origin *control.Origin, ttl time.Duration) (*control.NewT
 // RevokeToken returns once the token's streams and processes have ended.
 func (w *Web) RevokeToken(id string) error {
 	w.saving.Lock()
-	known, unreadable := tokens.Load(w.home)
+	known, unreadable := control.LoadTokens(w.home)
 	for _, h := range w.allHolders() {
 		known = append(known, h.token)
 	}
-	switch at := slices.IndexFunc(known, func(t tokens.Token) bool { return t.ID == id }); {
+	switch at := slices.IndexFunc(known, func(t control.Token) bool { return t.ID == id }); {
 	case w.ended[id] != "":
 	case at >= 0:
 		w.endToken(known[at], "revoked")
 	case unreadable != nil: // it may be in the file once that is mended
-		w.endToken(tokens.Token{ID: id}, "revoked")
+		w.endToken(control.Token{ID: id}, "revoked")
 	default:
 		w.saving.Unlock()
 		return errors.New("no live token has that id; `mcpguard token list` shows them")
@@ -178,6 +177,6 @@ func (w *Web) RevokeToken(id string) error {
 	return nil
 }
 
-func (w *Web) recordToken(token tokens.Token, what string) {
+func (w *Web) recordToken(token control.Token, what string) {
 	_ = w.host.Record(audit.Record{Server: token.Origin.Server, Agent: token.Origin.Agent, Event: "token_" + what, Detail: token.ID})
 }

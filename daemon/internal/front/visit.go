@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/session"
-	"github.com/mcpguard/mcpguard/internal/atomicfile"
-	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/disk"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 )
 
 // visit is a session as HTTP knows it. HTTP never says that a client has left, so an unused session is
@@ -152,7 +152,7 @@ func (v *visit) Save(state []byte) {
 	temp := v.path() + ".new"
 	err := errors.Join(os.MkdirAll(v.holder.folder, 0o700), os.WriteFile(temp, state, 0o600))
 	if err == nil {
-		err = atomicfile.Rename(temp, v.path())
+		err = disk.Rename(temp, v.path())
 	}
 	if err != nil {
 		_ = os.Truncate(v.path(), 0) // an outdated list must not come back

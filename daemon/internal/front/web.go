@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/session"
-	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/home"
-	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 )
 
 // Web is the HTTP front. A request travels door.go, endpoint.go, then modern.go or legacy.go, and from

@@ -4,16 +4,15 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/mcpguard/mcpguard/daemon/internal/budget"
 	"github.com/mcpguard/mcpguard/internal/home/settings"
-	"github.com/mcpguard/mcpguard/internal/refusal"
+	"github.com/mcpguard/mcpguard/internal/wire/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
 // budgeted stops a loop, and calls beyond the user's rate.
 func budgeted(_ *mcp.Message, facts Facts) Verdict {
 	switch {
-	case facts.Stuck != budget.Stuck{}:
+	case facts.Stuck != Stuck{}:
 		how := map[bool]string{true: "failed in the same way", false: "had the same answer"}[facts.Stuck.Failing]
 		return refuse(refusal.Refusal{Reason: refusal.Loop, Retryable: true, Text: fmt.Sprintf("this very call has %s %d times within a minute, "+
 			"so it did not run. Change the arguments or the approach, or ask the user. The same call can be tried again in %s.",

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"fmt"
 
-	"github.com/mcpguard/mcpguard/daemon/internal/mirror"
+	"github.com/mcpguard/mcpguard/internal/wire/mirror"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 

@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"iter"
 
-	"github.com/mcpguard/mcpguard/internal/detect"
-	"github.com/mcpguard/mcpguard/internal/jsonstring"
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/mask"
+	"github.com/mcpguard/mcpguard/internal/policy/detect"
+	"github.com/mcpguard/mcpguard/internal/policy/mask"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/wire"
 )
 
 // Cargo is what a client's message carries.
@@ -81,7 +81,7 @@ func (r Redaction) withoutNamed(doc []byte) []byte {
 		}
 		size := len(rest) - len(bytes.TrimLeft(rest, "0123456789+-.eE"))
 		if rest[0] == '"' {
-			size = min(jsonstring.End(rest, 0)+1, len(rest))
+			size = min(wire.StringEnd(rest, 0)+1, len(rest))
 		}
 		value := bytes.Trim(rest[:size], `"`)
 		masked := bytes.HasPrefix(value, []byte(mask.Opening)) && bytes.IndexByte(value, ']') == len(value)-1
@@ -105,7 +105,7 @@ func stringsOf(doc []byte) iter.Seq2[int, int] {
 				continue
 			}
 			start := at
-			if at = jsonstring.End(doc, at); at == len(doc) || !yield(start, at+1) {
+			if at = wire.StringEnd(doc, at); at == len(doc) || !yield(start, at+1) {
 				return
 			}
 		}

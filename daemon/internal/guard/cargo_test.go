@@ -10,10 +10,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mcpguard/mcpguard/internal/detect"
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/mask"
-	"github.com/mcpguard/mcpguard/internal/outputschema"
+	"github.com/mcpguard/mcpguard/internal/policy/detect"
+	"github.com/mcpguard/mcpguard/internal/policy/mask"
+	"github.com/mcpguard/mcpguard/internal/policy/results"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 )
 
 func asArguments(text string) []byte {
@@ -36,7 +36,7 @@ func TestInspect(t *testing.T) {
 		"a=" + ours: {Mask: true}, strings.ToUpper(ours): {Mask: true}, url.QueryEscape(ours): {Mask: true}, url.PathEscape(ours): {Mask: true},
 		strings.ReplaceAll(ours, " ", "\n  "): {Mask: true}, ours[:len(ours)/2+2] + "]": {Mask: true}, mask.Placeholder("unread"): {Mask: true},
 		base64.StdEncoding.EncodeToString([]byte("k=" + ours)): {Mask: true},
-		mask.Formal(ours): {Mask: true}, mask.Formal(r.Secrets.Mask("email", nil)): {Mask: true}, outputschema.Cut + "the rest; do not write": {Mask: true},
+		mask.Formal(ours): {Mask: true}, mask.Formal(r.Secrets.Mask("email", nil)): {Mask: true}, results.CutMark + "the rest; do not write": {Mask: true},
 		mask.Placeholder("NAME"): {}, "mcpguard masked the key: good": {},
 	} {
 		if got := Inspect(asArguments(text), r); got != want {
@@ -52,7 +52,7 @@ func TestInspect(t *testing.T) {
 }
 
 func TestOurOwnTextsCanBeWritten(t *testing.T) {
-	for _, pattern := range []string{"docs/data.md", "internal/mask/*.go", "daemon/internal/guard/*.go"} {
+	for _, pattern := range []string{"docs/data.md", "internal/policy/mask/*.go", "daemon/internal/guard/*.go"} {
 		names, _ := filepath.Glob("../../../" + pattern)
 		if len(names) == 0 {
 			t.Errorf("no file is %s", pattern)

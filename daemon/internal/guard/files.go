@@ -5,8 +5,8 @@ import (
 	"encoding/base64"
 	"slices"
 
-	"github.com/mcpguard/mcpguard/internal/detect"
-	"github.com/mcpguard/mcpguard/internal/mask"
+	"github.com/mcpguard/mcpguard/internal/policy/detect"
+	"github.com/mcpguard/mcpguard/internal/policy/mask"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 

@@ -4,11 +4,10 @@ package guard
 import (
 	"time"
 
-	"github.com/mcpguard/mcpguard/daemon/internal/budget"
-	"github.com/mcpguard/mcpguard/daemon/internal/mirror"
 	"github.com/mcpguard/mcpguard/internal/home/settings"
-	"github.com/mcpguard/mcpguard/internal/refusal"
-	"github.com/mcpguard/mcpguard/internal/rules"
+	"github.com/mcpguard/mcpguard/internal/policy/rules"
+	"github.com/mcpguard/mcpguard/internal/wire/mirror"
+	"github.com/mcpguard/mcpguard/internal/wire/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -31,7 +30,7 @@ type Facts struct {
 	Sent     *mcp.Message // as the client sent it, if the message has been edited since
 	Cargo    Cargo
 	Exposure string // the calls by which the agent has read private and untrusted content, if it has read both
-	Stuck    budget.Stuck
+	Stuck    Stuck
 	RateWait time.Duration
 }
 

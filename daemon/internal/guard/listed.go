@@ -6,9 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcpguard/mcpguard/internal/nearest"
-	"github.com/mcpguard/mcpguard/internal/refusal"
-	"github.com/mcpguard/mcpguard/internal/termtext"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
+	"github.com/mcpguard/mcpguard/internal/wire/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -38,7 +37,7 @@ func listed(message *mcp.Message, facts Facts) Verdict {
 	offered := slices.DeleteFunc(slices.Collect(maps.Keys(list.names)), func(other string) bool {
 		return !facts.Guards.Shows(other) || slices.Contains(facts.Revoked, other)
 	})
-	if near := nearest.To(name, offered, 3); len(near) > 0 {
+	if near := textutil.Nearest(name, offered, 3); len(near) > 0 {
 		for i := range near {
 			near[i] = quoted(near[i])
 		}
@@ -53,5 +52,5 @@ func unlisted(name, what, advice string) Verdict {
 }
 
 func quoted(name string) string {
-	return `"` + strings.ReplaceAll(termtext.Line(name, 128), `"`, `\"`) + `"`
+	return `"` + strings.ReplaceAll(textutil.Line(name, 128), `"`, `\"`) + `"`
 }

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/mcpguard/mcpguard/internal/home/settings"
-	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 

@@ -9,11 +9,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcpguard/mcpguard/internal/config"
-	"github.com/mcpguard/mcpguard/internal/control"
-	"github.com/mcpguard/mcpguard/internal/logins"
-	"github.com/mcpguard/mcpguard/internal/proc"
-	"github.com/mcpguard/mcpguard/internal/secrets"
+	"github.com/mcpguard/mcpguard/internal/home/config"
+	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/sys/proc"
+	"github.com/mcpguard/mcpguard/internal/vault/logins"
+	"github.com/mcpguard/mcpguard/internal/vault/secrets"
 )
 
 // launch is all on our side that can change what a server says of itself.

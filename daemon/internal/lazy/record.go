@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/home"
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/statefile"
+	"github.com/mcpguard/mcpguard/internal/sys/disk"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 )
 
 const version = 1
@@ -71,7 +71,7 @@ func (s *Shelf) Any(server, launch string) bool {
 
 // Get returns a record that has not aged out.
 func (s *Shelf) Get(key Key) (pages []Page, found bool) {
-	e, err := statefile.Read[entry](s.path(key), version)
+	e, err := disk.ReadState[entry](s.path(key), version)
 	if age := time.Since(e.Time); err != nil || age < 0 || age >= limits.RecordLife {
 		return nil, false
 	}
@@ -88,7 +88,7 @@ func (s *Shelf) Has(server, launch, habit string) bool {
 func (s *Shelf) Put(key Key, pages []Page) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	old, _ := statefile.Read[entry](s.path(key), version)
+	old, _ := disk.ReadState[entry](s.path(key), version)
 	if time.Since(old.Time).Abs() < time.Hour && reflect.DeepEqual(old.Pages, pages) {
 		return nil
 	}
@@ -97,7 +97,7 @@ func (s *Shelf) Put(key Key, pages []Page) error {
 	if old.Time.IsZero() && (len(files) >= limits.Records || len(files) == 0 && len(launches) >= limits.Records) {
 		return nil
 	}
-	return statefile.Write(s.path(key), version, entry{time.Now(), pages})
+	return disk.WriteState(s.path(key), version, entry{time.Now(), pages})
 }
 
 // Drop deletes one record.

@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 )
 
 // Journal keeps, for the next daemon, which calls may have run unanswered and which have not left yet.

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/tasks"
+	"github.com/mcpguard/mcpguard/internal/home/ledger"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -122,7 +122,7 @@ func TestSerial(t *testing.T) {
 func TestTasks(t *testing.T) {
 	open := func(g *rig, want int) {
 		g.Helper()
-		if stored, err := tasks.Read(g.home); len(stored) != want || want > 0 && (stored[0].Tool != "pay" || stored[0].ID != "k") {
+		if stored, err := ledger.ReadTasks(g.home); len(stored) != want || want > 0 && (stored[0].Tool != "pay" || stored[0].ID != "k") {
 			g.Fatalf("the open tasks are %+v, %v", stored, err)
 		}
 	}
@@ -160,7 +160,7 @@ func TestTasks(t *testing.T) {
 		e.use(s, "pay", order, newer)
 		long := text(strings.Repeat("line\n", 2000))
 		for method, result := range map[string]string{"tasks/result": long, "tasks/get": `{"taskId":"k","status":"completed","result":` + long + `}`} {
-			g.host.Tasks.Add(tasks.Task{ID: "k", Server: "s", Tool: "pay", Accepted: time.Now()})
+			g.host.Tasks.Add(ledger.Task{ID: "k", Server: "s", Tool: "pay", Accepted: time.Now()})
 			id := e.ask(method, `"taskId":"k"`)
 			s.answer(result)
 			if _, err := mcp.Parse([]byte(e.answers[id])); err != nil || len(e.answers[id]) > 2000 {
@@ -213,7 +213,7 @@ func TestTasksOfTwoSessions(t *testing.T) {
 		a.ask("tasks/result", `"taskId":"1"`) // as the TypeScript SDK does, for the error
 		first.answer(failure("no"))
 		g.wait(2 * time.Minute)
-		if open, _ := tasks.Read(g.home); len(open) != 1 || !second.running() {
+		if open, _ := ledger.ReadTasks(g.home); len(open) != 1 || !second.running() {
 			g.Fatalf("b's task is open, but the ledger has %v, and running is %t", open, second.running())
 		}
 	})
@@ -222,7 +222,7 @@ func TestTasksOfTwoSessions(t *testing.T) {
 		e.use(s, "pay", order, task)
 		g.open().ask("tasks/result", `"taskId":"1"`)
 		g.server().answer(`"error":{"code":-32602,"message":"Task not found"}`)
-		if open, _ := tasks.Read(g.home); len(open) != 1 {
+		if open, _ := ledger.ReadTasks(g.home); len(open) != 1 {
 			g.Fatalf("the ledger has %v", open)
 		}
 	})

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/control"
-	"github.com/mcpguard/mcpguard/internal/flows"
+	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/home/ledger"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -239,7 +239,7 @@ func TestFlows(t *testing.T) {
 	story(t, "a damaged file", keys("deny"), func(g *rig) {
 		read(g, "web")
 		g.must(os.WriteFile(g.home.State("flows.json"), []byte(`{"version":1}`), 0o600))
-		_, err := flows.Read(g.home)
+		_, err := ledger.ReadFlows(g.home)
 		g.holds(err.Error(), "flows.json")
 		g.boot()
 		e := g.open()

@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/revoked"
+	"github.com/mcpguard/mcpguard/internal/home/ledger"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -28,7 +28,7 @@ func TestPathsAreFollowedAside(t *testing.T) {
 		if e.session.Info().InFlight != 1 {
 			g.Error("status does not see the call")
 		}
-		g.with(func() { g.revoked = revoked.List{revoked.Everything} })
+		g.with(func() { g.revoked = ledger.Revoked{ledger.Everything} })
 		g.reconfigure()
 		e.refused(id, "revoked")
 	})

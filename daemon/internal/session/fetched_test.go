@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mcpguard/mcpguard/internal/revoked"
+	"github.com/mcpguard/mcpguard/internal/home/ledger"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -52,7 +52,7 @@ func TestWhatFetchesIsGuardedLikeATool(t *testing.T) {
 		})
 		story(t, method+" revoked", "", func(g *rig) {
 			e := g.open()
-			g.with(func() { g.revoked = revoked.List{{Server: "s", Tool: method}} })
+			g.with(func() { g.revoked = ledger.Revoked{{Server: "s", Tool: method}} })
 			e.refused(e.ask(method, c.params), "revoked")
 			arrived(g, 0)
 		})

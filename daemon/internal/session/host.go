@@ -13,22 +13,19 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mcpguard/mcpguard/daemon/internal/budget"
 	"github.com/mcpguard/mcpguard/daemon/internal/consent"
+	"github.com/mcpguard/mcpguard/daemon/internal/guard"
 	"github.com/mcpguard/mcpguard/daemon/internal/lazy"
 	"github.com/mcpguard/mcpguard/daemon/internal/retry"
 	"github.com/mcpguard/mcpguard/daemon/internal/telemetry"
-	"github.com/mcpguard/mcpguard/internal/audit"
-	"github.com/mcpguard/mcpguard/internal/config"
-	"github.com/mcpguard/mcpguard/internal/control"
-	"github.com/mcpguard/mcpguard/internal/drift"
-	"github.com/mcpguard/mcpguard/internal/flows"
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/mask"
-	"github.com/mcpguard/mcpguard/internal/pins"
-	"github.com/mcpguard/mcpguard/internal/revoked"
-	"github.com/mcpguard/mcpguard/internal/tasks"
-	"github.com/mcpguard/mcpguard/internal/trim"
+	"github.com/mcpguard/mcpguard/internal/home/audit"
+	"github.com/mcpguard/mcpguard/internal/home/config"
+	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/home/ledger"
+	"github.com/mcpguard/mcpguard/internal/policy/mask"
+	"github.com/mcpguard/mcpguard/internal/policy/pins"
+	"github.com/mcpguard/mcpguard/internal/policy/results"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -45,22 +42,22 @@ type Host struct {
 	Record        func(audit.Record) error
 	Report        func(server string, problem *control.Problem) // nil says that the server works
 	Keep          func(what string, save func() error) error    // tries again until it works
-	Revoked       func() revoked.List
+	Revoked       func() ledger.Revoked
 	Scopes        func(server string) []string      // of its login
 	Resolve       func(path string) (string, error) // realpath.Resolve
 	Pins          *pins.Shelf
 	Desk          *consent.Desk
 	Secrets       *mask.Set
 	Records       *lazy.Shelf
-	Flows         *flows.Ledger
-	Tasks         *tasks.Ledger
+	Flows         *ledger.Flows
+	Tasks         *ledger.Tasks
 	Journal       *retry.Journal
-	Spool         *trim.Spool
-	Drift         *drift.Watcher
+	Spool         *results.Spool
+	Drift         *results.DriftWatcher
 	Traces        *telemetry.Exporter
 	Log           *slog.Logger
-	Rates         budget.Rates
-	Lanes         budget.Lanes
+	Rates         guard.Rates
+	Lanes         guard.Lanes
 
 	mu      sync.Mutex
 	live    map[*Session]bool

@@ -7,14 +7,14 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/guard"
-	"github.com/mcpguard/mcpguard/internal/config"
-	"github.com/mcpguard/mcpguard/internal/glob"
+	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/home/settings"
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/pins"
-	"github.com/mcpguard/mcpguard/internal/proc"
-	"github.com/mcpguard/mcpguard/internal/refusal"
-	"github.com/mcpguard/mcpguard/internal/rules"
+	"github.com/mcpguard/mcpguard/internal/policy/pins"
+	"github.com/mcpguard/mcpguard/internal/policy/rules"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/proc"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
+	"github.com/mcpguard/mcpguard/internal/wire/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -126,7 +126,7 @@ func (s *Session) redaction(server *config.Server, tool string) guard.Redaction 
 	for _, except := range guards.RedactExcept {
 		if format, isFormat := strings.CutPrefix(except, "format:"); isFormat {
 			r.Except = append(r.Except, format)
-		} else if tool != "" && glob.Match(except, tool) {
+		} else if tool != "" && textutil.Glob(except, tool) {
 			r.Formats, r.PII = false, false
 		}
 	}
@@ -152,7 +152,7 @@ func (s *Session) rule(r *request, server *config.Server) (_ rules.Result, waits
 	if len(server.Rules) == 0 {
 		return rules.Result{}, false
 	}
-	if !slices.ContainsFunc(server.Rules, func(rule settings.Rule) bool { return rule.Under != nil && glob.Match(rule.Tool, r.tool) }) {
+	if !slices.ContainsFunc(server.Rules, func(rule settings.Rule) bool { return rule.Under != nil && textutil.Glob(rule.Tool, r.tool) }) {
 		return s.judgeRules(r, server)(), false
 	}
 	if _, definition := s.visit().Definition(r.tool); !r.ruling.is(server, r.message, definition) || !r.ruling.done {

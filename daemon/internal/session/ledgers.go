@@ -4,11 +4,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/config"
-	"github.com/mcpguard/mcpguard/internal/flows"
-	"github.com/mcpguard/mcpguard/internal/known"
-	"github.com/mcpguard/mcpguard/internal/tasks"
-	"github.com/mcpguard/mcpguard/internal/termtext"
+	"github.com/mcpguard/mcpguard/internal/home/config"
+	"github.com/mcpguard/mcpguard/internal/home/ledger"
+	"github.com/mcpguard/mcpguard/internal/policy/known"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -54,10 +53,10 @@ func (s *Session) markRead(r *request) {
 
 // mark keeps the agent's mark alive, and adds labels to it. A new one is saved before what is delivered next.
 func (s *Session) mark(tool string, labels known.Labels) {
-	var more flows.Mark
+	var more ledger.Mark
 	if labels != (known.Labels{}) {
-		call := flows.Call{Server: s.origin.Server, Tool: termtext.Line(s.host.Secrets.Text(tool), 128), Time: time.Now().Round(0)}
-		for into, has := range map[*flows.Call]bool{&more.Private: labels.Private, &more.Untrusted: labels.Untrusted, &more.Outbound: labels.Outbound} {
+		call := ledger.Call{Server: s.origin.Server, Tool: textutil.Line(s.host.Secrets.Text(tool), 128), Time: time.Now().Round(0)}
+		for into, has := range map[*ledger.Call]bool{&more.Private: labels.Private, &more.Untrusted: labels.Untrusted, &more.Outbound: labels.Outbound} {
 			if has {
 				*into = call
 			}
@@ -74,12 +73,12 @@ const (
 )
 
 // task returns the task that params or a result names.
-func (s *Session) task(object mcp.Object) (_ tasks.Task, named bool) {
+func (s *Session) task(object mcp.Object) (_ ledger.Task, named bool) {
 	id, named := object.Get("taskId").Text()
 	if !named {
-		return tasks.Task{}, false
+		return ledger.Task{}, false
 	}
-	return tasks.Task{ID: termtext.Line(s.host.Secrets.Text(id), 256), Server: s.origin.Server, Session: s.state.ID}, true
+	return ledger.Task{ID: textutil.Line(s.host.Secrets.Text(id), 256), Server: s.origin.Server, Session: s.state.ID}, true
 }
 
 // noteAccepted remembers the task that a call was answered with, in either protocol form.
@@ -92,7 +91,7 @@ func (s *Session) noteAccepted(r *request, answer *mcp.Message) {
 		task, named = s.task(answer.Result.Get("task").Object())
 	}
 	if named {
-		task.Tool, task.Accepted = termtext.Line(s.host.Secrets.Text(r.tool), 256), time.Now()
+		task.Tool, task.Accepted = textutil.Line(s.host.Secrets.Text(r.tool), 256), time.Now()
 		s.host.Tasks.Add(task)
 		s.saveLater("the open tasks", s.host.Tasks.Save)
 	}

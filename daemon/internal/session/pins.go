@@ -9,11 +9,11 @@ import (
 	"strings"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/guard"
-	"github.com/mcpguard/mcpguard/internal/audit"
-	"github.com/mcpguard/mcpguard/internal/config"
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/pins"
-	"github.com/mcpguard/mcpguard/internal/termtext"
+	"github.com/mcpguard/mcpguard/internal/home/audit"
+	"github.com/mcpguard/mcpguard/internal/home/config"
+	"github.com/mcpguard/mcpguard/internal/policy/pins"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 	"github.com/mcpguard/mcpguard/internal/wire"
 	"github.com/mcpguard/mcpguard/mcp"
 )
@@ -167,7 +167,7 @@ func (s *Session) serve(p *process, l *listed, kind pins.Kind, items []mcp.Value
 			}
 		case item == nil && kind != pins.Instructions && p.logged.Load() < complaints:
 			why := cmp.Or(p.visit.Withheld(kind, name, policy(l.server)), "it has no name of its own")
-			text := termtext.Escape(fmt.Sprintf("the %s %q, because %s", kind, termtext.Cut(name, 100), why))
+			text := textutil.Escape(fmt.Sprintf("the %s %q, because %s", kind, textutil.Cut(name, 100), why))
 			p.complain("left out of a list", text)
 			l.warnings = append(l.warnings, "left out "+text)
 		}

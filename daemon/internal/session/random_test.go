@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/revoked"
+	"github.com/mcpguard/mcpguard/internal/home/ledger"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -57,7 +57,7 @@ func TestRandomStories(t *testing.T) {
 				case n == 22:
 					g.configure(keys + fmt.Sprintf(`args = ["%d"]`, dice.IntN(2)))
 				default:
-					g.with(func() { g.revoked = []revoked.List{{{Server: "s"}}, {{Server: "s", Tool: "pay"}}}[dice.IntN(2)] })
+					g.with(func() { g.revoked = []ledger.Revoked{{{Server: "s"}}, {{Server: "s", Tool: "pay"}}}[dice.IntN(2)] })
 					g.reconfigure()
 					g.with(func() { g.revoked = nil })
 					g.reconfigure()

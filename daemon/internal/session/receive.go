@@ -10,12 +10,12 @@ import (
 	"unicode/utf8"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/guard"
-	"github.com/mcpguard/mcpguard/internal/audit"
-	"github.com/mcpguard/mcpguard/internal/config"
-	"github.com/mcpguard/mcpguard/internal/refusal"
-	"github.com/mcpguard/mcpguard/internal/termtext"
-	"github.com/mcpguard/mcpguard/internal/trim"
+	"github.com/mcpguard/mcpguard/internal/home/audit"
+	"github.com/mcpguard/mcpguard/internal/home/config"
+	"github.com/mcpguard/mcpguard/internal/policy/results"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 	"github.com/mcpguard/mcpguard/internal/wire"
+	"github.com/mcpguard/mcpguard/internal/wire/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -67,7 +67,7 @@ func (s *Session) recogniseAnswer(p *process, raw []byte, unreadable *mcp.Messag
 // noise keeps a banner or a stray print off the client's stdout. It goes where the server's stderr goes.
 func (s *Session) noise(p *process, line []byte) {
 	masked := p.stdout.Next(append(bytes.Clone(line), '\n'))
-	p.complain("not JSON-RPC on stdout", termtext.Cut(s.textForLog(termtext.Cut(string(bytes.TrimSpace(masked)), 4096)), 200))
+	p.complain("not JSON-RPC on stdout", textutil.Cut(s.textForLog(textutil.Cut(string(bytes.TrimSpace(masked)), 4096)), 200))
 	s.client.Stderr(masked)
 }
 
@@ -125,7 +125,7 @@ func (s *Session) clean(message *mcp.Message, about subject) (*mcp.Message, guar
 		s.host.Drift.Observe(server.Name, about.tool, about.schema.Raw, message.Result.Raw)
 	}
 	if len(found.Masked) > 0 && (about.call != 0 || about.method == methodTaskResult) {
-		message, _ = trim.Conform(message, about.schema) // with an error it is unchanged
+		message, _ = results.Conform(message, about.schema) // with an error it is unchanged
 	}
 	if server.MaxResult == 0 && len(server.DropFields) == 0 {
 		return message, found, nil
@@ -142,8 +142,8 @@ func (s *Session) clean(message *mcp.Message, about subject) (*mcp.Message, guar
 
 // shrink never loses a result: one that cannot be made smaller passes whole.
 func (s *Session) shrink(answer *mcp.Message, server *config.Server, schema mcp.Value) *mcp.Message {
-	answer, dropErr := trim.Drop(answer, server.DropFields, schema)
-	answer, capErr := trim.Cap(answer, int(server.MaxResult), schema, s.host.Spool.Keep)
+	answer, dropErr := results.Drop(answer, server.DropFields, schema)
+	answer, capErr := results.Cap(answer, int(server.MaxResult), schema, s.host.Spool.Keep)
 	if err := errors.Join(dropErr, capErr); err != nil {
 		s.host.Log.Warn("a result was not made smaller", "server", server.Name, "error", err)
 	}

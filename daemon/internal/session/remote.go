@@ -4,8 +4,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/mcpguard/mcpguard/daemon/internal/mirror"
-	"github.com/mcpguard/mcpguard/internal/refusal"
+	"github.com/mcpguard/mcpguard/internal/wire/mirror"
+	"github.com/mcpguard/mcpguard/internal/wire/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 

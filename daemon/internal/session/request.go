@@ -8,16 +8,15 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/mcpguard/mcpguard/daemon/internal/budget"
 	"github.com/mcpguard/mcpguard/daemon/internal/consent"
 	"github.com/mcpguard/mcpguard/daemon/internal/guard"
 	"github.com/mcpguard/mcpguard/daemon/internal/retry"
 	"github.com/mcpguard/mcpguard/daemon/internal/telemetry"
-	"github.com/mcpguard/mcpguard/internal/audit"
-	"github.com/mcpguard/mcpguard/internal/known"
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/refusal"
+	"github.com/mcpguard/mcpguard/internal/home/audit"
+	"github.com/mcpguard/mcpguard/internal/policy/known"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 	"github.com/mcpguard/mcpguard/internal/wire"
+	"github.com/mcpguard/mcpguard/internal/wire/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -49,7 +48,7 @@ type request struct {
 	unheard   bool       // its client has hung up, without cancelling
 	paid      bool       // it is a later round of a call that was counted
 	inherited bool       // it is a retry, in the place of the call that it joined
-	turn      *budget.Turn
+	turn      *guard.Turn
 	deadline  time.Time
 	timer     *time.Timer
 

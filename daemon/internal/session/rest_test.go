@@ -7,10 +7,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/control"
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/pins"
-	"github.com/mcpguard/mcpguard/internal/revoked"
+	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/home/ledger"
+	"github.com/mcpguard/mcpguard/internal/policy/pins"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -65,10 +65,10 @@ func TestLazyStart(t *testing.T) {
 	lazyStory(t, "the record passes the guards of today", "", func(g *rig) {
 		g.open().close()
 		g.configure(`hide = ["pay"]`)
-		g.revoked = revoked.List{{Server: "s", Tool: "edit"}}
+		g.revoked = ledger.Revoked{{Server: "s", Tool: "edit"}}
 		e := g.open()
 		g.holds(e.answers[2], `[{"name":"look"`)
-		g.revoked = revoked.List{{Server: "s"}}
+		g.revoked = ledger.Revoked{{Server: "s"}}
 		e.refused(e.ask(mcp.MethodListTools, ""), "revoked")
 		g.starts(1)
 	})

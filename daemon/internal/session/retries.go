@@ -7,12 +7,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/mcpguard/mcpguard/daemon/internal/budget"
-	"github.com/mcpguard/mcpguard/internal/audit"
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/pins"
-	"github.com/mcpguard/mcpguard/internal/refusal"
-	"github.com/mcpguard/mcpguard/internal/trim"
+	"github.com/mcpguard/mcpguard/daemon/internal/guard"
+	"github.com/mcpguard/mcpguard/internal/home/audit"
+	"github.com/mcpguard/mcpguard/internal/policy/pins"
+	"github.com/mcpguard/mcpguard/internal/policy/results"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/wire/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -68,7 +68,7 @@ func (s *Session) answerRetry(r *request) bool {
 
 // share gives a retry the answer to the call that it repeats, and says so.
 func (s *Session) share(r *request, answer *mcp.Message, note string) {
-	answer, err := trim.Remark(answer, note, s.outputSchema(r.tool))
+	answer, err := results.Remark(answer, note, s.outputSchema(r.tool))
 	if err == nil {
 		answer, err = answer.With(answer.ID, r.message.ID.Raw)
 	}
@@ -167,7 +167,7 @@ var answerSeed = maphash.MakeSeed()
 // noteFailure lets the loop guard see a call that got no answer.
 func (s *Session) noteFailure(r *request, reason refusal.Reason) {
 	if r.isCall() && s.servedBy != nil && s.servedBy.Loop > 0 {
-		s.loops.Note(r.key, budget.Answer{Digest: maphash.String(answerSeed, string(reason)), Failed: true}, s.servedBy.Loop)
+		s.loops.Note(r.key, guard.Answer{Digest: maphash.String(answerSeed, string(reason)), Failed: true}, s.servedBy.Loop)
 	}
 }
 
@@ -176,7 +176,7 @@ func (s *Session) noteRepeat(r *request, answer *mcp.Message) {
 	if !r.isCall() || s.servedBy.Loop == 0 || !answer.Finished() {
 		return
 	}
-	seen := budget.Answer{Failed: failed(answer)}
+	seen := guard.Answer{Failed: failed(answer)}
 	seen.Wrote = !seen.Failed && !s.readOnly(r.tool)
 	for _, part := range [...]mcp.Value{answer.Error.Value, answer.Result.Get("content"), answer.Result.Get("structuredContent"), answer.Result.Get("isError")} {
 		seen.Digest = seen.Digest*31 + maphash.Bytes(answerSeed, part.Raw)

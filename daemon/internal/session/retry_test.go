@@ -7,10 +7,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/config"
-	"github.com/mcpguard/mcpguard/internal/control"
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/revoked"
+	"github.com/mcpguard/mcpguard/internal/home/config"
+	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/home/ledger"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -168,7 +168,7 @@ func TestARetryOfACallThatWasGivenUp(t *testing.T) {
 		story(t, name+", and revoked since", `timeout = "30s"`, func(g *rig) {
 			e, s := begin(g)
 			s.answer(text("charged"))
-			g.with(func() { g.revoked = revoked.List{{Server: "s", Tool: "pay"}} })
+			g.with(func() { g.revoked = ledger.Revoked{{Server: "s", Tool: "pay"}} })
 			e.refused(e.call("pay", order), "revoked")
 		})
 	}
@@ -196,7 +196,7 @@ func TestARetryOfACallThatWasGivenUp(t *testing.T) {
 	story(t, "revoked in flight", "", func(g *rig) {
 		e := g.open()
 		id := e.call("pay", order)
-		g.with(func() { g.revoked = revoked.List{{Server: "s", Tool: "pay"}} })
+		g.with(func() { g.revoked = ledger.Revoked{{Server: "s", Tool: "pay"}} })
 		g.reconfigure()
 		e.refused(id, "revoked")
 		e.refused(e.call("pay", order), "revoked")

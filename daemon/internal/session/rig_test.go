@@ -21,18 +21,15 @@ import (
 	"github.com/mcpguard/mcpguard/daemon/internal/lazy"
 	"github.com/mcpguard/mcpguard/daemon/internal/retry"
 	"github.com/mcpguard/mcpguard/daemon/internal/telemetry"
-	"github.com/mcpguard/mcpguard/internal/audit"
-	"github.com/mcpguard/mcpguard/internal/config"
-	"github.com/mcpguard/mcpguard/internal/control"
-	"github.com/mcpguard/mcpguard/internal/drift"
-	"github.com/mcpguard/mcpguard/internal/flows"
 	"github.com/mcpguard/mcpguard/internal/home"
-	"github.com/mcpguard/mcpguard/internal/mask"
-	"github.com/mcpguard/mcpguard/internal/pins"
-	"github.com/mcpguard/mcpguard/internal/realpath"
-	"github.com/mcpguard/mcpguard/internal/revoked"
-	"github.com/mcpguard/mcpguard/internal/tasks"
-	"github.com/mcpguard/mcpguard/internal/trim"
+	"github.com/mcpguard/mcpguard/internal/home/audit"
+	"github.com/mcpguard/mcpguard/internal/home/config"
+	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/home/ledger"
+	"github.com/mcpguard/mcpguard/internal/policy/mask"
+	"github.com/mcpguard/mcpguard/internal/policy/pins"
+	"github.com/mcpguard/mcpguard/internal/policy/results"
+	"github.com/mcpguard/mcpguard/internal/sys/disk"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -54,7 +51,7 @@ type rig struct {
 
 	mu      sync.Mutex
 	cfg     *config.Config
-	revoked revoked.List
+	revoked ledger.Revoked
 	results map[string]string // by method
 	broken  error             // no server starts
 	servers []*fakeServer
@@ -127,19 +124,19 @@ func (g *rig) boot() {
 	}
 	h := &Host{
 		Config: func() (cfg *config.Config) { g.with(func() { cfg = g.cfg }); return cfg }, ConfigProblem: func() error { return nil },
-		Revoked: func() (list revoked.List) { g.with(func() { list = g.revoked }); return list },
+		Revoked: func() (list ledger.Revoked) { g.with(func() { list = g.revoked }); return list },
 		Start:   g.start, Record: keep, Report: func(string, *control.Problem) {}, Pins: pins.NewShelf(g.home), Secrets: secrets, Log: log,
-		Records: &lazy.Shelf{Home: g.home}, Spool: &trim.Spool{Home: g.home}, Drift: drift.NewWatcher(g.home, keep), Traces: telemetry.New(g.home, secrets, log),
+		Records: &lazy.Shelf{Home: g.home}, Spool: &results.Spool{Home: g.home}, Drift: results.NewDriftWatcher(g.home, keep), Traces: telemetry.New(g.home, secrets, log),
 	}
 	h.Desk = &consent.Desk{Record: keep, Notify: func(string, string) {}, Answered: func() {
 		for _, s := range h.Sessions() {
 			s.Wake()
 		}
 	}}
-	h.Flows, _ = flows.Open(g.home)
-	h.Tasks, _ = tasks.Open(g.home)
+	h.Flows, _ = ledger.OpenFlows(g.home)
+	h.Tasks, _ = ledger.OpenTasks(g.home)
 	h.Journal, _ = retry.OpenJournal(g.home.State("calls"))
-	h.Resolve, h.Keep = realpath.Resolve, func(_ string, save func() error) error { return save() }
+	h.Resolve, h.Keep = disk.Resolve, func(_ string, save func() error) error { return save() }
 	g.host = h
 	g.Cleanup(func() {
 		for _, s := range h.Sessions() {

@@ -8,13 +8,12 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/guard"
-	"github.com/mcpguard/mcpguard/daemon/internal/mirror"
 	"github.com/mcpguard/mcpguard/daemon/internal/telemetry"
-	"github.com/mcpguard/mcpguard/internal/audit"
-	"github.com/mcpguard/mcpguard/internal/glob"
-	"github.com/mcpguard/mcpguard/internal/known"
-	"github.com/mcpguard/mcpguard/internal/refusal"
-	"github.com/mcpguard/mcpguard/internal/termtext"
+	"github.com/mcpguard/mcpguard/internal/home/audit"
+	"github.com/mcpguard/mcpguard/internal/policy/known"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
+	"github.com/mcpguard/mcpguard/internal/wire/mirror"
+	"github.com/mcpguard/mcpguard/internal/wire/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -91,10 +90,10 @@ func (s *Session) identify(message *mcp.Message) {
 		if !modern {
 			return
 		}
-		s.state.Revision, info = termtext.Line(revision, 32), message.Meta(mcp.MetaClient)
+		s.state.Revision, info = textutil.Line(revision, 32), message.Meta(mcp.MetaClient)
 	}
 	name, _ := info.Object().Get("name").Text()
-	s.state.Client, s.unsaved = termtext.Line(s.host.Secrets.Text(name), 64), true
+	s.state.Client, s.unsaved = textutil.Line(s.host.Secrets.Text(name), 64), true
 }
 
 func (s *Session) beginCall(r *request, tool string) {
@@ -336,7 +335,7 @@ func (s *Session) takeBack(p *process, out *outgoing) {
 
 // hasTurn reports whether no other serial call of the server is ahead of this one. If one is, the session is woken in time.
 func (s *Session) hasTurn(r *request) bool {
-	if r.turn == nil && r.isCall() && slices.ContainsFunc(s.servedBy.Serial, func(pattern string) bool { return glob.Match(pattern, r.tool) }) {
+	if r.turn == nil && r.isCall() && slices.ContainsFunc(s.servedBy.Serial, func(pattern string) bool { return textutil.Glob(pattern, r.tool) }) {
 		r.turn = s.host.Lanes.Join(s.origin.Server, s.Wake)
 	}
 	return !r.turn.Waits()

@@ -10,10 +10,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mcpguard/mcpguard/daemon/internal/budget"
 	"github.com/mcpguard/mcpguard/daemon/internal/consent"
+	"github.com/mcpguard/mcpguard/daemon/internal/guard"
 	"github.com/mcpguard/mcpguard/daemon/internal/retry"
-	"github.com/mcpguard/mcpguard/internal/control"
+	"github.com/mcpguard/mcpguard/internal/home/control"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -55,7 +55,7 @@ type Session struct {
 	questions  questions
 	rounds     consent.Rounds
 	retries    retry.Memory
-	loops      budget.Loops
+	loops      guard.Loops
 	fetch      *fetch
 	supervisor supervisor
 	process    *process

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/guard"
-	"github.com/mcpguard/mcpguard/internal/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 

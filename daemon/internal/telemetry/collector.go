@@ -14,14 +14,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/config"
+	"github.com/mcpguard/mcpguard/internal/confine/outbound"
 	"github.com/mcpguard/mcpguard/internal/home"
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/mask"
-	"github.com/mcpguard/mcpguard/internal/outbound"
-	"github.com/mcpguard/mcpguard/internal/secrets"
-	"github.com/mcpguard/mcpguard/internal/termtext"
-	"github.com/mcpguard/mcpguard/internal/version"
+	"github.com/mcpguard/mcpguard/internal/home/config"
+	"github.com/mcpguard/mcpguard/internal/policy/mask"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/proc"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
+	"github.com/mcpguard/mcpguard/internal/vault/secrets"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -65,7 +65,7 @@ func (c *collector) post(ctx context.Context, cfg *config.Config, kind signal, b
 	if err != nil {
 		return 0, err
 	}
-	request.Header.Set("User-Agent", "mcpguard/"+version.Current())
+	request.Header.Set("User-Agent", "mcpguard/"+proc.Version())
 	request.Header.Set("Content-Type", "application/json")
 	for name, value := range c.headers {
 		request.Header.Set(name, value)
@@ -77,7 +77,7 @@ func (c *collector) post(ctx context.Context, cfg *config.Config, kind signal, b
 			err = wrapped.Err
 		}
 		return 0, tryLater{error: fmt.Errorf("%s gave no answer: %s; check that it is a collector's OTLP/HTTP port, often 4318",
-			address, termtext.Line(c.secrets.Text(err.Error()), 200))}
+			address, textutil.Line(c.secrets.Text(err.Error()), 200))}
 	}
 	defer response.Body.Close()
 	answer, _ := io.ReadAll(io.LimitReader(response.Body, limits.HeaderBytes)) // the status has said what matters

@@ -9,11 +9,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/config"
 	"github.com/mcpguard/mcpguard/internal/home"
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/mask"
-	"github.com/mcpguard/mcpguard/internal/termtext"
+	"github.com/mcpguard/mcpguard/internal/home/config"
+	"github.com/mcpguard/mcpguard/internal/policy/mask"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 // Exporter is safe for concurrent use. Of its methods only Close waits for anything.
@@ -80,5 +80,5 @@ func (e *Exporter) Close() {
 
 // safe masks before it cuts, so that no part of a secret is left.
 func (e *Exporter) safe(text string) string {
-	return termtext.Cut(e.secrets.Text(text), limits.TraceTextRunes)
+	return textutil.Cut(e.secrets.Text(text), limits.TraceTextRunes)
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/mcpguard/mcpguard/internal/version"
+	"github.com/mcpguard/mcpguard/internal/sys/proc"
 )
 
 // The values of OTLP's enumerations that are used here.
@@ -88,7 +88,7 @@ var (
 func encode[T otlpSpan | otlpRecord](kind signal, items []*T) ([]byte, error) {
 	host, _ := os.Hostname() // without one, the attribute is left out
 	resource, err := json.Marshal(attributes{
-		{"service.name", "mcpguard"}, {"service.version", version.Current()}, {"host.name", host}, {"os.type", runtime.GOOS},
+		{"service.name", "mcpguard"}, {"service.version", proc.Version()}, {"host.name", host}, {"os.type", runtime.GOOS},
 	}, jsontext.AllowInvalidUTF8(true))
 	if err != nil {
 		return nil, err

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/audit"
+	"github.com/mcpguard/mcpguard/internal/home/audit"
 )
 
 // Log queues an audit record, if the config asks for logs. It takes the fields one by one, and leaves

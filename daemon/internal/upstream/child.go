@@ -13,10 +13,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/config"
-	"github.com/mcpguard/mcpguard/internal/control"
-	"github.com/mcpguard/mcpguard/internal/pipes"
-	"github.com/mcpguard/mcpguard/internal/proc"
+	"github.com/mcpguard/mcpguard/internal/home/config"
+	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/sys/proc"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -118,7 +117,7 @@ func (c *child) Read() ([]byte, error) {
 	if err == nil && c.lines.Ended() && bytes.ContainsAny(line[:1], "{[") && !json.Valid(line) {
 		line, err = c.lines.Read() // half a message is the server's end, and no fault in its answer
 	}
-	pipes.Fit(c.stdout, line)
+	proc.FitPipe(c.stdout, line)
 	if err == nil || errors.Is(err, mcp.ErrTooLarge) {
 		return line, err
 	}

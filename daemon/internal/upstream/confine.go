@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/egress"
-	"github.com/mcpguard/mcpguard/internal/config"
-	"github.com/mcpguard/mcpguard/internal/control"
-	"github.com/mcpguard/mcpguard/internal/sandbox"
+	"github.com/mcpguard/mcpguard/internal/confine/sandbox"
+	"github.com/mcpguard/mcpguard/internal/home/config"
+	"github.com/mcpguard/mcpguard/internal/home/control"
 )
 
 // confinement is the sandbox of one process, with its way out.

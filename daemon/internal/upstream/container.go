@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/proc"
+	"github.com/mcpguard/mcpguard/internal/sys/proc"
 )
 
 // container is what a `docker run` server leaves outside its process tree. A label that only this run

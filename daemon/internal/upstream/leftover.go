@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/mcpguard/mcpguard/internal/proc"
-	"github.com/mcpguard/mcpguard/internal/sandbox"
+	"github.com/mcpguard/mcpguard/internal/confine/sandbox"
+	"github.com/mcpguard/mcpguard/internal/sys/proc"
 )
 
 // leftover is what the next daemon must end if this one is killed. It is a file while its server runs.

@@ -13,11 +13,10 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/mcpguard/mcpguard/internal/logins"
-	"github.com/mcpguard/mcpguard/internal/proc"
-	"github.com/mcpguard/mcpguard/internal/refusal"
-	"github.com/mcpguard/mcpguard/internal/termtext"
-	"github.com/mcpguard/mcpguard/internal/version"
+	"github.com/mcpguard/mcpguard/internal/sys/proc"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
+	"github.com/mcpguard/mcpguard/internal/vault/logins"
+	"github.com/mcpguard/mcpguard/internal/wire/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -46,7 +45,7 @@ func (r redirected) Error() string {
 	if r.origin == "" {
 		return fmt.Sprintf("redirects with HTTP %d, which a POST cannot follow; check the path of its url, and a final slash", r.status)
 	}
-	return "redirects to " + termtext.Line(r.origin, 100) + ", which mcpguard does not follow; if you trust that address, put it in the config as `url`"
+	return "redirects to " + textutil.Line(r.origin, 100) + ", which mcpguard does not follow; if you trust that address, put it in the config as `url`"
 }
 
 // stayAtOrigin follows no redirect to another origin, since headers, token, URL and body may all hold
@@ -114,7 +113,7 @@ func (r *remote) send(ctx context.Context, out outgoing) (*http.Response, string
 		return nil, "", &refusal.Failure{Cause: r.fault("has a url that cannot be used")}
 	}
 	request.Header = out.header.Clone()
-	request.Header.Set("User-Agent", "mcpguard/"+strings.TrimPrefix(version.Current(), "v"))
+	request.Header.Set("User-Agent", "mcpguard/"+strings.TrimPrefix(proc.Version(), "v"))
 	if request.Header.Set("Accept", eventsType); out.body != nil {
 		request.Header.Set("Accept", jsonType+", "+eventsType)
 		request.Header.Set("Content-Type", jsonType)
@@ -140,7 +139,7 @@ func (r *remote) broken(ctx context.Context, err error, sent bool) *refusal.Fail
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
-	words := termtext.Line(err.Error(), 200)
+	words := textutil.Line(err.Error(), 200)
 	switch redirect, isRedirect := errors.AsType[redirected](err); {
 	case isRedirect:
 		sent = mayHaveActed(redirect.status)

@@ -14,10 +14,10 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/guard"
-	"github.com/mcpguard/mcpguard/daemon/internal/mirror"
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/refusal"
-	"github.com/mcpguard/mcpguard/internal/termtext"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
+	"github.com/mcpguard/mcpguard/internal/wire/mirror"
+	"github.com/mcpguard/mcpguard/internal/wire/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -82,7 +82,7 @@ func (r *remote) postAt(c *call, to *url.URL, guessing bool) *refusal.Failure {
 		r.deliver(raw)
 	default:
 		failure = &refusal.Failure{Sent: true, Cause: r.fault("answered with %q, which is not MCP; check its url, and that no "+
-			"sign-in page stands in the way", termtext.Line(media, 60))}
+			"sign-in page stands in the way", textutil.Line(media, 60))}
 	}
 	if guessing && !closed(c.over) {
 		if otherwise, spoken := r.tryOldSSE(c, limits.SSEGuess); spoken {
@@ -165,7 +165,7 @@ func (r *remote) deliver(raw []byte) {
 		}
 		if revision, ok := message.Result.Get("protocolVersion").Text(); ok && c.message.Method == mcp.MethodInitialize {
 			r.mu.Lock()
-			r.revision = termtext.Line(revision, 32)
+			r.revision = textutil.Line(revision, 32)
 			r.mu.Unlock()
 		}
 		r.hand(arrival{raw: member})

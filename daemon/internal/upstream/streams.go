@@ -7,8 +7,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/mcpguard/mcpguard/daemon/internal/mirror"
-	"github.com/mcpguard/mcpguard/internal/refusal"
+	"github.com/mcpguard/mcpguard/internal/wire/mirror"
+	"github.com/mcpguard/mcpguard/internal/wire/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcpguard/mcpguard/internal/glob"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 // Guards holds the keys that take effect at once, and that [defaults] may set.
@@ -56,7 +56,7 @@ func (g Guards) Shows(tool string) bool {
 func (g Guards) Asks(tool string) bool { return anyMatches(g.Ask, tool) }
 
 func anyMatches(patterns []string, name string) bool {
-	return slices.ContainsFunc(patterns, func(pattern string) bool { return glob.Match(pattern, name) })
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return textutil.Glob(pattern, name) })
 }
 
 // Rule bounds one argument of the tools that Tool matches. Exactly one of Only, Never, Under and SQL is set.

@@ -8,11 +8,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/audit"
-	"github.com/mcpguard/mcpguard/internal/control"
-	"github.com/mcpguard/mcpguard/internal/review"
-	"github.com/mcpguard/mcpguard/internal/revoked"
-	"github.com/mcpguard/mcpguard/internal/termtext"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/review"
+	"github.com/mcpguard/mcpguard/internal/home/audit"
+	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/home/ledger"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 const grantLength = 30 * time.Minute
@@ -21,7 +21,7 @@ const grantLength = 30 * time.Minute
 func (p *page) act(w http.ResponseWriter, r *http.Request) {
 	ctx := context.WithoutCancel(r.Context()) // closing the tab must not take back an emergency stop
 	name, query := r.PathValue("name"), r.URL.Query()
-	access := revoked.Access{All: query.Has("all"), Server: query.Get("server"), Tool: query.Get("tool")}
+	access := ledger.Access{All: query.Has("all"), Server: query.Get("server"), Tool: query.Get("tool")}
 	request := control.Request{Name: query.Get("id"), Access: access, Via: "on the page"}
 	var done string
 	switch name {
@@ -38,7 +38,7 @@ func (p *page) act(w http.ResponseWriter, r *http.Request) {
 	case "restore":
 		request.Op, done = control.OpRestore, "Restored "+access.String()
 		// Given back twice, it would take with it the servers or tools that were revoked by name.
-		if list, _ := revoked.Load(p.home); !slices.Contains(list, access) {
+		if list, _ := ledger.LoadRevoked(p.home); !slices.Contains(list, access) {
 			http.Error(w, "It is no longer revoked, so nothing was restored.", http.StatusConflict)
 			return
 		}
@@ -57,10 +57,10 @@ func (p *page) act(w http.ResponseWriter, r *http.Request) {
 		_, _, err = control.Ask(ctx, p.home, request)
 	}
 	if err != nil {
-		http.Error(w, termtext.Escape(err.Error()), http.StatusConflict)
+		http.Error(w, textutil.Escape(err.Error()), http.StatusConflict)
 		return
 	}
 	// The daemon has recorded the decision itself, as it does for a command. This says where it was made.
 	_ = p.record(audit.Record{Server: access.Server, Tool: access.Tool, Event: "ui_action", Detail: strings.TrimSpace(request.Name + " " + done)})
-	fmt.Fprint(w, termtext.Escape(done))
+	fmt.Fprint(w, textutil.Escape(done))
 }

@@ -3,7 +3,7 @@ package ui
 import (
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/audit"
+	"github.com/mcpguard/mcpguard/internal/home/audit"
 )
 
 // chart counts calls and refusals in equal stretches of time, of which the last has now in it.

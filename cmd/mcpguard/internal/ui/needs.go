@@ -5,19 +5,19 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcpguard/mcpguard/internal/control"
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/review"
-	"github.com/mcpguard/mcpguard/internal/revoked"
-	"github.com/mcpguard/mcpguard/internal/status"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/report"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/review"
+	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/home/ledger"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 )
 
 type needs struct {
 	Waiting          []control.Ticket
 	Blocked          []control.Destination
 	Changed, Arrived []card
-	Flows            []status.Flow // of the agents that hold all three
-	Tasks            []status.Task
+	Flows            []report.Flow // of the agents that hold all three
+	Tasks            []report.Task
 	More             int // of all but the cards, those that are not shown
 	Problems         []string
 }
@@ -30,19 +30,19 @@ type card struct {
 	bytes   int
 }
 
-func (p *page) needs(ctx context.Context, report *status.Report) (n needs, err error) {
+func (p *page) needs(ctx context.Context, status *report.Status) (n needs, err error) {
 	var calls, hosts, flows, tasks int
-	n.Waiting, calls = first(report.Waiting, limits.PageCards)
-	n.Blocked, hosts = first(report.Blocked, limits.PageCards)
-	n.Flows, flows = first(slices.DeleteFunc(report.Flows, func(f status.Flow) bool { return !f.AllThree }), limits.PageCards)
-	n.Tasks, tasks = first(report.Tasks, limits.PageCards)
+	n.Waiting, calls = first(status.Waiting, limits.PageCards)
+	n.Blocked, hosts = first(status.Blocked, limits.PageCards)
+	n.Flows, flows = first(slices.DeleteFunc(status.Flows, func(f report.Flow) bool { return !f.AllThree }), limits.PageCards)
+	n.Tasks, tasks = first(status.Tasks, limits.PageCards)
 	n.More = calls + hosts + flows + tasks
 	pending, err := review.Gather(ctx, p.home, "")
 	if err != nil {
 		return n, err
 	}
 	n.Problems = slices.DeleteFunc(pending.Problems, func(text string) bool {
-		return slices.ContainsFunc(report.Needs, func(need status.Need) bool { return strings.Contains(need.Text, text) })
+		return slices.ContainsFunc(status.Needs, func(need report.Need) bool { return strings.Contains(need.Text, text) })
 	})
 	for _, s := range pending.Servers {
 		changed, arrived := card{}, card{}
@@ -78,12 +78,12 @@ func (c *card) takes(digest string, diff []review.Field) bool {
 }
 
 // chores are the needs that take a terminal. The others have cards of their own.
-func chores(report *status.Report) []status.Need {
-	return slices.DeleteFunc(slices.Clone(report.Needs), func(need status.Need) bool {
-		blocked := slices.ContainsFunc(report.Blocked, func(d control.Destination) bool {
+func chores(status *report.Status) []report.Need {
+	return slices.DeleteFunc(slices.Clone(status.Needs), func(need report.Need) bool {
+		blocked := slices.ContainsFunc(status.Blocked, func(d control.Destination) bool {
 			return d.Server == need.Server && need.Fix == "" && strings.Contains(need.Text, " "+d.Host+" ")
 		})
-		return blocked || need.Fix == revoked.Everything.RestoreCommand() ||
+		return blocked || need.Fix == ledger.Everything.RestoreCommand() ||
 			strings.HasPrefix(need.Fix, "mcpguard approve ") || strings.HasPrefix(need.Fix, "mcpguard review ")
 	})
 }
@@ -98,4 +98,4 @@ func (v view) Count() int {
 }
 
 // Stopped reports whether the emergency stop is on.
-func (v view) Stopped() bool { return slices.Contains(v.Status.Revoked, revoked.Everything) }
+func (v view) Stopped() bool { return slices.Contains(v.Status.Revoked, ledger.Everything) }

@@ -18,11 +18,11 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/mcpguard/mcpguard/auth"
-	"github.com/mcpguard/mcpguard/internal/audit"
-	"github.com/mcpguard/mcpguard/internal/control"
 	"github.com/mcpguard/mcpguard/internal/home"
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/revoked"
+	"github.com/mcpguard/mcpguard/internal/home/audit"
+	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/home/ledger"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 )
 
 // page is one run of `mcpguard ui`: a port of its own, one link, and the one session that the link opens.
@@ -85,7 +85,7 @@ func Serve(ctx context.Context, h home.Dir, out io.Writer) error {
 		return fmt.Errorf("cannot listen on loopback: %w", err)
 	}
 	p, secret := newPage(h, func(event audit.Record) error {
-		about := revoked.Access{Server: event.Server, Tool: event.Tool}
+		about := ledger.Access{Server: event.Server, Tool: event.Tool}
 		request := control.Request{Op: control.OpPageEvent, Name: event.Event, Access: about, Via: event.Detail}
 		_, _, err := control.Ask(ctx, h, request)
 		return err

@@ -11,21 +11,21 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/review"
-	"github.com/mcpguard/mcpguard/internal/status"
-	"github.com/mcpguard/mcpguard/internal/termtext"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/report"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/review"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 // show answers with one view as HTML, which the shell's script puts in place.
 func (p *page) show(w http.ResponseWriter, r *http.Request) {
-	name, report := r.PathValue("name"), status.Gather(r.Context(), p.home)
-	v := view{Name: name, Status: report, Chores: chores(report)}
+	name, status := r.PathValue("name"), report.GatherStatus(r.Context(), p.home)
+	v := view{Name: name, Status: status, Chores: chores(status)}
 	var err error
 	switch name {
 	case "needs":
-		v.Needs, err = p.needs(r.Context(), report)
+		v.Needs, err = p.needs(r.Context(), status)
 	case "servers":
-		v.Servers, err = p.servers(report)
+		v.Servers, err = p.servers(status)
 	case "activity":
 		v.Activity, err = p.activity(r.URL.Query())
 	case "call":
@@ -39,7 +39,7 @@ func (p *page) show(w http.ResponseWriter, r *http.Request) {
 	}
 	var out strings.Builder
 	if err := templates().ExecuteTemplate(&out, "view", v); err != nil {
-		http.Error(w, termtext.Escape(err.Error()), http.StatusInternalServerError)
+		http.Error(w, textutil.Escape(err.Error()), http.StatusInternalServerError)
 		return
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
@@ -49,8 +49,8 @@ func (p *page) show(w http.ResponseWriter, r *http.Request) {
 // view is what the templates get. Of the last four, only the named one is set.
 type view struct {
 	Name    string
-	Status  *status.Report
-	Chores  []status.Need
+	Status  *report.Status
+	Chores  []report.Need
 	Problem string
 
 	Needs    needs
@@ -62,8 +62,8 @@ type view struct {
 // templates have no line breaks or tabs of their own, so every one in their output came from data.
 var templates = sync.OnceValue(func() *template.Template {
 	all := template.New("").Funcs(template.FuncMap{
-		"count": termtext.Count, "title": review.Title, "arguments": review.Arguments, "join": strings.Join,
-		"clock": clock, "took": took, "number": number, "cut": termtext.Cut, "hasPrefix": strings.HasPrefix,
+		"count": textutil.Count, "title": review.Title, "arguments": review.Arguments, "join": strings.Join,
+		"clock": clock, "took": took, "number": number, "cut": textutil.Cut, "hasPrefix": strings.HasPrefix,
 		"split": strings.Split, "odd": func(n int) bool { return n%2 == 1 }, "inOrder": inOrder,
 	})
 	names, _ := fs.Glob(assets, "assets/*.tmpl")
@@ -80,7 +80,7 @@ var templates = sync.OnceValue(func() *template.Template {
 func visible(html string) string {
 	var out strings.Builder
 	for line := range strings.Lines(html) {
-		if out.WriteString(termtext.Escape(line)); strings.TrimSpace(line) != "" {
+		if out.WriteString(textutil.Escape(line)); strings.TrimSpace(line) != "" {
 			out.WriteByte('\n')
 		}
 	}

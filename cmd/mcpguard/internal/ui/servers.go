@@ -5,15 +5,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/control"
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/revoked"
-	"github.com/mcpguard/mcpguard/internal/status"
-	"github.com/mcpguard/mcpguard/internal/usage"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/report"
+	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/home/ledger"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 )
 
 type server struct {
-	status.Server
+	report.Server
 	Revoked bool // by name, as against by the emergency stop
 	Open    []control.Session
 	Used    []tool
@@ -23,26 +22,26 @@ type server struct {
 }
 
 type tool struct {
-	usage.Tool
+	report.Tool
 	Revoked bool
 }
 
 func (t tool) Median() time.Duration { return time.Duration(t.MedianMS * float64(time.Millisecond)) }
 
 // servers lists them even if their use cannot be read, since the switches must still work.
-func (p *page) servers(report *status.Report) (list []server, err error) {
-	use, err := usage.Gather(p.home, "")
+func (p *page) servers(status *report.Status) (list []server, err error) {
+	use, err := report.GatherUsage(p.home, "")
 	if err != nil {
-		use = new(usage.Report)
+		use = new(report.Usage)
 	}
-	for _, each := range report.Servers {
-		s := server{Server: each, Revoked: slices.Contains(report.Revoked, revoked.Access{Server: each.Name})}
-		for _, session := range report.Sessions {
+	for _, each := range status.Servers {
+		s := server{Server: each, Revoked: slices.Contains(status.Revoked, ledger.Access{Server: each.Name})}
+		for _, session := range status.Sessions {
 			if session.Server == s.Name {
 				s.Open = append(s.Open, session)
 			}
 		}
-		taken := report.Revoked.Tools(s.Name)
+		taken := status.Revoked.Tools(s.Name)
 		for _, t := range use.Tools {
 			if t.Server != s.Name {
 				continue

@@ -10,13 +10,13 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/mcpguard/mcpguard/internal/audit"
-	"github.com/mcpguard/mcpguard/internal/control"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/report"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/review"
 	"github.com/mcpguard/mcpguard/internal/home"
-	"github.com/mcpguard/mcpguard/internal/limits"
-	"github.com/mcpguard/mcpguard/internal/logins"
-	"github.com/mcpguard/mcpguard/internal/review"
-	"github.com/mcpguard/mcpguard/internal/status"
+	"github.com/mcpguard/mcpguard/internal/home/audit"
+	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/vault/logins"
 )
 
 func unrecorded(audit.Record) error { return nil }
@@ -85,13 +85,13 @@ func TestACardApprovesOnlyWhatFitsOnIt(t *testing.T) {
 func TestRareCards(t *testing.T) {
 	login := &logins.Info{LoggedIn: true, Scopes: []string{"read"}, Wider: []string{"write"}}
 	sandbox := &control.Confinement{Enforced: []string{"files"}, Missing: []string{"network"}, Brokered: []string{"key"}}
-	report := &status.Report{
-		Servers:  []status.Server{{Name: "s", Login: login, Sandbox: sandbox}},
-		Needs:    []status.Need{{Server: "s", Text: "needs a login", Fix: "mcpguard login s"}, {Server: "s", Text: "was kept from a.test:443 (once)"}},
+	report := &report.Status{
+		Servers:  []report.Server{{Name: "s", Login: login, Sandbox: sandbox}},
+		Needs:    []report.Need{{Server: "s", Text: "needs a login", Fix: "mcpguard login s"}, {Server: "s", Text: "was kept from a.test:443 (once)"}},
 		Blocked:  []control.Destination{{Server: "s", Host: "a.test:443", Allow: "hosts = []"}},
-		Flows:    []status.Flow{{AllThree: true, Exits: []string{"mail"}}, {Exits: []string{"unexposed"}}},
-		Tasks:    []status.Task{{Stranded: true}},
-		Activity: status.Activity{AfterCancel: []audit.Record{{Tool: "late"}}},
+		Flows:    []report.Flow{{AllThree: true, Exits: []string{"mail"}}, {Exits: []string{"unexposed"}}},
+		Tasks:    []report.Task{{Stranded: true}},
+		Activity: report.Activity{AfterCancel: []audit.Record{{Tool: "late"}}},
 	}
 	p, _ := newPage(home.Dir(t.TempDir()), unrecorded)
 	v := view{Status: report, Chores: chores(report)}

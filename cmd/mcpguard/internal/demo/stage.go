@@ -1,0 +1,192 @@
+package demo
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/home"
+	"github.com/mcpguard/mcpguard/internal/home/config"
+	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/sys/desktop"
+	"github.com/mcpguard/mcpguard/internal/sys/proc"
+)
+
+const serverName, secretName = "sample", "token"
+
+// stage is what the scenes play on: a temporary home, its daemon, and a client of the sample server.
+type stage struct {
+	ctx     context.Context
+	program string
+	folder  string
+	home    home.Dir
+	secret  string
+
+	daemon, shim *child
+	editor       *editor
+
+	out    io.Writer
+	style  desktop.Style
+	faults []string // of the present scene
+}
+
+func newStage(ctx context.Context, program string, out io.Writer) (*stage, error) {
+	folder, err := os.MkdirTemp("", "mcpguard-demo")
+	if err == nil {
+		folder, err = filepath.Abs(folder)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot make a temporary folder: %w; set TMPDIR to one that you can write to", err)
+	}
+	return &stage{
+		ctx: ctx, program: program, folder: folder, home: home.Dir(filepath.Join(folder, ".mcpguard")),
+		secret: rand.Text(), out: out, style: desktop.StyleFor(out),
+	}, nil
+}
+
+// open does what a user would: store a secret, add a server, and connect an editor.
+func (s *stage) open() error {
+	if err := s.home.Create(); err != nil {
+		return err
+	}
+	// Named outright, the file store keeps the demo out of the keychain on every system.
+	if err := os.WriteFile(s.home.Config(), []byte("keystore = \"file\"\n"), 0o600); err != nil {
+		return err
+	}
+	if _, err := s.run(s.secret, "secret", "set", secretName); err != nil {
+		return err
+	}
+	if _, err := s.run("", "add", serverName, "--env", tokenVariable+"=${secret:"+secretName+"}",
+		"--", config.Literal(s.program), "demo", "server", config.Literal(s.tally())); err != nil {
+		return err
+	}
+	if err := s.startDaemon(); err != nil {
+		return err
+	}
+	return s.connect()
+}
+
+// startDaemon does not leave it to the shim, whose daemon could still be starting when close looks for it.
+func (s *stage) startDaemon() (err error) {
+	if s.daemon, err = start(s.command("daemon", "run")); err != nil {
+		return err
+	}
+	for {
+		if client, err := control.Dial(s.home); err == nil {
+			return client.Close()
+		}
+		select {
+		case <-s.daemon.exited:
+			return fmt.Errorf("the daemon did not start: %s", &s.daemon.stderr)
+		case <-s.ctx.Done():
+			return s.ctx.Err()
+		case <-time.After(2 * time.Millisecond):
+		}
+	}
+}
+
+// close ends the shim first, because a shim replaces a daemon that has gone.
+func (s *stage) close() error {
+	s.shim.kill()
+	if s.editor != nil {
+		_ = s.editor.client.Close()
+	}
+	_ = control.Stop(context.WithoutCancel(s.ctx), s.home, func() {}) // one that does not listen yet has no servers
+	s.daemon.kill()
+	return os.RemoveAll(s.folder)
+}
+
+// command is one of mcpguard's, with nothing of the user's environment.
+func (s *stage) command(words ...string) *exec.Cmd {
+	cmd := exec.Command(s.program, words...)
+	cmd.Dir = s.folder
+	cmd.Env = []string{
+		"HOME=" + s.folder,
+		"USERPROFILE=" + s.folder,
+		"DBUS_SESSION_BUS_ADDRESS=unix:path=" + filepath.Join(s.folder, "no-bus"),
+	}
+	return cmd
+}
+
+// run runs a command to its end, and returns what it printed.
+func (s *stage) run(input string, words ...string) (string, error) {
+	cmd := s.command(words...)
+	var stdout strings.Builder
+	cmd.Stdin, cmd.Stdout = strings.NewReader(input), &stdout
+	c, err := start(cmd)
+	if err != nil {
+		return "", err
+	}
+	defer context.AfterFunc(s.ctx, c.kill)()
+	if <-c.exited; !cmd.ProcessState.Success() {
+		return "", fmt.Errorf("mcpguard %s: %s: %s%s", strings.Join(words, " "), cmd.ProcessState, &stdout, &c.stderr)
+	}
+	return stdout.String(), nil
+}
+
+func (s *stage) tally() string { return filepath.Join(s.folder, "calls-received") }
+
+// arrivals is the sample server's own account of the calls that reached it, by tool name.
+func (s *stage) arrivals() []string {
+	text, err := os.ReadFile(s.tally())
+	s.must(err)
+	return strings.Fields(string(text))
+}
+
+// search reads every file of the demo, and counts those that hold text.
+func (s *stage) search(text string) (holding, searched int) {
+	files := os.DirFS(s.folder)
+	s.must(fs.WalkDir(files, ".", func(path string, entry fs.DirEntry, err error) error {
+		// Windows does not let a locked file be read.
+		if err != nil || !entry.Type().IsRegular() || filepath.Ext(path) == ".lock" {
+			return err
+		}
+		content, err := fs.ReadFile(files, path)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil // the daemon replaces files as it runs
+		}
+		if searched++; bytes.Contains(content, []byte(text)) {
+			holding++
+		}
+		return err
+	}))
+	return holding, searched
+}
+
+// child is a process that the demo started.
+type child struct {
+	process *os.Process
+	exited  chan struct{}
+	stderr  bytes.Buffer // readable once it has exited
+}
+
+// start keeps the child from the terminal's Ctrl-C, so that close can end things in order.
+func start(cmd *exec.Cmd) (*child, error) {
+	c := &child{exited: make(chan struct{})}
+	cmd.Stderr, cmd.WaitDelay = &c.stderr, time.Second
+	if err := proc.StartDetached(cmd); err != nil {
+		return nil, err
+	}
+	c.process = cmd.Process
+	go func() {
+		_ = cmd.Wait()
+		close(c.exited)
+	}()
+	return c, nil
+}
+
+func (c *child) kill() {
+	if c != nil {
+		_ = c.process.Kill()
+		<-c.exited
+	}
+}

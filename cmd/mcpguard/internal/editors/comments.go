@@ -1,0 +1,50 @@
+package editors
+
+import (
+	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/home/tomledit"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
+)
+
+var tomlToken = textutil.LazyRegexp(`(?s)"""(?:\\.|.)*?"""|'''.*?'''|"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|#[^\n]*`)
+
+// Comments is the file with only its comments left, each on the line that it had. A placeholder is its
+// default, or a NUL byte.
+func (f *File) Comments() string {
+	if f.editor == nil {
+		return ""
+	}
+	content, _ := f.editor.readFile(f.Path) // Err has the cause
+	text, _, _ := tomledit.DecodeText(content)
+	if f.editor == codex {
+		return TOMLComments(string(text))
+	}
+	var kept strings.Builder
+	done := 0
+	for at, token := range tokens(text) {
+		if isComment(token) {
+			kept.WriteString(lineBreaks(string(text[done:at])) + " ")
+			for line := range strings.Lines(string(token)) {
+				kept.WriteString(f.split(line).Defaulted())
+			}
+			done = at + len(token)
+		}
+	}
+	return kept.String()
+}
+
+// TOMLComments is Comments for any TOML text.
+func TOMLComments(text string) string {
+	var kept strings.Builder
+	done := 0
+	for _, at := range tomlToken().FindAllStringIndex(text, -1) {
+		if text[at[0]] == '#' {
+			kept.WriteString(lineBreaks(text[done:at[0]]) + text[at[0]:at[1]])
+			done = at[1]
+		}
+	}
+	return kept.String()
+}
+
+func lineBreaks(text string) string { return strings.Repeat("\n", strings.Count(text, "\n")) }

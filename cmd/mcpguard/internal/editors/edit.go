@@ -1,0 +1,150 @@
+package editors
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/mcpguard/mcpguard/internal/sys/disk"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
+)
+
+var errOvertaken = errors.New("written in between")
+
+// Edit reads the file afresh, calls change, and replaces the file with the draft. If the file was
+// written in between it starts over, so change may run more than once. f itself stays as it was read.
+func (f *File) Edit(ctx context.Context, change func(*Draft) error) error {
+	if f.editor == nil {
+		return f.Err
+	}
+	if f.editor.locks && f.Project == "" {
+		unlock, err := lock(ctx, f.Path+".lock")
+		if err != nil {
+			return fmt.Errorf("cannot lock %s: %w", f.Path, err)
+		}
+		defer unlock()
+	}
+	for range limits.EditorTries {
+		if err := f.editOnce(ctx, change); !errors.Is(err, errOvertaken) {
+			return err
+		}
+	}
+	return fmt.Errorf("%s keeps changing; close %s and try again", f.Path, f.Editor)
+}
+
+func (f *File) editOnce(ctx context.Context, change func(*Draft) error) error {
+	target, err := filepath.EvalSymlinks(f.Path)
+	if err != nil {
+		return err
+	}
+	// A run that was killed may have left one, with the file's secrets in it.
+	for _, stale := range inEach(filepath.Dir(target), tempPrefix(target), "") {
+		_ = os.Remove(stale)
+	}
+	old, err := f.editor.readFile(target)
+	if err != nil {
+		return err
+	}
+	// Before change, which may store things that would then be of no use.
+	if err := errors.Join(checkWritable(target), ctx.Err()); err != nil {
+		return err
+	}
+	draft, err := f.draft(old)
+	if err != nil {
+		return err
+	}
+	if err := change(draft); err != nil {
+		return err
+	}
+	content := draft.doc.bytes()
+	if bytes.Equal(content, old) {
+		return nil
+	}
+	if err := draft.check(content); err != nil {
+		return err
+	}
+	return replace(target, content, func() error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		return f.checkUnchanged(target, old)
+	})
+}
+
+// check parses the whole result, and compares its entries with the draft's.
+func (d *Draft) check(content []byte) error {
+	result, err := d.file.draft(content)
+	if err != nil {
+		return fmt.Errorf("the edit would break the file, which is left as it was: %w", err)
+	}
+	for id, e := range d.entries {
+		if !e.Same(result.entries[id]) {
+			return fmt.Errorf("%s: line %d: %w", d.file.Path, e.Line, errHarm)
+		}
+	}
+	return nil
+}
+
+// checkUnchanged ends with the quickest test, to leave an editor that takes no lock the least room.
+func (f *File) checkUnchanged(target string, old []byte) error {
+	before, beforeErr := os.Stat(target)
+	now, readErr := f.editor.readFile(target)
+	same := bytes.Equal(now, old)
+	after, afterErr := os.Stat(f.Path)
+	if errors.Join(beforeErr, readErr, afterErr) != nil || !same ||
+		!os.SameFile(before, after) || !before.ModTime().Equal(after.ModTime()) || before.Size() != after.Size() {
+		return errOvertaken
+	}
+	return nil
+}
+
+func checkWritable(path string) error {
+	info, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	if info.Mode()&0o200 == 0 || !mayReplace(path) {
+		return fmt.Errorf("%s or its folder is read-only; make it writable, or change the source that it is made from", path)
+	}
+	if hasOtherNames(info) {
+		return fmt.Errorf("%s has a hard link, which would keep the old content; use a symbolic link", path)
+	}
+	return nil
+}
+
+func tempPrefix(path string) string { return "." + filepath.Base(path) + ".mcpguard-" }
+
+// replace puts content in place of the file at path, if lastCheck still agrees once it is on disk.
+func replace(path string, content []byte, lastCheck func() error) error {
+	old, err := os.Stat(path)
+	if err != nil {
+		return errOvertaken
+	}
+	temp, err := os.CreateTemp(filepath.Dir(path), tempPrefix(path)+"*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(temp.Name())
+	_, err = temp.Write(content)
+	keepOwner(temp, old)
+	if err := errors.Join(err, temp.Chmod(old.Mode().Perm()), temp.Sync(), temp.Close()); err != nil {
+		return err
+	}
+	if err := lastCheck(); err != nil {
+		return err
+	}
+	if err := disk.Rename(temp.Name(), path); errors.Is(err, fs.ErrNotExist) {
+		return errOvertaken // another mcpguard took the temporary file for a stale one
+	} else if err != nil {
+		return err
+	}
+	if folder, err := os.Open(filepath.Dir(path)); err == nil {
+		_ = folder.Sync() // not every system can
+		_ = folder.Close()
+	}
+	return nil
+}

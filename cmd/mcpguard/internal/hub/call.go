@@ -1,0 +1,161 @@
+package hub
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/connect"
+	"github.com/mcpguard/mcpguard/internal/wire/refusal"
+	"github.com/mcpguard/mcpguard/mcp"
+)
+
+// call is a request of the client's, from its arrival to its answer.
+type call struct {
+	request *mcp.Message
+	method  string
+	number  int    // in the order of arrival
+	key     string // in hub.calls
+
+	link   *link
+	params []byte // as the server gets them
+	wire   int    // the id that the server knows; zero before it is sent
+	token  string // the key of the progress token that the server knows
+
+	rounds    int
+	questions []*question  // that the client has been asked for its sake
+	parked    *time.Timer  // while the client gathers their answers, and has no request open
+	outcome   *mcp.Message // that came meanwhile
+
+	filter  mcp.Object // of a subscription, once it is acknowledged
+	watched []watch
+}
+
+// owed is false for a subscription, and for a call that waits for the client.
+func (c *call) owed() bool { return c.filter.Raw == nil && c.parked == nil }
+
+func (h *hub) anyCall(is func(*call) bool) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(h.calls)), is)
+}
+
+// idKey keeps apart even the numbers that are one as floats.
+func idKey(id mcp.Value) string {
+	if key := id.Key(); key == "" || key[0] == '"' {
+		return key
+	}
+	return string(id.Raw)
+}
+
+// file keeps a call under a key, or with none forgets it.
+func (h *hub) file(c *call, key string) {
+	if h.calls[c.key] == c {
+		delete(h.calls, c.key)
+		h.held -= len(c.request.Raw)
+	}
+	if c.key = key; key != "" {
+		h.calls[key] = c
+		h.held += len(c.request.Raw)
+	}
+}
+
+// finish gives a call its answer, unless it has one or was cancelled.
+func (h *hub) finish(c *call, answer []byte) {
+	if c.key != "" {
+		h.file(c, "")
+		h.out.Put(answer)
+	}
+}
+
+func (h *hub) refuse(c *call, why refusal.Refusal) { h.finish(c, why.Answer(c.request, "")) }
+
+func (h *hub) succeed(c *call, fields ...field) {
+	h.finish(c, response(c.request.ID, "result", object(append(fields, c.lacking(mcp.Object{})...)...)))
+}
+
+// lacking is what 2026-07-28 demands of a result, and this one has not.
+func (c *call) lacking(result mcp.Object) []field {
+	if !c.request.Modern() || result.Get("resultType").Present() {
+		return nil
+	}
+	fields := []field{{"resultType", quote("complete")}}
+	if c.method == mcp.MethodReadResource || c.method == mcp.MethodDiscover || strings.HasSuffix(c.method, "/list") {
+		fields = append(fields, field{"ttlMs", []byte("0")}, field{"cacheScope", quote("private")})
+	}
+	return fields
+}
+
+// abandon ends a call that gets no answer.
+func (h *hub) abandon(c *call, reason []byte) {
+	h.file(c, "")
+	if c.link != nil {
+		c.link.session.Cancel(c.wire, reason)
+	}
+	for _, q := range slices.Clone(c.questions) {
+		h.dismiss(q)
+	}
+	for _, w := range c.watched {
+		h.watch(w.link, w.uri, -1)
+	}
+}
+
+// forward passes a request on with the server's own names in it, and in the server's revision.
+func (h *hub) forward(c *call, l *link, own ...field) {
+	request := c.request
+	meta := []field{{mcp.MetaVersion, nil}, {mcp.MetaCapabilities, nil}, {mcp.MetaClient, nil}, {metaLogLevel, nil}}
+	if l.modern() {
+		capabilities, level := h.client.Capabilities, h.logLevel
+		if request.Modern() {
+			capabilities, level = carried(request.Meta(mcp.MetaCapabilities)), request.Meta(metaLogLevel).Raw
+		}
+		meta = []field{{mcp.MetaVersion, quote(connect.ModernRevision)}, {mcp.MetaCapabilities, capabilities}, {mcp.MetaClient, h.client.Info}, {metaLogLevel, level}}
+	}
+	if l.modern() || request.Modern() {
+		own = append(own, field{"_meta", set(request.Params.Get("_meta").Object(), meta...)})
+	}
+	c.link, c.token = l, request.Meta(progressToken).Key()
+	c.params = set(request.Params, append(own, field{"task", nil})...) // whoever offers no tasks must ignore the wish for one
+	switch {
+	case l.modern() || !request.Modern():
+		h.send(c, c.params)
+	case request.Params.Get("requestState").Present():
+		h.resume(c)
+	default:
+		h.sendOrAsk(c)
+	}
+}
+
+func (h *hub) send(c *call, params []byte) {
+	c.wire = c.link.session.Request(c.method, params, func(answer *mcp.Message) {
+		h.fromServer(func() { h.deliver(c, answer) })
+	})
+}
+
+// deliver gives the client a server's answer.
+func (h *hub) deliver(c *call, answer *mcp.Message) {
+	switch asks := text(answer.Result.Get("resultType")) == "input_required"; {
+	case c.key == "":
+	case c.parked != nil:
+		c.outcome = answer
+	case asks && !c.request.Modern() && h.askable:
+		h.gather(c, answer.Result)
+	default:
+		edits := h.owners.publish(c.link.name, answer.Result)
+		for _, request := range answer.Result.Get("inputRequests").Object().Members {
+			members := request.Object()
+			if params := members.Get("params"); params.Present() {
+				edits = append(edits, params.Replace(set(params.Object(), signed(c.link, members)...)))
+			}
+		}
+		answer, err := answer.Apply(edits...)
+		if err != nil {
+			h.refuse(c, refusal.Lost(err))
+			return
+		}
+		fields := []field{{"id", c.request.ID.Raw}}
+		if lacking := c.lacking(answer.Result); lacking != nil && !answer.Failed() {
+			fields = append(fields, field{"result", set(answer.Result, lacking...)})
+		}
+		h.finish(c, set(answer.Envelope, fields...))
+	}
+}

@@ -1,0 +1,174 @@
+package report
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/home"
+	"github.com/mcpguard/mcpguard/internal/home/audit"
+	"github.com/mcpguard/mcpguard/internal/home/config"
+	"github.com/mcpguard/mcpguard/internal/policy/pins"
+	"github.com/mcpguard/mcpguard/internal/policy/results"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/mcp"
+)
+
+// Usage is the use of every known tool.
+type Usage struct {
+	Since        time.Time `json:"since,omitzero"` // the oldest record of the log
+	Tools        []Tool    `json:"tools"`          // by server, and then the most called first
+	Clashes      []Clash   `json:"clashes"`
+	Tokens       int       `json:"tokens"`        // of the tools that are not hidden
+	UnusedTokens int       `json:"unused_tokens"` // of those, the unused ones
+	Unpinned     []string  `json:"unpinned"`      // servers whose tools are known only by their calls
+	Damaged      int       `json:"damaged"`       // lines of the log that are not records
+}
+
+// Tool is one tool of one server.
+type Tool struct {
+	Server    string    `json:"server"`
+	Name      string    `json:"name"`
+	Calls     int       `json:"calls"`  // that were sent to the server
+	Errors    int       `json:"errors"` // of those, the ones that failed or were lost
+	Refused   int       `json:"refused"`
+	MedianMS  float64   `json:"median_ms"`
+	SlowestMS float64   `json:"slowest_ms"`
+	LastUsed  time.Time `json:"last_used,omitzero"`
+	Tokens    int       `json:"tokens"` // 0 if the tool is not pinned
+	Hidden    bool      `json:"hidden"`
+	Unused    bool      `json:"unused"` // offered to clients, and none has tried to call it
+
+	pinned time.Time
+	times  times
+	open   int // calls that were sent, and have not ended
+}
+
+// Clash is a name that several servers offer.
+type Clash struct {
+	Name    string   `json:"name"`
+	Servers []string `json:"servers"`
+}
+
+// GatherUsage reports on one server, or on all if server is empty. It writes nothing and needs no daemon.
+func GatherUsage(h home.Dir, server string) (*Usage, error) {
+	cfg, err := config.Load(h.Config())
+	if err == nil && server != "" {
+		_, err = cfg.Server(server)
+	}
+	if err != nil {
+		return nil, err
+	}
+	report := &Usage{Tools: []Tool{}, Clashes: []Clash{}, Unpinned: []string{}}
+	servers := map[string]map[string]*Tool{}
+	offered := map[string][]string{}
+	for _, name := range slices.Sorted(maps.Keys(cfg.Servers)) {
+		tools, err := pinnedTools(h, name)
+		if err != nil {
+			return nil, err
+		}
+		for tool := range tools {
+			if cfg.Servers[name].Shows(tool) {
+				offered[tool] = append(offered[tool], name)
+			}
+		}
+		if server == "" || server == name {
+			if servers[name] = tools; len(tools) == 0 {
+				report.Unpinned = append(report.Unpinned, name)
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(offered)) {
+		if by := offered[name]; len(by) > 1 && (server == "" || slices.Contains(by, server)) {
+			report.Clashes = append(report.Clashes, Clash{name, by})
+		}
+	}
+	if err := report.readLog(h, servers); err != nil {
+		return nil, err
+	}
+	for name, tools := range servers {
+		for _, tool := range tools {
+			report.add(*tool, cfg.Servers[name])
+		}
+	}
+	slices.SortFunc(report.Tools, func(a, b Tool) int {
+		return cmp.Or(cmp.Compare(a.Server, b.Server), cmp.Compare(b.Calls, a.Calls), cmp.Compare(a.Name, b.Name))
+	})
+	return report, nil
+}
+
+func pinnedTools(h home.Dir, server string) (map[string]*Tool, error) {
+	book, err := pins.Read(h, server)
+	if err != nil {
+		return nil, err
+	}
+	tools := map[string]*Tool{}
+	for _, pin := range book.Pinned {
+		if pin.Kind == pins.Tool {
+			tools[pin.Name] = &Tool{Server: server, Name: pin.Name, Tokens: results.Tokens(pin.Definition), pinned: pin.Since}
+		}
+	}
+	return tools, nil
+}
+
+func (r *Usage) readLog(h home.Dir, servers map[string]map[string]*Tool) error {
+	reader := audit.Reader{Dir: h.Audit(), Brief: true}
+	err := reader.Read(func(record audit.Record) error {
+		if r.Since.IsZero() || record.Time.Before(r.Since) {
+			r.Since = record.Time
+		}
+		tools := servers[record.Server]
+		tool := tools[record.Tool]
+		// Only a call that was sent shows that a tool exists: a refused one may be a guess.
+		_, isFetch := mcp.Fetches[record.Tool]
+		if tool == nil && tools != nil && !isFetch && record.Outcome == audit.Sent && len(tools) < limits.Pins {
+			tool = &Tool{Server: record.Server, Name: record.Tool}
+			tools[record.Tool] = tool
+		}
+		if tool != nil && record.Outcome != "" {
+			tool.count(&record)
+		}
+		return nil
+	})
+	r.Damaged = reader.Skipped
+	return err
+}
+
+func (t *Tool) count(record *audit.Record) {
+	if record.Time.After(t.LastUsed) {
+		t.LastUsed = record.Time
+	}
+	switch outcome := record.Outcome; {
+	case outcome == audit.Sent:
+		t.Calls++
+		t.open++
+	case outcome == audit.Refused, outcome == audit.Unknown && t.open == 0: // a retry that was warned, and not sent
+		t.Refused++
+	case outcome == audit.Unknown, outcome == audit.Error:
+		t.Errors++
+	}
+	if slices.Contains([]audit.Outcome{audit.OK, audit.Error, audit.AfterCancel}, record.Outcome) {
+		t.times.add(record.Duration)
+	}
+	if slices.Contains([]audit.Outcome{audit.OK, audit.Error, audit.Unknown, audit.Cancelled}, record.Outcome) {
+		t.open = max(t.open-1, 0)
+	}
+}
+
+func (r *Usage) add(tool Tool, server *config.Server) {
+	tool.MedianMS, tool.SlowestMS = millis(tool.times.median()), millis(tool.times.slowest)
+	tool.times = times{}
+	tool.Hidden = !server.Shows(tool.Name)
+	// The log cuts a long name, so it cannot show that such a tool was never called.
+	tool.Unused = !tool.Hidden && tool.LastUsed.IsZero() && len(tool.Name) <= limits.AuditNameBytes
+	if !tool.Hidden {
+		r.Tokens += tool.Tokens
+	}
+	if tool.Unused {
+		r.UnusedTokens += tool.Tokens
+	}
+	r.Tools = append(r.Tools, tool)
+}
+
+func millis(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }

@@ -1,0 +1,157 @@
+package review
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/home"
+	"github.com/mcpguard/mcpguard/internal/home/config"
+	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/policy/pins"
+	"github.com/mcpguard/mcpguard/internal/sys/desktop"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
+)
+
+// CheckReport is what `check --json` prints.
+type CheckReport struct {
+	OK      bool            `json:"ok"`
+	Servers []CheckedServer `json:"servers"`
+}
+
+// CheckedServer is one server set against its entry.
+type CheckedServer struct {
+	Name    string       `json:"name"`
+	Problem string       `json:"problem,omitempty"` // why it could not be checked
+	Drift   []Difference `json:"drift"`
+}
+
+// Difference is one definition that is not as locked.
+type Difference struct {
+	Kind     pins.Kind `json:"kind"`
+	Name     string    `json:"name"`
+	Class    Class     `json:"class"`
+	Breaking []string  `json:"breaking"`
+	Diff     []Field   `json:"diff"`
+	Hints    []Hint    `json:"hints"`
+}
+
+// Class is how much a drift matters to a caller.
+type Class string
+
+// The classes.
+const (
+	ClassBreaking Class = "breaking" // removed, or a call that fitted may not fit now
+	ClassAdded    Class = "added"
+	Wording       Class = "wording" // only descriptions, titles or instructions
+	Other         Class = "other"   // such as an optional input, an output schema or an annotation
+)
+
+// Check starts the named servers, or all in the file in the origin's folder, and compares them with it.
+func Check(ctx context.Context, h home.Dir, here control.Origin, names []string) (CheckReport, error) {
+	f, err := read(filepath.Join(string(here.Cwd), LockName))
+	if errors.Is(err, fs.ErrNotExist) || err == nil && len(f.Servers) == 0 {
+		return CheckReport{}, fmt.Errorf("this folder has no %s with a server in it; write one with `mcpguard lock`", LockName)
+	} else if err != nil {
+		return CheckReport{}, err
+	}
+	if len(names) == 0 {
+		names = slices.Collect(maps.Keys(f.Servers))
+	}
+	names = sorted(names)
+	for _, name := range names {
+		if _, locked := f.Servers[name]; !locked {
+			return CheckReport{}, fmt.Errorf("%s has no server named %q; add it with `mcpguard lock`", LockName, name)
+		}
+	}
+	cfg, err := config.Load(h.Config())
+	if err != nil {
+		return CheckReport{}, err
+	}
+	report := CheckReport{OK: true}
+	for i, found := range survey(ctx, h, cfg, here, names) {
+		s := CheckedServer{Name: names[i], Drift: []Difference{}}
+		if found.err != nil {
+			s.Problem = found.err.Error()
+		} else {
+			s.Drift = f.compare(s.Name, found)
+		}
+		report.OK = report.OK && found.err == nil && len(s.Drift) == 0
+		report.Servers = append(report.Servers, s)
+	}
+	return report, nil
+}
+
+func (f file) compare(server string, found finding) []Difference {
+	all, owners := []Difference{}, map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(f.Servers)) {
+		for tool := range f.Servers[name].Tools {
+			if f.Servers[server].Tools[tool] == nil {
+				owners[tool] = name
+			}
+		}
+	}
+	for _, kind := range []pins.Kind{pins.Instructions, pins.Tool, pins.Prompt} {
+		locked, live, literal := f.Servers[server].of(kind), found.portable.of(kind), found.literal.of(kind)
+		for _, name := range sorted(slices.AppendSeq(slices.Collect(maps.Keys(locked)), maps.Keys(live))) {
+			before, after := normal(locked[name]), normal(live[name])
+			// A server's fixed example of /app is no drift on a machine that happens to work in /app.
+			if bytes.Equal(before, after) || before != nil && bytes.Equal(before, normal(literal[name])) {
+				continue
+			}
+			d := Difference{kind, name, Other, []string{}, Diff(before, after), Hints(before, after, owners)}
+			if after != nil {
+				d.Breaking = append(d.Breaking, pins.Breaking(kind, before, after)...)
+			} else if kind != pins.Instructions {
+				d.Breaking = append(d.Breaking, "it was removed")
+			}
+			switch {
+			case len(d.Breaking) > 0:
+				d.Class = ClassBreaking
+			case before == nil:
+				d.Class = ClassAdded
+			case kind == pins.Instructions || !slices.ContainsFunc(d.Diff, beyondWording):
+				d.Class = Wording
+			}
+			all = append(all, d)
+		}
+	}
+	return all
+}
+
+func beyondWording(field Field) bool {
+	key := field.Path[strings.LastIndex(field.Path, ".")+1:]
+	return key != "description" && key != "title"
+}
+
+var classWords = map[Class]string{ClassBreaking: "breaking change", ClassAdded: "added", Wording: "wording only", Other: "changed, and takes the same calls"}
+
+// Print writes the report for a person.
+func (r CheckReport) Print(w io.Writer, style desktop.Style) {
+	drifted := false
+	for _, s := range r.Servers {
+		switch {
+		case s.Problem != "":
+			fmt.Fprintf(w, "%s: %s %s\n", s.Name, style.Bad("cannot be checked:"), textutil.Escape(s.Problem))
+		case len(s.Drift) == 0:
+			fmt.Fprintf(w, "%s: %s\n", s.Name, style.Good("as locked"))
+		default:
+			drifted = true
+			fmt.Fprintf(w, "%s: %s\n", s.Name, style.Bad(textutil.Count(len(s.Drift), "difference")))
+		}
+		for _, d := range s.Drift {
+			fmt.Fprintf(w, "  %s: %s\n", style.Bold(Title(d.Kind, d.Name)), classWords[d.Class])
+			PrintDetail(w, style, d.Breaking, d.Diff, d.Hints)
+		}
+	}
+	if drifted {
+		fmt.Fprintf(w, "\nTo accept a server as it is now: %s\n", style.Bold("mcpguard lock SERVER"))
+	}
+}

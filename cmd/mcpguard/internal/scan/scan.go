@@ -1,0 +1,124 @@
+// Package scan reports what is exposed on this machine. It writes nothing, connects to nothing, and keeps
+// every value out of its report.
+package scan
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/editors"
+	"github.com/mcpguard/mcpguard/internal/home/config"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
+)
+
+// Report is the findings, the worst first.
+type Report struct {
+	Findings []Finding `json:"findings"`
+	Advice   []Finding `json:"advice"` // worth doing, and no cause to fail
+	Ignored  int       `json:"ignored"`
+	Files    int       `json:"files"`
+}
+
+// Finding is one thing to fix.
+type Finding struct {
+	ID      string `json:"id"`
+	Kind    string `json:"kind"`
+	Place   string `json:"place"`
+	Line    int    `json:"line,omitempty"`
+	Subject string `json:"subject,omitempty"`
+	Detail  string `json:"detail,omitempty"`
+	Fix     string `json:"fix"`
+}
+
+type kind struct{ name, title string }
+
+var (
+	tracked    = kind{"tracked", "secrets in files that git tracks"}
+	listener   = kind{"listening", "servers that other machines can reach"}
+	plaintext  = kind{"plaintext", "secrets in plain text"}
+	backup     = kind{"backup", "secrets in old copies"}
+	argument   = kind{"argument", "secrets in arguments, which ps shows to other users"}
+	unreadable = kind{"unreadable", "what could not be checked"}
+	bypass     = kind{"bypass", "servers that bypass mcpguard"}
+	floating   = kind{"unpinned", "packages that run whichever version is newest"}
+	inherited  = kind{"inherited", "credentials that servers inherit"}
+	unconfined = kind{"unconfined", "servers that hold a secret and have no sandbox (advice, not a finding)"}
+
+	worstFirst = []kind{tracked, listener, plaintext, backup, argument, unreadable, bypass, floating, inherited, unconfined}
+)
+
+type scanner struct {
+	place    editors.Place
+	found    map[kind][]Finding
+	files    int
+	envFiles map[string]bool
+	commands [][]string // of every local server
+	heirs    bool       // some server gets its editor's whole environment
+}
+
+// Run looks at the editors' files, the config, the environment and this user's processes.
+func Run(place editors.Place, configPath string) Report { return run(place, configPath, listProcesses) }
+
+func run(place editors.Place, configPath string, processes func() ([]process, error)) Report {
+	s := scanner{place: place, found: map[kind][]Finding{}, envFiles: map[string]bool{}}
+	for _, file := range editors.Find(place) {
+		s.editorFile(file)
+	}
+	cfg, err := config.Load(configPath)
+	if err != nil {
+		s.cannotRead(configPath, err)
+		cfg = config.Default()
+	} else if _, err := os.Stat(configPath); err == nil {
+		s.files++
+	}
+	s.ownConfig(configPath, cfg)
+	s.environment()
+	s.listeners(processes())
+	return s.report(cfg.Scan.Ignore)
+}
+
+func (s *scanner) add(k kind, f Finding) {
+	f.Kind, f.Place = k.name, s.short(f.Place)
+	f.ID = strings.TrimSuffix(f.Kind+":"+f.Place+":"+f.Subject, ":")
+	s.found[k] = append(s.found[k], f)
+}
+
+func (s *scanner) cannotRead(path string, err error) {
+	detail := strings.TrimLeft(strings.TrimPrefix(err.Error(), path), ": ")
+	if detail != "" && '0' <= detail[0] && detail[0] <= '9' {
+		detail = "line " + detail
+	}
+	s.add(unreadable, Finding{Place: path, Detail: detail, Fix: "Mend the file, or delete it if it is an old copy."})
+}
+
+// short writes the home folder as ~, so that an id is the same on each of a user's machines.
+func (s *scanner) short(path string) string {
+	if rest, ok := strings.CutPrefix(path, filepath.Clean(s.place.Home)+string(filepath.Separator)); ok {
+		path = "~/" + rest
+	}
+	return filepath.ToSlash(path)
+}
+
+func (s *scanner) report(ignore []string) Report {
+	report, seen := Report{Findings: []Finding{}, Advice: []Finding{}, Files: s.files}, map[string]bool{}
+	for _, k := range worstFirst {
+		for _, f := range s.found[k] {
+			switch {
+			case seen[f.ID]:
+			case slices.ContainsFunc(ignore, func(pattern string) bool { return textutil.Glob(pattern, f.ID) }):
+				report.Ignored++
+			case k == unconfined:
+				report.Advice = append(report.Advice, f)
+			default:
+				report.Findings = append(report.Findings, f)
+			}
+			seen[f.ID] = true
+		}
+	}
+	return report
+}
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

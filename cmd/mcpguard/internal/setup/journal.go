@@ -1,0 +1,159 @@
+package setup
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/editors"
+	"github.com/mcpguard/mcpguard/internal/home"
+	"github.com/mcpguard/mcpguard/internal/sys/disk"
+)
+
+const journalVersion = 1
+
+// journal says what setup has done, or was about to: it is written before the deed. It has no value
+// from an editor's file. The bytes that an entry had, less its secrets, are in the keystore.
+type journal struct {
+	Version int      `json:"version"`
+	Wrapped []record `json:"wrapped"`
+	Made    []string `json:"made"` // the servers that setup added to the config
+	Seen    []spot   `json:"seen"` // the unguarded entries that the user has been shown
+	Kept    []kept   `json:"kept,omitempty"`
+
+	path string
+}
+
+// kept ties an entry that was given back to the server that stayed, so that a later setup returns to it.
+type kept struct {
+	spot
+	Server string `json:"server"`
+	Digest string `json:"digest"` // of the entry's definition, which has no secret
+}
+
+func (t *translation) digest() string {
+	definition, _ := json.Marshal(t.server.Launch) //nolint:errchkjson,musttag // text, lists and tables
+	return fmt.Sprintf("%x", sha256.Sum256(definition))
+}
+
+// spot is where an entry is.
+type spot struct {
+	Path   string `json:"path"`
+	Folder string `json:"folder,omitempty"`
+	Name   string `json:"name"`
+}
+
+type record struct {
+	spot
+	ID      string `json:"id"`
+	Editor  string `json:"editor"`
+	Project string `json:"project,omitempty"`
+	Server  string `json:"server"`
+}
+
+func spotOf(file *editors.File, entry *editors.Entry) spot {
+	return spot{file.Path, entry.Folder, entry.Name}
+}
+
+// undoName is the keystore's item with the entry's old bytes.
+func (r record) undoName() string { return "setup/" + r.ID }
+
+func loadJournal(h home.Dir) (*journal, error) {
+	j := &journal{path: h.State("setup.json")}
+	data, err := os.ReadFile(j.path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return j, nil
+	case err != nil:
+		return nil, fmt.Errorf("cannot read what setup has done: %w; check the permissions there", err)
+	}
+	switch err := json.Unmarshal(data, j); {
+	case j.Version > journalVersion:
+		return nil, fmt.Errorf("%s has version %d; upgrade mcpguard", j.path, j.Version)
+	case err != nil || j.Version != journalVersion:
+		return nil, fmt.Errorf("%s is damaged; restore it, or delete it and do without `setup --undo` for the servers moved so far", j.path)
+	}
+	return j, nil
+}
+
+func (j *journal) save() error {
+	j.Version = journalVersion
+	data, err := json.MarshalIndent(j, "", "  ")
+	if err == nil {
+		err = disk.Write(j.path, data)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot record what setup does: %w; check that the disk has room", err)
+	}
+	return nil
+}
+
+func (j *journal) find(at spot) int {
+	return slices.IndexFunc(j.Wrapped, func(r record) bool { return r.spot == at })
+}
+
+// intend notes that an entry is about to be wrapped.
+func (j *journal) intend(u *use) {
+	at := j.find(spotOf(u.file, u.entry))
+	if at < 0 {
+		at = len(j.Wrapped)
+		j.Wrapped = append(j.Wrapped, record{spotOf(u.file, u.entry), strings.ToLower(rand.Text()[:12]), u.file.Editor, u.file.Project, ""})
+	}
+	j.Wrapped[at].Server = u.server.Name
+}
+
+// unguarded visits the entries that do not run mcpguard.
+func unguarded(files []*editors.File, visit func(*editors.File, *editors.Entry)) {
+	for _, file := range files {
+		for _, entry := range file.Entries {
+			if _, guarded := entry.Connects(); !guarded {
+				visit(file, entry)
+			}
+		}
+	}
+}
+
+func (j *journal) noteSeen(files []*editors.File) {
+	unguarded(files, func(file *editors.File, entry *editors.Entry) { j.see(spotOf(file, entry)) })
+}
+
+func (j *journal) see(at spot) {
+	if !slices.Contains(j.Seen, at) {
+		j.Seen = append(j.Seen, at)
+	}
+}
+
+// Bypass is an entry that does not go through mcpguard, and that setup did not leave so.
+type Bypass struct {
+	Editor, Name string
+	Unwrapped    bool // it did once
+	Project      bool
+}
+
+// Drift lists the entries that were added or unwrapped since setup. Before any setup it reads no editor's file.
+func Drift(h home.Dir) ([]Bypass, error) {
+	j, err := loadJournal(h)
+	if err != nil || len(j.Wrapped) == 0 {
+		return nil, err
+	}
+	place, err := editors.Here()
+	if err != nil {
+		return nil, nil //nolint:nilerr // with no home folder there is no editor's file to have changed
+	}
+	var found []Bypass
+	unguarded(editors.Find(place), func(file *editors.File, entry *editors.Entry) {
+		at := spotOf(file, entry)
+		// A project's file that setup never rewrote is the team's business, and scan's.
+		ours := file.Project == "" || slices.ContainsFunc(j.Wrapped, func(r record) bool { return r.Path == file.Path })
+		if ours && !entry.Disabled && !slices.Contains(j.Seen, at) {
+			found = append(found, Bypass{file.Editor, entry.Name, j.find(at) >= 0, file.Project != ""})
+		}
+	})
+	return found, nil
+}

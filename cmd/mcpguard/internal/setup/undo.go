@@ -1,0 +1,237 @@
+package setup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"reflect"
+	"slices"
+
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/editors"
+	"github.com/mcpguard/mcpguard/internal/home/config"
+	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/sys/desktop"
+	"github.com/mcpguard/mcpguard/internal/vault/logins"
+	"github.com/mcpguard/mcpguard/internal/vault/secrets"
+	"github.com/mcpguard/mcpguard/keystore"
+)
+
+// Undo gives the editors their entries back, and only then takes away what setup added.
+func (r *Run) Undo(ctx context.Context) error {
+	j, err := loadJournal(r.Home)
+	if err != nil {
+		return err
+	}
+	var known []string
+	var picked []record
+	for _, done := range j.Wrapped {
+		if known = append(known, done.Name, done.Server); r.picks(done.Name, done.Server) {
+			picked = append(picked, done)
+		}
+	}
+	if err := r.checkNames(known); err != nil {
+		return err
+	}
+	if len(picked) == 0 {
+		r.say(nil, "There is nothing to undo.")
+		return nil
+	}
+	for _, done := range picked {
+		r.say(nil, "%q in %s, %s", done.Name, done.Editor, r.short(done.Path))
+	}
+	lock, err := r.agreed("Put these back, with their secrets' present values in plain text?")
+	if lock == nil {
+		return err
+	}
+	defer lock.Release()
+	if j, err = loadJournal(r.Home); err != nil { // another run may have come in between
+		return err
+	}
+	for _, done := range slices.Backward(picked) {
+		wrapped := r.runsOurs(done)
+		entry, err := r.restore(ctx, j, done)
+		if err == nil {
+			err = r.forget(ctx, j, done, entry, wrapped)
+		}
+		if err != nil {
+			r.fail("%q in %s: %v", done.Name, r.short(done.Path), err)
+		}
+	}
+	r.say(nil, "Restart your editors.")
+	return r.result()
+}
+
+func (r *Run) runsOurs(done record) bool {
+	file := editors.Open(r.Place, done.Editor, done.Path, done.Project)
+	return slices.ContainsFunc(file.Entries, func(entry *editors.Entry) bool {
+		server, _ := entry.Connects()
+		return server == done.Server && spotOf(file, entry) == done.spot
+	})
+}
+
+// restore returns the entry as it now is, or nil if the user has removed it.
+func (r *Run) restore(ctx context.Context, j *journal, done record) (*editors.Entry, error) {
+	find := func() (*editors.File, *editors.Entry) {
+		file := editors.Open(r.Place, done.Editor, done.Path, done.Project)
+		at := slices.IndexFunc(file.Entries, func(e *editors.Entry) bool { return spotOf(file, e) == done.spot })
+		if at < 0 {
+			return file, nil
+		}
+		return file, file.Entries[at]
+	}
+	ours := func(entry *editors.Entry) bool {
+		if entry == nil {
+			return false
+		}
+		server, guarded := entry.Connects()
+		return guarded && server == done.Server
+	}
+	file, entry := find()
+	if file.Err != nil && !errors.Is(file.Err, fs.ErrNotExist) {
+		return nil, file.Err
+	}
+	cfg, err := config.Load(r.Home.Config())
+	if err != nil {
+		return nil, err
+	}
+	if !ours(entry) {
+		// Its old text is the only way back to its secrets, since no command prints one.
+		for _, other := range editors.Find(r.Place) {
+			for _, e := range other.Entries {
+				if entry == nil && other.Editor == done.Editor && ours(e) && j.find(spotOf(other, e)) < 0 {
+					return nil, fmt.Errorf("it seems that it has become %q in %s; give it back its old name and place, and run this again", e.Name, r.short(other.Path))
+				}
+			}
+		}
+		if file.Err != nil && cfg.Servers[done.Server] != nil {
+			return nil, fmt.Errorf("the file is not there; put it back or mount its folder, and run this again. "+
+				"If it is gone for good, first run `mcpguard remove %s`", done.Server)
+		}
+		r.say(nil, "%q in %s does not run mcpguard's %s any more, and stays as it is.", done.Name, r.short(done.Path), done.Server)
+		return entry, nil
+	}
+	undo, err := loadUndo(ctx, r.Home, cfg, done)
+	if err != nil {
+		return nil, fmt.Errorf("its old text cannot be had: %w", err)
+	}
+	r.step()
+	if err := file.Edit(ctx, func(draft *editors.Draft) error {
+		entry := draft.Entry(done.Folder, done.Name)
+		if !ours(entry) {
+			return errors.New("it was edited meanwhile; run this again")
+		}
+		return draft.Restore(entry, undo, r.today(ctx, cfg))
+	}); err != nil {
+		return nil, err
+	}
+	r.say(desktop.Style.Good, "Restored %q in %s", done.Name, r.short(done.Path))
+	file, entry = find()
+	return entry, file.Err
+}
+
+func (r *Run) removeSecret(ctx context.Context, name string) error {
+	r.step()
+	if err := secrets.Remove(ctx, r.Home, name, r.Out); !errors.Is(err, keystore.ErrNotFound) {
+		return err
+	}
+	return nil
+}
+
+// forget ends the record of an entry that does not run mcpguard. With a server's last entry the server
+// goes too. The record goes last, so that an interrupted run can be repeated. fits says that the entry is
+// the one that the server was made from.
+func (r *Run) forget(ctx context.Context, j *journal, done record, entry *editors.Entry, fits bool) error {
+	others := slices.ContainsFunc(j.Wrapped, func(other record) bool { return other.Server == done.Server && other.spot != done.spot })
+	if !others && slices.Contains(j.Made, done.Server) {
+		if err := r.uninstall(ctx, done.Server, entry); err != nil {
+			return err
+		}
+		j.Made = slices.DeleteFunc(j.Made, func(name string) bool { return name == done.Server })
+	}
+	if err := r.removeSecret(ctx, done.undoName()); err != nil {
+		return err
+	}
+	cfg, err := config.Load(r.Home.Config())
+	if err != nil {
+		return err
+	}
+	j.Kept = slices.DeleteFunc(j.Kept, func(k kept) bool { return k.spot == done.spot || cfg.Servers[k.Server] == nil })
+	if entry != nil && cfg.Servers[done.Server] != nil && fits {
+		t, _ := translate(entry, done.Server)
+		j.Kept = append(j.Kept, kept{done.spot, done.Server, t.digest()})
+	}
+	r.step()
+	j.Wrapped = slices.DeleteFunc(j.Wrapped, func(other record) bool { return other.spot == done.spot })
+	j.see(done.spot)
+	return j.save()
+}
+
+// uninstall removes only what the editor's entry has too, so nothing that the user has changed is lost.
+func (r *Run) uninstall(ctx context.Context, name string, entry *editors.Entry) error {
+	cfg, err := config.Load(r.Home.Config())
+	if err != nil {
+		return err
+	}
+	var inEditor *translation
+	if entry != nil {
+		inEditor, _ = translate(entry, name)
+	}
+	if server := cfg.Servers[name]; server != nil {
+		guards := server.Guards
+		guards.Folders, guards.ByName = cfg.Defaults.Folders, cfg.Defaults.ByName
+		if entry != nil && !alike(server.Launch, inEditor.server.Launch) {
+			inEditor, _ = translate(entry.AsWritten(), name) // as the first release read it
+		}
+		if inEditor == nil || !alike(server.Launch, inEditor.server.Launch) ||
+			!reflect.DeepEqual(guards, cfg.Defaults) || r.stillUsed(name) {
+			r.say(desktop.Style.Warn, "The server %[1]s stays in mcpguard, since it or its entries have changed. To be rid of it: mcpguard remove %[1]s", name)
+			return nil
+		}
+		if err := r.removeServer(ctx, cfg, name); err != nil {
+			return err
+		}
+		delete(cfg.Servers, name)
+	}
+	stored, err := secrets.List(r.Home, cfg)
+	for _, secret := range stored {
+		if inEditor == nil || inEditor.secrets[secret.Name] == "" ||
+			len(secret.UsedBy) > 0 || secret.Expired || err != nil {
+			continue
+		}
+		var value string
+		value, err = secrets.Reclaim(ctx, r.Home, cfg, secret.Name, r.Place.Env)
+		if err == nil && value == inEditor.secrets[secret.Name] {
+			err = r.removeSecret(ctx, secret.Name)
+		} else if err == nil {
+			r.say(desktop.Style.Warn, "The secret %s is not the one in the editor's entry, so it stays in the keystore.",
+				secret.Name)
+		}
+	}
+	return err
+}
+
+func (r *Run) removeServer(ctx context.Context, cfg *config.Config, name string) error {
+	held, err := logins.Status(r.Home, cfg)
+	if err == nil && slices.ContainsFunc(held, func(info logins.Info) bool { return info.Server == name && info.LoggedIn }) {
+		err = logins.Logout(ctx, r.Home, name, r.Place.Env, io.Discard)
+	}
+	if r.step(); err == nil {
+		err = config.RemoveServer(ctx, r.Home.Config(), name)
+	}
+	if err != nil {
+		return err
+	}
+	return control.RetireTokens(ctx, r.Home, name)
+}
+
+// stillUsed finds entries that the user has pointed at the server by hand.
+func (r *Run) stillUsed(name string) bool {
+	return slices.ContainsFunc(editors.Find(r.Place), func(file *editors.File) bool {
+		return slices.ContainsFunc(file.Entries, func(entry *editors.Entry) bool {
+			server, guarded := entry.Connects()
+			return guarded && server == name
+		})
+	})
+}

@@ -1,0 +1,142 @@
+// Package sandbox starts a server that reaches only the files and hosts that its config grants.
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/home"
+	"github.com/mcpguard/mcpguard/internal/home/config"
+	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/sys/proc"
+)
+
+// Proxy is a sandbox's only way out.
+type Proxy interface {
+	Serve(net.Listener)
+	Forwards() []string // the loopback addresses that are reached as plain TCP
+	Forward(l net.Listener, address string)
+	RefuseLookups(net.PacketConn)
+	Environment(proxyAddress, folder string, env []string) ([]string, error)
+}
+
+// Box is the sandbox of one run of a server.
+type Box struct {
+	// Hosts is where the server may connect: the config's hosts, and the registry that it comes from.
+	Hosts []string
+
+	view
+	folders
+	partial  bool
+	needs    needs
+	defaults []string // variables that the server gets unless it has its own
+	settings []string // and those that replace its own
+	sockets  []io.Closer
+}
+
+// New plans the sandbox of a server, and makes its folders. filled needs no secret in it, and
+// session is the editor's whole environment.
+func New(h home.Dir, server *config.Server, filled config.Filled, session []string) (*Box, error) {
+	program, err := proc.LookPath(filled.Command, filled.Dir, filled.Env)
+	if err != nil {
+		return nil, fmt.Errorf("%w; install it, or give its full path as `command` in %s", err, h.Config())
+	}
+	if slices.Contains([]string{"docker", "podman", "nerdctl"}, filepath.Base(program)) {
+		return nil, errors.New("a container would run outside the sandbox; remove the server's sandbox table, and limit the container with its own options")
+	}
+	b := &Box{folders: newFolders(h, server), partial: server.Sandbox.Partial}
+	needs := runtimeOf(program, filled, append(slices.Clone(session), filled.Env...), b.cache)
+	b.needs, b.Hosts = needs, append(server.Sandbox.AllHosts(), needs.hosts...)
+	b.defaults = append(needs.env, "TMPDIR="+b.temp(), "XDG_CACHE_HOME="+b.cache)
+	if b.view, err = newView(h, filled, needs.paths); err != nil {
+		return nil, err
+	}
+	if err := b.keepData(h, server, needs); err != nil {
+		return nil, err
+	}
+	if err := b.create(); err != nil {
+		return nil, fmt.Errorf("cannot make its private folders: %w", err)
+	}
+	b.own(b.trust(), false)
+	b.own(b.temp(), true)
+	b.own(b.cache, true)
+	return b, nil
+}
+
+// Start runs cmd in the sandbox, as the root of a tree. It rewrites cmd and may start it twice, so
+// its streams must be files.
+func (b *Box) Start(cmd *exec.Cmd, umask int, proxy Proxy) (*proc.Tree, error) {
+	for _, entry := range b.defaults {
+		if name, _, _ := strings.Cut(entry, "="); proc.Getenv(cmd.Env, name) == "" {
+			cmd.Env = append(slices.DeleteFunc(cmd.Env, func(empty string) bool { return empty == name+"=" }), entry)
+		}
+	}
+	for _, entry := range b.settings {
+		name, _, _ := strings.Cut(entry, "=")
+		cmd.Env = slices.DeleteFunc(cmd.Env, func(own string) bool { return strings.HasPrefix(own, name+"=") })
+		cmd.Env = append(cmd.Env, entry)
+	}
+	return b.start(cmd, umask, proxy)
+}
+
+// Close is for when the server's processes are gone.
+func (b *Box) Close() {
+	for _, socket := range b.sockets {
+		_ = socket.Close()
+	}
+	remove(b.run)
+}
+
+// serveOnHost is for a server that shares the machine's network. It returns the proxy's address.
+func (b *Box) serveOnHost(proxy Proxy) (string, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", fmt.Errorf("cannot listen for the sandbox's proxy: %w", err)
+	}
+	b.sockets = append(b.sockets, listener)
+	go proxy.Serve(listener)
+	return listener.Addr().String(), nil
+}
+
+// tried spares a list of servers a trial for each.
+var tried struct {
+	sync.Mutex
+	at                time.Time
+	enforced, missing []string
+}
+
+// Describe says what a server's sandbox enforces on this machine. It is nil for a server that has none.
+func Describe(server *config.Server) *control.Confinement {
+	if server == nil || server.Sandbox == nil {
+		return nil
+	}
+	tried.Lock()
+	defer tried.Unlock()
+	if time.Since(tried.at) > 2*time.Second {
+		tried.enforced, tried.missing = abilities()
+		tried.at = time.Now()
+	}
+	return &control.Confinement{
+		Enforced: append(slices.Clone(tried.enforced), "environment"),
+		Missing:  append([]string{}, tried.missing...),
+		Brokered: append([]string{}, slices.Sorted(maps.Keys(server.Sandbox.Broker))...),
+	}
+}
+
+// accept fails if a part is missing, unless the config has said that it may be.
+func (b *Box) accept(missing ...string) error {
+	if len(missing) == 0 || b.partial {
+		return nil
+	}
+	return fmt.Errorf("this machine cannot enforce all of its sandbox. Missing: %s. To start it anyway, set partial = true in its sandbox table",
+		strings.Join(missing, ". Missing: "))
+}

@@ -1,0 +1,37 @@
+package sandbox
+
+import (
+	"os"
+	"os/exec"
+	"slices"
+
+	"github.com/mcpguard/mcpguard/internal/sys/proc"
+)
+
+const sandboxExec = "/usr/bin/sandbox-exec"
+
+func abilities() (enforced, missing []string) {
+	if _, err := os.Stat(sandboxExec); err != nil {
+		return nil, []string{"any limit on files, network and processes, because " + sandboxExec + " is gone; upgrade mcpguard"}
+	}
+	return []string{"files", "network", "processes", "sockets"}, nil
+}
+
+func (b *Box) start(cmd *exec.Cmd, umask int, proxy Proxy) (*proc.Tree, error) {
+	_, missing := abilities()
+	if err := b.accept(missing...); err != nil {
+		return nil, err
+	}
+	address, err := b.serveOnHost(proxy)
+	if err != nil {
+		return nil, err
+	}
+	if cmd.Env, err = proxy.Environment(address, b.trust(), cmd.Env); err != nil {
+		return nil, err
+	}
+	if len(missing) == 0 {
+		options := b.seatbelt(append([]string{address}, proxy.Forwards()...), b.asksTrustd())
+		cmd.Path, cmd.Args = sandboxExec, slices.Concat([]string{sandboxExec}, options, []string{"--", cmd.Path}, cmd.Args[1:])
+	}
+	return proc.StartTree(cmd, umask)
+}

@@ -1,0 +1,203 @@
+package audit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
+)
+
+// Filter selects records. Its zero value selects all.
+type Filter struct {
+	Server       string
+	Tool         string // a glob
+	Outcomes     []Outcome
+	Since, Until time.Time // from Since, and before Until
+}
+
+func (r *Reader) matches(record *Record) bool {
+	f := &r.Filter
+	return (f.Server == "" || record.Server == f.Server) &&
+		(len(f.Outcomes) == 0 || slices.Contains(f.Outcomes, record.Outcome)) &&
+		f.overlaps(record.Time, record.Time) &&
+		(f.Tool == "" || record.Tool != "" && r.matchesTool(record.Tool))
+}
+
+// matchesTool remembers its answers, since a glob can cost more than reading the line did.
+func (r *Reader) matchesTool(name string) bool {
+	matched, met := r.tools[name]
+	if !met {
+		if r.tools == nil || len(r.tools) > namesKept {
+			r.tools = map[string]bool{}
+		}
+		matched = textutil.Glob(r.Filter.Tool, name)
+		r.tools[name] = matched
+	}
+	return matched
+}
+
+func (f *Filter) overlaps(from, to time.Time) bool {
+	return !to.Before(f.Since) && (f.Until.IsZero() || from.Before(f.Until))
+}
+
+// Reader reads records in the order they were written. It changes nothing on disk and checks no hash.
+type Reader struct {
+	Dir    string
+	Filter Filter
+	// Brief lets Read leave out a record's event, detail and arguments, which take most of the time to read.
+	Brief bool
+	// Skipped counts the lines that Read passed over because they are not records.
+	Skipped int
+
+	file   uint64
+	offset int64
+	newer  error
+
+	skimmer skimmer
+	tools   map[string]bool
+}
+
+// Recent returns the newest records from since on, at most limit of them, oldest first.
+func Recent(dir string, since time.Time, limit int) ([]Record, error) {
+	reader := Reader{Dir: dir, Filter: Filter{Since: since}}
+	if err := reader.SeekLast(limit); err != nil {
+		return nil, err
+	}
+	var records []Record
+	err := reader.Read(func(r Record) error {
+		records = append(records, r)
+		return nil
+	})
+	return records[max(0, len(records)-max(0, limit)):], err // more may have come since the seek
+}
+
+// files leaves out what has expired but is not deleted yet, because Verify does not vouch for it.
+func (r *Reader) files() ([]segment, error) {
+	h, _, err := readHead(r.Dir)
+	if err != nil {
+		return nil, unreadable(err)
+	}
+	files, err := segments(r.Dir, h.expired.file)
+	return files, unreadable(err)
+}
+
+func (r *Reader) wants(file segment) bool { return r.Filter.overlaps(file.day, file.day.Add(day)) }
+
+// read decodes a line in full only if it must.
+func (r *Reader) read(line []byte, brief bool) (record Record, wanted bool, err error) {
+	if record, ok := r.skimmer.skim(line); ok {
+		if wanted = r.matches(&record); brief || !wanted {
+			return record, wanted, nil
+		}
+	}
+	record, err = decode(line)
+	return record, err == nil && r.matches(&record), err
+}
+
+// SeekLast makes Read begin with the last count matching records. It reads back only as far as they go.
+func (r *Reader) SeekLast(count int) error {
+	files, err := r.files()
+	if err != nil {
+		return err
+	}
+	placed := false
+	for _, file := range slices.Backward(files) {
+		if !r.wants(file) {
+			continue
+		}
+		err := file.backward(func(line []byte, offset int64) bool {
+			if unfinished(line) {
+				return true
+			}
+			if !placed {
+				r.file, r.offset, placed = file.number, offset+int64(len(line)), true
+			}
+			// Read need not pass again over the lines before the oldest that it will report.
+			if _, wanted, err := r.read(line, true); count > 0 && (wanted || err != nil) {
+				if r.file, r.offset = file.number, offset; wanted {
+					count--
+				}
+			}
+			return count > 0
+		})
+		if err = unreadable(err); err != nil || placed && count <= 0 {
+			return err
+		}
+	}
+	return nil
+}
+
+// Read calls emit for each matching record written so far that it has not been called for.
+func (r *Reader) Read(emit func(Record) error) error {
+	// Listing comes first: a file that has a successor is complete, so nothing is missed on leaving it.
+	files, err := r.files()
+	if err != nil {
+		return err
+	}
+	if len(files) == 0 || files[len(files)-1].number < r.file {
+		r.file, r.offset = 0, 0 // the log was removed, and may begin again
+	}
+	for _, file := range files {
+		if file.number < r.file {
+			continue
+		}
+		if file.number > r.file {
+			r.file, r.offset = file.number, 0
+		}
+		if r.wants(file) {
+			if err := r.readFile(file, emit); err != nil {
+				return err
+			}
+		}
+	}
+	return r.newer
+}
+
+func (r *Reader) readFile(file segment, emit func(Record) error) (failed error) {
+	if info, err := os.Stat(file.path); err == nil && info.Size() < r.offset {
+		r.offset = 0 // cut or replaced
+	}
+	err := file.forward(r.offset, func(line []byte, offset int64) bool {
+		if unfinished(line) {
+			return false
+		}
+		r.offset = offset + int64(len(line))
+		switch record, wanted, err := r.read(line, r.Brief); {
+		case errors.Is(err, errNotRecord):
+			r.Skipped++
+		case err != nil:
+			r.newer = fmt.Errorf("%s has records %w", file.path, err)
+		case wanted:
+			failed = emit(record)
+		}
+		return failed == nil
+	})
+	return errors.Join(failed, unreadable(err))
+}
+
+// Follow reads until ctx ends, and calls idle each time that it has caught up.
+func (r *Reader) Follow(ctx context.Context, emit func(Record) error, idle func() error) error {
+	for {
+		if err := errors.Join(r.Read(emit), idle()); err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}
+
+// unreadable passes over a file that expired after it was listed.
+func unreadable(err error) error {
+	if err == nil || errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return fmt.Errorf("cannot read the audit log: %w", err)
+}

@@ -1,0 +1,174 @@
+package config
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/mcpguard/mcpguard/internal/home/tomledit"
+	"github.com/mcpguard/mcpguard/internal/sys/disk"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
+)
+
+const lockPatience = 10 * time.Second
+
+// SetKeystore records which keystore holds the secrets.
+func SetKeystore(ctx context.Context, path, kind string) error {
+	return edit(ctx, path, func(_ *Config, doc *tomledit.Document) ([]byte, error) {
+		return doc.Set([]string{"keystore"}, tomledit.String(kind))
+	})
+}
+
+// AddServer adds a server under a name that is free. Keys at their zero value are left out.
+func AddServer(ctx context.Context, path string, s *Server) error {
+	if err := s.Validate(); err != nil {
+		return err
+	}
+	pairs, err := s.pairs()
+	if err != nil {
+		return err
+	}
+	return edit(ctx, path, func(cfg *Config, doc *tomledit.Document) ([]byte, error) {
+		if cfg.Servers[s.Name] != nil {
+			return nil, fmt.Errorf("server %[1]s exists already; choose another name, or run `mcpguard remove %[1]s` first", s.Name)
+		}
+		return doc.AddTable([]string{"servers", s.Name}, pairs)
+	})
+}
+
+// RemoveServer removes a server, however the file spells it.
+func RemoveServer(ctx context.Context, path, name string) error {
+	return edit(ctx, path, func(cfg *Config, doc *tomledit.Document) ([]byte, error) {
+		if _, err := cfg.Server(name); err != nil {
+			return nil, err
+		}
+		return doc.Remove("servers", name)
+	})
+}
+
+// Server returns the server of this name, or an error that suggests another.
+func (c *Config) Server(name string) (*Server, error) {
+	if server := c.Servers[name]; server != nil {
+		return server, nil
+	}
+	if near := textutil.Nearest(name, slices.Collect(maps.Keys(c.Servers)), 1); len(near) > 0 {
+		return nil, fmt.Errorf("there is no server %q; the nearest name is %s", name, near[0])
+	}
+	return nil, fmt.Errorf("there is no server %q; the config has none", name)
+}
+
+// HideTools adds tools to the hide list of each server. A name must hold no * or ?, since the list
+// is of globs, which have no escape.
+func HideTools(ctx context.Context, path string, tools map[string][]string) error {
+	return edit(ctx, path, func(cfg *Config, doc *tomledit.Document) ([]byte, error) {
+		for _, name := range slices.Sorted(maps.Keys(tools)) {
+			server, err := cfg.Server(name)
+			if err != nil {
+				return nil, err
+			}
+			added := slices.DeleteFunc(slices.Clone(tools[name]), func(tool string) bool { return !server.Shows(tool) })
+			if at := slices.IndexFunc(added, IsGlob); at >= 0 {
+				return nil, fmt.Errorf("cannot hide %q alone: it would match other tools too", added[at])
+			}
+			file, err := doc.Append([]string{"servers", name, "hide"}, added)
+			if err == nil {
+				doc, err = tomledit.Parse(file)
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+		return doc.Bytes(), nil
+	})
+}
+
+// IsGlob reports whether a name, written to a list of globs, would match more than itself.
+func IsGlob(name string) bool { return strings.ContainsAny(name, "*?") }
+
+func (s *Server) pairs() ([]tomledit.Pair, error) {
+	return pairsOf(reflect.ValueOf(Server{Launch: s.normal(), Guards: s.Guards}))
+}
+
+func pairsOf(table reflect.Value) ([]tomledit.Pair, error) {
+	var pairs []tomledit.Pair
+	names, fields := keysOf(table.Type())
+	for i, name := range names {
+		field := table.FieldByIndex(fields[i].Index)
+		if field.IsZero() {
+			continue
+		}
+		pair := tomledit.Pair{Key: name}
+		switch value := field.Interface().(type) {
+		case string:
+			pair.Value = tomledit.String(value)
+		case bool:
+			pair.Value = "true"
+		case []string:
+			pair.Value = tomledit.Strings(value)
+		case map[string]string:
+			pair.Value = tomledit.StringMap(value)
+		case OAuth:
+			inner, err := pairsOf(field)
+			if err != nil {
+				return nil, err
+			}
+			pair.Value = tomledit.Inline(inner)
+		default:
+			return nil, fmt.Errorf("cannot write %s; set it in the config by hand", name)
+		}
+		if !utf8.ValidString(string(pair.Value)) {
+			return nil, fmt.Errorf("%s is not UTF-8 text, which a config cannot hold", name)
+		}
+		pairs = append(pairs, pair)
+	}
+	return pairs, nil
+}
+
+// edit replaces the file with what change makes of it, provided that both load.
+func edit(ctx context.Context, path string, change func(*Config, *tomledit.Document) ([]byte, error)) error {
+	ctx, cancel := context.WithTimeout(ctx, lockPatience)
+	defer cancel()
+	lock, err := disk.WaitLock(ctx, path+".lock")
+	if err != nil {
+		return fmt.Errorf("cannot edit the config: %w", err)
+	}
+	defer lock.Release()
+
+	before, err := read(path)
+	if err != nil {
+		return err
+	}
+	base := before
+	if base == nil {
+		base = fmt.Appendf(nil, "version = %d\n", version)
+	}
+	cfg, doc, err := parse(path, base)
+	if err != nil {
+		return fmt.Errorf("%w\nFix that first; nothing was changed", err)
+	}
+	after, err := change(cfg, doc)
+	if err != nil {
+		return err
+	}
+	if _, _, err := parse(path, after); err != nil {
+		if bad, ok := errors.AsType[*keyError](err); ok {
+			return bad // without its line, which the file never had
+		}
+		return err
+	}
+	// A text editor does not take the lock.
+	if now, err := read(path); err != nil || !bytes.Equal(now, before) {
+		return fmt.Errorf("%s was saved by another program just now; run the command again", path)
+	}
+	if err := disk.Write(path, after); err != nil {
+		return fmt.Errorf("cannot write the config: %w; nothing was changed", err)
+	}
+	return nil
+}

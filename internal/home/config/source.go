@@ -1,0 +1,147 @@
+package config
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"reflect"
+	"sync"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/home"
+	"github.com/mcpguard/mcpguard/internal/sys/disk"
+)
+
+// An editor's save may truncate the file, write it in pieces, or rename it away for a moment. So
+// new content counts once it has stood for settle, and no content once it has stood for vanish.
+const (
+	settle = 20 * time.Millisecond
+	vanish = time.Second
+)
+
+// Source follows a home's config, and keeps the last good one in force through a bad edit.
+// It is safe for concurrent use.
+type Source struct {
+	path, copyPath string
+	readOnly       bool
+
+	mu       sync.Mutex
+	cfg      *Config // nil before the first Refresh
+	good     []byte  // what cfg was read from
+	unsaved  bool    // the copy on disk is not good yet
+	copyLost error   // why the copy could not stand in, while no good file has been seen
+	seen     []byte  // the file at the last Refresh
+	fault    error   // what is wrong with seen
+}
+
+// NewSource reads nothing until Refresh.
+func NewSource(h home.Dir) *Source {
+	return &Source{path: h.Config(), copyPath: h.State("last-good-config.json")}
+}
+
+// InForce is what a daemon started now would use. It writes nothing.
+func InForce(h home.Dir) (cfg *Config, problem error) {
+	source := NewSource(h)
+	source.readOnly = true
+	cfg, _, problem = source.Refresh()
+	return cfg, problem
+}
+
+// Refresh returns the config in force, which is never nil, and what is wrong with the file, if
+// anything. changed is true on the first call and whenever cfg is a new value. It compares content,
+// since size and time miss edits, and it waits up to a second for a save that is under way.
+func (s *Source) Refresh() (cfg *Config, changed bool, problem error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	previous := s.cfg
+	if previous == nil {
+		s.restore()
+	}
+	data, err := read(s.path)
+	if err == nil && !bytes.Equal(data, s.seen) {
+		if data, err = s.settled(data); err == nil {
+			s.accept(data)
+		}
+	}
+	if err == nil && s.fault == nil && s.copyLost != nil {
+		s.copyLost, s.unsaved = nil, true
+	}
+	return s.cfg, s.cfg != previous, errors.Join(cmp.Or(err, s.fault), s.copyLost, s.save())
+}
+
+func (s *Source) settled(data []byte) ([]byte, error) {
+	for deadline := time.Now().Add(vanish); time.Now().Before(deadline); {
+		time.Sleep(settle)
+		again, err := read(s.path)
+		if err != nil || len(again) > 0 && bytes.Equal(again, data) {
+			return again, err
+		}
+		data = again
+	}
+	return data, nil
+}
+
+func (s *Source) accept(data []byte) {
+	cfg, _, err := parse(s.path, data)
+	if s.seen, s.fault = data, err; err != nil {
+		return
+	}
+	s.good, s.unsaved = data, true
+	if !reflect.DeepEqual(cfg, s.cfg) {
+		s.cfg = cfg
+	}
+}
+
+const copyVersion = 1
+
+// goodCopy is the stored form of the last good config.
+type goodCopy struct {
+	Version int    `json:"version"`
+	File    []byte `json:"file"`
+}
+
+// restore starts from the stored copy, or from an empty config if there is none.
+func (s *Source) restore() {
+	s.cfg = Default()
+	data, err := os.ReadFile(s.copyPath)
+	if errors.Is(err, fs.ErrNotExist) {
+		return
+	}
+	var stored goodCopy
+	if err == nil && (json.Unmarshal(data, &stored) != nil || stored.Version < 1) {
+		err = errors.New("it is corrupt")
+	}
+	if err == nil && stored.Version > copyVersion {
+		err = errors.New("a newer mcpguard wrote it")
+	}
+	var cfg *Config
+	if err == nil {
+		cfg, _, err = parse("its text", stored.File)
+	}
+	if err != nil {
+		s.copyLost = fmt.Errorf("no server is available until that is fixed, because the last good config in %s cannot be used: %w", s.copyPath, err)
+		return
+	}
+	s.cfg, s.good, s.seen = cfg, stored.File, stored.File
+}
+
+func (s *Source) save() (err error) {
+	if !s.unsaved || s.readOnly {
+		return nil
+	}
+	if len(s.good) == 0 { // writing would bring back a home that was deleted
+		err = os.RemoveAll(s.copyPath)
+	} else {
+		data, _ := json.Marshal(goodCopy{copyVersion, s.good}) // a number and bytes always encode
+		err = disk.Write(s.copyPath, data)
+	}
+	if err != nil {
+		return fmt.Errorf("the config is in force, but no copy of it could be kept against a bad edit: %w", err)
+	}
+	s.unsaved = false
+	return nil
+}

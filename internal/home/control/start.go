@@ -1,0 +1,158 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/home"
+	"github.com/mcpguard/mcpguard/internal/sys/disk"
+	"github.com/mcpguard/mcpguard/internal/sys/proc"
+)
+
+// takeOverWait is how long a newer binary waits for its own daemon before it uses a busy older one.
+const takeOverWait = time.Second
+
+// Ensure reaches the daemon, first starting one if none runs or the running one is older.
+func Ensure(ctx context.Context, h home.Dir) (*Client, error) {
+	programs()
+	if client, _, err := dialCurrent(h); client != nil || err != nil {
+		return client, err
+	}
+	if err := h.Create(); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	// The daemon's own lock is what keeps it to one. This only spares ten shims ten processes.
+	if turn, err := disk.WaitLock(ctx, h.State("start.lock")); err == nil {
+		defer turn.Release()
+	}
+	client, older, err := dialCurrent(h)
+	if client != nil || err != nil {
+		return client, err
+	}
+	failure, err := spawn(ctx, h)
+	if err != nil {
+		return nil, fmt.Errorf("cannot start the daemon: %w; reinstall mcpguard", err)
+	}
+	cause := "it did not listen in time; see " + h.DaemonLog()
+	for began, waiting := time.Now(), true; waiting; {
+		select {
+		case cause = <-failure:
+			waiting = false
+		case <-ctx.Done():
+			waiting = false
+		case <-time.After(2 * time.Millisecond):
+			waiting = !older || time.Since(began) < takeOverWait
+		}
+		if client, older, err = dialCurrent(h); client != nil || err != nil {
+			return client, err
+		}
+	}
+	if older {
+		return Dial(h)
+	}
+	if Leaving(h) {
+		return nil, errLeaving
+	}
+	return nil, fmt.Errorf("the daemon did not start: %s", cause)
+}
+
+// dialCurrent reaches a daemon that need not make way for this process's own. That none runs is no error.
+func dialCurrent(h home.Dir) (client *Client, older bool, err error) {
+	client, err = Dial(h)
+	switch {
+	case errors.Is(err, ErrNotRunning):
+		return nil, false, nil
+	case err == nil && client.Daemon.YieldsTo(proc.Version(), proc.Nice()):
+		return nil, true, client.Close()
+	}
+	return client, false, err
+}
+
+// spawn starts the daemon by way of a process that exits at once: one editor signals every descendant
+// when it quits, in whatever session. The channel gives the daemon's last words if it ends.
+func spawn(ctx context.Context, h home.Dir) (<-chan string, error) {
+	words, stderr, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = stderr.Close() }()
+	context.AfterFunc(ctx, func() { _ = words.Close() })
+	between, err := StartSelf(h, stderr, "daemon", "run", "--detach")
+	if err != nil {
+		return nil, err
+	}
+	_ = between.Wait() // if it failed, it said why on stderr
+	failure := make(chan string, 1)
+	go func() {
+		text, _ := io.ReadAll(io.LimitReader(words, 4096))
+		failure <- strings.TrimSpace(strings.TrimPrefix(string(text), "mcpguard:"))
+	}()
+	return failure, nil
+}
+
+// Detach is all that the process in between does.
+func Detach(h home.Dir) error {
+	_, err := StartSelf(h, os.Stderr, "daemon", "run", "--background")
+	return err
+}
+
+// StartSelf runs a command of this binary in the background, with little of this process's environment.
+func StartSelf(h home.Dir, stderr *os.File, args ...string) (cmd *exec.Cmd, err error) {
+	err = errors.New("cannot find the mcpguard binary")
+	for _, program := range programs() {
+		cmd = &exec.Cmd{Path: program, Args: slices.Concat([]string{program}, args, []string{"--home", string(h)})}
+		cmd.Dir, cmd.Env, cmd.Stderr = filepath.VolumeName(string(h))+string(filepath.Separator), daemonEnv(), stderr
+		if err = proc.StartDetached(cmd); err == nil {
+			break
+		}
+	}
+	return cmd, err
+}
+
+// programs is where this binary can be found, as of its start. First comes the path that it was called
+// by, which after an upgrade leads to the new binary, while the resolved one may be gone.
+var programs = sync.OnceValue(func() []string {
+	var paths []string
+	if resolved, err := os.Executable(); err == nil {
+		if called, err := exec.LookPath(os.Args[0]); err == nil && sameFile(called, resolved) {
+			if called, err = filepath.Abs(called); err == nil {
+				paths = append(paths, called)
+			}
+		}
+		paths = append(paths, resolved)
+	}
+	if runtime.GOOS == "linux" {
+		paths = append(paths, "/proc/self/exe")
+	}
+	return paths
+})
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
+
+// daemonEnv is the little that the daemon keeps of the environment of whoever started it: what
+// finds the user's home and keychain.
+func daemonEnv() []string {
+	env := []string{}
+	for _, name := range []string{"HOME", "DBUS_SESSION_BUS_ADDRESS", "USERPROFILE", "SystemRoot"} {
+		if value, set := os.LookupEnv(name); set {
+			env = append(env, name+"="+value)
+		}
+	}
+	return env
+}

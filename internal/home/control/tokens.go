@@ -1,0 +1,104 @@
+package control
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/home"
+	"github.com/mcpguard/mcpguard/internal/sys/disk"
+)
+
+const tokensVersion = 1
+
+// An id also names the folder of the token's sessions.
+var validID = regexp.MustCompile(`^[a-z0-9]+$`)
+
+// Token is the right to use one server over HTTP, from where it was made.
+type Token struct {
+	ID      string    `json:"id"`
+	Hash    string    `json:"hash"`
+	Created time.Time `json:"created"`
+	Expires time.Time `json:"expires"`
+	Origin  Origin    `json:"origin"`
+}
+
+// Expired goes by the wall clock, which counts the time that a laptop slept.
+func (t *Token) Expired() bool { return !time.Now().Round(0).Before(t.Expires) }
+
+type tokensFile struct {
+	Version int     `json:"version"`
+	Tokens  []Token `json:"tokens"`
+}
+
+func tokensPath(h home.Dir) string { return h.State("tokens.json") }
+
+// LoadTokens returns the tokens that have not expired, oldest first.
+func LoadTokens(h home.Dir) ([]Token, error) {
+	data, err := os.ReadFile(tokensPath(h))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the HTTP tokens: %w; check the permissions there", err)
+	}
+	var stored tokensFile
+	err = json.Unmarshal(data, &stored)
+	switch {
+	case stored.Version > tokensVersion:
+		return nil, fmt.Errorf("%s has version %d; upgrade mcpguard", tokensPath(h), stored.Version)
+	case err != nil || stored.Version != tokensVersion || slices.ContainsFunc(stored.Tokens, func(t Token) bool { return !validID.MatchString(t.ID) || t.Hash == "" }):
+		return nil, fmt.Errorf("%s is damaged, so no HTTP token works; delete it, and make new tokens", tokensPath(h))
+	}
+	slices.SortFunc(stored.Tokens, func(a, b Token) int { return a.Created.Compare(b.Created) })
+	return slices.DeleteFunc(stored.Tokens, func(t Token) bool { return t.Expired() }), nil
+}
+
+// SaveTokens replaces the file.
+func SaveTokens(h home.Dir, all []Token) error {
+	data, err := json.Marshal(tokensFile{tokensVersion, all})
+	if err == nil {
+		err = disk.Write(tokensPath(h), data)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot save the HTTP tokens: %w; check that the disk has room", err)
+	}
+	return nil
+}
+
+// RetireTokens returns once a server that has left the config is out of use. If it has tokens, the daemon is
+// started to end them, or they would open whatever is given that name next.
+func RetireTokens(ctx context.Context, h home.Dir, server string) error {
+	live, _ := LoadTokens(h) // no token of an unreadable file works
+	if !slices.ContainsFunc(live, func(t Token) bool { return t.Origin.Server == server }) {
+		return Reload(ctx, h)
+	}
+	_, err := Call(ctx, h, Request{Op: OpReload})
+	return err
+}
+
+// TokenInfo is a token as `token list --json` prints it.
+type TokenInfo struct {
+	ID      string    `json:"id"`
+	Server  string    `json:"server"`
+	Agent   string    `json:"agent"`
+	Folder  string    `json:"folder"`
+	Created time.Time `json:"created"`
+	Expires time.Time `json:"expires"`
+}
+
+// ListTokens describes the live tokens.
+func ListTokens(h home.Dir) ([]TokenInfo, error) {
+	live, err := LoadTokens(h)
+	list := make([]TokenInfo, len(live))
+	for i, t := range live {
+		list[i] = TokenInfo{t.ID, t.Origin.Server, t.Origin.Agent, string(t.Origin.Cwd), t.Created, t.Expires}
+	}
+	return list, err
+}

@@ -1,8 +1,0 @@
-//go:build !linux
-
-package pipes
-
-import "os"
-
-// widen does nothing: only Linux lets either end of a pipe set its size.
-func widen(*os.File) {}

@@ -1,0 +1,143 @@
+package detect
+
+import (
+	"bytes"
+	"encoding/binary"
+	"iter"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
+)
+
+// Match is a credential of a known format.
+type Match struct {
+	Start, End int
+	Name       string
+}
+
+// Formats finds the credentials of known formats, in order, in time that grows with the text and no faster.
+func Formats(text []byte) []Match { return slices.Collect(prefixIndex().matches(text)) }
+
+func (x *index) matches(text []byte) iter.Seq[Match] {
+	return func(yield func(Match) bool) {
+		for at, done := x.next(text, 0), 0; at >= 0; at = x.next(text, max(at+1, done)) {
+			if match, ok := x.match(text, at, done); ok {
+				if done = match.End; !yield(match) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// A finder judges the place where its prefix stands, text[start:body]. What it finds starts at done or later.
+type finder func(text []byte, done, start, body int) (from, to int)
+
+type prefix struct {
+	text, name string
+	find       finder
+}
+
+type index struct {
+	// windows marks the hash of each prefix's first three bytes, and of the three from its second, so that
+	// looking at every other position misses none.
+	windows [1 << 16]byte
+	byFirst [256][]prefix
+}
+
+// The marks in windows.
+const head, tail = 1, 2
+
+var prefixIndex = sync.OnceValue(newIndex)
+
+func newIndex() *index {
+	x := new(index)
+	for _, f := range formats {
+		rest := textutil.LazyRegexp(`^(?:` + f.rest + `)`)
+		x.add(f.name, f.prefixes, func(text []byte, _, start, body int) (from, to int) {
+			if text[start] != '-' && !startsWord(text[:start]) {
+				return 0, 0
+			}
+			if m := rest().FindIndex(text[body:]); m != nil && endsWord(text, body+m[1]) {
+				return start, body + m[1]
+			}
+			return 0, 0
+		})
+	}
+	return x
+}
+
+func (x *index) add(name, prefixes string, find finder) {
+	for text := range strings.SplitSeq(prefixes, ",") {
+		x.byFirst[text[0]] = append(x.byFirst[text[0]], prefix{text, name, find})
+		for next := byte('!'); next <= 'z'; next++ {
+			padded := binary.LittleEndian.Uint32(append([]byte(text), next))
+			x.windows[hash(uint64(padded))] |= head
+			x.windows[hash(uint64(padded>>8))] |= tail
+		}
+	}
+}
+
+// hash takes the lowest three bytes to 16 bits: the multiplier shifts the others out.
+func hash(bytes uint64) uint64 { return bytes * (0x9E3779 << 40) >> 48 }
+
+// next is the first place from at on where a prefix's first four bytes may stand, or -1.
+func (x *index) next(text []byte, at int) int {
+	w := &x.windows
+	for ; at+16 <= len(text); at += 12 {
+		block := (*[16]byte)(text[at : at+16])
+		a, b := binary.LittleEndian.Uint64(block[1:]), binary.LittleEndian.Uint64(block[7:])
+		if w[hash(a)]|w[hash(a>>16)]|w[hash(a>>32)]|w[hash(b)]|w[hash(b>>16)]|w[hash(b>>32)] == 0 {
+			continue // the common case: nothing in twelve bytes
+		}
+		for i := range 12 {
+			if x.starts(block[i:]) {
+				return at + i
+			}
+		}
+	}
+	for ; at+8 <= len(text); at++ { // no credential fits in what is left
+		if x.starts(text[at:]) {
+			return at
+		}
+	}
+	return -1
+}
+
+func (x *index) starts(text []byte) bool {
+	four := uint64(binary.LittleEndian.Uint32(text))
+	return x.windows[hash(four)]&(x.windows[hash(four>>8)]/tail)&head != 0
+}
+
+func (x *index) match(text []byte, start, done int) (Match, bool) {
+	for i := range x.byFirst[text[start]] {
+		p := &x.byFirst[text[start]][i]
+		if body := start + len(p.text); body <= len(text) && text[start+1] == p.text[1] && string(text[start:body]) == p.text {
+			if from, to := p.find(text, done, start, body); from < to {
+				return Match{from, to, p.name}, true
+			}
+		}
+	}
+	return Match{}, false
+}
+
+func endsWord(text []byte, end int) bool {
+	return end == len(text) || classOf(text[end]) == other || classOf(text[end-1]) == other
+}
+
+// startsWord reports whether a word starts after before. One dash or underscore may lead it, as in a diff.
+// Few places in any run of such characters pass, which keeps Formats linear.
+func startsWord(before []byte) bool {
+	joins := func(c byte) bool { return c == '-' || c == '_' }
+	n := len(before)
+	if n > 0 && joins(before[n-1]) {
+		n--
+	}
+	return n == 0 || classOf(before[n-1]) == other && !joins(before[n-1]) ||
+		n >= 2 && before[n-2] == '\\' || // \n
+		n >= 3 && before[n-3] == '%' || // %3D
+		n >= 6 && before[n-6] == '\\' && before[n-5] == 'u' ||
+		(before[n-1] == 'm' || before[n-1] == 'K') && bytes.HasSuffix(bytes.TrimRight(before[max(n-16, 0):n-1], "0123456789;"), []byte("[")) // a colour
+}

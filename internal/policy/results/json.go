@@ -1,0 +1,132 @@
+package results
+
+import (
+	"bytes"
+	"encoding/hex"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/mcpguard/mcpguard/mcp"
+)
+
+// final is false for an error, for a question to the user, and for a task that has only been accepted.
+func final(answer *mcp.Message) bool {
+	kind, _ := answer.Result.Get("resultType").Text()
+	return answer.Result.Present() && (kind == "" || kind == "complete") && !answer.Result.Get("task").Present()
+}
+
+// textOf is the string of a text block or of an embedded text resource, and otherwise absent.
+func textOf(block mcp.Value) mcp.Value {
+	members := block.Object()
+	if kind, _ := members.Get("type").Text(); kind == "resource" {
+		members = members.Get("resource").Object()
+	} else if kind != "text" {
+		return mcp.Value{}
+	}
+	if text := members.Get("text"); text.Present() && text.Raw[0] == '"' {
+		return text
+	}
+	return mcp.Value{}
+}
+
+// unquote turns a lone surrogate into U+FFFD, which is all that can be wrong in a parsed message.
+func unquote(quoted []byte) []byte {
+	text, _ := jsontext.AppendUnquote(nil, quoted)
+	return text
+}
+
+func quote(text string) []byte {
+	quoted, _ := jsontext.AppendQuote(nil, text)
+	return quoted
+}
+
+// character measures the first character of a JSON string's inside: as it is written, and unquoted.
+func character(inside []byte) (written, unquoted int) {
+	first, escaped := codeUnit(inside)
+	switch {
+	case inside[0] != '\\':
+		_, size := utf8.DecodeRune(inside)
+		return size, size
+	case !escaped:
+		return 2, 1
+	case !utf16.IsSurrogate(first):
+		return 6, utf8.RuneLen(first)
+	}
+	if second, _ := codeUnit(inside[6:]); utf16.DecodeRune(first, second) != utf8.RuneError {
+		return 12, 4
+	}
+	return 6, utf8.RuneLen(utf8.RuneError)
+}
+
+func codeUnit(text []byte) (rune, bool) {
+	if len(text) < 6 || text[0] != '\\' || text[1] != 'u' {
+		return 0, false
+	}
+	var unit [2]byte
+	_, err := hex.Decode(unit[:], text[2:6])
+	return rune(unit[0])<<8 | rune(unit[1]), err == nil
+}
+
+// walker reads valid JSON once, and knows where it is.
+type walker struct {
+	*jsontext.Decoder
+	raw  []byte
+	path []string
+}
+
+func walk(raw []byte) walker {
+	return walker{Decoder: jsontext.NewDecoder(bytes.NewBuffer(raw), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)), raw: raw}
+}
+
+func (w *walker) end() int { return int(w.InputOffset()) }
+
+// next passes a whole value.
+func (w *walker) next() []byte {
+	value, _ := w.ReadValue()
+	return w.raw[w.end()-len(value) : w.end()]
+}
+
+func (w *walker) bracket() { _, _ = w.ReadToken() }
+
+func (w *walker) more() bool {
+	kind := w.PeekKind()
+	return kind != '}' && kind != ']' && kind != 0
+}
+
+// place names a path. It takes only the start of each key, or one long key would be paid for by all that is under it.
+func place(path []string) string {
+	var name strings.Builder
+	for _, step := range path {
+		name.WriteByte(0)
+		name.WriteString(step[:min(len(step), 64)])
+	}
+	return name.String()
+}
+
+// judge returns a function that finds the faults which an edit of original has added. Those that were
+// there before are the server's, or ours for being stricter than the client.
+func judge(schema mcp.Value, original []byte) func(edited []byte) (added []Fault, checked bool) {
+	var before map[[3]string]bool
+	return func(edited []byte) (added []Fault, checked bool) {
+		if !schema.Present() {
+			return nil, true
+		}
+		faults, checked := CheckSchema(schema.Raw, edited)
+		if faults != nil && before == nil {
+			before = map[[3]string]bool{}
+			old, _ := CheckSchema(schema.Raw, original)
+			for _, fault := range old {
+				before[[3]string{place(fault.Path), fault.Keyword, fault.Missing}] = true
+			}
+		}
+		for _, fault := range faults {
+			if !before[[3]string{place(fault.Path), fault.Keyword, fault.Missing}] {
+				added = append(added, fault)
+			}
+		}
+		return added, checked
+	}
+}

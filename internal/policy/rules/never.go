@@ -1,0 +1,115 @@
+package rules
+
+import (
+	"iter"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
+	"github.com/mcpguard/mcpguard/mcp"
+)
+
+// never refuses what may be forbidden, so it ignores case and reads addresses loosely.
+func never(patterns []string) func(mcp.Value) string {
+	folded := make([]string, len(patterns))
+	for i, pattern := range patterns {
+		folded[i] = fold(pattern)
+	}
+	forbidden := func(text string) bool {
+		text = fold(text)
+		return slices.ContainsFunc(folded, func(pattern string) bool { return textutil.Glob(pattern, text) })
+	}
+	match := scalars(func(text string) string {
+		for _, reading := range []func(string) iter.Seq[string]{plainReadings, mailReadings} {
+			for part := range reading(text) {
+				if forbidden(part) {
+					return quote(part) + " does"
+				}
+			}
+		}
+		return ""
+	})
+	return func(value mcp.Value) string {
+		if number, err := strconv.ParseFloat(string(value.Raw), 64); err == nil && forbidden(strconv.FormatFloat(number, 'f', -1, 64)) {
+			return quote(string(value.Raw)) + " does"
+		}
+		return match(value)
+	}
+}
+
+func fold(text string) string { return strings.ToLower(strings.ToUpper(text)) }
+
+// plainReadings yields the text, what servers trim it to, and the items of a list written as text.
+func plainReadings(text string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		trimmed, _, _ := strings.Cut(text, "\x00")
+		trimmed = strings.TrimFunc(trimmed, blank)
+		if !yield(text) || trimmed != text && !yield(trimmed) {
+			return
+		}
+		for _, item := range (mcp.Value{Raw: []byte(trimmed)}).Items() { // Python servers parse this
+			if inner, ok := item.Text(); ok && !yield(inner) {
+				return
+			}
+		}
+		items := strings.FieldsFuncSeq(trimmed, func(r rune) bool { return r == ',' || r == ';' })
+		for item := range items {
+			if strings.ContainsFunc(strings.TrimSpace(item), unicode.IsSpace) {
+				return // prose
+			}
+		}
+		for item := range items {
+			if !yield(strings.TrimSpace(item)) {
+				return
+			}
+		}
+	}
+}
+
+// mailReadings yields whatever a lenient mail program could take for an address.
+func mailReadings(text string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		if !strings.Contains(text, "@") {
+			return
+		}
+		for word := range words(text + "," + tighten(text)) {
+			local, domain, ok := strings.Cut(strings.Trim(word, ".'"), "@")
+			untagged, _, tagged := strings.Cut(local, "+")
+			if ok && (!yield(local+"@"+domain) || tagged && !yield(untagged+"@"+domain)) {
+				return
+			}
+		}
+	}
+}
+
+// tighten drops what mail syntax allows inside an address: comments, quoting, and space around @ and dots.
+func tighten(text string) string {
+	var out strings.Builder
+	depth, spaced, last := 0, false, '.'
+	for _, r := range text {
+		switch {
+		case r == '(':
+			depth++
+		case r == ')' && depth > 0:
+			depth--
+		case depth > 0 || r == '"' || r == '\\' || unicode.Is(unicode.Cf, r):
+		case blank(r):
+			spaced = true
+		default:
+			if spaced && r != '@' && r != '.' && last != '@' && last != '.' {
+				out.WriteByte(' ')
+			}
+			out.WriteRune(r)
+			spaced, last = false, r
+		}
+	}
+	return out.String()
+}
+
+func words(text string) iter.Seq[string] {
+	return strings.FieldsFuncSeq(text, func(r rune) bool { return blank(r) || strings.ContainsRune(`,;:<>()[]"?`, r) })
+}
+
+func blank(r rune) bool { return r <= ' ' || r == '\ufeff' || unicode.IsSpace(r) }

@@ -1,0 +1,133 @@
+// Package rules judges a call's arguments by the config's rules. It does no I/O of its own.
+package rules
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/home/settings"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
+	"github.com/mcpguard/mcpguard/mcp"
+)
+
+// World is what `under` needs to know of the session and the machine.
+type World struct {
+	Cwd, Home string
+	Own       string                            // mcpguard's home, which no folder of a rule takes in
+	Resolve   func(path string) (string, error) // realpath.Resolve
+}
+
+// Result is what the rules make of a call. The zero Result lets it through.
+type Result struct {
+	Failed bool
+	Ask    bool   // every rule that failed has else = "ask"
+	Text   string // one clause, for the model and the user
+}
+
+// Judge applies the rules for tool. A failed rule that denies beats one that asks.
+func Judge(all []settings.Rule, tool string, arguments, inputSchema mcp.Value, w World) Result {
+	var result Result
+	for _, rule := range all {
+		asks := rule.Else == "ask"
+		if result.Failed && asks || !textutil.Glob(rule.Tool, tool) {
+			continue
+		}
+		fault := apply(rule, arguments, inputSchema, w)
+		if fault == "" {
+			continue
+		}
+		result = Result{true, asks, fmt.Sprintf("the argument %s must %s, but %s", name(rule.Arg), Demand(rule), fault)}
+		if !asks {
+			break
+		}
+	}
+	return result
+}
+
+// Demand is what a rule wants of its argument, worded to follow "must".
+func Demand(rule settings.Rule) string {
+	switch {
+	case rule.Only != nil:
+		return "match " + either(rule.Only)
+	case rule.Never != nil:
+		return "not match " + either(rule.Never)
+	case rule.Under != nil:
+		return "be a path under " + either(rule.Under)
+	}
+	return "be one SQL statement that only reads"
+}
+
+// apply returns why the arguments fail the rule, or "". So does every function here that returns a fault.
+func apply(rule settings.Rule, arguments, inputSchema mcp.Value, w World) (fault string) {
+	found := Find(rule.Arg, arguments)
+	if found.fault != "" {
+		return found.fault
+	}
+	if found.Absent && declares(inputSchema, rule.Arg) {
+		return "it is missing" // the server would choose a value, unjudged
+	}
+	match := matcher(rule, w)
+	for _, value := range found.Values {
+		if fault := match(value); fault != "" {
+			return fault
+		}
+	}
+	return ""
+}
+
+func matcher(rule settings.Rule, w World) func(mcp.Value) (fault string) {
+	switch {
+	case rule.Only != nil:
+		return scalars(func(text string) string { return only(rule.Only, text) })
+	case rule.Never != nil:
+		return never(rule.Never)
+	case rule.Under != nil:
+		return texts(under(rule.Under, w))
+	}
+	return texts(readOnly)
+}
+
+func texts(match func(string) string) func(mcp.Value) string {
+	return func(value mcp.Value) string {
+		text, ok := value.Text()
+		if !ok {
+			return "it is not text"
+		}
+		return match(text)
+	}
+}
+
+// scalars also reads a number, true and false, as they are written.
+func scalars(match func(string) string) func(mcp.Value) string {
+	return func(value mcp.Value) string {
+		if first := value.Raw[0]; first != '"' && first != '{' {
+			return match(string(value.Raw))
+		}
+		return texts(match)(value)
+	}
+}
+
+// quote shows a value whole or not at all, because a secret that is cut short can no longer be masked.
+func quote(value string) string {
+	if len(value) > limits.RuleQuoteBytes {
+		return "the value given"
+	}
+	return name(value)
+}
+
+func name(text string) string {
+	return `"` + strings.ReplaceAll(textutil.Line(text, limits.RuleQuoteBytes), `"`, `\"`) + `"`
+}
+
+func either(choices []string) string {
+	const shown = 8
+	var names []string
+	for _, choice := range choices[:min(len(choices), shown)] {
+		names = append(names, name(choice))
+	}
+	if len(choices) > shown {
+		names = append(names, textutil.Count(len(choices)-shown, "other"))
+	}
+	return strings.Join(names, " or ")
+}

@@ -1,0 +1,70 @@
+// Package textutil makes text from outside safe to show, and matches names. It does no I/O.
+package textutil
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// Escape writes control, invisible and direction-changing characters as Go escapes. The result is one line.
+func Escape(text string) string {
+	var out strings.Builder
+	for len(text) > 0 {
+		r, size := utf8.DecodeRuneInString(text)
+		if unicode.IsPrint(r) && (r != utf8.RuneError || size > 1) && !invisible(r) {
+			out.WriteRune(r)
+		} else {
+			quoted := strconv.QuoteToASCII(text[:size])
+			out.WriteString(quoted[1 : len(quoted)-1])
+		}
+		text = text[size:]
+	}
+	return out.String()
+}
+
+// JSON writes the same characters as escapes in JSON text, which keeps its meaning and its lines.
+func JSON(text []byte) []byte {
+	out := make([]byte, 0, len(text))
+	for _, r := range string(text) {
+		if r <= '~' || unicode.IsPrint(r) && !invisible(r) { // an encoder has escaped the controls of ASCII
+			out = utf8.AppendRune(out, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			out = fmt.Appendf(out, `\u%04x`, unit)
+		}
+	}
+	return out
+}
+
+// invisible covers what Unicode calls printable but no terminal draws.
+func invisible(r rune) bool {
+	return r >= utf8.RuneSelf && unicode.In(r, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector)
+}
+
+// Cut shortens text to at most limit characters, the last of them an ellipsis.
+func Cut(text string, limit int) string {
+	count, last := 0, 0
+	for at := range text {
+		if count++; count > limit {
+			return text[:last] + "…"
+		}
+		last = at
+	}
+	return text
+}
+
+// Line is text made safe to show and cut to limit characters.
+func Line(text string, limit int) string { return Cut(Escape(Cut(text, limit)), limit) }
+
+// Count is a number with its noun.
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
+}
