@@ -5,10 +5,14 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/retry"
 	"github.com/mcpguard/mcpguard/internal/home/audit"
+	"github.com/mcpguard/mcpguard/internal/home/control"
 	"github.com/mcpguard/mcpguard/internal/home/ledger"
 	"github.com/mcpguard/mcpguard/internal/sys/disk"
 )
@@ -72,4 +76,84 @@ func (d *daemon) expire(ctx context.Context) {
 		case <-time.After(10 * time.Minute):
 		}
 	}
+}
+
+// backlog is what is in force and could not be stored yet, as on a full disk.
+type backlog struct {
+	saving sync.Mutex // taken before mu
+	mu     sync.Mutex
+	due    map[string]unsaved
+}
+
+type unsaved struct {
+	save func() error
+	err  error
+}
+
+// keep saves something now or, failing that, at each retry.
+func (b *backlog) keep(what string, save func() error) error {
+	b.saving.Lock()
+	defer b.saving.Unlock()
+	err := save()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.due == nil {
+		b.due = map[string]unsaved{}
+	}
+	b.due[what] = unsaved{save, err}
+	if err == nil {
+		delete(b.due, what)
+	}
+	return err
+}
+
+func (b *backlog) all() map[string]unsaved {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return maps.Clone(b.due)
+}
+
+func (b *backlog) retry() {
+	for what, u := range b.all() {
+		_ = b.keep(what, u.save)
+	}
+}
+
+func (b *backlog) problems() (texts []string) {
+	for what, u := range b.all() {
+		texts = append(texts, fmt.Sprintf("%s is not saved yet: %v", what, u.err))
+	}
+	slices.Sort(texts)
+	return texts
+}
+
+// problems is each server's last failure. It outlives the session that met it, for status to show.
+type problems struct {
+	mu   sync.Mutex
+	last map[string]control.Problem
+}
+
+func (p *problems) set(server string, problem *control.Problem) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case problem == nil:
+		delete(p.last, server)
+	case p.last == nil:
+		p.last = map[string]control.Problem{server: *problem}
+	default:
+		p.last[server] = *problem
+	}
+}
+
+func (p *problems) forget(changed func(server string) bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	maps.DeleteFunc(p.last, func(server string, _ control.Problem) bool { return changed(server) })
+}
+
+func (p *problems) all() map[string]control.Problem {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return maps.Clone(p.last)
 }

@@ -39,3 +39,15 @@ func (a *app) loginCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&request.NoBrowser, "no-browser", false, "only print the address")
 	return cmd
 }
+
+func (a *app) logoutCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "logout SERVER",
+		Short:   "End a login now, and revoke it at its issuer",
+		Example: "  mcpguard logout tracker",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return logins.Logout(cmd.Context(), a.home, args[0], os.Environ(), cmd.OutOrStdout())
+		},
+	}
+}

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
@@ -9,10 +10,14 @@ import (
 	"io"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/mcpguard/mcpguard/internal/home"
+	"github.com/mcpguard/mcpguard/internal/home/settings"
+	"github.com/mcpguard/mcpguard/internal/sys/proc"
 	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
@@ -98,4 +103,88 @@ func printJSON[T any](w io.Writer, report T) error {
 	}
 	_, err := w.Write(textutil.JSON(text.Bytes()))
 	return err
+}
+
+// sections are the headings of the help, in the order that a new user meets them.
+var sections = []*cobra.Group{
+	{ID: "start", Title: "Get started:"},
+	{ID: "servers", Title: "Servers and credentials:"},
+	{ID: "decide", Title: "Decide what may run:"},
+	{ID: "look", Title: "Look back:"},
+}
+
+func (a *app) commands() []*cobra.Command {
+	all := []*cobra.Command{a.daemonCommand(), versionCommand()}
+	for i, commands := range [][]*cobra.Command{
+		{demoCommand(), a.scanCommand(), a.setupCommand(), a.statusCommand(), a.uiCommand()},
+		{
+			a.addCommand(), a.removeCommand(), a.connectCommand(), a.secretCommand(), a.loginCommand(), a.logoutCommand(),
+			a.tokenCommand(), a.sandboxCommand(),
+		},
+		{
+			a.reviewCommand(), a.approveCommand(), a.denyCommand(), a.revokeCommand(), a.restoreCommand(), a.flowCommand(),
+			a.lockCommand(), a.checkCommand(),
+		},
+		{a.logCommand(), a.toolsCommand(), a.rulesCommand()},
+	} {
+		for _, command := range commands {
+			command.GroupID = sections[i].ID
+		}
+		all = append(all, commands...)
+	}
+	return all
+}
+
+// confirm asks a person. With no terminal there is none, and a piped answer does not count.
+func confirm(cmd *cobra.Command, question string, yes bool) (bool, error) {
+	if yes {
+		return true, nil
+	}
+	if !term.IsTerminal(int(os.Stdin.Fd())) {
+		return false, misusef("nothing was changed: this asks first, so run it in a terminal, or add --yes")
+	}
+	fmt.Fprintf(cmd.ErrOrStderr(), "%s [y/N] ", question)
+	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n')
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	return answer == "y" || answer == "yes", nil
+}
+
+// durationFlag takes a time as the config does, days included.
+type durationFlag time.Duration
+
+func (d *durationFlag) Set(text string) error {
+	parsed, ok := settings.ParseDuration(text)
+	if !ok {
+		return errors.New("write a time such as 30m, 4h or 7d")
+	}
+	*d = durationFlag(parsed)
+	return nil
+}
+
+func (d *durationFlag) String() string {
+	if *d == 0 {
+		return "" // so that the help names no default
+	}
+	return time.Duration(*d).String()
+}
+
+func (*durationFlag) Type() string { return "time" }
+
+func versionCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:     "version",
+		Short:   "Print the version",
+		Example: "  mcpguard version",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if asJSON {
+				return printJSON(cmd.OutOrStdout(), map[string]string{"version": proc.Version()})
+			}
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), "mcpguard", proc.Version())
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
 }

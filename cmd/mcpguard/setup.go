@@ -2,15 +2,50 @@ package main
 
 import (
 	"errors"
+	"fmt"
+	"os"
+	"os/signal"
 	"sync"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/demo"
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/editors"
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/install"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/scan"
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/setup"
+	"github.com/mcpguard/mcpguard/internal/sys/desktop"
 	"github.com/mcpguard/mcpguard/internal/vault/logins"
 )
+
+func (a *app) scanCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:     "scan",
+		Short:   "Report exposed secrets and servers, and change nothing",
+		Example: "  mcpguard scan\n  mcpguard scan --json",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			place, err := editors.Here()
+			if err != nil {
+				return err
+			}
+			report, out := scan.Run(place, a.home.Config()), cmd.OutOrStdout()
+			if asJSON {
+				err = printJSON(out, report)
+			} else {
+				report.Print(out, desktop.StyleFor(out))
+			}
+			if err == nil && len(report.Findings) > 0 {
+				return errReported
+			}
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
 
 func (a *app) setupCommand() *cobra.Command {
 	var run setup.Run
@@ -51,5 +86,35 @@ func (a *app) setupCommand() *cobra.Command {
 	flags.BoolVar(&run.DryRun, "dry-run", false, "show what would change, and stop")
 	flags.BoolVar(&yes, "yes", false, "do not ask")
 	flags.BoolVar(&undo, "undo", false, "put the editors' entries back as they were")
+	return cmd
+}
+
+func demoCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "demo",
+		Short: "Watch the guards at work on a sample server, in a temporary home",
+		Long: "Demo starts a real daemon in a temporary folder, calls a sample server through it, and shows what\n" +
+			"passed and what was refused. It uses neither your home nor your keychain, and exits 1 if a guard did not hold.",
+		Example: "  mcpguard demo",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			program, err := os.Executable()
+			if err != nil {
+				return fmt.Errorf("cannot find the mcpguard binary: %w", err)
+			}
+			survivePipes() // `mcpguard demo | head` must clean up too
+			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+			defer stop()
+			return demo.Run(ctx, program, cmd.OutOrStdout())
+		},
+	}
+	cmd.AddCommand(&cobra.Command{
+		Use:     "server FILE",
+		Short:   "Be the demo's sample server, and note each call in FILE",
+		Example: "  mcpguard demo server calls.txt",
+		Hidden:  true,
+		Args:    cobra.ExactArgs(1),
+		RunE:    func(_ *cobra.Command, args []string) error { return demo.Serve(args[0]) },
+	})
 	return cmd
 }

@@ -4,18 +4,23 @@ import (
 	"bytes"
 	"cmp"
 	"compress/gzip"
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
+	"net"
 	"net/http"
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
+	"github.com/mcpguard/mcpguard/internal/confine/outbound"
 	"github.com/mcpguard/mcpguard/internal/policy/mask"
 	"github.com/mcpguard/mcpguard/internal/sys/hosts"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 )
 
 // relay sends one request on, and its reply back. It is the only way that a real value leaves, and
@@ -192,4 +197,53 @@ func (p *Proxy) upgrade(w http.ResponseWriter, reply *http.Response, hidden echo
 		far = &webSocket{ReadWriteCloser: far, hidden: hidden}
 	}
 	p.join(buffered(conn, rest.Reader), far)
+}
+
+// A host may refuse an upload before it has read it, and hang up. On both of the proxy's connections, the
+// failed write must not overtake the answer.
+
+// patiently makes connections that report a failed write only once their answer has had time to be read.
+func patiently(dial outbound.Dialer) outbound.Dialer {
+	if dial == nil {
+		dial = (&net.Dialer{Timeout: limits.Connect}).DialContext
+	}
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dial(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		closed := make(chan struct{})
+		return &patient{wrapped{conn, conn, sync.OnceFunc(func() { close(closed) })}, closed, sync.Once{}}, nil
+	}
+}
+
+type patient struct {
+	wrapped
+	gone   <-chan struct{}
+	waited sync.Once
+}
+
+func (p *patient) Write(data []byte) (int, error) {
+	n, err := p.Conn.Write(data)
+	if err != nil {
+		p.waited.Do(func() {
+			select {
+			case <-p.gone:
+			case <-time.After(limits.EarlyAnswer):
+			}
+		})
+	}
+	return n, err
+}
+
+// drain reads the rest of a request that has been answered, for as long as it keeps coming. Most clients
+// read no answer before they have sent all.
+func drain(control *http.ResponseController, body io.Reader) {
+	_ = control.Flush()
+	for end := time.Now().Add(limits.TransferTime); time.Now().Before(end); {
+		_ = control.SetReadDeadline(time.Now().Add(limits.EarlyAnswer))
+		if _, err := io.CopyN(io.Discard, body, 32<<10); err != nil {
+			return
+		}
+	}
 }

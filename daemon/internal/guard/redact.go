@@ -10,6 +10,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/policy/detect"
 	"github.com/mcpguard/mcpguard/internal/policy/mask"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/wire/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -190,4 +191,72 @@ func Visible(definition []byte) []byte {
 		return nil
 	}
 	return visible
+}
+
+// withoutForgeries keeps a server's message from passing for mcpguard's.
+func withoutForgeries(message *mcp.Message) (*mcp.Message, error) {
+	var forged []mcp.Edit
+	for _, body := range []mcp.Object{message.Result, message.Error, message.Params} {
+		forged = append(forged, withoutMarker(body, markerDepth)...)
+	}
+	message, err := message.Apply(forged...)
+	if err != nil {
+		return nil, err
+	}
+	return message.Apply(labelImpostors(message)...)
+}
+
+// markerDepth reaches the result._meta or error.data of a finished task inside its own result.
+const markerDepth = 2
+
+func withoutMarker(object mcp.Object, depth int) []mcp.Edit {
+	edits := object.Without(func(m mcp.Member) bool { return mcp.Resembles(m.Name(), refusal.Key) })
+	for _, member := range object.Members {
+		if depth > 0 && member.Raw[0] == '{' && slices.ContainsFunc([]string{"meta", "data", "result", "error"},
+			func(holder string) bool { return mcp.Resembles(member.Name(), holder) }) {
+			edits = append(edits, withoutMarker(member.Object(), depth-1)...)
+		}
+	}
+	return edits
+}
+
+// rememberURIs keeps each resource's URI that the spans mask, by what the client sees of it.
+func (r Redaction) rememberURIs(text []byte, spans []mask.Span) {
+	const key = "\xffuri\xff\xfe" // between gaps, and before a colon
+	for at := 0; len(spans) > 0 && !mask.Flooded(text, spans); {
+		next := bytes.Index(text[at:], []byte(key))
+		if next < 0 {
+			return
+		}
+		for at += next + len(key); at < len(text) && text[at] >= mask.Colon; {
+			at++
+		}
+		end := at + bytes.IndexByte(text[at:], mask.Gap)
+		var inside []mask.Span
+		for ; len(spans) > 0 && spans[0].End <= end; spans = spans[1:] {
+			if s := spans[0]; s.Start >= at {
+				inside = append(inside, mask.Span{Start: s.Start - at, End: s.End - at, With: s.With})
+			}
+		}
+		// A URI that is only a mask would let a call ask for the value.
+		if len(inside) > 0 && inside[0].Start > 0 {
+			r.Secrets.Remember(r.Server, string(mask.Replace(text[at:end], inside)), text[at:end])
+		}
+	}
+}
+
+// RealURI is a request for a resource by the URI that the server gave, if the client saw that masked.
+// It takes no `unmask`: only the very same URI goes back, so no value can be moved.
+func RealURI(message *mcp.Message, r Redaction) (*mcp.Message, error) {
+	if message.Method != mcp.MethodReadResource && message.Method != mcp.MethodSubscribe && message.Method != mcp.MethodUnsubscribe {
+		return message, nil
+	}
+	uri := message.Params.Get("uri")
+	masked, _ := uri.Text()
+	given := r.Secrets.Value(r.Server, []byte(masked))
+	if given == "" || masked[0] == '[' {
+		return message, nil
+	}
+	quoted, _ := jsontext.AppendQuote(nil, given)
+	return message.Apply(uri.Replace(quoted))
 }

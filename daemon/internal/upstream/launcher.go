@@ -7,12 +7,15 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
+	"strings"
 
 	"github.com/mcpguard/mcpguard/internal/confine/sandbox"
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/home/audit"
 	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/policy/detect"
 	"github.com/mcpguard/mcpguard/internal/policy/mask"
 	"github.com/mcpguard/mcpguard/internal/vault/logins"
 	"github.com/mcpguard/mcpguard/internal/vault/secrets"
@@ -72,4 +75,98 @@ func (l *Launcher) secret(ctx context.Context, cfg *config.Config, server *confi
 		l.learn(cfg, name, value)
 	}
 	return value, err
+}
+
+// LearnStored masks all that the keystore holds, whether or not a server that uses it has started.
+func (l *Launcher) LearnStored(ctx context.Context, cfg *config.Config) error {
+	return secrets.Each(ctx, l.Home, cfg, func(name, value string) {
+		if !l.Logins.Learn(name, value) {
+			l.learn(cfg, name, value)
+		}
+	})
+}
+
+// learn masks a secret as its places in the config call for. Setup stores whatever looks random, and a call
+// that names an id must go on working: what is surely one is left alone, and what may be one is masked, but
+// can be sent to the server that has it anyway.
+func (l *Launcher) learn(cfg *config.Config, name, value string) {
+	var variables, admitted, all []string
+	for _, server := range cfg.Servers {
+		places := placesOf(server, name)
+		for _, before := range places {
+			if variable, assigned := strings.CutSuffix(before, "="); assigned {
+				variables = append(variables, variable[strings.LastIndexAny(variable, " ;&?=")+1:])
+			}
+		}
+		bySetup := len(places) > 0 && strings.HasPrefix(name, server.Name+"-")
+		if bySetup && !slices.ContainsFunc(places, func(before string) bool { return detect.Certain(before, value) }) {
+			admitted = append(admitted, server.Name)
+		}
+		all = append(all, places...)
+	}
+	l.Secrets.Admit(name, admitted)
+	if len(all) > 0 && !slices.ContainsFunc(all, func(before string) bool { return !detect.Document(before, value) }) {
+		l.Secrets.Forget(name, value) // it may have been stored before the config named it
+		value = ""
+	}
+	l.Secrets.Add(name, value, variables...)
+}
+
+// placesOf lists the text before each place in a server's definition that refers to a secret.
+func placesOf(server *config.Server, secret string) (places []string) {
+	texts := []string{server.URL, "client_secret " + server.OAuth.ClientSecret}
+	for name, value := range server.Env {
+		texts = append(texts, name+"="+value)
+	}
+	for name, value := range server.Headers {
+		texts = append(texts, name+": "+value)
+	}
+	for i, arg := range server.Args {
+		texts = append(texts, flagBefore(server.Args, i)+arg)
+	}
+	for _, text := range texts {
+		if before, _, found := strings.Cut(text, "${secret:"+secret+"}"); found {
+			places = append(places, before)
+		}
+	}
+	return places
+}
+
+func flagBefore(args []string, i int) string {
+	if i == 0 || !strings.HasPrefix(args[i-1], "-") {
+		return ""
+	}
+	return args[i-1] + " "
+}
+
+// LearnGiven masks what a session passes under a secret's name, from outside the keystore.
+func (l *Launcher) LearnGiven(cfg *config.Config, origin *control.Origin) {
+	add := func(before, text string, spans []detect.Span) {
+		labels, values := detect.Given(before, text, spans)
+		for i, label := range labels {
+			l.Secrets.Add("given/"+label, values[i], label)
+		}
+	}
+	env := origin.Env.Strings()
+	var filled config.Filled
+	if server := cfg.Servers[origin.Server]; server != nil {
+		filled, _ = server.Fill(config.Slots{ // Start reports what is wrong with it
+			Cwd: string(origin.Cwd), Env: env, Args: origin.Args.Strings(),
+			Secret: func(string) (string, error) { return "${secret}", nil },
+		})
+	}
+	for _, variable := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(env, filled.Env)))) {
+		// The rest cannot be certain, and an editor's environment is large.
+		if name, value, _ := strings.Cut(variable, "="); detect.CredentialName(name) || strings.Contains(value, "://") {
+			add(name+"=", value, detect.InVariable(name, value))
+		}
+	}
+	for i, spans := range detect.InArgs(filled.Args) {
+		add(flagBefore(filled.Args, i), filled.Args[i], spans)
+	}
+	for name, value := range filled.Headers {
+		add(name+": ", value, detect.InHeader(name, value))
+	}
+	add("", filled.URL, detect.InURL(filled.URL))
+	add("client_secret ", filled.ClientSecret, detect.InVariable("client_secret", filled.ClientSecret))
 }

@@ -1,12 +1,18 @@
 package upstream
 
 import (
+	"bufio"
+	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
+	"strconv"
+	"strings"
 	"time"
 
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 	"github.com/mcpguard/mcpguard/internal/wire/mirror"
 	"github.com/mcpguard/mcpguard/internal/wire/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
@@ -114,4 +120,160 @@ func (r *remote) listen() {
 			wait = min(max(stream.retry, 100*time.Millisecond), time.Minute)
 		}
 	}
+}
+
+// events reads a text/event-stream.
+type events struct {
+	opening bool // it answers a POST that opens a session
+	lines   *bufio.Reader
+	// between is called whenever the stream shows life and no event is in hand.
+	between func()
+
+	lastID string
+	retry  time.Duration
+	begun  bool
+}
+
+func (e *events) reset(stream io.Reader, between func()) {
+	e.lines, e.between, e.begun = bufio.NewReaderSize(&unixLines{source: stream}, 16<<10), between, false
+}
+
+// next returns the next event that has data. One that the stream ends in the middle of is dropped.
+func (e *events) next() (name string, data []byte, err error) {
+	const longestID = 4096
+	id := e.lastID
+	for {
+		line, err := e.line()
+		if err != nil {
+			return "", nil, err
+		}
+		field, value, _ := bytes.Cut(line, []byte(":"))
+		value = bytes.TrimPrefix(value, []byte(" "))
+		switch {
+		case len(line) == 0:
+			e.lastID = id
+			if len(bytes.TrimSpace(data)) > 0 {
+				return name, data, nil
+			}
+			e.between()
+			name, data = "", nil
+		case len(field) == 0 && data == nil:
+			e.between()
+		case string(field) == "data" && data == nil:
+			data = value[:len(value):len(value)]
+		case string(field) == "data":
+			data = append(append(data, '\n'), value...)
+		case string(field) == "event":
+			name = string(value)
+		case string(field) == "id" && len(value) <= longestID && !bytes.ContainsFunc(value, func(r rune) bool { return r < ' ' }):
+			id = string(value)
+		case string(field) == "retry":
+			if ms, err := strconv.ParseUint(string(value), 10, 31); err == nil {
+				e.retry = time.Duration(ms) * time.Millisecond
+			}
+		}
+	}
+}
+
+func (e *events) line() ([]byte, error) {
+	line, err := e.lines.ReadBytes('\n')
+	if !e.begun {
+		line, e.begun = bytes.TrimPrefix(line, []byte("\xef\xbb\xbf")), true
+	}
+	return bytes.TrimSuffix(line, []byte("\n")), err
+}
+
+// unixLines turns the three line endings that the format allows into one.
+type unixLines struct {
+	source  io.Reader
+	afterCR bool
+}
+
+func (u *unixLines) Read(p []byte) (int, error) {
+	n, err := u.source.Read(p)
+	if !u.afterCR && bytes.IndexByte(p[:n], '\r') < 0 {
+		return n, err
+	}
+	out := p[:0]
+	for _, c := range p[:n] {
+		switch {
+		case c == '\r':
+			out = append(out, '\n')
+		case c != '\n' || !u.afterCR:
+			out = append(out, c)
+		}
+		u.afterCR = c == '\r'
+	}
+	return len(out), err
+}
+
+// errOldSSE is a POST that was answered with the first event of HTTP+SSE.
+var errOldSSE = errors.New("speaks the HTTP+SSE of 2024-11-05")
+
+// byOldSSE is post for a server that is known to have only that transport, before its stream is open.
+func (r *remote) byOldSSE(c *call) *refusal.Failure {
+	switch {
+	case c.message.Method == mcp.MethodInitialize:
+		if failure, spoken := r.tryOldSSE(c, limits.QuickAnswer); spoken || failure != nil {
+			return failure
+		}
+		return &refusal.Failure{Cause: r.fault("gave no endpoint for HTTP+SSE; check its url and `transport`")}
+	case c.message.Kind == mcp.Request: // as an old server would answer, so that the client goes on to initialize
+		r.deliver(fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"error":{"code":%d,"message":"this server needs initialize first"}}`,
+			c.message.ID.Raw, mcp.CodeMethodNotFound))
+	}
+	return nil
+}
+
+// tryOldSSE sends a handshake again by the transport of 2024-11-05: one GET stream, whose first event
+// says where to POST. That stream is the session, so its end is the connection's. spoken is false if
+// the server has no such transport.
+func (r *remote) tryOldSSE(c *call, patience time.Duration) (failure *refusal.Failure, spoken bool) {
+	ctx, cancel := context.WithCancel(r.ctx)
+	waiting, stop := context.WithTimeout(c.ctx, patience) // a Streamable HTTP server's stream may stay quiet
+	defer stop()
+	keep := context.AfterFunc(waiting, cancel)
+	response, failure := r.authorized(ctx, outgoing{method: http.MethodGet, to: r.url, header: http.Header{}}) //nolint:bodyclose // in end
+	if failure != nil {
+		cancel()
+		return failure, errors.As(failure, new(refusal.NeedsLogin))
+	}
+	stream, body := new(events), r.meter(response.Body)
+	stream.reset(body, func() {
+		body.reset()
+		r.alive()
+	})
+	end := func() {
+		cancel()
+		body.reset()
+		_ = response.Body.Close()
+	}
+	var name string
+	var data []byte
+	if response.StatusCode == http.StatusOK && mediaType(response) == eventsType {
+		name, data, _ = stream.next()
+	}
+	if name != "endpoint" || !keep() {
+		end()
+		return nil, false
+	}
+	endpoint, err := r.url.Parse(strings.TrimSpace(string(data)))
+	if err != nil || !sameOrigin(endpoint, r.url) {
+		end()
+		return &refusal.Failure{Cause: r.fault("asks for its messages at another origin, where mcpguard sends nothing")}, true
+	}
+	r.mu.Lock()
+	r.postTo = endpoint
+	r.mu.Unlock()
+	if !r.spawn(func() {
+		defer end()
+		why := errors.New("closed its stream")
+		if err := r.pump(stream); errors.Is(err, mcp.ErrTooLarge) {
+			why = fmt.Errorf("sent an event that is %w", err)
+		}
+		r.cancel(why)
+	}) {
+		end()
+	}
+	return r.post(c), true
 }

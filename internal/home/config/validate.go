@@ -4,11 +4,19 @@ import (
 	"cmp"
 	"errors"
 	"maps"
+	"net"
+	"net/netip"
+	"net/url"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/mcpguard/mcpguard/internal/home/settings"
+	"github.com/mcpguard/mcpguard/internal/sys/hosts"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 	"github.com/mcpguard/mcpguard/keystore"
 )
 
@@ -131,6 +139,132 @@ func (s *Server) validate() *keyError {
 	}
 	if s.Remote() {
 		return s.validateRemote(path)
+	}
+	return nil
+}
+
+// replaceable is g without the keys that add up.
+func replaceable(g settings.Guards) settings.Guards {
+	g.Hide, g.Ask, g.Rules = nil, nil, nil
+	return g
+}
+
+// addUp puts the defaults' hide, ask and rules before g's own.
+func addUp(g *settings.Guards, defaults settings.Guards) {
+	// Unlike Concat this keeps an empty list empty, so a server with none of its own equals the defaults.
+	g.Hide = append(slices.Clip(defaults.Hide), g.Hide...)
+	g.Ask = append(slices.Clip(defaults.Ask), g.Ask...)
+	g.Rules = append(slices.Clip(defaults.Rules), g.Rules...)
+}
+
+func validateGuards(g settings.Guards, path []string) *keyError {
+	for i, rule := range g.Rules {
+		if bad := validateRule(rule, at(path, "rules", strconv.Itoa(i))); bad != nil {
+			return bad
+		}
+	}
+	if g.Loop < 0 {
+		return badKey(at(path, "loop"), "must be how many failures are allowed, or 0 for any number")
+	}
+	return cmp.Or(validateRedaction(g, path), validateFolders(g, path))
+}
+
+func validateRule(r settings.Rule, path []string) *keyError {
+	if r.Tool == "" {
+		return badKey(at(path, "tool"), `must name a tool, or be "*" for every one`)
+	}
+	if slices.Contains(strings.Split(r.Arg, "."), "") {
+		return badKey(at(path, "arg"), `must name an argument, as in "owner" or "message.to"`)
+	}
+	matchers := 0
+	for _, set := range []bool{r.Only != nil, r.Never != nil, r.Under != nil, r.SQL != ""} {
+		if set {
+			matchers++
+		}
+	}
+	if matchers != 1 {
+		return badKey(path, "must have exactly one of only, never, under and sql; write a rule for each")
+	}
+	if r.SQL == "" && len(r.Only)+len(r.Never)+len(r.Under) == 0 {
+		return badKey(path, "has an empty list; fill it, or use hide to refuse the whole tool")
+	}
+	for i, folder := range r.Under {
+		first, rest, _ := strings.Cut(filepath.ToSlash(folder), "/")
+		if first != "~" && first != "${cwd}" && !filepath.IsAbs(folder) || strings.Contains(rest, "${") || strings.Contains(rest, "*") {
+			return badKey(at(path, "under", strconv.Itoa(i)), "must be a folder, with no *: a whole path, or one that starts with ~ or ${cwd}")
+		}
+	}
+	return nil
+}
+
+func validateRedaction(g settings.Guards, path []string) *keyError {
+	for i, kind := range g.Redact {
+		if kind != "secrets" && kind != "pii" {
+			return badKey(at(path, "redact", strconv.Itoa(i)), `must be "secrets" or "pii"`)
+		}
+	}
+	for i, entry := range g.RedactExcept {
+		if name, isFormat := strings.CutPrefix(entry, "format:"); isFormat && !slices.Contains(settings.Formats, name) {
+			return badKey(at(path, "redact_except", strconv.Itoa(i)), "there is no format %q; the nearest is %q",
+				name, textutil.Nearest(name, settings.Formats, 1)[0])
+		}
+	}
+	return nil
+}
+
+// Serves reports whether a shim in cwd may have the server. It follows symlinks on both sides.
+func (s *Server) Serves(cwd string) bool {
+	if len(s.Folders) == 0 {
+		return true
+	}
+	cwd, err := filepath.EvalSymlinks(cwd)
+	return err == nil && slices.ContainsFunc(s.Folders, func(folder string) bool {
+		if rest, tilde := strings.CutPrefix(folder, "~"); tilde {
+			user, _ := os.UserHomeDir() // the daemon's: a shim does not get to say where that is
+			folder = user + rest
+		}
+		folder, err := filepath.EvalSymlinks(folder)
+		return err == nil && settings.Within(cwd, folder)
+	})
+}
+
+func validateFolders(g settings.Guards, path []string) *keyError {
+	if g.Folders != nil && len(g.Folders) == 0 {
+		return badKey(at(path, "folders"), "must name a folder; to allow every one, remove the key")
+	}
+	for i, folder := range g.Folders {
+		if !filepath.IsAbs(folder) && !strings.HasPrefix(filepath.ToSlash(folder), "~/") {
+			return badKey(at(path, "folders", strconv.Itoa(i)), "must be a whole path, or start with ~/")
+		}
+	}
+	return nil
+}
+
+// ListenAddress is where the HTTP front listens. Port 0 stands for a free one, remembered.
+// It is false for a `listen` that is not on loopback, which no loaded config has.
+func (c *Config) ListenAddress() (netip.AddrPort, bool) {
+	host, port := "localhost", "0"
+	if c.Listen != "" {
+		host, port, _ = net.SplitHostPort(c.Listen)
+	}
+	addr, local := hosts.LoopbackAddr(host)
+	number, err := strconv.ParseUint(port, 10, 16)
+	return netip.AddrPortFrom(addr, uint16(number)), local && err == nil
+}
+
+// validateHTTP also spells each allowed origin as browsers do.
+func (c *Config) validateHTTP() *keyError {
+	if _, ok := c.ListenAddress(); !ok {
+		return badKey([]string{"listen"}, `must be a loopback address and a port, as in "127.0.0.1:7483"; mcpguard listens nowhere else`)
+	}
+	for i, text := range c.AllowOrigins {
+		origin, err := url.Parse(strings.ToLower(strings.TrimSuffix(text, "/")))
+		if err != nil || origin.Scheme == "" || origin.Hostname() == "" || strings.Contains(text, "*") ||
+			origin.String() != origin.Scheme+"://"+origin.Host {
+			return badKey([]string{"allow_origins", strconv.Itoa(i)}, `must be one whole origin, as in "http://localhost:6274", with no path or wildcard`)
+		}
+		usual := map[string]string{"http": ":80", "https": ":443"}[origin.Scheme]
+		c.AllowOrigins[i] = strings.TrimSuffix(origin.String(), usual)
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -79,4 +80,34 @@ func Start(cmd *exec.Cmd) error {
 	starting.Lock()
 	defer starting.Unlock()
 	return cmd.Start()
+}
+
+// The program behind the batch file halves the backslashes that come before a quote.
+var beforeQuote = regexp.MustCompile(`(\\*)("|$)`)
+
+// BatchLine is the cmd.exe command line that runs a batch file, such as npx.cmd. A doubled quote leaves
+// cmd.exe inside the quotes. It expands % even there, so each is followed by an empty piece of %cd%,
+// which parts it from any name. Nothing carries a line break.
+func BatchLine(path string, args []string) (string, error) {
+	var words []string
+	for i, arg := range append([]string{path}, args...) {
+		if strings.ContainsAny(arg, "\r\n") {
+			return "", fmt.Errorf("argument %d has a line break, which a batch file cannot receive; "+
+				"pass it in the environment, or run the program that the batch file starts", i)
+		}
+		arg = beforeQuote.ReplaceAllString(arg, "$1$1$2$2")
+		words = append(words, `"`+strings.ReplaceAll(arg, "%", "%%cd:~,%")+`"`)
+	}
+	return `cmd.exe /d /e:on /v:off /s /c "` + strings.Join(words, " ") + `"`, nil
+}
+
+// longMessage fills a pipe of the usual size several times.
+const longMessage = 256 << 10
+
+// FitPipe lets a pipe that has met a long message hold the next one, which spares its two ends many turns. It is
+// not done for every pipe, since those of a user share a budget. A file that is no pipe stays as it is.
+func FitPipe(pipe *os.File, message []byte) {
+	if len(message) > longMessage {
+		widen(pipe)
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -18,6 +19,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/sys/desktop"
 	"github.com/mcpguard/mcpguard/internal/sys/disk"
+	"github.com/mcpguard/mcpguard/internal/sys/hosts"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
 	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 	"github.com/mcpguard/mcpguard/internal/vault/secrets"
@@ -271,4 +273,15 @@ func (f *flow) demandedBy(scope string) (text string) {
 		return ""
 	}
 	return " for tool " + strings.Join(tools, ", ")
+}
+
+// openable stands between an issuer's text and the system's opener, which runs any scheme's handler.
+func openable(address string) (*url.URL, error) {
+	parsed, err := url.Parse(address)
+	if err == nil && parsed.Hostname() != "" && parsed.User == nil {
+		if _, local := hosts.LoopbackAddr(parsed.Hostname()); parsed.Scheme == "https" || parsed.Scheme == "http" && local {
+			return parsed, nil
+		}
+	}
+	return nil, errors.New("the issuer's login page is neither https nor on loopback; tell its operator")
 }

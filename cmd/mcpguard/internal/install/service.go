@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"html"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -183,3 +184,131 @@ func script(commands []command) string {
 	}
 	return text.String()
 }
+
+// As under systemd, an exit of 0 is not restarted. Without ProcessType, launchd throttles the servers.
+const agentText = `<?xml version="1.0" encoding="UTF-8"?>
+<!DOCTYPE plist PUBLIC "-//Apple//DTD PLIST 1.0//EN" "http://www.apple.com/DTDs/PropertyList-1.0.dtd">
+<!-- %s -->
+<plist version="1.0">
+<dict>
+	<key>Label</key>
+	<string>%s</string>
+	<key>ProgramArguments</key>
+	<array>
+%s	</array>
+	<key>RunAtLoad</key>
+	<true/>
+	<key>KeepAlive</key>
+	<dict>
+		<key>SuccessfulExit</key>
+		<false/>
+	</dict>
+	<key>ProcessType</key>
+	<string>Interactive</string>
+</dict>
+</plist>
+`
+
+type launchd struct{ folder, domain, label string }
+
+func newLaunchd(user, name string) launchd {
+	return launchd{filepath.Join(user, "Library", "LaunchAgents"), fmt.Sprint("gui/", os.Getuid()), "local." + name}
+}
+
+func (l launchd) file() string { return filepath.Join(l.folder, l.label+".plist") }
+
+func (l launchd) target() string { return l.domain + "/" + l.label }
+
+func (l launchd) define(daemon command) (string, error) {
+	var words strings.Builder
+	for _, word := range daemon {
+		fmt.Fprintf(&words, "\t\t<string>%s</string>\n", html.EscapeString(word))
+	}
+	return fmt.Sprintf(agentText, mark, l.label, &words), nil
+}
+
+// start minds that launchd refuses to load an agent twice, and reads the file only when it loads one.
+func (l launchd) start(ctx context.Context, changed bool) []command {
+	load := []command{{"launchctl", "enable", l.target()}, {"launchctl", "bootstrap", l.domain, l.file()}}
+	switch {
+	case l.find(ctx) != nil:
+		return load
+	case changed:
+		return append([]command{l.unload()}, load...)
+	}
+	return []command{{"launchctl", "kickstart", l.target()}}
+}
+
+func (l launchd) stop(ctx context.Context) []command {
+	const notLoaded = 113
+	if exit, ok := errors.AsType[*exec.ExitError](l.find(ctx)); ok && exit.ExitCode() == notLoaded {
+		return nil
+	}
+	return []command{l.unload()}
+}
+
+func (l launchd) find(ctx context.Context) error {
+	return command{"launchctl", "print", l.target()}.run(ctx)
+}
+
+func (l launchd) unload() command { return command{"launchctl", "bootout", l.target()} }
+
+func (launchd) forget() []command { return nil }
+
+// The daemon exits 0 when it is stopped, hands over, or finds another running, so none of those restarts
+// it. There is no hardening, because every server would inherit it.
+const unitText = `# %s
+[Unit]
+Description=mcpguard, a local security daemon for MCP servers
+StartLimitIntervalSec=60
+StartLimitBurst=5
+
+[Service]
+Type=exec
+ExecStart=:%s
+Restart=on-failure
+RestartSec=1
+# The daemon ends its servers itself, and outlives one that runs out of memory.
+KillMode=mixed
+OOMPolicy=continue
+
+[Install]
+WantedBy=default.target
+`
+
+type systemd struct{ folder, unit string }
+
+func newSystemd(user, name string) systemd {
+	config := os.Getenv("XDG_CONFIG_HOME")
+	if !filepath.IsAbs(config) {
+		config = filepath.Join(user, ".config")
+	}
+	return systemd{filepath.Join(config, "systemd", "user"), name + ".service"}
+}
+
+func (s systemd) file() string { return filepath.Join(s.folder, s.unit) }
+
+func (systemd) define(daemon command) (string, error) {
+	if strings.ContainsAny(daemon[0], `"'\`) {
+		return "", fmt.Errorf("systemd runs no program with a quote or backslash in its path; move %s", daemon[0])
+	}
+	// The colon in ExecStart keeps a $ as it is.
+	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, `%`, `%%`)
+	var words []string
+	for _, word := range daemon {
+		words = append(words, `"`+escape.Replace(word)+`"`)
+	}
+	return fmt.Sprintf(unitText, mark, strings.Join(words, " ")), nil
+}
+
+func (s systemd) start(context.Context, bool) []command {
+	return []command{systemctl("daemon-reload"), systemctl("enable", "--now", s.unit)}
+}
+
+func (s systemd) stop(context.Context) []command {
+	return []command{systemctl("disable", "--now", s.unit)}
+}
+
+func (systemd) forget() []command { return []command{systemctl("daemon-reload")} }
+
+func systemctl(args ...string) command { return append(command{"systemctl", "--user"}, args...) }

@@ -9,7 +9,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
@@ -103,4 +105,126 @@ func encode(value any) string {
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(value) // it was decoded from JSON
 	return strings.TrimSuffix(text.String(), "\n")
+}
+
+// Op is what became of a stretch of text.
+type Op string
+
+// The three fates.
+const (
+	Same    Op = "same"
+	Removed Op = "removed"
+	Added   Op = "added"
+)
+
+// Span is a stretch of a diff. Without the removed spans a diff spells the new text, and without the added ones the old.
+type Span struct {
+	Op   Op     `json:"op"`
+	Text string `json:"text"`
+}
+
+// diffWords falls back to all of the old text and all of the new where a finer answer would cost too much.
+func diffWords(before, after string) []Span {
+	var spans []Span
+	add := func(op Op, text string) {
+		if text != "" {
+			spans = append(spans, Span{op, text})
+		}
+	}
+	var a, b []string
+	if before != "" && after != "" && max(len(before), len(after)) <= limits.DiffBytes {
+		a, b = words(before), words(after)
+	}
+	inA, inB := offsets(a), offsets(b)
+	var doneA, doneB int
+	for _, r := range commonRuns(a, b) {
+		text := before[inA[r.a]:inA[r.a+r.length]]
+		atEdge := r.a+r.b == 0 || r.a+r.length == len(a) && r.b+r.length == len(b)
+		if strings.TrimSpace(text) == "" && !atEdge {
+			continue // a shared space would chop a rewritten phrase into single words
+		}
+		add(Removed, before[doneA:inA[r.a]])
+		add(Added, after[doneB:inB[r.b]])
+		add(Same, text)
+		doneA, doneB = inA[r.a+r.length], inB[r.b+r.length]
+	}
+	add(Removed, before[doneA:])
+	add(Added, after[doneB:])
+	return spans
+}
+
+// words cuts text into words, runs of space, and single marks of JSON or of scripts that have no spaces.
+func words(text string) (list []string) {
+	start, inSpace, afterMark := 0, false, false
+	for at, r := range text {
+		space, mark := unicode.IsSpace(r), strings.ContainsRune(`"[]{},`, r) || unicode.Is(unicode.Han, r)
+		if at > 0 && (mark || afterMark || space != inSpace) {
+			list, start = append(list, text[start:at]), at
+		}
+		inSpace, afterMark = space, mark
+	}
+	return append(list, text[start:])
+}
+
+func offsets(words []string) []int {
+	at := make([]int, len(words)+1)
+	for i, word := range words {
+		at[i+1] = at[i] + len(word)
+	}
+	return at
+}
+
+// run is a stretch of words that two texts share, and where it starts in each.
+type run struct{ a, b, length int }
+
+// commonRuns takes off the shared head and tail first, so that an addition of any size is found.
+func commonRuns(a, b []string) []run {
+	head, tail := 0, 0
+	for head < min(len(a), len(b)) && a[head] == b[head] {
+		head++
+	}
+	for head+tail < min(len(a), len(b)) && a[len(a)-1-tail] == b[len(b)-1-tail] {
+		tail++
+	}
+	runs := []run{{0, 0, head}}
+	for _, r := range myers(a[head:len(a)-tail], b[head:len(b)-tail]) {
+		runs = append(runs, run{head + r.a, head + r.b, r.length})
+	}
+	return append(runs, run{len(a) - tail, len(b) - tail, tail})
+}
+
+// myers finds the runs of a shortest edit script, or none if that has over limits.DiffEdits edits.
+func myers(a, b []string) []run {
+	// reach[d][i] is how far into a the best path of d edits gets, when i of them are removals.
+	var reach [][]int
+	step := func(d, i int) (x, from int) {
+		switch {
+		case d == 0:
+			return 0, 0
+		case i == 0 || i < d && reach[d-1][i-1] < reach[d-1][i]:
+			return reach[d-1][i], i
+		}
+		return reach[d-1][i-1] + 1, i - 1
+	}
+	for d := 0; d <= limits.DiffEdits && len(a) > 0 && len(b) > 0; d++ {
+		reach = append(reach, make([]int, d+1))
+		for i := range d + 1 {
+			x, _ := step(d, i)
+			y := x + d - 2*i
+			for x < len(a) && y < len(b) && a[x] == b[y] {
+				x, y = x+1, y+1
+			}
+			if reach[d][i] = x; x != len(a) || y != len(b) {
+				continue
+			}
+			var runs []run
+			for ; d >= 0; d-- {
+				start, from := step(d, i)
+				runs, i = append(runs, run{start, start + d - 2*i, reach[d][i] - start}), from
+			}
+			slices.Reverse(runs)
+			return runs
+		}
+	}
+	return nil
 }
