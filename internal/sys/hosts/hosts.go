@@ -75,7 +75,7 @@ func ParseBroker(pattern string) (Pattern, error) {
 }
 
 // withPort splits as net.SplitHostPort does. The guards use this package, and must not link that one.
-var withPort = textutil.LazyRegexp(`^(?:\[([^][]*)\]|([^][:]*)):([^][:]*)$`)
+var withPort = textutil.LazyRegexp(`^(?:\[([^\[\]]*)\]|([^:\[\]]*)):([^:\[\]]*)$`)
 
 func parse(text string) (p Pattern, err error) {
 	if strings.ContainsAny(text, "/@") {
