@@ -18,8 +18,8 @@ import (
 
 func (a *app) connectCommand() *cobra.Command {
 	var (
-		agent       string
-		all, search bool
+		agent              string
+		all, search, given bool
 	)
 	cmd := &cobra.Command{
 		Use:   "connect {NAME [-- ARG...] | --all [--search]}",
@@ -52,6 +52,9 @@ func (a *app) connectCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if given {
+				return printJSON(cmd.OutOrStdout(), origin.Given)
+			}
 			survivePipes()
 			// A shim keeps little, and there are dozens. Most of its heap is what packages left as they started.
 			debug.SetGCPercent(50)
@@ -62,6 +65,8 @@ func (a *app) connectCommand() *cobra.Command {
 	cmd.Flags().StringVar(&agent, "agent", "", "the `name` of the agent that this session belongs to (default: the editor's process)")
 	cmd.Flags().BoolVar(&all, "all", false, "offer every server that serves this folder")
 	cmd.Flags().BoolVar(&search, "search", false, "with --all, list only a search tool and a call tool")
+	cmd.Flags().BoolVar(&given, "given", false, "only name the variables that editors' entries give the server")
+	_ = cmd.Flags().MarkHidden("given")
 	return cmd
 }
 

@@ -27,3 +27,17 @@ func TestASandboxKeepsWhatTheEditorsEntryGives(t *testing.T) {
 		t.Errorf("it got more than its entries give:\n%s", got)
 	}
 }
+
+func TestASandboxThatIsAddedLaterKeepsItToo(t *testing.T) {
+	d := newDesk(t)
+	d.put(cursor, `{"mcpServers": {"s": {"command": "mcpguard", "args": ["connect", "s"], "env": {"TOKEN": "${env:X}"}}}}`)
+	d.writeConfig(inmateTable("s", ""))
+	_, do := d.confined("TOKEN=typed", "AMBIENT=no")
+	d.writeConfig(inmateTable("s", `sandbox.write = ["${cwd}"]`))
+	d.status()
+	do("dump")
+	got := d.file("project/dump")
+	if d.contains(got, "TOKEN=typed"); strings.Contains(got, "=no") {
+		t.Errorf("it got more than its entry gives:\n%s", got)
+	}
+}

@@ -48,8 +48,7 @@ func (l *Launcher) startChild(
 	args, container := labelContainer(path, filled.Args, filled.Env)
 	c := &child{cmd: proc.Command(context.Background(), path, args...), exited: make(chan struct{}), drained: make(chan struct{})}
 	c.cmd.Args[0], c.cmd.Dir, c.cmd.Env = filled.Command, filled.Dir, filled.Env
-	defer origin.Resources.Grant(c.cmd)()
-	tree, err := c.start(box, origin.Umask)
+	tree, err := c.start(box, proc.Heritage{Umask: origin.Umask, Resources: origin.Resources})
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +75,7 @@ func (l *Launcher) startChild(
 	return c, nil
 }
 
-func (c *child) start(box *confinement, umask int) (*proc.Tree, error) {
+func (c *child) start(box *confinement, heritage proc.Heritage) (*proc.Tree, error) {
 	var stdin, stdout, stderr *os.File
 	var errs [3]error
 	stdin, c.stdin, errs[0] = os.Pipe()
@@ -88,8 +87,8 @@ func (c *child) start(box *confinement, umask int) (*proc.Tree, error) {
 	if err == nil {
 		c.cmd.Stdin, c.cmd.Stdout, c.cmd.Stderr = stdin, stdout, stderr
 		if box != nil {
-			tree, err = box.Start(c.cmd, umask, box.proxy)
-		} else if tree, err = proc.StartTree(c.cmd, umask); err != nil {
+			tree, err = box.Start(c.cmd, heritage, box.proxy)
+		} else if tree, err = proc.StartTree(c.cmd, heritage); err != nil {
 			err = fmt.Errorf("%w; check that %s runs in a terminal", err, c.cmd.Args[0])
 		}
 	}

@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -47,7 +48,14 @@ func (b *brokered) current(ctx context.Context) (string, error) {
 // confine prepares a server's sandbox, and fills its definition with stand-ins for the brokered secrets.
 func (l *Launcher) confine(ctx context.Context, cfg *config.Config, origin *control.Origin, slots config.Slots) (*confinement, config.Filled, error) {
 	server, read, given := new(*cfg.Servers[origin.Server]), slots.Secret, map[string]string{}
-	server.PassEnv = slices.Concat(server.PassEnv, origin.Given[server.Name])
+	entries := origin.Given
+	if entries == nil && origin.Token == "" { // the sandbox was added after the editor had connected
+		var err error
+		if entries, err = control.AskGiven(ctx, l.Home, origin); err != nil {
+			return nil, config.Filled{}, fmt.Errorf("cannot tell what its editor's entry gives it: %w; reconnect it", err)
+		}
+	}
+	server.PassEnv = slices.Concat(server.PassEnv, entries[server.Name])
 	slots.Secret = func(name string) (_ string, err error) {
 		if !server.Sandbox.Brokers(name) {
 			given[name], err = read(name)

@@ -114,7 +114,7 @@ func (w *world) attempt(sandbox config.Sandbox, forwards, attempts []string) (fa
 	defer out.Close()
 	cmd := exec.Command(filled.Command, filled.Args...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = filled.Env, out, os.Stderr
-	if _, err := box.Start(cmd, 0o077, greeter{forwards}); err != nil {
+	if _, err := box.Start(cmd, proc.Heritage{Umask: 0o077}, greeter{forwards}); err != nil {
 		return nil, err
 	}
 	must(w, cmd.Wait())
@@ -319,7 +319,7 @@ func TestFailedExecIsAnError(t *testing.T) {
 	w.create("server: #!/nowhere/python")
 	box, filled, err := w.plan([]string{"%/server"}, config.Sandbox{})
 	must(t, err)
-	_, err = box.Start(exec.Command(filled.Command), 0, greeter{})
+	_, err = box.Start(exec.Command(filled.Command), proc.Heritage{}, greeter{})
 	w.fails(err, "cannot run %/server", "interpreter")
 }
 

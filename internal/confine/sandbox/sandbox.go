@@ -74,7 +74,7 @@ func New(h home.Dir, server *config.Server, filled config.Filled, session []stri
 
 // Start runs cmd in the sandbox, as the root of a tree. It rewrites cmd and may start it twice, so
 // its streams must be files.
-func (b *Box) Start(cmd *exec.Cmd, umask int, proxy Proxy) (*proc.Tree, error) {
+func (b *Box) Start(cmd *exec.Cmd, heritage proc.Heritage, proxy Proxy) (*proc.Tree, error) {
 	for _, entry := range b.defaults {
 		if name, _, _ := strings.Cut(entry, "="); proc.Getenv(cmd.Env, name) == "" {
 			cmd.Env = append(slices.DeleteFunc(cmd.Env, func(empty string) bool { return empty == name+"=" }), entry)
@@ -85,7 +85,7 @@ func (b *Box) Start(cmd *exec.Cmd, umask int, proxy Proxy) (*proc.Tree, error) {
 		cmd.Env = slices.DeleteFunc(cmd.Env, func(own string) bool { return strings.HasPrefix(own, name+"=") })
 		cmd.Env = append(cmd.Env, entry)
 	}
-	return b.start(cmd, umask, proxy)
+	return b.start(cmd, heritage, proxy)
 }
 
 // Close is for when the server's processes are gone.

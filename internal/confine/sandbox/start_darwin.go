@@ -17,21 +17,15 @@ func abilities() (enforced, missing []string) {
 	return []string{"files", "network", "processes", "sockets"}, nil
 }
 
-func (b *Box) start(cmd *exec.Cmd, umask int, proxy Proxy) (*proc.Tree, error) {
+func (b *Box) start(cmd *exec.Cmd, heritage proc.Heritage, proxy Proxy) (*proc.Tree, error) {
 	_, missing := abilities()
-	if err := b.accept(missing...); err != nil {
-		return nil, err
-	}
-	address, err := b.serveOnHost(proxy)
+	address, err := b.proxyOnHost(cmd, proxy, missing)
 	if err != nil {
-		return nil, err
-	}
-	if cmd.Env, err = proxy.Environment(address, b.trust(), cmd.Env); err != nil {
 		return nil, err
 	}
 	if len(missing) == 0 {
 		options := b.seatbelt(append([]string{address}, proxy.Forwards()...), b.asksTrustd())
 		cmd.Path, cmd.Args = sandboxExec, slices.Concat([]string{sandboxExec}, options, []string{"--", cmd.Path}, cmd.Args[1:])
 	}
-	return proc.StartTree(cmd, umask)
+	return proc.StartTree(cmd, heritage)
 }

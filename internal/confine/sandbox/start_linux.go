@@ -58,7 +58,7 @@ func abilities() (enforced, missing []string) {
 	missing = missingFromKernel()
 	trial := plan{Isolated: true, View: view{Dir: "/"}, Listen: []string{"127.0.0.1:0"}}
 	cmd := new(exec.Cmd)
-	_, inside, err := trial.launch(cmd, 0o077)
+	_, inside, err := trial.launch(cmd, proc.Heritage{Umask: 0o077})
 	if err == nil {
 		inside.close()
 		_ = cmd.Wait()
@@ -77,7 +77,7 @@ func abilities() (enforced, missing []string) {
 	return enforced, missing
 }
 
-func (b *Box) start(cmd *exec.Cmd, umask int, proxy Proxy) (*proc.Tree, error) {
+func (b *Box) start(cmd *exec.Cmd, heritage proc.Heritage, proxy Proxy) (*proc.Tree, error) {
 	if err := b.accept(missingFromKernel()...); err != nil {
 		return nil, err
 	}
@@ -89,7 +89,7 @@ func (b *Box) start(cmd *exec.Cmd, umask int, proxy Proxy) (*proc.Tree, error) {
 		if p.Env, err = proxy.Environment(address, b.trust(), slices.Clone(env)); err != nil {
 			return nil, nil, err
 		}
-		return p.launch(cmd, umask)
+		return p.launch(cmd, heritage)
 	}
 	// The link gives way to a folder, which is there if anything of the view lies in the real /tmp.
 	p.View.Links["/tmp"] = cmp.Or(p.View.Links["/tmp"], b.temp())
@@ -144,7 +144,7 @@ func (s sockets) close() {
 }
 
 // launch makes cmd the helper, and returns once that has become the server.
-func (p plan) launch(cmd *exec.Cmd, umask int) (*proc.Tree, sockets, error) {
+func (p plan) launch(cmd *exec.Cmd, heritage proc.Heritage) (*proc.Tree, sockets, error) {
 	p.UID, p.GID = os.Geteuid(), os.Getegid()
 	orders, theirOrders, err := socketPair(unix.SOCK_STREAM)
 	if err != nil {
@@ -168,7 +168,7 @@ func (p plan) launch(cmd *exec.Cmd, umask int) (*proc.Tree, sockets, error) {
 			AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE},
 		}
 	}
-	tree, err := proc.StartTree(cmd, umask)
+	tree, err := proc.StartTree(cmd, heritage)
 	_, _ = theirOrders.Close(), theirReplies.Close()
 	// A passing shortage, of memory or descriptors, must not be taken for leave to start with less.
 	if errno, _ := errors.AsType[unix.Errno](err); p.Isolated && slices.Contains([]unix.Errno{unix.EPERM, unix.EACCES, unix.EINVAL, unix.ENOSPC}, errno) {

@@ -80,7 +80,8 @@ type Origin struct {
 	// Resources is nil if the shim is older or its system has none. The server then gets the daemon's.
 	Resources *proc.Resources `json:"resources,omitempty"`
 	// Given names, by server, the variables that editors' entries set. A sandbox lets those in.
-	Given map[string][]string `json:"given,omitempty"`
+	// It is nil if the shim saw no sandbox, and so did not look.
+	Given map[string][]string `json:"given,omitzero"`
 	// Inspect asks for the lists as the server gives them. Such a session pins nothing and can call nothing.
 	Inspect bool `json:"inspect,omitempty"`
 	// Session is set in the daemon, for what a server's process leaves in the log.

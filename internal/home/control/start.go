@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -224,4 +225,18 @@ func silent(h home.Dir, cause error) Silent {
 
 func (s Silent) Error() string {
 	return fmt.Sprintf("the daemon (pid %d) does not answer: %v. If it is paused, let it go on; if not, end it and try again", s.PID, s.cause)
+}
+
+// AskGiven works out an origin's Given in a process of its own, since the daemon reads no editor's file.
+func AskGiven(ctx context.Context, h home.Dir, origin *Origin) (given map[string][]string, err error) {
+	for _, program := range programs() {
+		cmd := exec.CommandContext(ctx, program, "connect", "--given", origin.Server, "--home", string(h))
+		cmd.Dir, cmd.Env = string(origin.Cwd), origin.Env.Strings()
+		var out []byte
+		if out, err = cmd.Output(); err == nil {
+			err = json.Unmarshal(out, &given)
+			return given, err
+		}
+	}
+	return nil, err
 }

@@ -19,7 +19,7 @@ func startTree(t *testing.T, script string) (*Tree, Identity) {
 	t.Helper()
 	cmd := Command(t.Context(), "/bin/sh", "-c", script)
 	out, _ := cmd.StdoutPipe()
-	tree, err := StartTree(cmd, 0o022)
+	tree, err := StartTree(cmd, Heritage{Umask: 0o022})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -59,16 +59,14 @@ func init() {
 	os.Exit(126)
 }
 
-// adjust puts the adjuster before a command whose granted Resources are not those that it would inherit.
-func adjust(cmd *exec.Cmd) {
-	grant, _ := granted.Load(cmd)
-	r, ok := grant.(Resources)
+// adjust puts the adjuster before a command that is to have other Resources than it would inherit.
+func adjust(cmd *exec.Cmd, r *Resources) {
 	var own syscall.Rlimit
-	if !ok || syscall.Getrlimit(syscall.RLIMIT_NOFILE, &own) != nil {
+	if r == nil || syscall.Getrlimit(syscall.RLIMIT_NOFILE, &own) != nil {
 		return
 	}
 	// Go hands a child the limit that we see only if it had no room to raise it.
-	if own.Cur == own.Max && r == (Resources{own.Cur, own.Max, Nice()}) {
+	if own.Cur == own.Max && *r == (Resources{own.Cur, own.Max, Nice()}) {
 		return
 	}
 	self := "/proc/self/exe"

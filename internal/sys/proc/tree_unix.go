@@ -20,16 +20,16 @@ type Tree struct {
 	seen map[Identity]bool
 }
 
-// StartTree starts cmd as the root of a tree, with the given umask.
-func StartTree(cmd *exec.Cmd, umask int) (*Tree, error) {
+// StartTree starts cmd as the root of a tree.
+func StartTree(cmd *exec.Cmd, heritage Heritage) (*Tree, error) {
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = new(syscall.SysProcAttr)
 	}
 	cmd.SysProcAttr.Setsid = true
-	adjust(cmd)
+	adjust(cmd, heritage.Resources)
 	starting.Lock()
 	defer starting.Unlock()
-	defer syscall.Umask(syscall.Umask(umask & 0o077))
+	defer syscall.Umask(syscall.Umask(heritage.Umask & 0o077))
 	mark, unmark := markChildren()
 	defer unmark()
 	if err := cmd.Start(); err != nil {

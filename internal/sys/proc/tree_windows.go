@@ -19,7 +19,7 @@ type Tree struct {
 var resumeProcess = windows.NewLazySystemDLL("ntdll.dll").NewProc("NtResumeProcess")
 
 // StartTree starts a Command as the root of a tree. It runs only once it is inside the job.
-func StartTree(cmd *exec.Cmd, _ int) (*Tree, error) {
+func StartTree(cmd *exec.Cmd, _ Heritage) (*Tree, error) {
 	cmd.SysProcAttr.CreationFlags |= windows.CREATE_SUSPENDED
 	if err := Start(cmd); err != nil {
 		return nil, err

@@ -1,0 +1,17 @@
+//go:build !linux
+
+package sandbox
+
+import "os/exec"
+
+// proxyOnHost gives a server that has no network of its own its proxy, if what is missing may be.
+func (b *Box) proxyOnHost(cmd *exec.Cmd, proxy Proxy, missing []string) (address string, err error) {
+	if err := b.accept(missing...); err != nil {
+		return "", err
+	}
+	if address, err = b.serveOnHost(proxy); err != nil {
+		return "", err
+	}
+	cmd.Env, err = proxy.Environment(address, b.trust(), cmd.Env)
+	return address, err
+}
