@@ -72,3 +72,16 @@ need_linter() {
 		GOBIN=$folder go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$version"
 	PATH=$folder:$PATH
 }
+
+# need_interop installs what scripts/interop runs, and tells its tests where that is.
+need_interop() {
+	need_debian unshare:util-linux ip:iproute2 git:git dbus-daemon:dbus dbus-send:dbus \
+		gnome-keyring-daemon:gnome-keyring chromium:chromium curl:curl /usr/bin/python3:python3
+	need_conda nodejs=20
+	export INTEROP_NODE20=$conda_bin
+	need_conda nodejs=24
+	export INTEROP_NODE24=$conda_bin
+	need_conda uv
+	export INTEROP_UV=$conda_bin
+	need_npm
+}
