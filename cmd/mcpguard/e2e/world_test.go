@@ -56,7 +56,7 @@ func build(release string) func() string {
 	return sync.OnceValue(func() string {
 		readSourceFolders()
 		path := filepath.Join(buildDir, release, "mcpguard")
-		args := []string{"build", "-o", path, "-ldflags=-X github.com/mcpguard/mcpguard/internal/version.release=" + release}
+		args := []string{"build", "-o", path, "-ldflags=-X github.com/mcpguard/mcpguard/internal/sys/proc.release=" + release}
 		if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 			args = append(args, "-race")
 		}

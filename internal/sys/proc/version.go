@@ -6,7 +6,7 @@ import (
 	"golang.org/x/mod/semver"
 )
 
-// release is set by the linker: -X …/internal/version.release=v1.2.3
+// release is set by the linker: -X …/internal/sys/proc.release=v1.2.3
 var release string
 
 // Version is a semantic version. A build that carries none is older than every other.
