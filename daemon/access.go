@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/home/audit"
@@ -45,15 +46,15 @@ func (d *daemon) revoke(access ledger.Access) error {
 }
 
 func (d *daemon) saveRevoked() error {
-	d.revoking.Lock()
-	defer d.revoking.Unlock()
+	d.restoring.Lock()
+	defer d.restoring.Unlock()
 	return ledger.SaveRevoked(d.home, *d.revoked.Load())
 }
 
 // restore is saved and recorded before it is in force.
 func (d *daemon) restore(access ledger.Access) error {
-	d.revoking.Lock()
-	defer d.revoking.Unlock()
+	d.restoring.Lock()
+	defer d.restoring.Unlock()
 	was := *d.revoked.Load()
 	list := was.Without(access)
 	if len(list) == len(was) {
@@ -65,20 +66,27 @@ func (d *daemon) restore(access ledger.Access) error {
 	if err := ledger.SaveRevoked(d.home, list); err != nil {
 		return fmt.Errorf("nothing was restored: %w", err)
 	}
+	d.revoking.Lock()
+	list = slices.Concat(list, (*d.revoked.Load())[len(was):]) // what has been revoked meanwhile
 	d.revoked.Store(&list)
+	d.revoking.Unlock()
 	d.reconfigure()
 	return nil
 }
 
 // reconfigure has every session take up what is in force. It returns what to wait on for the ends of
 // the servers that have been taken away.
-func (d *daemon) reconfigure() (gone []<-chan struct{}) {
-	for _, s := range d.host.Sessions() {
+func (d *daemon) reconfigure() []<-chan struct{} {
+	sessions := d.host.Sessions()
+	gone := make([]<-chan struct{}, len(sessions))
+	var each sync.WaitGroup // so that a record which one cannot write holds up no other
+	for i, s := range sessions {
 		if name := s.Server(); d.revoked.Load().Server(name) || d.config.Load().Servers[name] == nil {
 			d.launcher.CutOff(name)
 		}
-		gone = append(gone, s.Reconfigure(false))
+		each.Go(func() { gone[i] = s.Reconfigure(false) })
 	}
+	each.Wait()
 	return gone
 }
 

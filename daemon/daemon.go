@@ -58,7 +58,8 @@ type daemon struct {
 
 	enforcing     sync.Mutex
 	reloading     sync.Mutex
-	revoking      sync.Mutex
+	restoring     sync.Mutex // held while what is revoked is saved; taken before revoking
+	revoking      sync.Mutex // never held over a write
 	unsaved       backlog
 	leaving       atomic.Pointer[[]<-chan struct{}] // the servers that the last edit took away
 	source        *config.Source

@@ -123,6 +123,9 @@ func (m *Memory) entry(c *Call, at stage) entry {
 	return entry{Stage: at, Session: [8]byte(m.salted("")), Request: c.request, Attempt: c.Attempt}
 }
 
+// Any reports whether a call that was given up is remembered.
+func (m *Memory) Any() bool { return len(m.unsettled) > 0 }
+
 // Overtake ends the memory of the calls before a write: one of them made again is meant, as when a file is saved
 // as A, B and A. Calls that are repeated together are not before each other, so then they keep their warning, and
 // it returns false.

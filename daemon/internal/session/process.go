@@ -54,7 +54,8 @@ type process struct {
 	urgent   []*request          // answers, cancellations and the replay
 	writing  *outgoing           // with the writer
 	inFlight map[string]*request // by the id that the server knows
-	late     []*request          // cancelled, oldest first
+	flights  int
+	late     []*request // cancelled, oldest first
 
 	listed  guard.Listing        // as the server gave it
 	walked  bool                 // it has given its whole tool list
@@ -98,7 +99,8 @@ func (p *process) awaitWork() {
 // takes reports whether the queue may move on to r. The records take one request at a time, so that none is
 // half done when one comes that wakes the server.
 func (p *process) takes(r *request) bool {
-	if p.resting && p.find(func(r *request) bool { return !r.listens() || !r.acknowledged }) != nil {
+	due := func(r *request) bool { return !r.cancelled && !r.acknowledged }
+	if p.resting && p.find(due) != nil {
 		return false
 	}
 	if p.resting && (r.own != nil || !lazy.Playable(r.message)) {
@@ -229,7 +231,10 @@ func (s *Session) lost(p *process, unsentIDs []string, lastWords string) {
 	cause := context.Cause(p.ctx)
 	// Some old servers exit on a probe. The client will go on to initialize, with a new process.
 	probed := !p.heard && p.find(func(r *request) bool { return r.message.Method == mcp.MethodDiscover }) != nil
-	planned := errors.As(cause, new(stopped))
+	chosen, planned := errors.AsType[stopped](cause)
+	if errors.As(chosen.error, new(refusal.Final)) {
+		cause = chosen.error
+	}
 	if !planned {
 		cause = fmt.Errorf("the server %q %w", s.origin.Server, cause)
 		if !p.heard && lastWords != "" {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 	"unicode/utf8"
@@ -46,7 +47,7 @@ func (s *Session) read(p *process) error {
 			continue
 		}
 		for _, part := range parts {
-			s.receive(p, &incoming{message: part.message, unreadable: part.err})
+			s.receive(p, &incoming{message: part.message, unreadable: part.err, flights: math.MaxInt})
 		}
 	}
 }
@@ -75,6 +76,7 @@ func (s *Session) noise(p *process, line []byte) {
 type incoming struct {
 	message    *mcp.Message
 	unreadable error // then message has only what an answer needs
+	flights    int   // how many requests had been sent when it was matched; it answers no later one
 	about      subject
 	found      guard.Found
 	masked     *mcp.Message // as it was before the pins
@@ -104,6 +106,7 @@ func (s *Session) receive(p *process, in *incoming) {
 
 // match finds what a message is about.
 func (s *Session) match(p *process, in *incoming) {
+	in.flights = p.flights
 	if r := p.inFlight[in.message.ID.Key()]; r != nil && in.message.Kind == mcp.Response {
 		in.about, in.list = subject{method: r.method, tool: r.source, call: r.call}, s.listedBy(p, r)
 	} else if task, named := s.task(in.message.Params); named {
@@ -185,7 +188,10 @@ func (s *Session) pass(p *process, in *incoming) {
 
 func (s *Session) answer(p *process, in *incoming) {
 	answer, unreadable := in.message, in.unreadable
-	r := p.take(answer.ID)
+	var r *request
+	if sent := p.inFlight[answer.ID.Key()]; sent != nil && sent.flight <= in.flights {
+		r = p.take(answer.ID)
+	}
 	if r != nil && r.method != mcp.MethodPing {
 		p.used = time.Now()
 	}

@@ -29,6 +29,7 @@ type request struct {
 	reply    Reply                     // the client's; nil once settled
 	own      func(*mcp.Message, error) // mcpguard's; called under the lock with the answer, or why none will come
 	wireID   []byte                    // the id that the server knows
+	flight   int                       // its place among those sent to the process
 	progress string                    // the key of the progress token that the server knows
 	began    time.Time
 

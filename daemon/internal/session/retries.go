@@ -104,7 +104,7 @@ func (s *Session) handOn(r *request) {
 	if at := slices.Index(s.waiting, r); at >= 0 {
 		s.waiting[at] = heir
 	} else {
-		heir.wireID, heir.deadline, heir.inherited = r.wireID, r.deadline, true
+		heir.wireID, heir.flight, heir.deadline, heir.inherited = r.wireID, r.flight, r.deadline, true
 		heir.progress = cmp.Or(r.progress, r.message.Meta(progressToken).Key())
 		s.process.inFlight[mcp.Value{Raw: r.wireID}.Key()] = heir
 		s.limitTime(s.process, heir)
@@ -132,10 +132,9 @@ func (s *Session) noteHeld(r *request) {
 	}
 }
 
-// noteSent also has a write end the memory of the calls before it. Those that came together are not before each other.
-func (s *Session) noteSent(p *process, r *request) {
-	s.retries.Send(&r.retry, s.mayBeRetried(r))
-	if !r.isCall() || s.readOnly(r.tool) || r.message.Continues() || !s.retries.Overtake(&r.retry) {
+// overtake has a write end the memory of the calls before it. Those that came together are not before each other.
+func (s *Session) overtake(p *process, r *request) {
+	if !s.retries.Overtake(&r.retry) {
 		return
 	}
 	for _, other := range p.inFlight {

@@ -153,11 +153,12 @@ func (s *Session) enqueue(r *request) {
 
 // outgoing is a message that has been allowed, between the queue and the server.
 type outgoing struct {
-	request  *request
-	message  *mcp.Message
-	bindings []mirror.Binding
-	refused  error         // why it must not go after all
-	over     chan struct{} // closed once it has been written, or never will be
+	request   *request
+	message   *mcp.Message
+	bindings  []mirror.Binding
+	overtakes bool          // it is a write, and there are earlier ones to forget
+	refused   error         // why it must not go after all
+	over      chan struct{} // closed once it has been written, or never will be
 }
 
 // write is a process's one writer. It returns when the process is to end, with the message that it could not
@@ -172,6 +173,9 @@ func (s *Session) write(p *process) (unsent *mcp.Message) {
 		if out == nil {
 			p.awaitWork()
 			continue
+		}
+		if out.overtakes && out.refused == nil {
+			s.locked(func() { s.overtake(p, out.request) })
 		}
 		var err error
 		remote, isRemote := p.conn.(remoteConn)
@@ -286,7 +290,8 @@ func (s *Session) release(p *process, r *request, notes []guard.Note) *outgoing 
 	for _, note := range notes {
 		s.record(s.event(r.source, r.call, note.Event, note.Detail))
 	}
-	r.wireID, r.method, p.inFlight[id.Key()] = id.Raw, r.message.Method, r
+	p.flights++
+	r.wireID, r.flight, r.method, p.inFlight[id.Key()] = id.Raw, p.flights, r.message.Method, r
 	r.fresh, out.bindings = p.recorder.Sent(out.message), s.bindings(p, r)
 	if r.method != mcp.MethodPing {
 		p.used = time.Now()
@@ -301,7 +306,8 @@ func (s *Session) commit(p *process, out *outgoing) {
 	r := out.request
 	record, isCall := s.entry(r, audit.Sent, ""), r.isCall()
 	r.committed = true
-	s.noteSent(p, r)
+	s.retries.Send(&r.retry, s.mayBeRetried(r))
+	out.overtakes = isCall && !s.readOnly(r.tool) && !r.message.Continues() && (s.retries.Any() || len(p.inFlight) > 0)
 	s.store(func() {
 		if isCall {
 			out.refused = p.visit.Settle()

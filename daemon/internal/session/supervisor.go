@@ -99,7 +99,7 @@ func (s *Session) supervise(wakeWriter bool) {
 			p.work <- struct{}{}
 		}
 	}
-	if p == nil || !p.ready || p.ending() {
+	if p == nil || !p.ready || p.ending() || p.writing != nil || s.lookups > 0 { // the writer will not get to them soon
 		for _, r := range s.waiting {
 			s.noteHeld(r)
 		}
