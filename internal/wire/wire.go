@@ -3,8 +3,12 @@ package wire
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
+	"slices"
 	"sync"
+	"unicode/utf16"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -15,20 +19,22 @@ func Quote(text string) []byte {
 	return quoted
 }
 
+// Unquote is the content of a JSON string. A lone surrogate, all that can be wrong in a parsed message, is U+FFFD.
+func Unquote(quoted []byte) []byte {
+	text, _ := jsontext.AppendUnquote(nil, quoted)
+	return text
+}
+
+// TextBlock is an item of a result's content.
+func TextBlock(text string) []byte { return fmt.Appendf(nil, `{"type":"text","text":%s}`, Quote(text)) }
+
 // List is a JSON array.
 func List(items [][]byte) []byte { return fmt.Appendf(nil, "[%s]", bytes.Join(items, []byte(","))) }
 
 // Request is a request or, with no id, a notification. It may have no params.
 func Request(id []byte, method string, params []byte) []byte {
-	raw := []byte(`{"jsonrpc":"2.0",`)
-	if id != nil {
-		raw = fmt.Appendf(raw, `"id":%s,`, id)
-	}
-	raw = fmt.Appendf(raw, `"method":%s`, Quote(method))
-	if params != nil {
-		raw = fmt.Appendf(raw, `,"params":%s`, params)
-	}
-	return append(raw, '}')
+	const form = `{"jsonrpc":"2.0"%s,"method":%s%s}`
+	return fmt.Appendf(nil, form, Member("id", id), Quote(method), Member("params", params))
 }
 
 // Notification is a Request that has no id.
@@ -40,8 +46,20 @@ func Result(id, result []byte) []byte {
 }
 
 // Error answers a request with an error.
-func Error(id []byte, code int, text string) []byte {
-	return fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"error":{"code":%d,"message":%s}}`, id, code, Quote(text))
+func Error(id []byte, code int, text string) []byte { return ErrorWith(id, code, text, nil) }
+
+// ErrorWith is an Error that may have data. With no id, it answers no request.
+func ErrorWith(id []byte, code int, text string, data []byte) []byte {
+	const form = `{"jsonrpc":"2.0"%s,"error":{"code":%d,"message":%s%s}}`
+	return fmt.Appendf(nil, form, Member("id", id), code, Quote(text), Member("data", data))
+}
+
+// Member is a further member of an object, with the comma before it. With no value it is nothing.
+func Member(name string, value []byte) []byte {
+	if value == nil {
+		return nil
+	}
+	return slices.Concat([]byte(`,"`+name+`":`), value)
 }
 
 // StringEnd is the offset of the quote that closes the one at raw[at], or len(raw).
@@ -60,6 +78,37 @@ func StringEnd(raw []byte, at int) int {
 			return at
 		}
 	}
+}
+
+// Character decodes the first character of a JSON string's inside, and measures it as it is written.
+// A surrogate pair is one character, and half of one is U+FFFD.
+func Character(inside []byte) (r rune, size int) {
+	if inside[0] != '\\' {
+		return utf8.DecodeRune(inside)
+	}
+	switch r = CodeUnit(inside); {
+	case r < 0:
+		return rune(cmp.Or(controls[inside[1]], inside[1])), 2
+	case !utf16.IsSurrogate(r):
+		return r, 6
+	}
+	if pair := utf16.DecodeRune(r, CodeUnit(inside[6:])); pair != utf8.RuneError {
+		return pair, 12
+	}
+	return utf8.RuneError, 6
+}
+
+var controls = [256]byte{'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
+
+// CodeUnit is the number in the \u escape that raw starts with, or -1.
+func CodeUnit(raw []byte) (unit rune) {
+	if len(raw) < 6 || raw[0] != '\\' || raw[1] != 'u' {
+		return -1
+	}
+	for _, c := range raw[2:6] {
+		unit = unit<<4 | rune(c&0xf+9*(c>>6))
+	}
+	return unit
 }
 
 var pool sync.Pool

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/bits"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/mcpguard/mcpguard/internal/wire"
@@ -74,7 +73,7 @@ func (x *index) hides(raw []byte) bool {
 	case raw[2] != '0' || raw[3] != '0' || raw[4] > '7':
 		return x.beyond || raw[2]|0x20 == 'd' && raw[3]|0x20 == 'b'
 	}
-	c := hex4(raw[2:]) % utf8.RuneSelf
+	c := wire.CodeUnit(raw) % utf8.RuneSelf
 	return x.ascii[c] || !strings.ContainsRune("<>&\x1b", c)
 }
 
@@ -144,7 +143,7 @@ func inDocument(doc []byte, spans []Span) []Span {
 				raw, plain = raw+target-plain, target
 				break
 			}
-			r, size := escapeAt(doc[raw+slash:])
+			r, size := wire.Character(doc[raw+slash:])
 			raw, plain = raw+slash+size, plain+slash+utf8.RuneLen(r)
 		}
 		return raw
@@ -153,7 +152,7 @@ func inDocument(doc []byte, spans []Span) []Span {
 	for i, s := range spans {
 		inDoc[i] = Span{Start: advance(s.Start), End: advance(s.End), With: quote(s.With)}
 		// Two halves of a surrogate pair must not meet where something was taken out.
-		if s.With == "" && doc[raw] == '\\' && doc[raw+1] == 'u' && hex4(doc[raw+2:])&0xfc00 == 0xdc00 {
+		if s.With == "" && wire.CodeUnit(doc[raw:])&0xfc00 == 0xdc00 {
 			inDoc[i].With = `\ufffd`
 		}
 	}
@@ -170,45 +169,10 @@ func unescape(text, doc []byte, at int) ([]byte, int) {
 		if slash < 0 {
 			return append(text, doc[at:quote]...), quote + 1
 		}
-		r, size := escapeAt(doc[at+slash:])
+		r, size := wire.Character(doc[at+slash:])
 		text = utf8.AppendRune(append(text, doc[at:at+slash]...), r)
 		at += slash + size
 	}
-}
-
-// escapeAt decodes the escape that raw starts with. A lone surrogate is U+FFFD.
-func escapeAt(raw []byte) (r rune, size int) {
-	switch raw[1] {
-	case 'b':
-		return '\b', 2
-	case 'f':
-		return '\f', 2
-	case 'n':
-		return '\n', 2
-	case 'r':
-		return '\r', 2
-	case 't':
-		return '\t', 2
-	case 'u':
-	default:
-		return rune(raw[1]), 2
-	}
-	if r = hex4(raw[2:]); !utf16.IsSurrogate(r) {
-		return r, 6
-	}
-	if bytes.HasPrefix(raw[6:], []byte(`\u`)) {
-		if r = utf16.DecodeRune(r, hex4(raw[8:])); r != utf8.RuneError {
-			return r, 12
-		}
-	}
-	return utf8.RuneError, 6
-}
-
-func hex4(digits []byte) (r rune) {
-	for _, c := range digits[:4] {
-		r = r<<4 | rune(c&0xf+9*(c>>6))
-	}
-	return r
 }
 
 // QuoteNumbers makes a string of each number in a valid JSON text that holds a secret, since only strings are

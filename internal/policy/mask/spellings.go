@@ -8,7 +8,7 @@ import (
 	"unicode"
 	"unicode/utf16"
 
-	"github.com/go-json-experiment/json/jsontext"
+	"github.com/mcpguard/mcpguard/internal/wire"
 )
 
 // Distinctive reports whether a value is long and random enough to be masked wherever it stands.
@@ -152,7 +152,7 @@ func inBase64(text string) (texts []string) {
 
 // quote is text as it stands between a JSON string's quotes.
 func quote(text string) string {
-	quoted, _ := jsontext.AppendQuote(nil, text) // on invalid UTF-8 it still writes what a client would see
+	quoted := wire.Quote(text) // on invalid UTF-8 it still writes what a client would see
 	return string(quoted[1 : len(quoted)-1])
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/policy/mask"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/wire"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -38,9 +39,9 @@ func Cap(answer *mcp.Message, most int, outputSchema mcp.Value, keep func(whole 
 	if err != nil {
 		return answer, fmt.Errorf("cannot keep the whole of a result over max_result, so it was not cut: %w", err)
 	}
-	notice := fmt.Appendf(nil, `{"type":"text","text":%s}`, quote(fmt.Sprintf(
+	notice := wire.TextBlock(fmt.Sprintf(
 		"mcpguard: the call ran, but its result is over max_result, so this is only its start; do not write it back as the whole. "+
-			"Read or search all %d bytes in %s", len(file), path)))
+			"Read or search all %d bytes in %s", len(file), path))
 	const envelope = 100
 	room := max(most-len(notice)-envelope, most/2)
 
@@ -98,7 +99,7 @@ func headOfString(quoted []byte, size int) []byte {
 	const longest = 512
 	end := 1
 	for end < len(quoted)-1 {
-		written, _ := character(quoted[end:])
+		_, written := wire.Character(quoted[end:])
 		if rest := quoted[end:]; bytes.HasPrefix(rest, []byte(mask.Opening)) {
 			written = max(written, bytes.IndexByte(rest[:min(len(rest), longest)], ']')+1)
 		}
@@ -125,7 +126,7 @@ func whole(blocks []mcp.Value, structured mcp.Value) []byte {
 		if uri := block.Object().Get("resource").Object().Get("uri"); uri.Present() {
 			parts = append(parts, slices.Concat([]byte("resource "), uri.Raw))
 		}
-		plain := unquote(text.Raw)
+		plain := wire.Unquote(text.Raw)
 		parts = append(parts, plain)
 		repeats = repeats || len(members) == 1 && bytes.Equal(members[0].Raw, text.Raw) || bytes.Equal(inLines(plain), lines)
 	}

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/mcpguard/mcpguard/internal/policy/mask"
+	"github.com/mcpguard/mcpguard/internal/wire"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -38,14 +39,14 @@ func Conform(answer *mcp.Message, schema mcp.Value) (*mcp.Message, error) {
 // others only structuredContent. An absent schema is taken to forbid the note, since it may only be unknown.
 func Remark(answer *mcp.Message, note string, schema mcp.Value) (*mcp.Message, error) {
 	if text := answer.Error.Get("message"); text.Present() && text.Raw[0] == '"' {
-		return answer.Apply(text.Replace(quote(note + " " + string(unquote(text.Raw)))))
+		return answer.Apply(text.Replace(wire.Quote(note + " " + string(wire.Unquote(text.Raw)))))
 	}
 	var edits []mcp.Edit
 	if content := answer.Result.Get("content"); content.Items() != nil {
-		edits = append(edits, content.Replace(extended(content, fmt.Appendf(nil, `{"type":"text","text":%s}`, quote(note)))))
+		edits = append(edits, content.Replace(extended(content, wire.TextBlock(note))))
 	}
 	if structured := answer.Result.Get("structuredContent"); structured.Present() {
-		noted := extended(structured, fmt.Appendf(nil, `"mcpguard":%s`, quote(note)))
+		noted := extended(structured, fmt.Appendf(nil, `"mcpguard":%s`, wire.Quote(note)))
 		faults, checked := CheckSchema(schema.Raw, noted)
 		if structured.Raw[0] != '{' || structured.Object().Get("mcpguard").Raw != nil || !checked || faults != nil {
 			return asError(answer, note+" It is marked as an error only because the tool's output schema has no room for this note. ")
@@ -66,14 +67,14 @@ func extended(value mcp.Value, item []byte) []byte {
 
 // asError gives a result as text after a note. Clients ask no structuredContent of an error.
 func asError(answer *mcp.Message, note string) (*mcp.Message, error) {
-	blocks := fmt.Appendf(nil, `{"type":"text","text":%s}`, quote(note+string(answer.Result.Get("structuredContent").Raw)))
+	blocks := wire.TextBlock(note + string(answer.Result.Get("structuredContent").Raw))
 	for _, block := range answer.Result.Get("content").Items() {
 		blocks = append(append(blocks, ','), block.Raw...)
 	}
 	result := fmt.Appendf(nil, `{"isError":true,"content":[%s]`, blocks)
 	for _, member := range answer.Result.Members {
 		if name := member.Name(); name != "isError" && name != "content" && name != "structuredContent" {
-			result = fmt.Appendf(result, ",%s:%s", quote(name), member.Raw)
+			result = fmt.Appendf(result, ",%s:%s", wire.Quote(name), member.Raw)
 		}
 	}
 	return apply(answer, []mcp.Edit{answer.Result.Replace(append(result, '}'))})
@@ -100,7 +101,7 @@ func (r *respeller) value() {
 	kind := r.PeekKind()
 	if kind != '{' && kind != '[' {
 		if raw := r.next(); bytes.Contains(raw, []byte(mask.Opening)) && r.faulty[place(r.path)] {
-			r.spans = append(r.spans, mask.Span{Start: r.end() - len(raw), End: r.end(), With: string(quote(mask.Formal(string(unquote(raw)))))})
+			r.spans = append(r.spans, mask.Span{Start: r.end() - len(raw), End: r.end(), With: string(wire.Quote(mask.Formal(string(wire.Unquote(raw)))))})
 			r.places = append(r.places, place(r.path))
 		}
 		return
@@ -109,11 +110,9 @@ func (r *respeller) value() {
 	for i := 0; r.more(); i++ {
 		name := strconv.Itoa(i)
 		if kind == '{' {
-			name = string(unquote(r.next()))
+			name = string(wire.Unquote(r.next()))
 		}
-		r.path = append(r.path, name)
-		r.value()
-		r.path = r.path[:len(r.path)-1]
+		r.under(name, r.value)
 	}
 	r.bracket()
 }

@@ -4,11 +4,14 @@ import (
 	"bytes"
 	"slices"
 	"strconv"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/mcpguard/mcpguard/internal/policy/mask"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
 	"github.com/mcpguard/mcpguard/internal/sys/textutil"
+	"github.com/mcpguard/mcpguard/internal/wire"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -20,12 +23,12 @@ func Drop(answer *mcp.Message, keys []string, outputSchema mcp.Value) (*mcp.Mess
 		return answer, nil
 	}
 	var edits []mcp.Edit
-	texts := map[string][]splice{}
+	texts := map[string][]mask.Span{}
 	for _, block := range answer.Result.Get("content").Items() {
 		text := textOf(block)
 		if cuts := dropInText(text.Raw, keys); cuts != nil {
 			texts[string(text.Raw)] = cuts
-			edits = append(edits, text.Replace(without(text.Raw, cuts)))
+			edits = append(edits, text.Replace(mask.Replace(text.Raw, cuts)))
 		}
 	}
 	if structured := answer.Result.Get("structuredContent"); structured.Present() {
@@ -44,11 +47,11 @@ func apply(answer *mcp.Message, edits []mcp.Edit) (*mcp.Message, error) {
 	return edited, nil
 }
 
-func dropInText(quoted []byte, keys []string) []splice {
+func dropInText(quoted []byte, keys []string) []mask.Span {
 	if !bytes.ContainsRune(quoted, '{') {
 		return nil
 	}
-	d := dropper{walker: walk(unquote(quoted)), keys: keys}
+	d := dropper{walker: walk(wire.Unquote(quoted)), keys: keys}
 	if !jsontext.Value(d.raw).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) {
 		return nil
 	}
@@ -57,13 +60,13 @@ func dropInText(quoted []byte, keys []string) []splice {
 	written, unquoted := 1, 0
 	find := func(offset int) int {
 		for unquoted < offset {
-			w, u := character(quoted[written:])
-			written, unquoted = written+w, unquoted+u
+			r, size := wire.Character(quoted[written:])
+			written, unquoted = written+size, unquoted+utf8.RuneLen(r)
 		}
 		return written
 	}
 	for i, cut := range d.cuts {
-		d.cuts[i] = splice{find(cut.start), find(cut.end)}
+		d.cuts[i] = mask.Span{Start: find(cut.Start), End: find(cut.End)}
 	}
 	return d.cuts
 }
@@ -76,7 +79,7 @@ func dropInStructure(raw []byte, d dropper, schema mcp.Value) []byte {
 		if d.value(); d.cuts == nil {
 			break
 		}
-		edited := without(raw, d.cuts)
+		edited := mask.Replace(raw, d.cuts)
 		faults, checked := faultsOf(edited)
 		if !checked {
 			break
@@ -98,22 +101,12 @@ func dropInStructure(raw []byte, d dropper, schema mcp.Value) []byte {
 // everyKey is no key's name, since it is not UTF-8.
 const everyKey = "\xff"
 
-type splice struct{ start, end int }
-
-func without(raw []byte, cuts []splice) []byte {
-	out, from := make([]byte, 0, len(raw)), 0
-	for _, cut := range cuts {
-		out, from = append(out, raw[from:cut.start]...), cut.end
-	}
-	return append(out, raw[from:]...)
-}
-
 type dropper struct {
 	walker
 	keys   []string
-	spared map[string]bool     // by place
-	texts  map[string][]splice // a string that repeats one of the result's texts loses the same
-	cuts   []splice
+	spared map[string]bool        // by place
+	texts  map[string][]mask.Span // a string that repeats one of the result's texts loses the same
+	cuts   []mask.Span
 }
 
 func (d *dropper) value() {
@@ -123,22 +116,16 @@ func (d *dropper) value() {
 	case '[':
 		d.bracket()
 		for i := 0; d.more(); i++ {
-			d.member(strconv.Itoa(i))
+			d.under(strconv.Itoa(i), d.value)
 		}
 		d.bracket()
 	default:
 		raw := d.next()
 		for _, cut := range d.texts[string(raw)] {
 			start := d.end() - len(raw)
-			d.cuts = append(d.cuts, splice{start + cut.start, start + cut.end})
+			d.cuts = append(d.cuts, mask.Span{Start: start + cut.Start, End: start + cut.End})
 		}
 	}
-}
-
-func (d *dropper) member(name string) {
-	d.path = append(d.path, name)
-	d.value()
-	d.path = d.path[:len(d.path)-1]
 }
 
 // object takes a member with the comma before it or, until one has been kept, the comma after it.
@@ -147,19 +134,19 @@ func (d *dropper) object() {
 	for first, kept := true, false; d.more(); first = false {
 		previous := d.end()
 		key := d.next()
-		start, name := d.end()-len(key), string(unquote(key))
+		start, name := d.end()-len(key), string(wire.Unquote(key))
 		if !first && !kept {
-			d.cuts[len(d.cuts)-1].end = start
+			d.cuts[len(d.cuts)-1].End = start
 		}
 		if !d.drops(name) {
 			kept = true
-			d.member(name)
+			d.under(name, d.value)
 			continue
 		}
 		if d.next(); kept {
 			start = previous
 		}
-		d.cuts = append(d.cuts, splice{start, d.end()})
+		d.cuts = append(d.cuts, mask.Span{Start: start, End: d.end()})
 	}
 	d.bracket()
 }

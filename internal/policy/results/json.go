@@ -2,10 +2,7 @@ package results
 
 import (
 	"bytes"
-	"encoding/hex"
 	"strings"
-	"unicode/utf16"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -13,10 +10,7 @@ import (
 )
 
 // final is false for an error, for a question to the user, and for a task that has only been accepted.
-func final(answer *mcp.Message) bool {
-	kind, _ := answer.Result.Get("resultType").Text()
-	return answer.Result.Present() && (kind == "" || kind == "complete") && !answer.Result.Get("task").Present()
-}
+func final(answer *mcp.Message) bool { return answer.Result.Present() && answer.Finished() }
 
 // textOf is the string of a text block or of an embedded text resource, and otherwise absent.
 func textOf(block mcp.Value) mcp.Value {
@@ -30,44 +24,6 @@ func textOf(block mcp.Value) mcp.Value {
 		return text
 	}
 	return mcp.Value{}
-}
-
-// unquote turns a lone surrogate into U+FFFD, which is all that can be wrong in a parsed message.
-func unquote(quoted []byte) []byte {
-	text, _ := jsontext.AppendUnquote(nil, quoted)
-	return text
-}
-
-func quote(text string) []byte {
-	quoted, _ := jsontext.AppendQuote(nil, text)
-	return quoted
-}
-
-// character measures the first character of a JSON string's inside: as it is written, and unquoted.
-func character(inside []byte) (written, unquoted int) {
-	first, escaped := codeUnit(inside)
-	switch {
-	case inside[0] != '\\':
-		_, size := utf8.DecodeRune(inside)
-		return size, size
-	case !escaped:
-		return 2, 1
-	case !utf16.IsSurrogate(first):
-		return 6, utf8.RuneLen(first)
-	}
-	if second, _ := codeUnit(inside[6:]); utf16.DecodeRune(first, second) != utf8.RuneError {
-		return 12, 4
-	}
-	return 6, utf8.RuneLen(utf8.RuneError)
-}
-
-func codeUnit(text []byte) (rune, bool) {
-	if len(text) < 6 || text[0] != '\\' || text[1] != 'u' {
-		return 0, false
-	}
-	var unit [2]byte
-	_, err := hex.Decode(unit[:], text[2:6])
-	return rune(unit[0])<<8 | rune(unit[1]), err == nil
 }
 
 // walker reads valid JSON once, and knows where it is.
@@ -94,6 +50,13 @@ func (w *walker) bracket() { _, _ = w.ReadToken() }
 func (w *walker) more() bool {
 	kind := w.PeekKind()
 	return kind != '}' && kind != ']' && kind != 0
+}
+
+// under reads a member's value, with its name on the path.
+func (w *walker) under(name string, read func()) {
+	w.path = append(w.path, name)
+	read()
+	w.path = w.path[:len(w.path)-1]
 }
 
 // place names a path. It takes only the start of each key, or one long key would be paid for by all that is under it.

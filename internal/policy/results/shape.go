@@ -211,8 +211,7 @@ func subject(at string) string { return cmp.Or(at, "the result") }
 // examine learns from a result, and returns the findings that are new.
 func (b *book) examine(s sample) (added []DriftFinding) {
 	result := mcp.Value{Raw: s.result}.Object()
-	kind, _ := result.Get("resultType").Text()
-	if !result.Present() || kind != "" && kind != "complete" || result.Get("task").Present() || string(result.Get("isError").Raw) == "true" {
+	if !final(&mcp.Message{Result: result}) || result.Get("isError").True() {
 		return nil
 	}
 	var l lesson

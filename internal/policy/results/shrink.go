@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/wire"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -17,7 +18,7 @@ const (
 // if no head satisfies the schema. Each string that it cuts ends in mark.
 func shrink(raw []byte, room int, mark string, schema mcp.Value) (best []byte) {
 	faultsOf := judge(schema, raw)
-	s := shrinker{room: room, mark: quote(mark), least: map[string]int{}}
+	s := shrinker{room: room, mark: wire.Quote(mark), least: map[string]int{}}
 	for range limits.TrimRounds {
 		s.walker, s.out, s.cut, s.marked = walk(raw), nil, false, false
 		if s.value(); len(s.out) >= len(raw) || !s.cut {
@@ -100,11 +101,9 @@ func (s *shrinker) members(opening, closing byte, extra int) {
 		}
 		name := strconv.Itoa(i)
 		if key != nil {
-			name, s.out = string(unquote(key)), append(append(s.out, key...), ':')
+			name, s.out = string(wire.Unquote(key)), append(append(s.out, key...), ':')
 		}
-		s.path = append(s.path, name)
-		s.value()
-		s.path = s.path[:len(s.path)-1]
+		s.under(name, s.value)
 	}
 	s.bracket()
 	s.out = append(s.out, closing)

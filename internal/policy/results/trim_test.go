@@ -16,6 +16,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/wire"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -68,7 +69,7 @@ func TestDrop(t *testing.T) {
 func TestCapShrinksARepeatedText(t *testing.T) {
 	const schema = `{"type":"object","properties":{"content":{"type":"string"}},"required":["content"],"additionalProperties":false}`
 	text := strings.Repeat("é😀\"\n"+aMask, 500)
-	quoted := strings.ReplaceAll(string(quote(text)), "😀", `\ud83d\ude00`)
+	quoted := strings.ReplaceAll(string(wire.Quote(text)), "😀", `\ud83d\ude00`)
 	in := answer(t, `{`+texts(quoted)+`,"structuredContent":{"content":`+quoted+`}}`)
 	for most := 2000; most < 2200; most++ {
 		out, file := capped(t, in, most, schema)
@@ -101,7 +102,7 @@ func TestCapKeepsToTheSchema(t *testing.T) {
 		{`{"minLength":3000}`, `"` + long + `"`, long, 4000},
 		{`{"$ref":"elsewhere.json"}`, rows, rows, 30000},
 	} {
-		for _, content := range []string{"", texts(string(quote(c.value))) + ","} {
+		for _, content := range []string{"", texts(string(wire.Quote(c.value))) + ","} {
 			out, file := capped(t, answer(t, `{`+content+`"structuredContent":`+c.value+`}`), 2000, c.schema)
 			got := out.Result.Get("structuredContent").Raw
 			if faults, _ := CheckSchema([]byte(c.schema), got); faults != nil || !bytes.Contains(got, []byte(c.holds)) || len(got) > c.atMost {
@@ -211,7 +212,7 @@ func decoded(raw []byte, prune bool) (value any) {
 
 // checkEdits compares Drop with the same done on decoded values, and has Cap yield a message.
 func checkEdits(t *testing.T, value string) {
-	in, err := mcp.Parse([]byte(`{"jsonrpc":"2.0","id":1,"result":{` + texts(string(quote(value))) + `,"structuredContent":[` + value + `]}}`))
+	in, err := mcp.Parse([]byte(`{"jsonrpc":"2.0","id":1,"result":{` + texts(string(wire.Quote(value))) + `,"structuredContent":[` + value + `]}}`))
 	if err != nil || !json.Valid([]byte(value)) {
 		return
 	}
@@ -219,7 +220,7 @@ func checkEdits(t *testing.T, value string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, got := range [][]byte{unquote(textOf(out.Result.Get("content").Items()[0]).Raw), out.Result.Get("structuredContent").Items()[0].Raw} {
+	for _, got := range [][]byte{wire.Unquote(textOf(out.Result.Get("content").Items()[0]).Raw), out.Result.Get("structuredContent").Items()[0].Raw} {
 		if !json.Valid(got) || !reflect.DeepEqual(decoded(got, false), decoded([]byte(value), true)) {
 			t.Fatalf("%s became %s", value, got)
 		}

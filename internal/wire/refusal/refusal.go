@@ -2,11 +2,11 @@
 package refusal
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/mcpguard/mcpguard/internal/wire"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -101,53 +101,26 @@ func Lost(cause error) Refusal {
 		"and mcpguard will not send it again. Check its effect before you repeat it%s.", cause, next)}
 }
 
-type marker map[string]Refusal
-
-type response struct {
-	JSONRPC string          `json:"jsonrpc"`
-	ID      json.RawMessage `json:"id,omitempty"`
-	Result  *callResult     `json:"result,omitempty"`
-	Error   *rpcError       `json:"error,omitempty"`
-}
-
-type rpcError struct {
-	Code    int    `json:"code"`
-	Message string `json:"message"`
-	Data    marker `json:"data"`
-}
-
-type callResult struct {
-	ResultType string    `json:"resultType,omitempty"`
-	Content    []content `json:"content"`
-	IsError    bool      `json:"isError"`
-	Meta       marker    `json:"_meta"`
-}
-
-type content struct {
-	Type string `json:"type"`
-	Text string `json:"text"`
-}
-
 // Answer is the response that gives the refusal to a request, valid in that request's revision.
 // revision is the session's, if known; it matters only when the request has no id.
 func (r Refusal) Answer(request *mcp.Message, revision string) []byte {
-	answer := response{JSONRPC: "2.0", ID: request.ID.Raw}
-	if answer.ID == nil && revision < "2025-11-25" {
-		answer.ID = json.RawMessage("null") // later revisions leave it out
+	id, text := request.ID.Raw, "mcpguard: "+r.Text
+	if id == nil && revision < "2025-11-25" {
+		id = []byte("null") // later revisions leave it out
 	}
-	text := "mcpguard: " + r.Text
+	marker := fmt.Appendf(nil, `{%q:{"reason":%q,"retryable":%t}}`, Key, r.Reason, r.Retryable)
 	// A call that asks for a task must be answered with a task or an error.
-	if r.Code == 0 && request.Kind == mcp.Request && request.Method == mcp.MethodCallTool && !request.Params.Get("task").Present() {
-		answer.Result = &callResult{Content: []content{{"text", text}}, IsError: true, Meta: marker{Key: r}}
-		// Of an unreadable request the revision is unknown, and the older ones allow the extra field.
-		if request.Modern() || request.Raw == nil {
-			answer.Result.ResultType = "complete"
-		}
-	} else {
-		answer.Error = &rpcError{r.errorCode(), text, marker{Key: r}}
+	isCall := request.Kind == mcp.Request && request.Method == mcp.MethodCallTool
+	if r.Code != 0 || !isCall || request.Params.Get("task").Present() {
+		return wire.ErrorWith(id, r.errorCode(), text, marker)
 	}
-	raw, _ := json.Marshal(answer) // the id was valid JSON
-	return raw
+	// Of an unreadable request the revision is unknown, and the older ones allow the extra field.
+	var kind string
+	if request.Modern() || request.Raw == nil {
+		kind = `"resultType":"complete",`
+	}
+	const form = `{%s"content":[%s],"isError":true,"_meta":%s}`
+	return wire.Result(id, fmt.Appendf(nil, form, kind, wire.TextBlock(text), marker))
 }
 
 func (r Refusal) errorCode() int {

@@ -11,6 +11,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/home/control"
 	"github.com/mcpguard/mcpguard/internal/sys/textutil"
+	"github.com/mcpguard/mcpguard/internal/wire"
 	"github.com/mcpguard/mcpguard/internal/wire/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
 )
@@ -47,7 +48,7 @@ func (g Greeting) Capability(name string) mcp.Value { return g.Get("capabilities
 func (s *Session) Open(ctx context.Context, who Identity) (Greeting, error) {
 	result, err := s.ask(ctx, mcp.MethodInitialize, fmt.Sprintf(`"protocolVersion":%q,"capabilities":%s,"clientInfo":%s`, who.Revision, who.Capabilities, who.Info))
 	if err == nil {
-		s.Input.Put([]byte(`{"jsonrpc":"2.0","method":"` + mcp.MethodInitialized + `"}`))
+		s.Input.Put(wire.Notification(mcp.MethodInitialized, nil))
 	} else if errors.As(err, new(serverError)) {
 		meta := fmt.Appendf(nil, `{%q:%q,%q:%s,%q:%s}`, mcp.MetaVersion, ModernRevision, mcp.MetaCapabilities, who.Capabilities, mcp.MetaClient, who.Info)
 		if result, modernErr := s.ask(ctx, mcp.MethodDiscover, `"_meta":`+string(meta)); modernErr == nil {
@@ -57,9 +58,9 @@ func (s *Session) Open(ctx context.Context, who Identity) (Greeting, error) {
 	return Greeting{Object: result}, err
 }
 
-// List returns the items under key of all the pages that method gives.
-func (s *Session) List(ctx context.Context, greeting Greeting, method, key string) (items []mcp.Value, err error) {
-	walk := mcp.Walk{Method: method, Items: key}
+// List returns the items of all the pages that method gives.
+func (s *Session) List(ctx context.Context, greeting Greeting, method string) (items []mcp.Value, err error) {
+	walk := mcp.Walk{Method: method, Items: mcp.Lists[method].Items}
 	if greeting.Meta != nil {
 		walk.Meta = `"_meta":` + string(greeting.Meta)
 	}
@@ -69,7 +70,7 @@ func (s *Session) List(ctx context.Context, greeting Greeting, method, key strin
 			break
 		}
 		if err = failure(method, answer); err == nil {
-			items = append(items, answer.Result.Get(key).Items()...)
+			items = append(items, answer.Result.Get(walk.Items).Items()...)
 			more, err = walk.Turn(answer.Result)
 		}
 	}
@@ -78,7 +79,7 @@ func (s *Session) List(ctx context.Context, greeting Greeting, method, key strin
 
 // Tools asks even a server that declares none, as some editors do. Such a server may then refuse.
 func (s *Session) Tools(ctx context.Context, greeting Greeting) ([]mcp.Value, error) {
-	tools, err := s.List(ctx, greeting, mcp.MethodListTools, "tools")
+	tools, err := s.List(ctx, greeting, mcp.MethodListTools)
 	if !greeting.Capability("tools").Present() {
 		return tools, nil
 	}
@@ -148,7 +149,7 @@ func Inspect(ctx context.Context, h home.Dir, origin control.Origin) (offer Offe
 	err = with(ctx, h, &origin, func(ctx context.Context, s *Session, greeting Greeting) (err error) {
 		offer.Instructions = greeting.Get("instructions")
 		if offer.Tools, err = s.Tools(ctx, greeting); err == nil && greeting.Capability("prompts").Present() {
-			offer.Prompts, err = s.List(ctx, greeting, mcp.MethodListPrompts, "prompts")
+			offer.Prompts, err = s.List(ctx, greeting, mcp.MethodListPrompts)
 		}
 		return err
 	})

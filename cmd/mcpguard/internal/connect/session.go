@@ -10,6 +10,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/wire"
 	"github.com/mcpguard/mcpguard/internal/wire/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
 )
@@ -70,22 +71,19 @@ func (s *Session) Request(method string, params []byte, answered func(*mcp.Messa
 	defer s.mu.Unlock()
 	s.lastID++
 	s.pending[s.lastID] = answered
-	s.Input.Put(fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%d,"method":%q,"params":%s}`, s.lastID, method, params))
+	s.Input.Put(wire.Request([]byte(strconv.Itoa(s.lastID)), method, params))
 	return s.lastID
 }
 
 // Cancel withdraws a request, if it has no answer yet. reason is JSON, or nil.
 func (s *Session) Cancel(id int, reason []byte) {
-	if s.take(id) == nil {
-		return
+	if s.take(id) != nil {
+		params := fmt.Appendf(nil, `{"requestId":%d%s}`, id, wire.Member("reason", reason))
+		s.Input.Put(wire.Notification(mcp.MethodCancelled, params))
 	}
-	if reason != nil {
-		reason = append([]byte(`,"reason":`), reason...)
-	}
-	s.Input.Put(fmt.Appendf(nil, `{"jsonrpc":"2.0","method":%q,"params":{"requestId":%d%s}}`, mcp.MethodCancelled, id, reason))
 }
 
 // Decline answers a server's request with an error.
 func (s *Session) Decline(request *mcp.Message) {
-	s.Input.Put(fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"error":{"code":%d,"message":"not supported"}}`, request.ID.Raw, mcp.CodeMethodNotFound))
+	s.Input.Put(wire.Error(request.ID.Raw, mcp.CodeMethodNotFound, "not supported"))
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/home/control"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
 	"github.com/mcpguard/mcpguard/internal/sys/textutil"
+	"github.com/mcpguard/mcpguard/internal/wire"
 	"github.com/mcpguard/mcpguard/internal/wire/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
 )
@@ -24,7 +25,7 @@ type call struct {
 
 	link   *link
 	params []byte // as the server gets them
-	wire   int    // the id that the server knows; zero before it is sent
+	sent   int    // the id that the server knows; zero before it is sent
 	token  string // the key of the progress token that the server knows
 
 	rounds    int
@@ -74,7 +75,7 @@ func (h *hub) finish(c *call, answer []byte) {
 func (h *hub) refuse(c *call, why refusal.Refusal) { h.finish(c, why.Answer(c.request, "")) }
 
 func (h *hub) succeed(c *call, fields ...field) {
-	h.finish(c, response(c.request.ID, "result", object(append(fields, c.lacking(mcp.Object{})...)...)))
+	h.finish(c, wire.Result(c.request.ID.Raw, object(append(fields, c.lacking(mcp.Object{})...)...)))
 }
 
 // lacking is what 2026-07-28 demands of a result, and this one has not.
@@ -82,9 +83,9 @@ func (c *call) lacking(result mcp.Object) []field {
 	if !c.request.Modern() || result.Get("resultType").Present() {
 		return nil
 	}
-	fields := []field{{"resultType", quote("complete")}}
-	if c.method == mcp.MethodReadResource || c.method == mcp.MethodDiscover || strings.HasSuffix(c.method, "/list") {
-		fields = append(fields, field{"ttlMs", []byte("0")}, field{"cacheScope", quote("private")})
+	fields := []field{{"resultType", wire.Quote("complete")}}
+	if _, lists := mcp.Lists[c.method]; lists || c.method == mcp.MethodReadResource || c.method == mcp.MethodDiscover {
+		fields = append(fields, field{"ttlMs", []byte("0")}, field{"cacheScope", wire.Quote("private")})
 	}
 	return fields
 }
@@ -93,7 +94,7 @@ func (c *call) lacking(result mcp.Object) []field {
 func (h *hub) abandon(c *call, reason []byte) {
 	h.file(c, "")
 	if c.link != nil {
-		c.link.session.Cancel(c.wire, reason)
+		c.link.session.Cancel(c.sent, reason)
 	}
 	for _, q := range slices.Clone(c.questions) {
 		h.dismiss(q)
@@ -110,9 +111,9 @@ func (h *hub) forward(c *call, l *link, own ...field) {
 	if l.modern() {
 		capabilities, level := h.client.Capabilities, h.logLevel
 		if request.Modern() {
-			capabilities, level = carried(request.Meta(mcp.MetaCapabilities)), request.Meta(metaLogLevel).Raw
+			capabilities, level = carried(request.Capabilities(nil)), request.Meta(metaLogLevel).Raw
 		}
-		meta = []field{{mcp.MetaVersion, quote(connect.ModernRevision)}, {mcp.MetaCapabilities, capabilities}, {mcp.MetaClient, h.client.Info}, {metaLogLevel, level}}
+		meta = []field{{mcp.MetaVersion, wire.Quote(connect.ModernRevision)}, {mcp.MetaCapabilities, capabilities}, {mcp.MetaClient, h.client.Info}, {metaLogLevel, level}}
 	}
 	if l.modern() || request.Modern() {
 		own = append(own, field{"_meta", set(request.Params.Get("_meta").Object(), meta...)})
@@ -130,18 +131,18 @@ func (h *hub) forward(c *call, l *link, own ...field) {
 }
 
 func (h *hub) send(c *call, params []byte) {
-	c.wire = c.link.session.Request(c.method, params, func(answer *mcp.Message) {
+	c.sent = c.link.session.Request(c.method, params, func(answer *mcp.Message) {
 		h.fromServer(func() { h.deliver(c, answer) })
 	})
 }
 
 // deliver gives the client a server's answer.
 func (h *hub) deliver(c *call, answer *mcp.Message) {
-	switch asks := text(answer.Result.Get("resultType")) == "input_required"; {
+	switch {
 	case c.key == "":
 	case c.parked != nil:
 		c.outcome = answer
-	case asks && !c.request.Modern() && h.askable:
+	case answer.AsksForInput() && !c.request.Modern() && h.askable:
 		h.gather(c, answer.Result)
 	default:
 		edits := h.owners.publish(c.link.name, answer.Result)
@@ -210,7 +211,7 @@ func (h *hub) reach(c *call, to target, then func(l *link, name []byte)) {
 
 func (h *hub) unlisted(c *call, k kind, name string) {
 	v := &h.views[k]
-	why := fmt.Sprintf("is not in the list of %s that this session was given", lists[k].key)
+	why := fmt.Sprintf("is not in the list of %s that this session was given", k.key())
 	advice := "List them, then use one of their names."
 	if k == tools && h.search {
 		why, advice = "has not been shown by a search of this session, or was not passed to "+callTool, "Find the tool with "+searchTool+", then pass its name to "+callTool+"."

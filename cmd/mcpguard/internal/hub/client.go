@@ -10,6 +10,7 @@ import (
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/connect"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
 	"github.com/mcpguard/mcpguard/internal/sys/proc"
+	"github.com/mcpguard/mcpguard/internal/wire"
 	"github.com/mcpguard/mcpguard/internal/wire/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
 )
@@ -45,8 +46,8 @@ func (h *hub) receive(message *mcp.Message, unreadable error) {
 		c := &call{request: message, method: message.Method, number: h.lastCall}
 		h.file(c, key)
 		if revision := message.Meta(mcp.MetaVersion); revision.Present() && text(revision) != connect.ModernRevision {
-			h.finish(c, response(message.ID, "error", fmt.Appendf(nil, `{"code":%d,"message":"Unsupported protocol version","data":{"supported":[%q],"requested":%s}}`,
-				mcp.CodeUnsupportedVersion, connect.ModernRevision, revision.Raw)))
+			data := fmt.Appendf(nil, `{"supported":[%q],"requested":%s}`, connect.ModernRevision, revision.Raw)
+			h.finish(c, wire.ErrorWith(message.ID.Raw, mcp.CodeUnsupportedVersion, "Unsupported protocol version", data))
 			return
 		}
 		h.meet(message)
@@ -66,9 +67,9 @@ func (h *hub) meet(request *mcp.Message) {
 	if !first && !shakes {
 		return
 	}
-	info, capabilities := request.Meta(mcp.MetaClient), request.Meta(mcp.MetaCapabilities)
+	info, capabilities := request.Meta(mcp.MetaClient), request.Capabilities(nil)
 	if shakes {
-		info, capabilities = request.Params.Get("clientInfo"), request.Params.Get("capabilities")
+		info, capabilities = request.Params.Get("clientInfo"), request.Params.Get("capabilities").Object()
 	}
 	if info.Object().Raw == nil {
 		info.Raw = []byte(`{"name":"mcpguard","version":"1"}`)
@@ -82,10 +83,10 @@ func (h *hub) meet(request *mcp.Message) {
 }
 
 // carried is those of a client's capabilities that work through the hub: no tasks, and no extensions.
-func carried(capabilities mcp.Value) []byte {
+func carried(capabilities mcp.Object) []byte {
 	var fields []field
 	for _, name := range []string{"roots", "sampling", "elicitation"} {
-		fields = append(fields, field{name, capabilities.Object().Get(name).Raw})
+		fields = append(fields, field{name, capabilities.Get(name).Raw})
 	}
 	return object(fields...)
 }
@@ -114,7 +115,7 @@ func (h *hub) dispatch(c *call) {
 	case mcp.MethodGetPrompt:
 		h.withShown(c, prompts, params.Get("name"), func(l *link, name []byte) { h.forward(c, l, field{"name", name}) })
 	case mcp.MethodReadResource:
-		h.withResource(c, params, func(l *link, uri string) { h.forward(c, l, field{"uri", quote(uri)}) })
+		h.withResource(c, params, func(l *link, uri string) { h.forward(c, l, field{"uri", wire.Quote(uri)}) })
 	case mcp.MethodSubscribe, mcp.MethodUnsubscribe:
 		h.withResource(c, params, func(l *link, uri string) { h.subscribe(c, l, uri) })
 	case mcp.MethodListen:
@@ -122,7 +123,7 @@ func (h *hub) dispatch(c *call) {
 	case methodComplete:
 		h.complete(c, params.Get("ref").Object())
 	default:
-		h.finish(c, response(c.request.ID, "error", fmt.Appendf(nil, `{"code":%d,"message":"mcpguard: the hub does not offer this method"}`, mcp.CodeMethodNotFound)))
+		h.finish(c, wire.Error(c.request.ID.Raw, mcp.CodeMethodNotFound, "mcpguard: the hub does not offer this method"))
 	}
 }
 
@@ -142,13 +143,13 @@ func (h *hub) greet(c *call) {
 				instructions = append(instructions, fmt.Sprintf("# From the server %s, whose tools are named %s__*\n\n%s", l.name, serverPart(l.name), own))
 			}
 		}
-		info := object(field{"name", quote("mcpguard")}, field{"version", quote(proc.Version())})
-		fields := []field{{"protocolVersion", quote(h.client.Revision)}, {"serverInfo", info}}
+		info := object(field{"name", wire.Quote("mcpguard")}, field{"version", wire.Quote(proc.Version())})
+		fields := []field{{"protocolVersion", wire.Quote(h.client.Revision)}, {"serverInfo", info}}
 		if c.method == mcp.MethodDiscover {
-			fields = []field{{"supportedVersions", array([][]byte{quote(connect.ModernRevision)})}, {"_meta", object(field{"io.modelcontextprotocol/serverInfo", info})}}
+			fields = []field{{"supportedVersions", wire.List([][]byte{wire.Quote(connect.ModernRevision)})}, {"_meta", object(field{"io.modelcontextprotocol/serverInfo", info})}}
 		}
 		if fields = append(fields, field{"capabilities", []byte(capabilities)}); instructions != nil {
-			fields = append(fields, field{"instructions", quote(strings.Join(instructions, "\n\n"))})
+			fields = append(fields, field{"instructions", wire.Quote(strings.Join(instructions, "\n\n"))})
 		}
 		h.succeed(c, fields...)
 	})
@@ -165,7 +166,7 @@ func (h *hub) complete(c *call, ref mcp.Object) {
 	if text(ref.Get("type")) == "ref/prompt" {
 		h.withShown(c, prompts, ref.Get("name"), func(l *link, name []byte) { ask(l, field{"name", name}) })
 	} else {
-		h.withResource(c, ref, func(l *link, uri string) { ask(l, field{"uri", quote(uri)}) })
+		h.withResource(c, ref, func(l *link, uri string) { ask(l, field{"uri", wire.Quote(uri)}) })
 	}
 }
 
@@ -179,12 +180,12 @@ func (h *hub) notified(notice *mcp.Message) {
 		}
 	case methodProgress:
 		if q := h.questions[notice.Params.Get(progressToken).Key()]; q != nil && q.token != nil {
-			q.link.session.Input.Put(compose(nil, methodProgress, set(notice.Params, field{progressToken, q.token})))
+			q.link.session.Input.Put(wire.Notification(methodProgress, set(notice.Params, field{progressToken, q.token})))
 		}
 	case rootsChanged:
 		for _, l := range h.links {
 			if l.open && !l.modern() {
-				l.session.Input.Put(compose(nil, rootsChanged, nil))
+				l.session.Input.Put(wire.Notification(rootsChanged, nil))
 			}
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/home/control"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
 	"github.com/mcpguard/mcpguard/internal/sys/textutil"
+	"github.com/mcpguard/mcpguard/internal/wire"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -178,4 +179,4 @@ func (h *hub) say(format string, args ...any) {
 	}
 }
 
-func quoted(name string) string { return string(quote(textutil.Line(name, 128))) }
+func quoted(name string) string { return string(wire.Quote(textutil.Line(name, 128))) }

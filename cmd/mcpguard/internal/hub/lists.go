@@ -27,14 +27,17 @@ const (
 	kinds
 )
 
-var lists = [kinds]struct{ method, key, capability, identifier string }{
-	tools:     {mcp.MethodListTools, "tools", "tools", "name"},
-	prompts:   {mcp.MethodListPrompts, "prompts", "prompts", "name"},
-	resources: {mcp.MethodListResources, "resources", "resources", "uri"},
-	templates: {mcp.MethodListTemplates, "resourceTemplates", "resources", "uriTemplate"},
+var lists = [kinds]struct{ method, identifier string }{
+	tools:     {mcp.MethodListTools, "name"},
+	prompts:   {mcp.MethodListPrompts, "name"},
+	resources: {mcp.MethodListResources, "uri"},
+	templates: {mcp.MethodListTemplates, "uriTemplate"},
 }
 
-func (k kind) changed() string { return "notifications/" + lists[k].capability + "/list_changed" }
+func (k kind) key() string        { return mcp.Lists[lists[k].method].Items }
+func (k kind) capability() string { return mcp.Lists[lists[k].method].Announced }
+
+func (k kind) changed() string { return "notifications/" + k.capability() + "/list_changed" }
 
 // shelf is one server's list of one kind.
 type shelf struct {
@@ -54,7 +57,7 @@ func (h *hub) refresh(l *link, k kind) {
 		k = tools
 	}
 	s := &l.shelves[k]
-	if !s.since.IsZero() || h.links[l.name] != l || k != tools && !l.offers(lists[k].capability) && s.items == nil {
+	if !s.since.IsZero() || h.links[l.name] != l || k != tools && !l.offers(k.capability()) && s.items == nil {
 		return
 	}
 	if s.timer != nil {
@@ -87,8 +90,8 @@ func (h *hub) refresh(l *link, k kind) {
 func fetch(ctx context.Context, session *connect.Session, greeting connect.Greeting, k kind) ([]mcp.Value, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, limits.OwnRequest, fmt.Errorf("it gave no list in %v", limits.OwnRequest))
 	defer cancel()
-	items, err := session.List(ctx, greeting, lists[k].method, lists[k].key)
-	if errors.Is(err, connect.ErrNoMethod) || err != nil && !greeting.Capability(lists[k].capability).Present() {
+	items, err := session.List(ctx, greeting, lists[k].method)
+	if errors.Is(err, connect.ErrNoMethod) || err != nil && !greeting.Capability(k.capability()).Present() {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
@@ -116,7 +119,7 @@ func (h *hub) fetched(l *link, k kind, items []mcp.Value, err error) {
 	}
 	if err.Error() != s.trouble {
 		s.trouble = err.Error()
-		h.say("the %s of %s are left out for now: %v", lists[k].capability, l.name, err)
+		h.say("the %s of %s are left out for now: %v", k.capability(), l.name, err)
 	}
 	if !l.prompts {
 		h.later(l, k, time.Second)

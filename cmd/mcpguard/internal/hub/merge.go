@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/wire"
 	"github.com/mcpguard/mcpguard/internal/wire/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
 )
@@ -54,7 +55,7 @@ func (h *hub) merge(k kind) (entries []entry) {
 			}
 		}
 		if size > room || k == tools && len(entries) > limits.ListTools {
-			h.say("left out the %s of %s: a list holds %d MiB, and %d tools", lists[k].key, l.name, limits.MessageBytes>>20, limits.ListTools)
+			h.say("left out the %s of %s: a list holds %d MiB, and %d tools", k.key(), l.name, limits.MessageBytes>>20, limits.ListTools)
 			entries, size = entries[:before], 0
 		}
 		room -= size
@@ -71,7 +72,7 @@ func (h *hub) list(c *call, k kind) {
 	v := &h.views[k]
 	give := func(items [][]byte) {
 		v.listed, v.stale, v.told = true, false, false
-		h.succeed(c, field{lists[k].key, array(items)})
+		h.succeed(c, field{k.key(), wire.List(items)})
 	}
 	if k == tools && h.search {
 		give(h.searchTools())
@@ -81,11 +82,11 @@ func (h *hub) list(c *call, k kind) {
 		var items [][]byte
 		v.shown = map[string]target{}
 		for _, e := range h.merge(k) {
-			fields := []field{{lists[k].identifier, quote(e.public)}}
+			fields := []field{{lists[k].identifier, wire.Quote(e.public)}}
 			if k < resources {
 				v.shown[e.public] = e.target
 			} else {
-				fields = append(fields, field{"name", quote(e.server + separator + text(e.item.Get("name")))})
+				fields = append(fields, field{"name", wire.Quote(e.server + separator + text(e.item.Get("name")))})
 			}
 			items = append(items, set(e.item, fields...))
 		}
@@ -161,7 +162,7 @@ func (o owners) publish(server string, result mcp.Object) (edits []mcp.Edit) {
 		for _, value := range []mcp.Value{members.Get("uri"), members.Get("resource").Object().Get("uri")} {
 			if uri, isText := value.Text(); isText {
 				if public := o.public(server, uri); public != uri {
-					edits = append(edits, value.Replace(quote(public)))
+					edits = append(edits, value.Replace(wire.Quote(public)))
 				}
 			}
 		}

@@ -7,10 +7,14 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/wire"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
 const methodUpdated = "notifications/resources/updated"
+
+// announced is the names under which the lists' changes are announced.
+var announced = []string{"tools", "prompts", "resources"}
 
 // hear takes what a server sends that is no answer. It can touch only what is its own.
 func (h *hub) hear(l *link, message *mcp.Message) {
@@ -37,12 +41,12 @@ func (h *hub) hear(l *link, message *mcp.Message) {
 		for _, c := range h.calls {
 			token := c.request.Meta(progressToken) // a retry has a new one
 			if c.link == l && c.parked == nil && token.Present() && c.token == params.Get(progressToken).Key() {
-				h.out.Put(compose(nil, methodProgress, set(params, field{progressToken, token.Raw})))
+				h.out.Put(wire.Notification(methodProgress, set(params, field{progressToken, token.Raw})))
 			}
 		}
 	case methodUpdated:
 		uri := text(params.Get("uri"))
-		h.broadcast(methodUpdated, reread(set(params, field{"uri", quote(h.owners.public(l.name, uri))})), func(c *call) bool {
+		h.broadcast(methodUpdated, reread(set(params, field{"uri", wire.Quote(h.owners.public(l.name, uri))})), func(c *call) bool {
 			return slices.ContainsFunc(c.watched, func(w watch) bool { return w.link == l && strings.HasPrefix(uri, w.uri) }) // or a part of it
 		})
 	case "notifications/message":
@@ -76,7 +80,7 @@ func (h *hub) broadcast(method string, params mcp.Object, wants func(*call) bool
 		if string(meta.value) == "{}" {
 			meta.value = nil
 		}
-		h.out.Put(compose(nil, method, set(params, meta)))
+		h.out.Put(wire.Notification(method, set(params, meta)))
 		sent = true
 	}
 	if !h.modern {
@@ -90,7 +94,7 @@ func (h *hub) broadcast(method string, params mcp.Object, wants func(*call) bool
 	return sent
 }
 
-func (c *call) hears(k kind) bool { return isTrue(c.filter.Get(lists[k].capability + "ListChanged")) }
+func (c *call) hears(k kind) bool { return c.filter.Get(k.capability() + "ListChanged").True() }
 
 // watch is a resource that a subscription names.
 type watch struct {
@@ -99,7 +103,7 @@ type watch struct {
 }
 
 func (l *link) takes(uri string) bool {
-	return isTrue(l.greeting.Capability("resources").Object().Get("subscribe")) && (l.watched[uri] > 0 || len(l.watched) < limits.Subscriptions)
+	return l.greeting.Capability("resources").Object().Get("subscribe").True() && (l.watched[uri] > 0 || len(l.watched) < limits.Subscriptions)
 }
 
 // listen opens a subscription of 2026-07-28. It stays in flight until it is cancelled.
@@ -114,22 +118,22 @@ func (h *hub) listen(c *call) {
 			agreed []field
 			taken  [][]byte
 		)
-		for _, name := range []string{"toolsListChanged", "promptsListChanged", "resourcesListChanged"} {
-			if isTrue(wanted.Get(name)) {
-				agreed = append(agreed, field{name, []byte("true")})
+		for _, list := range announced {
+			if c.request.WantsChanges(list) {
+				agreed = append(agreed, field{list + "ListChanged", []byte("true")})
 			}
 		}
 		for _, public := range uris {
 			if l, uri := h.locate(public); l != nil && l.takes(uri) {
 				h.watch(l, uri, +1)
-				c.watched, taken = append(c.watched, watch{l, uri}), append(taken, quote(public))
+				c.watched, taken = append(c.watched, watch{l, uri}), append(taken, wire.Quote(public))
 			}
 		}
 		if taken != nil {
-			agreed = append(agreed, field{"resourceSubscriptions", array(taken)})
+			agreed = append(agreed, field{"resourceSubscriptions", wire.List(taken)})
 		}
 		c.filter = reread(object(agreed...))
-		h.out.Put(compose(nil, mcp.MethodAcknowledged, object(
+		h.out.Put(wire.Notification(mcp.MethodAcknowledged, object(
 			field{"_meta", object(field{mcp.MetaSubscription, c.request.ID.Raw})}, field{"notifications", c.filter.Raw})))
 	})
 }
@@ -146,7 +150,7 @@ func (h *hub) subscribe(c *call, l *link, uri string) {
 		return
 	}
 	l.count(uri, change)
-	h.forward(c, l, field{"uri", quote(uri)}) // for the server's own answer
+	h.forward(c, l, field{"uri", wire.Quote(uri)}) // for the server's own answer
 }
 
 // count reports whether the URI has gained its first subscription, or lost its last.
@@ -164,9 +168,9 @@ func (h *hub) watch(l *link, uri string, change int) {
 	case l.modern():
 		l.rewatch = true
 	case change > 0:
-		l.tell(mcp.MethodSubscribe, object(field{"uri", quote(uri)}))
+		l.tell(mcp.MethodSubscribe, object(field{"uri", wire.Quote(uri)}))
 	default:
-		l.tell(mcp.MethodUnsubscribe, object(field{"uri", quote(uri)}))
+		l.tell(mcp.MethodUnsubscribe, object(field{"uri", wire.Quote(uri)}))
 	}
 }
 
@@ -177,16 +181,16 @@ func (h *hub) relisten(l *link) {
 		filter []field
 		uris   [][]byte
 	)
-	for _, capability := range []string{"tools", "prompts", "resources"} {
+	for _, capability := range announced {
 		if l.offers(capability) { // also if the server's list is fixed: the daemon's changes come this way
 			filter = append(filter, field{capability + "ListChanged", []byte("true")})
 		}
 	}
 	for _, uri := range slices.Sorted(maps.Keys(l.watched)) {
-		uris = append(uris, quote(uri))
+		uris = append(uris, wire.Quote(uri))
 	}
 	if uris != nil {
-		filter = append(filter, field{"resourceSubscriptions", array(uris)})
+		filter = append(filter, field{"resourceSubscriptions", wire.List(uris)})
 	}
 	if !l.modern() || filter == nil {
 		return

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/wire"
 	"github.com/mcpguard/mcpguard/internal/wire/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
 )
@@ -56,13 +57,13 @@ func (h *hub) ask(l *link, request mcp.Object, answered func(*mcp.Message)) *que
 		fields = append(fields, field{"_meta", set(meta, field{progressToken, []byte(q.id)})})
 	}
 	if l.modern() && text(params.Get("mode")) == "url" { // which the older revision demands
-		fields = append(fields, field{"elicitationId", quote("mcpguard-" + q.id)})
+		fields = append(fields, field{"elicitationId", wire.Quote("mcpguard-" + q.id)})
 	}
 	q.params, h.questions[q.key()] = set(params, fields...), q
 	if !h.askable {
 		l.unasked = append(l.unasked, q)
 	} else {
-		h.out.Put(compose([]byte(q.id), method, q.params))
+		h.out.Put(wire.Request([]byte(q.id), method, q.params))
 	}
 	return q
 }
@@ -75,7 +76,7 @@ func (h *hub) beginAsking() {
 	h.askable = true
 	for _, l := range h.sorted() {
 		for _, q := range l.unasked {
-			h.out.Put(compose([]byte(q.id), q.method, q.params))
+			h.out.Put(wire.Request([]byte(q.id), q.method, q.params))
 		}
 		l.unasked = nil
 	}
@@ -87,7 +88,7 @@ func (q *question) key() string { return mcp.Value{Raw: []byte(q.id)}.Key() }
 func (h *hub) asked(l *link, request *mcp.Message) {
 	switch {
 	case request.Method == mcp.MethodPing:
-		l.session.Input.Put(response(request.ID, "result", object()))
+		l.session.Input.Put(wire.Result(request.ID.Raw, object()))
 		return
 	case l.modern(): // whose revision has no such requests
 		l.session.Decline(request)
@@ -129,7 +130,7 @@ func (h *hub) withdraw(q *question) {
 		q.link.unasked = slices.Delete(q.link.unasked, at, at+1)
 		q.link.owedRoots = q.link.owedRoots || q.method == mcp.MethodListRoots
 	} else if h.askable {
-		h.out.Put(compose(nil, mcp.MethodCancelled, object(field{"requestId", []byte(q.id)})))
+		h.out.Put(wire.Notification(mcp.MethodCancelled, object(field{"requestId", []byte(q.id)})))
 	}
 }
 
@@ -187,7 +188,8 @@ func (h *hub) gather(c *call, round mcp.Object) {
 // retry brings the answers.
 
 func (c *call) takesQuestions() bool {
-	return c.parked == nil && c.request.Modern() && (c.method == mcp.MethodCallTool || c.method == mcp.MethodGetPrompt || c.method == mcp.MethodReadResource)
+	_, guarded := c.request.Called()
+	return guarded && c.parked == nil && c.request.Modern()
 }
 
 // sendOrAsk first has the client answer what the server has asked between calls: its roots, most often.
@@ -199,7 +201,7 @@ func (h *hub) sendOrAsk(c *call) {
 	}
 	if l.owedRoots {
 		l.owedRoots = false
-		l.session.Input.Put(compose(nil, rootsChanged, nil))
+		l.session.Input.Put(wire.Notification(rootsChanged, nil))
 	}
 	h.send(c, c.params)
 }
@@ -221,11 +223,11 @@ func (h *hub) park(c *call) {
 	var requests []field
 	c.questions, c.link.unasked = c.link.unasked, nil
 	for _, q := range c.questions {
-		requests = append(requests, field{q.id, object(field{"method", quote(q.method)}, field{"params", q.params})})
+		requests = append(requests, field{q.id, object(field{"method", wire.Quote(q.method)}, field{"params", q.params})})
 	}
 	state := rand.Text()
-	h.out.Put(response(c.request.ID, "result", object(
-		field{"resultType", quote("input_required")}, field{"inputRequests", object(requests...)}, field{"requestState", quote(state)})))
+	h.out.Put(wire.Result(c.request.ID.Raw, object(
+		field{"resultType", wire.Quote("input_required")}, field{"inputRequests", object(requests...)}, field{"requestState", wire.Quote(state)})))
 	key := parkedKey(state)
 	h.file(c, key)
 	c.parked = h.after(limits.ApprovalLife, func() {
@@ -255,17 +257,17 @@ func (h *hub) resume(retry *call) {
 	for _, q := range c.questions {
 		var answer *mcp.Message
 		if result := responses.Get(q.id); result.Present() {
-			answer, _ = mcp.Parse(response(c.request.ID, "result", result.Raw))
+			answer, _ = mcp.Parse(wire.Result(c.request.ID.Raw, result.Raw))
 		}
 		h.answered(q.key(), answer)
 	}
 	switch c.questions = nil; {
 	case c.outcome != nil:
 		h.deliver(c, c.outcome)
-	case c.wire == 0:
+	case c.sent == 0:
 		due := time.Now().Add(limits.HubRoots)
 		h.await(c, func() time.Time { return due }, func() {
-			if c.wire == 0 && c.parked == nil {
+			if c.sent == 0 && c.parked == nil {
 				h.send(c, c.params)
 			}
 		})

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/wire"
 	"github.com/mcpguard/mcpguard/internal/wire/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
 )
@@ -31,7 +32,7 @@ func (h *hub) searchTools() [][]byte {
 		fmt.Appendf(nil, `{"name":%q,"description":%s,"inputSchema":{"type":"object","properties":{`+
 			`"query":{"type":"string","description":"The action and its object, such as: create an issue"},`+
 			`"limit":{"type":"integer","minimum":1,"maximum":%d,"default":%d}},"required":["query"]},"annotations":{"readOnlyHint":true,"openWorldHint":false}}`,
-			searchTool, quote(about), limits.SearchResults, searchResults),
+			searchTool, wire.Quote(about), limits.SearchResults, searchResults),
 		fmt.Appendf(nil, `{"name":%q,"description":"Run a tool that %s has returned.","inputSchema":{"type":"object","properties":{"name":{"type":"string"},`+
 			`"arguments":{"type":"object","description":"As its input schema says","additionalProperties":true}},"required":["name"]}}`, callTool, searchTool),
 	}
@@ -90,10 +91,10 @@ func (h *hub) find(c *call, arguments mcp.Object) {
 		for _, i := range rank(query, candidates, count) {
 			e := entries[i]
 			v.shown[e.public] = e.target
-			found = append(found, object(field{"name", quote(e.public)},
+			found = append(found, object(field{"name", wire.Quote(e.public)},
 				field{"description", e.item.Get("description").Raw}, field{"inputSchema", e.item.Get("inputSchema").Raw}))
 		}
-		result := object(field{"type", quote("text")}, field{"text", quote(string(object(field{"tools", array(found)})))})
-		h.succeed(c, field{"content", array([][]byte{result})})
+		result := wire.TextBlock(string(object(field{"tools", wire.List(found)})))
+		h.succeed(c, field{"content", wire.List([][]byte{result})})
 	})
 }
