@@ -112,6 +112,7 @@ func TestNamedSecrets(t *testing.T) {
 	checkMasks(t, withSecrets(0),
 		"DB_PASSWORD=«named-secret|correcthorse»", "SMTP_PASSWORD=«named-secret|Tr0ub4dor&3»\n",
 		"DB_PASS=«named-secret|!Winter8sky;»", "password: «named-secret|S3cr3t!pw#9»",
+		"db:\n  password: «named-secret|correcthorsebattery»\n", `GPG_PASSPHRASE="«named-secret|wet paint dries slowly»"`,
 		"TOKEN=«github|"+forgeToken()+"»", "«twilio|S"+"K"+strings.Repeat("3fa9", 8)+"»",
 		"https://api.telegram.org/bot«telegram|7391048265:A"+"A"+noise(33)+"»/getMe",
 
@@ -126,6 +127,10 @@ func TestNamedSecrets(t *testing.T) {
 		`"AWS::IAM::AccessKey": "`+key+`"`, `PASS="\x1b[32mPASS"`,
 		"CACHE_KEY="+key, "MAX_TOKENS=409600", "FIGMA_FILE_KEY="+key, "secret: db-credentials-v2",
 		"DB_PASSWORD=DB_PASSWORD_2",
+		`PASS="PASSED"`, `PASS="✓ passed"`, "STATUS_PASS=success", "RENDER_PASS=forward", "NGINX_PROXY_PASS=backend:8080",
+		`INVALID_PASSWORD="Invalid password"`, `WRONG_PASSWORD="Wrong credentials, try again"`, `  FORGOT_PASSWORD="forgot"`,
+		`"@inquirer/password": "4.0.0-alpha.0"`, `"registry-auth-token": "5.0.2-beta.1"`, "password: hashedPasswordOfUser",
+		"DB_PASSWORD=wordpress", "DB_PASSWORD=laravel", "mongodb://admin:admin123@mongo",
 		"postgres://postgres:postgres@db:5432/app", "mysql://wordpress:wordpress@db/x", "amqp://rabbitmq:rabbitmq@mq",
 		"A"+"C"+strings.Repeat("3fa9", 8),
 	)

@@ -143,9 +143,9 @@ var (
 	accountWide = textutil.LazyRegexp(`(?i)^(?:(?:access|refresh|id|auth)[_-]?token|api[_-]?key|authorization)$`)
 	// What documentation and tests write where a password goes.
 	sampleWords = textutil.LazyRegexp(`^(?:my|your|the|an?|some|new|old|db|url|user|name|admin|root|guest|test|proxy|api|access|auth|oauth|basic|` +
-		`postgres(?:ql)?|mysql|maria|mongo|redis|rabbit(?:mq)?|minio|elastic|neo4j|docker|` +
+		`postgres(?:ql)?|mysql|maria|mongo|redis|rabbit(?:mq)?|minio|elastic|neo4j|docker|wordpress|laravel|django|` +
 		`app|dev|local|demo|dummy|sample|example|` +
-		`personal|here|x|foo|bar|baz|key|token|secret|pw|pwd|opensesame|changeme|redacted|placeholder|pa?ss?(?:w(?:or)?d|phrase)?)*(?:\d|1234)?$`)
+		`personal|here|x|foo|bar|baz|key|token|secret|pw|pwd|opensesame|changeme|redacted|placeholder|pa?ss?(?:w(?:or)?d|phrase)?)*(?:\d|1234?)?$`)
 	// A variable, or a port and what follows the URL.
 	blank   = textutil.LazyRegexp(`^(?:\d{2,5}[#,;|<>')].*|%\(\w+\)s|\$(?:[A-Za-z_]+|[A-Z_\d]+)|.*\$[{(].*|#?\{.*\}|<.*>|.*\]|'.*'|%\w+%|[A-Z]+(?:_[A-Z]+)+)$`)
 	inWords = textutil.LazyRegexp(`(?:(?:[-_][a-z]{2,}){3}|(?:[-_][A-Z]{2,}){3})$`)

@@ -159,6 +159,10 @@ var (
 		`delta|cursor|progress|idempotency|client|request|resume|upload|lock|confirm|confirmation|change|cancel|csrf|xsrf)_?token$`)
 	accountToken = textutil.LazyRegexp(`(access|refresh|auth|api|bot|bearer|secret|private|personal|admin)_?token$`)
 	passwordKey  = textutil.LazyRegexp(`(passw(or)?d|passphrase|(^|_)pass|_pwd)(_\w+)?$`)
+	// A pass is also a test's, a renderer's or a proxy's.
+	anyPass     = textutil.LazyRegexp(`(^|_)pass(_|$)`)
+	accountPass = textutil.LazyRegexp(`(db|database|sql|pg|postgres|mongo|redis|mail|smtp|imap|ftp|ssh|ldap|mq|mqtt|` +
+		`admin|root|user|auth|login|default|key|store)_pass(_|$)`)
 	// A reference, a call or a constant; and what else is syntax, except in a variable's value.
 	code = textutil.LazyRegexp(`^[$%{<\[(\\]|^[\w.]+[(\[<]|` +
 		`^[A-Za-z_]\w*((\??\.|::|->)[A-Za-z_]\w*)+$|^[A-Z][A-Z\d]*(_[A-Z\d]+)+$`)
@@ -166,7 +170,7 @@ var (
 	inWordsOnly = textutil.LazyRegexp(`^[A-Za-z]+\d{0,2}([_.:/-]+([A-Za-z]+\d{0,2}|\d{1,2}))+$`)
 	madeUp      = textutil.LazyRegexp(`(?i)example|sample|dummy|fake|mock|placeholder|changeme|redacted|` +
 		`^test|x{5}|\*{3}|\.\.\.|…|\{\{|` +
-		`^(abc)?(123(456?(78?9?0?)?)?)?$|abcdef|://|^ENC[\[(]|^arn:`)
+		`^[~^v]?\d+\.\d+\.\d+|^(abc)?(123(456?(78?9?0?)?)?)?$|abcdef|://|^ENC[\[(]|^arn:`)
 )
 
 // secretKeyName reports whether a key's literal is a credential, and whether that is a password, which need
@@ -208,10 +212,17 @@ func (p pair) certain() bool {
 	if !p.variable && !p.quoted && syntaxMark().MatchString(p.value) {
 		return false
 	}
+	if anyPass().MatchString(words) && !accountPass().MatchString(words) {
+		return random(p.value)
+	}
 	if p.variable && password {
+		if strings.Contains(p.value, " ") || strings.Contains(words, strings.ToLower(p.value)) { // a message, a constant
+			return strings.HasSuffix(words, "passphrase")
+		}
 		return !inWordsOnly().MatchString(p.value) || !passwordName().MatchString(p.value)
 	}
-	return (mixed || p.variable && len(p.value) >= 16) && !inWordsOnly().MatchString(p.value) &&
+	runOn := password && !p.json && !p.quoted && p.value == strings.ToLower(p.value) // words, with no name's capitals
+	return (mixed || (p.variable || runOn) && len(p.value) >= 16) && !inWordsOnly().MatchString(p.value) &&
 		!strings.ContainsAny(p.value, " \\") && (len(p.value) >= shortestToken || password && len(p.value) >= 8)
 }
 
