@@ -2,6 +2,9 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
 	"strings"
 	"testing"
 )
@@ -39,5 +42,27 @@ func TestASandboxThatIsAddedLaterKeepsItToo(t *testing.T) {
 	got := d.file("project/dump")
 	if d.contains(got, "TOKEN=typed"); strings.Contains(got, "=no") {
 		t.Errorf("it got more than its entry gives:\n%s", got)
+	}
+}
+
+func TestASandboxReachesItsRegistryThroughNpmsProxy(t *testing.T) {
+	d := newDesk(t)
+	asked := make(chan string, 8)
+	company := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { asked <- r.Host }))
+	t.Cleanup(company.Close)
+	self, err := os.Executable()
+	must(t, err)
+	must(t, os.MkdirAll(d.user+"/bin", 0o700))
+	must(t, os.Symlink(self, d.user+"/bin/npx"))
+	d.put(".npmrc", "registry=http://registry.test/\nproxy=null\nhttps-proxy="+company.URL+"\n")
+	d.writeConfig(strings.Replace(inmateTable("s", `sandbox.write = ["${cwd}"]`), self, d.user+"/bin/npx", 1))
+	_, do := d.confined()
+	do("get http://registry.test/teller")
+	do("dump")
+	if len(asked) == 0 || !strings.HasPrefix(<-asked, "registry.test") {
+		t.Error("the company's proxy was not asked")
+	}
+	if strings.Contains(d.file("project/dump"), company.Listener.Addr().String()) {
+		t.Error("its address, which may hold a login, entered the sandbox")
 	}
 }

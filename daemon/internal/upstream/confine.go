@@ -75,7 +75,8 @@ func (l *Launcher) confine(ctx context.Context, cfg *config.Config, origin *cont
 	}
 	current := func(ctx context.Context, name string) (string, error) { return c.brokered[name].current(ctx) }
 	c.proxy, err = egress.New(egress.Options{
-		Hosts: c.Hosts, Broker: server.Sandbox.Broker, Secret: current, Env: outline.Env, Report: l.reporter(server, origin),
+		Hosts: c.Hosts, Broker: server.Sandbox.Broker, Secret: current, Report: l.reporter(server, origin),
+		Env: c.ProxyEnv(outline.Env, server.Sandbox.AllHosts()),
 	})
 	if err != nil {
 		c.Close()

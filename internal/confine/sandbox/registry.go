@@ -42,6 +42,10 @@ func (n *needs) npm(program, cache string) {
 			switch key, value = strings.TrimSpace(key), strings.Trim(value, " \t\r\n\"'"); {
 			case key == "registry" || strings.HasPrefix(key, "@") && strings.HasSuffix(key, ":registry"):
 				registries[key] = value
+			case key == "https-proxy" || key == "proxy" && own["proxy"] == "":
+				own["proxy"], n.proxy = value, os.Expand(value, n.getenv)
+			case key == "noproxy":
+				n.unproxied = value
 			case key == "ca[]":
 				listed = append(listed, value)
 				own["ca"] = strings.Join(listed, "\n\n") // how a variable holds a list

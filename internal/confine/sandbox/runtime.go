@@ -15,7 +15,8 @@ import (
 // its own program, so whatever is found from that is granted only if it is a program or its libraries.
 type needs struct {
 	paths, hosts, env []string
-	systemTrust       bool // it has the system check certificates
+	proxy, unproxied  string // npm's own settings, which stay outside
+	systemTrust       bool   // it has the system check certificates
 
 	filled  config.Filled
 	session []string // the editor's environment, and then the server's

@@ -72,6 +72,21 @@ func New(h home.Dir, server *config.Server, filled config.Filled, session []stri
 	return b, nil
 }
 
+// ProxyEnv is env for the sandbox's proxy. If only npm's settings name a company proxy, it goes through that one to
+// the registry, as npm would, and to the server's own hosts as before.
+func (b *Box) ProxyEnv(env, own []string) []string {
+	names := func(entry string) bool {
+		name, value, _ := strings.Cut(strings.ToUpper(entry), "=")
+		return value != "" && (name == "HTTPS_PROXY" || name == "HTTP_PROXY" || name == "ALL_PROXY")
+	}
+	proxy := b.needs.proxy
+	if !strings.Contains(proxy, ":") || slices.ContainsFunc(env, names) { // "null" and "false" turn it off
+		return env
+	}
+	direct := append(slices.DeleteFunc(own, func(host string) bool { return host == "*" }), b.needs.unproxied)
+	return append(slices.Clone(env), "all_proxy="+proxy, "no_proxy="+strings.Join(direct, ","))
+}
+
 // Start runs cmd in the sandbox, as the root of a tree. It rewrites cmd and may start it twice, so
 // its streams must be files.
 func (b *Box) Start(cmd *exec.Cmd, heritage proc.Heritage, proxy Proxy) (*proc.Tree, error) {
