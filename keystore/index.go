@@ -70,24 +70,21 @@ const formatVersion = 1
 
 // document is the shape of both the index and the file store's plaintext.
 type document[T entry | []byte] struct {
-	Version int          `json:"version"`
+	disk.Versioned
 	Secrets map[string]T `json:"secrets"`
 }
 
+func (d *document[T]) Sound() bool { return d.Secrets != nil }
+
 func encode[T entry | []byte](secrets map[string]T) []byte {
-	data, _ := json.Marshal(document[T]{formatVersion, secrets}) //nolint:errchkjson // these types always encode
+	data, _ := json.Marshal(document[T]{disk.Versioned{Version: formatVersion}, secrets}) //nolint:errchkjson // these types always encode
 	return append(data, '\n')
 }
 
-// decode keeps the parser's error to itself, since that may quote a value.
 func decode[T entry | []byte](data []byte, path, repair string) (map[string]T, error) {
 	var doc document[T]
-	err := json.Unmarshal(data, &doc)
-	if doc.Version > formatVersion {
-		return nil, fmt.Errorf("%w: %s has version %d; upgrade mcpguard", ErrUnavailable, path, doc.Version)
-	}
-	if err != nil || doc.Version != formatVersion || doc.Secrets == nil {
-		return nil, fmt.Errorf("%w: %s is damaged; %s", ErrUnavailable, path, repair)
+	if err := (disk.Format{Version: formatVersion, Repair: repair}).Decode(path, data, &doc); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
 	return doc.Secrets, nil
 }

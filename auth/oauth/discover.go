@@ -9,6 +9,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/sys/hosts"
 )
 
 // Issuer is an authorization server's validated metadata, as it applies to one MCP server.
@@ -90,10 +92,10 @@ func Discover(ctx context.Context, client *http.Client, serverURL string, c Chal
 
 // resource returns nil if the server neither names nor has resource metadata.
 func (d discovery) resource(ctx context.Context, named string) (*resourceMetadata, error) {
-	root := origin(d.server) + "/.well-known/oauth-protected-resource"
+	root := hosts.Origin(d.server) + "/.well-known/oauth-protected-resource"
 	places := []string{root + strings.TrimSuffix(d.server.EscapedPath(), "/"), root}
 	if named != "" {
-		if u, err := url.Parse(named); err != nil || !secure(u) && origin(u) != origin(d.server) {
+		if u, err := url.Parse(named); err != nil || !secure(u) && hosts.Origin(u) != hosts.Origin(d.server) {
 			return nil, errors.New("the server's resource metadata is at an address that is not https; tell its operator")
 		}
 		places = slices.Insert(places, 0, named)
@@ -123,7 +125,7 @@ func (d discovery) resource(ctx context.Context, named string) (*resourceMetadat
 // could collect tokens that are meant for another.
 func covers(resource string, server *url.URL) bool {
 	u, err := url.Parse(resource)
-	return err == nil && u.User == nil && origin(u) == origin(server) &&
+	return err == nil && u.User == nil && hosts.Origin(u) == hosts.Origin(server) &&
 		strings.HasPrefix(server.EscapedPath()+"/", strings.TrimSuffix(u.EscapedPath(), "/")+"/")
 }
 
@@ -152,7 +154,7 @@ func (d discovery) metadata(ctx context.Context, id, name string) (*Issuer, erro
 		return nil, fmt.Errorf("the issuer at %s is not a plain https address; tell the server's operator", hostOf(id))
 	}
 	const oauth, openID = "/.well-known/oauth-authorization-server", "/.well-known/openid-configuration"
-	root, path := origin(u), strings.TrimSuffix(u.EscapedPath(), "/")
+	root, path := hosts.Origin(u), strings.TrimSuffix(u.EscapedPath(), "/")
 	for _, place := range slices.Compact([]string{root + oauth + path, root + openID + path, root + path + openID}) {
 		var doc issuerMetadata
 		found, err := request{url: place, hide: d.hide}.get(ctx, d.client, &doc)
@@ -174,7 +176,7 @@ func (d discovery) metadata(ctx context.Context, id, name string) (*Issuer, erro
 			return &doc.Issuer, fmt.Errorf("the issuer at %s does not offer PKCE with S256, without which a login can be stolen; tell its operator", hostOf(id))
 		}
 		doc.adapt()
-		return &doc.Issuer, doc.checkEndpoints(onLoopback(u) || onLoopback(d.server))
+		return &doc.Issuer, doc.checkEndpoints(hosts.OnLoopback(u) || hosts.OnLoopback(d.server))
 	}
 	return nil, nil
 }
@@ -194,7 +196,7 @@ func (i *Issuer) checkEndpoints(local bool) error {
 			continue
 		}
 		u, err := url.Parse(endpoint.url)
-		if err != nil || !visibleASCII(endpoint.url) || !secure(u) || onLoopback(u) && !local {
+		if err != nil || !visibleASCII(endpoint.url) || !secure(u) || hosts.OnLoopback(u) && !local {
 			return fmt.Errorf("the issuer at %s has no usable https %s endpoint; tell its operator", hostOf(i.ID), endpoint.name)
 		}
 	}
@@ -203,7 +205,7 @@ func (i *Issuer) checkEndpoints(local bool) error {
 
 // withoutResourceMetadata follows the 2025-03-26 revision, in which a server is its own issuer.
 func (d discovery) withoutResourceMetadata(ctx context.Context) (*Issuer, error) {
-	root := origin(d.server)
+	root := hosts.Origin(d.server)
 	issuer, err := d.issuer(ctx, root)
 	if err != nil {
 		return nil, err

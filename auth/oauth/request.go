@@ -70,7 +70,7 @@ func checkRedirect(next *http.Request, via []*http.Request) error {
 		return http.ErrUseLastResponse
 	case len(via) > limits.IssuerRedirects:
 		return errors.New("it redirects too often")
-	case !secure(next.URL) && origin(next.URL) != origin(via[0].URL):
+	case !secure(next.URL) && hosts.Origin(next.URL) != hosts.Origin(via[0].URL):
 		return errors.New("it redirects to an address that is not https")
 	}
 	return nil
@@ -129,18 +129,7 @@ func transient(status int) bool {
 }
 
 func secure(u *url.URL) bool {
-	return u.Hostname() != "" && u.User == nil && (u.Scheme == "https" || u.Scheme == "http" && onLoopback(u))
-}
-
-func onLoopback(u *url.URL) bool {
-	_, is := hosts.LoopbackAddr(u.Hostname())
-	return is
-}
-
-// origin is scheme, host and port in one spelling.
-func origin(u *url.URL) string {
-	usual := map[string]string{"http": ":80", "https": ":443"}[u.Scheme]
-	return u.Scheme + "://" + strings.TrimSuffix(strings.ToLower(u.Host), usual)
+	return u.Hostname() != "" && u.User == nil && (u.Scheme == "https" || u.Scheme == "http" && hosts.OnLoopback(u))
 }
 
 // The issuer's verdicts, for errors.Is. A network failure or an HTTP 5xx is never one of them.

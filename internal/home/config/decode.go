@@ -3,7 +3,6 @@ package config
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -13,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/mcpguard/mcpguard/internal/home/tomledit"
+	"github.com/mcpguard/mcpguard/internal/sys/disk"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
 	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
@@ -29,19 +29,10 @@ func Load(path string) (*Config, error) {
 
 // read returns nil for a missing file, and stops one byte past the limit, for parse to refuse.
 func read(path string) ([]byte, error) {
-	info, err := os.Stat(path)
-	if err == nil && !info.Mode().IsRegular() { // opening a pipe would block
-		return nil, fmt.Errorf("%s is not a regular file; move it away", path)
-	}
+	data, err := disk.Head(path, limits.ConfigBytes+1)
 	// Its folder may be unmounted for a moment. An empty config would end every server, and its tokens for good.
 	if _, linkErr := os.Readlink(path); linkErr == nil && errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s is a link to a file that is not there; put that back, or remove the link", path)
-	}
-	var data []byte
-	file, err := os.Open(path)
-	if err == nil {
-		data, err = io.ReadAll(io.LimitReader(file, limits.ConfigBytes+1))
-		_ = file.Close()
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("cannot read the config: %w", err)

@@ -71,7 +71,7 @@ func (o OTel) validateEndpoint() error {
 	if address.User != nil || strings.ContainsAny(o.Endpoint, "?#") || strings.Contains(o.Endpoint, "${") {
 		return errors.New(`cannot hold a user, a query or a reference; use headers = { Authorization = "Bearer ${secret:NAME}" }`)
 	}
-	if _, local := hosts.LoopbackAddr(address.Hostname()); address.Scheme == "http" && !local {
+	if address.Scheme == "http" && !hosts.OnLoopback(address) {
 		return errors.New("is plain http beyond loopback, where anyone on the way can read it; use https, or a collector on this machine")
 	}
 	return nil

@@ -74,9 +74,8 @@ func localRedirect(text string) bool {
 	if err != nil {
 		return false
 	}
-	_, local := hosts.LoopbackAddr(address.Hostname())
 	port, err := strconv.ParseUint(cmp.Or(address.Port(), "80"), 10, 16)
-	return local && err == nil && port > 0 && address.Scheme == "http" && address.User == nil &&
+	return hosts.OnLoopback(address) && err == nil && port > 0 && address.Scheme == "http" && address.User == nil &&
 		!strings.ContainsAny(text, "?#")
 }
 
@@ -128,7 +127,7 @@ func (s *Server) validateURL() error {
 	if address.User != nil {
 		return errors.New(`cannot hold a user or password; use headers = { Authorization = "Basic ${secret:NAME}" }`)
 	}
-	if _, local := hosts.LoopbackAddr(address.Hostname()); address.Scheme == "http" && !local && !s.InsecureHTTP {
+	if address.Scheme == "http" && !hosts.OnLoopback(address) && !s.InsecureHTTP {
 		return errors.New("is plain http beyond loopback, where anyone on the way can read it; use https, or set insecure_http = true")
 	}
 	return nil

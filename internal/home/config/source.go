@@ -4,10 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -101,34 +99,25 @@ func (s *Source) accept(data []byte) {
 	}
 }
 
-const copyVersion = 1
+var copyFormat = disk.Format{Version: 1, Repair: "a good config replaces the corrupt copy"}
 
 // goodCopy is the stored form of the last good config.
 type goodCopy struct {
-	Version int    `json:"version"`
-	File    []byte `json:"file"`
+	disk.Versioned
+	File []byte `json:"file"`
 }
 
 // restore starts from the stored copy, or from an empty config if there is none.
 func (s *Source) restore() {
 	s.cfg = Default()
-	data, err := os.ReadFile(s.copyPath)
-	if errors.Is(err, fs.ErrNotExist) {
-		return
-	}
 	var stored goodCopy
-	if err == nil && (json.Unmarshal(data, &stored) != nil || stored.Version < 1) {
-		err = errors.New("it is corrupt")
-	}
-	if err == nil && stored.Version > copyVersion {
-		err = errors.New("a newer mcpguard wrote it")
-	}
-	var cfg *Config
-	if err == nil {
-		cfg, _, err = parse("its text", stored.File)
+	err := copyFormat.Read(s.copyPath, &stored)
+	cfg := s.cfg
+	if err == nil && stored.File != nil {
+		cfg, _, err = parse(s.copyPath, stored.File)
 	}
 	if err != nil {
-		s.copyLost = fmt.Errorf("no server is available until that is fixed, because the last good config in %s cannot be used: %w", s.copyPath, err)
+		s.copyLost = fmt.Errorf("no server is available until that is fixed, because the last good config cannot be used: %w", err)
 		return
 	}
 	s.cfg, s.good, s.seen = cfg, stored.File, stored.File
@@ -141,8 +130,7 @@ func (s *Source) save() (err error) {
 	if len(s.good) == 0 { // writing would bring back a home that was deleted
 		err = os.RemoveAll(s.copyPath)
 	} else {
-		data, _ := json.Marshal(goodCopy{copyVersion, s.good}) // a number and bytes always encode
-		err = disk.Write(s.copyPath, data)
+		err = copyFormat.Write(s.copyPath, &goodCopy{File: s.good})
 	}
 	if err != nil {
 		return fmt.Errorf("the config is in force, but no copy of it could be kept against a bad edit: %w", err)

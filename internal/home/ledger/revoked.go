@@ -5,9 +5,7 @@ package ledger
 import (
 	"encoding/base32"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"slices"
 	"strings"
@@ -16,7 +14,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/sys/disk"
 )
 
-const revokedVersion = 1
+var revokedFormat = disk.Format{Version: 1, Repair: "`mcpguard restore --all` starts it afresh"}
 
 // Access is everything, one server, or one tool of one server.
 type Access struct {
@@ -89,15 +87,24 @@ func (l Revoked) Without(a Access) Revoked {
 }
 
 type revokedFile struct {
-	Version int     `json:"version"`
+	disk.Versioned
 	Revoked Revoked `json:"revoked"`
+}
+
+func (f *revokedFile) Sound() bool {
+	return f.Revoked != nil && !slices.ContainsFunc(f.Revoked, func(a Access) bool { return !a.Valid() })
 }
 
 func revokedPath(h home.Dir) string { return h.State("revoked.json") }
 
 // LoadRevoked never takes an unreadable list for an empty one: with the error, it says that everything is revoked.
 func LoadRevoked(h home.Dir) (Revoked, error) {
-	list, err := readRevoked(h)
+	var stored revokedFile
+	err := revokedFormat.Read(revokedPath(h), &stored)
+	list := stored.Revoked
+	if err != nil {
+		list, err = Revoked{Everything}, fmt.Errorf("everything counts as revoked, since the list cannot be read: %w", err)
+	}
 	for _, name := range revokedMarks(h) {
 		var access Access
 		text, _ := base32.HexEncoding.DecodeString(strings.TrimPrefix(name, markPrefix))
@@ -127,30 +134,9 @@ func revokedMarks(h home.Dir) (names []string) {
 	return names
 }
 
-func readRevoked(h home.Dir) (Revoked, error) {
-	data, err := os.ReadFile(revokedPath(h))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	var stored revokedFile
-	if err == nil {
-		err = json.Unmarshal(data, &stored)
-	}
-	switch {
-	case stored.Version > revokedVersion:
-		return Revoked{Everything}, fmt.Errorf("%s has version %d, so everything counts as revoked; upgrade mcpguard", revokedPath(h), stored.Version)
-	case err != nil || stored.Version != revokedVersion || stored.Revoked == nil || slices.ContainsFunc(stored.Revoked, func(a Access) bool { return !a.Valid() }):
-		return Revoked{Everything}, fmt.Errorf("%s cannot be read, so everything counts as revoked; `mcpguard restore --all` starts it afresh", revokedPath(h))
-	}
-	return stored.Revoked, nil
-}
-
 // SaveRevoked replaces the file, and the marks.
 func SaveRevoked(h home.Dir, l Revoked) error {
-	data, err := json.Marshal(revokedFile{revokedVersion, append(Revoked{}, l...)})
-	if err == nil {
-		err = disk.Write(revokedPath(h), data)
-	}
+	err := revokedFormat.Write(revokedPath(h), &revokedFile{Revoked: append(Revoked{}, l...)})
 	for _, name := range revokedMarks(h) {
 		if err == nil {
 			err = os.Remove(h.State(name))

@@ -3,6 +3,7 @@ package tomledit
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,11 +11,15 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
+
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/mcpguard/mcpguard/internal/sys/disk"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 // Document is a parsed file. Paths into it are keys, with an array's items numbered from "0".
@@ -69,19 +74,22 @@ func Parse(file []byte) (*Document, error) {
 	return d, nil
 }
 
+var inEscape = textutil.LazyRegexp(`\\([uUx][[:xdigit:]]*.?)?$`)
+
 // explain rewords the parser's error, whose own text can hold part of a value.
 func explain(err error, text []byte) *SyntaxError {
-	line, column := 1, 1
+	line, column, repeated := 1, 1, false
 	if located, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, column = located.Position()
+		repeated = located.Key() != nil // the error of a token has none
 	}
 	advice := `check the quotes, commas and brackets; a line is [table] or key = "text"`
 	lines := strings.Split(string(text), "\n")
 	content := strings.TrimSuffix(lines[min(line, len(lines))-1], "\r")
-	switch message := err.Error(); {
-	case strings.Contains(message, "already"):
+	switch {
+	case repeated:
 		advice = "this key or table is defined twice; keep one"
-	case strings.Contains(message, "escape"):
+	case inEscape().MatchString(content[:min(column, len(content))]):
 		advice = `a backslash starts an escape between double quotes; write paths in single quotes, as in 'C:\tools'`
 	case strings.Contains(content, "\r"):
 		advice = "a line ends in a lone CR; save the file with LF or CRLF"
@@ -195,30 +203,18 @@ func keysOf(node *unstable.Node) (keys []string, start, end int) {
 
 func endOf(node *unstable.Node) int { return int(node.Raw.Offset + node.Raw.Length) }
 
-// Encoding is a file's byte order mark, or empty for plain UTF-8.
+// Encoding is a file's first two bytes, by which an edit keeps its byte order mark.
 type Encoding string
 
-const (
-	markedUTF8 Encoding = "\xef\xbb\xbf"
-	utf16LE    Encoding = "\xff\xfe"
-	utf16BE    Encoding = "\xfe\xff"
-)
+var encodings = map[Encoding]encoding.Encoding{
+	"\xef\xbb": unicode.UTF8BOM,
+	"\xff\xfe": unicode.UTF16(unicode.LittleEndian, unicode.UseBOM),
+	"\xfe\xff": unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
+}
 
-var byteOrders = map[Encoding]unicode.Endianness{utf16LE: unicode.LittleEndian, utf16BE: unicode.BigEndian}
-
-// DecodeText returns file as UTF-8 with no mark. It refuses what Encode could not give back.
+// DecodeText is disk.Text for a file that will be written again. It refuses what Encode could not give back.
 func DecodeText(file []byte) ([]byte, Encoding, error) {
-	var found Encoding
-	for _, mark := range []Encoding{markedUTF8, utf16LE, utf16BE} {
-		if bytes.HasPrefix(file, []byte(mark)) {
-			found = mark
-		}
-	}
-	text := file[len(found):]
-	if order, ok := byteOrders[found]; ok {
-		// Damage becomes U+FFFD here, and is caught by encoding again.
-		text, _ = unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder().Bytes(text)
-	}
+	text, found := disk.Text(file), Encoding(file[:min(len(file), 2)])
 	line := 0
 	for content := range bytes.Lines(text) {
 		line++
@@ -234,8 +230,6 @@ func DecodeText(file []byte) ([]byte, Encoding, error) {
 
 // Encode undoes DecodeText.
 func (e Encoding) Encode(text []byte) []byte {
-	if order, ok := byteOrders[e]; ok {
-		text, _ = unicode.UTF16(order, unicode.IgnoreBOM).NewEncoder().Bytes(text) // UTF-16 holds every character
-	}
-	return slices.Concat([]byte(e), text)
+	encoded, _ := cmp.Or(encodings[e], encoding.Nop).NewEncoder().Bytes(text) // each holds every character
+	return encoded
 }

@@ -270,7 +270,7 @@ func (d *Document) Append(path []string, items []string) ([]byte, error) {
 	}
 	array := d.entries[at]
 	last, comma := array.value+1, "" // where the last item ends, and what must follow it
-	for _, token := range stringOrComment.FindAllIndex(d.text[array.value:array.end], -1) {
+	for _, token := range stringOrComment().FindAllIndex(d.text[array.value:array.end], -1) {
 		if d.text[array.value+token[0]] != '#' {
 			last, comma = array.value+token[1], ","
 		}

@@ -3,8 +3,10 @@ package tomledit
 import (
 	"bytes"
 	"fmt"
-	"regexp"
+	"iter"
 	"slices"
+
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 // Change gives a key new content, of the types that Values holds. Nil removes the key.
@@ -87,7 +89,19 @@ func (d *Document) changed(path []string, content any) (*Document, error) {
 	return Parse(file)
 }
 
-var stringOrComment = regexp.MustCompile(`(?s)"""(?:\\.|[^\\])*?"{3,5}|'''.*?'{3,5}|"(?:\\.|[^"\\])*"|'[^']*'|#[^\r\n]*`)
+var stringOrComment = textutil.LazyRegexp(
+	`(?s)"""(?:\\.|[^\\])*?"{3,5}|'''.*?'{3,5}|"(?:\\.|[^"\\\n])*"|'[^'\n]*'|#[^\r\n]*`)
+
+// Comments yields the comments of a text that need not be valid, each with its offset.
+func Comments(text []byte) iter.Seq2[int, []byte] {
+	return func(yield func(int, []byte) bool) {
+		for _, at := range stringOrComment().FindAllIndex(text, -1) {
+			if text[at[0]] == '#' && !yield(at[0], text[at[0]:at[1]]) {
+				return
+			}
+		}
+	}
+}
 
 // rescuedComments puts the comments that the splices would cut on lines of their own, above.
 func (d *Document) rescuedComments(splices []splice) []splice {
@@ -99,10 +113,8 @@ func (d *Document) rescuedComments(splices []splice) []splice {
 				at = d.lineStart(e.start)
 			}
 		}
-		for _, token := range stringOrComment.FindAll(d.text[s.start:s.end], -1) {
-			if token[0] == '#' {
-				rescued = append(rescued, splice{at, at, d.indent(at) + string(token) + d.newline()})
-			}
+		for _, comment := range Comments(d.text[s.start:s.end]) {
+			rescued = append(rescued, splice{at, at, d.indent(at) + string(comment) + d.newline()})
 		}
 	}
 	return rescued

@@ -116,24 +116,15 @@ func path(h home.Dir, server string) string {
 	return filepath.Join(h.State("pins"), name.String()+".json")
 }
 
-func readBounded(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return io.ReadAll(io.LimitReader(f, limits.PinFileBytes))
-}
-
 func load(path string) *state {
 	s := newState()
-	data, err := readBounded(path)
+	data, err := disk.Head(path, limits.PinFileBytes)
 	if errors.Is(err, fs.ErrNotExist) {
 		return s
 	} else if err != nil {
 		return &state{err: fmt.Errorf("cannot read the pins: %w", err)}
 	}
-	lines := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte("\ufeff"))))
+	lines := json.NewDecoder(bytes.NewReader(disk.Text(data)))
 	for first := true; ; first = false {
 		var line file
 		err := lines.Decode(&line)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"net/url"
 	"strconv"
 	"strings"
 
@@ -162,4 +163,16 @@ func LoopbackAddr(host string) (netip.Addr, bool) {
 	}
 	addr, err := netip.ParseAddr(host)
 	return addr.Unmap(), err == nil && addr.IsLoopback() && addr.Zone() == ""
+}
+
+// OnLoopback reports whether a URL names this machine.
+func OnLoopback(u *url.URL) bool {
+	_, local := LoopbackAddr(u.Hostname())
+	return local
+}
+
+// Origin is a URL's scheme, host and port in one spelling.
+func Origin(u *url.URL) string {
+	usual := map[string]string{"http": ":80", "https": ":443"}[u.Scheme]
+	return u.Scheme + "://" + strings.TrimSuffix(strings.ToLower(u.Host), usual)
 }

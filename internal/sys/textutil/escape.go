@@ -2,7 +2,8 @@
 package textutil
 
 import (
-	"fmt"
+	"bytes"
+	"encoding/json"
 	"strconv"
 	"strings"
 	"unicode"
@@ -30,15 +31,32 @@ func Escape(text string) string {
 func JSON(text []byte) []byte {
 	out := make([]byte, 0, len(text))
 	for _, r := range string(text) {
-		if r <= '~' || unicode.IsPrint(r) && !invisible(r) { // an encoder has escaped the controls of ASCII
-			out = utf8.AppendRune(out, r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			out = fmt.Appendf(out, `\u%04x`, unit)
-		}
+		out = AppendJSON(out, r)
 	}
 	return out
+}
+
+// AppendJSON is JSON for one character.
+func AppendJSON(out []byte, r rune) []byte {
+	if r <= '~' || unicode.IsPrint(r) && !invisible(r) { // an encoder has escaped the controls of ASCII
+		return utf8.AppendRune(out, r)
+	}
+	const digits = "0123456789abcdef"
+	var units [2]uint16
+	for _, u := range utf16.AppendRune(units[:0], r) {
+		out = append(out, '\\', 'u', digits[u>>12], digits[u>>8&15], digits[u>>4&15], digits[u&15])
+	}
+	return out
+}
+
+// Indented is a value as JSON that people read too.
+func Indented[T any](value T) ([]byte, error) {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return JSON(text.Bytes()), err
 }
 
 // invisible covers what Unicode calls printable but no terminal draws.

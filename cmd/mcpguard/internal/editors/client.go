@@ -100,11 +100,7 @@ func (r reader) resolved(value any, key string) string {
 
 func onThisMachine(address string) bool {
 	parsed, err := url.Parse(address)
-	if err != nil || parsed.Scheme != "http" {
-		return false
-	}
-	_, local := hosts.LoopbackAddr(parsed.Hostname())
-	return local
+	return err == nil && parsed.Scheme == "http" && hosts.OnLoopback(parsed)
 }
 
 // forcedTransport is empty where the editor tries both, whatever the entry says.

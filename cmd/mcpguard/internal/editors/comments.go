@@ -4,10 +4,7 @@ import (
 	"strings"
 
 	"github.com/mcpguard/mcpguard/internal/home/tomledit"
-	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
-
-var tomlToken = textutil.LazyRegexp(`(?s)"""(?:\\.|.)*?"""|'''.*?'''|"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|#[^\n]*`)
 
 // Comments is the file with only its comments left, each on the line that it had. A placeholder is its
 // default, or a NUL byte.
@@ -38,11 +35,9 @@ func (f *File) Comments() string {
 func TOMLComments(text string) string {
 	var kept strings.Builder
 	done := 0
-	for _, at := range tomlToken().FindAllStringIndex(text, -1) {
-		if text[at[0]] == '#' {
-			kept.WriteString(lineBreaks(text[done:at[0]]) + text[at[0]:at[1]])
-			done = at[1]
-		}
+	for at, comment := range tomledit.Comments([]byte(text)) {
+		kept.WriteString(lineBreaks(text[done:at]) + string(comment))
+		done = at + len(comment)
 	}
 	return kept.String()
 }

@@ -44,7 +44,7 @@ func (f *File) editOnce(ctx context.Context, change func(*Draft) error) error {
 		return err
 	}
 	// A run that was killed may have left one, with the file's secrets in it.
-	for _, stale := range inEach(filepath.Dir(target), tempPrefix(target), "") {
+	for _, stale := range inEach(filepath.Dir(target), disk.TempPrefix(target), "") {
 		_ = os.Remove(stale)
 	}
 	old, err := f.editor.readFile(target)
@@ -69,12 +69,16 @@ func (f *File) editOnce(ctx context.Context, change func(*Draft) error) error {
 	if err := draft.check(content); err != nil {
 		return err
 	}
-	return replace(target, content, func() error {
+	err = disk.Replace(target, content, func() error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 		return f.checkUnchanged(target, old)
 	})
+	if errors.Is(err, fs.ErrNotExist) { // another mcpguard took the temporary file for a stale one
+		return errOvertaken
+	}
+	return err
 }
 
 // check parses the whole result, and compares its entries with the draft's.
@@ -114,39 +118,6 @@ func checkWritable(path string) error {
 	}
 	if hasOtherNames(info) {
 		return fmt.Errorf("%s has a hard link, which would keep the old content; use a symbolic link", path)
-	}
-	return nil
-}
-
-func tempPrefix(path string) string { return "." + filepath.Base(path) + ".mcpguard-" }
-
-// replace puts content in place of the file at path, if lastCheck still agrees once it is on disk.
-func replace(path string, content []byte, lastCheck func() error) error {
-	old, err := os.Stat(path)
-	if err != nil {
-		return errOvertaken
-	}
-	temp, err := os.CreateTemp(filepath.Dir(path), tempPrefix(path)+"*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(temp.Name())
-	_, err = temp.Write(content)
-	keepOwner(temp, old)
-	if err := errors.Join(err, temp.Chmod(old.Mode().Perm()), temp.Sync(), temp.Close()); err != nil {
-		return err
-	}
-	if err := lastCheck(); err != nil {
-		return err
-	}
-	if err := disk.Rename(temp.Name(), path); errors.Is(err, fs.ErrNotExist) {
-		return errOvertaken // another mcpguard took the temporary file for a stale one
-	} else if err != nil {
-		return err
-	}
-	if folder, err := os.Open(filepath.Dir(path)); err == nil {
-		_ = folder.Sync() // not every system can
-		_ = folder.Close()
 	}
 	return nil
 }

@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/mcpguard/mcpguard/internal/sys/disk"
 )
 
 func wrapGitHub(d *Draft) error {
@@ -24,7 +26,7 @@ func TestEditKeepsLinkModeAndOwner(t *testing.T) {
 	target, link := write(filepath.Join(p.Home, "dotfiles/mcp.json"), fixture(cursor)), filepath.Join(p.Home, "link")
 	check(errors.Join(os.Symlink("dotfiles/mcp.json", link), os.Chmod(target, 0o640))) //nolint:gosec // the mode under test
 	_ = os.Chown(target, 1234, 1234)                                                   // as root
-	write(filepath.Join(p.Home, "dotfiles", tempPrefix(target)+"1"), secret)
+	write(filepath.Join(p.Home, "dotfiles", disk.TempPrefix(target)+"1"), secret)
 	before := must(os.Stat(target))
 	check(Open(p, cursor.name, link, "").Edit(t.Context(), wrapGitHub))
 	after := must(os.Stat(target))

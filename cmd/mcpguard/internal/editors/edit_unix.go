@@ -4,7 +4,6 @@ package editors
 
 import (
 	"io/fs"
-	"os"
 	"path/filepath"
 	"syscall"
 
@@ -16,10 +15,3 @@ func mayReplace(path string) bool {
 }
 
 func hasOtherNames(info fs.FileInfo) bool { return info.Sys().(*syscall.Stat_t).Nlink > 1 }
-
-func keepOwner(file *os.File, old fs.FileInfo) {
-	owner := old.Sys().(*syscall.Stat_t)
-	if file.Chown(int(owner.Uid), int(owner.Gid)) != nil {
-		_ = file.Chown(-1, int(owner.Gid)) // only root can give a file away
-	}
-}

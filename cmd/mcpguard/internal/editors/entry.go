@@ -1,7 +1,6 @@
 package editors
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -11,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mcpguard/mcpguard/internal/sys/disk"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
 )
 
@@ -272,8 +272,8 @@ var envName = regexp.MustCompile(`(?m)^[ \t]*(?:export[ \t]+)?([A-Za-z_][\w.-]*)
 
 // EnvFileNames lists the variables that the entry's envFile sets.
 func (e *Entry) EnvFileNames() (names []string) {
-	text, _ := readFile(e.EnvFile, limits.ConfigBytes) // then its editor gets none from it either
-	for _, match := range envName.FindAllSubmatch(bytes.TrimPrefix(text, []byte("\ufeff")), -1) {
+	text, _ := disk.Head(e.EnvFile, limits.ConfigBytes) // then its editor gets none from it either
+	for _, match := range envName.FindAllSubmatch(disk.Text(text), -1) {
 		names = append(names, string(match[1]))
 	}
 	return names

@@ -3,7 +3,6 @@ package editors
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/mcpguard/mcpguard/internal/home/tomledit"
+	"github.com/mcpguard/mcpguard/internal/sys/disk"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
 )
 
@@ -69,21 +69,8 @@ func (ed *editor) maxBytes() int {
 	return limits.EditorFileBytes
 }
 
-func (ed *editor) readFile(path string) ([]byte, error) { return readFile(path, ed.maxBytes()) }
-
 // readFile stops one byte past the limit.
-func readFile(path string, limit int) ([]byte, error) {
-	// Checked first, since opening a pipe would wait for a writer.
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s is not a regular file", path)
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, int64(limit)+1))
-}
+func (ed *editor) readFile(path string) ([]byte, error) { return disk.Head(path, ed.maxBytes()+1) }
 
 // load sets the entries from content. With an error it leaves them as they were.
 func (f *File) load(content []byte) (doc document, err error) {

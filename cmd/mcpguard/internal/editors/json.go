@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"text/scanner"
 
 	"github.com/tailscale/hujson"
 
@@ -64,33 +65,16 @@ func parseJSON(content []byte) (*jsonDocument, error) {
 	return d, nil
 }
 
-// tokens yields each string and comment, and each other byte that is not space, with its offset.
+// tokens yields each string and comment, and each other character that is not space, with its offset.
+// It reads a broken file too, for which hujson has no tree.
 func tokens(text []byte) iter.Seq2[int, []byte] {
 	return func(yield func(int, []byte) bool) {
-		for at := 0; at < len(text); {
-			rest, length := text[at:], 1
-			switch {
-			case rest[0] <= ' ':
-				at++
-				continue
-			case rest[0] == '"':
-				for ; length < len(rest) && rest[length] != '"'; length++ {
-					if rest[length] == '\\' {
-						length++
-					}
-				}
-				length++
-			case bytes.HasPrefix(rest, []byte("//")):
-				line, _, _ := bytes.Cut(rest, []byte("\n"))
-				length = len(bytes.TrimSuffix(line, []byte("\r")))
-			case bytes.HasPrefix(rest, []byte("/*")):
-				inside, _, _ := bytes.Cut(rest[2:], []byte("*/"))
-				length = len(inside) + len("/**/")
-			}
-			if !yield(at, rest[:min(length, len(rest))]) {
+		s := new(scanner.Scanner).Init(bytes.NewReader(text))
+		s.Mode, s.Error = scanner.ScanStrings|scanner.ScanComments, func(*scanner.Scanner, string) {}
+		for s.Scan() != scanner.EOF {
+			if !yield(s.Offset, bytes.TrimSuffix(text[s.Offset:s.Pos().Offset], []byte("\r"))) {
 				return
 			}
-			at += length
 		}
 	}
 }

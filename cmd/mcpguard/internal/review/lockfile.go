@@ -15,11 +15,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf16"
-	"unicode/utf8"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/home/config"
@@ -75,9 +70,8 @@ func read(path string) (f file, err error) {
 	if err != nil {
 		return f, err
 	}
-	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err == nil {
-		err = json.Unmarshal(data, &f)
-	}
+	data = disk.Text(data)
+	err = json.Unmarshal(data, &f)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		err = fmt.Errorf("line %d is not JSON", 1+bytes.Count(data[:max(syntax.Offset-1, 0)], []byte("\n")))
 	} else if err != nil || f.Version != version || f.Servers == nil {
@@ -98,14 +92,10 @@ func read(path string) (f file, err error) {
 }
 
 func (f file) write(path string) error {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(f); err != nil {
+	data, err := textutil.Indented(f)
+	if err != nil {
 		return err
 	}
-	data := escapeInvisible(text.Bytes())
 	if len(data) > limits.LockFileBytes {
 		return fmt.Errorf("%s would be over %d MiB; lock fewer servers", path, limits.LockFileBytes>>20)
 	}
@@ -116,27 +106,12 @@ func (f file) write(path string) error {
 	return os.Chmod(path, 0o644) //nolint:gosec // it is made to be shared
 }
 
-// escapeInvisible spells out what a reader of the file's diff would not see. The JSON means the same.
-func escapeInvisible(text []byte) []byte {
-	out := make([]byte, 0, len(text))
-	for _, r := range string(text) {
-		if r <= '~' || textutil.Escape(string(r)) == string(r) {
-			out = utf8.AppendRune(out, r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			out = fmt.Appendf(out, `\u%04x`, unit)
-		}
-	}
-	return out
-}
-
 // normal is equal for a definition and for what reading it back from the file gives.
 func normal(definition []byte) []byte {
 	if definition == nil {
 		return nil
 	}
-	return escapeInvisible(pins.Canonical(definition))
+	return textutil.JSON(pins.Canonical(definition))
 }
 
 // Lock writes the named servers, or all that serve the origin's folder, to the file there.

@@ -3,13 +3,9 @@ package review
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -227,38 +223,30 @@ func (r *Report) Shown(ctx context.Context, h home.Dir) error {
 	})
 }
 
-const memoryVersion = 1
+var memoryFormat = disk.Format{
+	Version: 1, Repair: "it only records what you were shown, so delete it and run `mcpguard review`",
+}
 
 // memory is what the user has been shown, as digests by server.
 type memory struct {
-	Version int                 `json:"version"`
-	Shown   map[string][]string `json:"shown"`  // by the last review, until it is approved
-	Looked  map[string][]string `json:"looked"` // pins that came in unasked, and have been approved since
+	disk.Versioned
+	Shown  map[string][]string `json:"shown"`  // by the last review, until it is approved
+	Looked map[string][]string `json:"looked"` // pins that came in unasked, and have been approved since
 }
+
+func (m *memory) Sound() bool { return m.Shown != nil && m.Looked != nil }
 
 func memoryPath(h home.Dir) string { return h.State("review.json") }
 
-func recall(h home.Dir) (memory, error) {
-	var m memory
-	data, err := os.ReadFile(memoryPath(h))
-	if errors.Is(err, fs.ErrNotExist) {
-		return memory{memoryVersion, map[string][]string{}, map[string][]string{}}, nil
-	} else if err != nil {
-		return m, err
+func recall(h home.Dir) (m memory, err error) {
+	err = memoryFormat.Read(memoryPath(h), &m)
+	if err == nil && m.Version == 0 { // there is no file
+		m.Shown, m.Looked = map[string][]string{}, map[string][]string{}
 	}
-	switch err = json.Unmarshal(data, &m); {
-	case m.Version > memoryVersion:
-		return m, fmt.Errorf("%s has version %d; upgrade mcpguard", memoryPath(h), m.Version)
-	case err != nil || m.Version != memoryVersion || m.Shown == nil || m.Looked == nil:
-		return m, fmt.Errorf("%s is damaged; it only records what you were shown, so delete it and run `mcpguard review`", memoryPath(h))
-	}
-	return m, nil
+	return m, err
 }
 
 func remember(ctx context.Context, h home.Dir, change func(memory)) error {
-	if err := os.MkdirAll(filepath.Dir(memoryPath(h)), 0o700); err != nil {
-		return err
-	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	lock, err := disk.WaitLock(ctx, h.State("review.lock"))
@@ -271,11 +259,7 @@ func remember(ctx context.Context, h home.Dir, change func(memory)) error {
 		return err
 	}
 	change(m)
-	data, err := json.Marshal(m)
-	if err != nil {
-		return err
-	}
-	return disk.Write(memoryPath(h), data)
+	return memoryFormat.Write(memoryPath(h), &m)
 }
 
 func setOf(list []string) map[string]bool {

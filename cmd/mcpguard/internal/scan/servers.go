@@ -9,13 +9,11 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/editors"
 	"github.com/mcpguard/mcpguard/internal/confine/suggest"
 	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/policy/detect"
+	"github.com/mcpguard/mcpguard/internal/sys/disk"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
 )
 
@@ -303,11 +301,7 @@ func readText(path string) (string, error) {
 		return "", fmt.Errorf("not a regular file of at most %d KiB", limits.ConfigBytes>>10)
 	}
 	data, err := os.ReadFile(path)
-	if err != nil {
-		return "", err
-	}
-	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))
-	return text, err
+	return string(disk.Text(data)), err
 }
 
 // environment reports this process's credentials, as the best guess at those of the editors.

@@ -9,10 +9,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"maps"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 
@@ -25,12 +23,14 @@ import (
 	"github.com/mcpguard/mcpguard/keystore"
 )
 
-const journalVersion = 1
+var journalFormat = disk.Format{
+	Version: 1, Repair: "restore it, or delete it and do without `setup --undo` for the servers moved so far",
+}
 
 // journal says what setup has done, or was about to: it is written before the deed. It has no value
 // from an editor's file. The bytes that an entry had, less its secrets, are in the keystore.
 type journal struct {
-	Version int      `json:"version"`
+	disk.Versioned
 	Wrapped []record `json:"wrapped"`
 	Made    []string `json:"made"` // the servers that setup added to the config
 	Seen    []spot   `json:"seen"` // the unguarded entries that the user has been shown
@@ -75,24 +75,11 @@ func (r record) undoName() string { return "setup/" + r.ID }
 
 func loadJournal(h home.Dir) (*journal, error) {
 	j := &journal{path: h.State("setup.json")}
-	data, err := os.ReadFile(j.path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return j, nil
-	case err != nil:
-		return nil, fmt.Errorf("cannot read what setup has done: %w; check the permissions there", err)
-	}
-	switch err := json.Unmarshal(data, j); {
-	case j.Version > journalVersion:
-		return nil, fmt.Errorf("%s has version %d; upgrade mcpguard", j.path, j.Version)
-	case err != nil || j.Version != journalVersion:
-		return nil, fmt.Errorf("%s is damaged; restore it, or delete it and do without `setup --undo` for the servers moved so far", j.path)
-	}
-	return j, nil
+	return j, journalFormat.Read(j.path, j)
 }
 
 func (j *journal) save() error {
-	j.Version = journalVersion
+	j.Version = journalFormat.Version
 	data, err := json.MarshalIndent(j, "", "  ")
 	if err == nil {
 		err = disk.Write(j.path, data)

@@ -184,8 +184,7 @@ func (t *translation) onLoopback() bool {
 	if err != nil {
 		return false
 	}
-	_, local := hosts.LoopbackAddr(origin.Hostname())
-	return local
+	return hosts.OnLoopback(origin)
 }
 
 // hasCredential is false for a remote server whose login, if it has one, is in the editor's hands.

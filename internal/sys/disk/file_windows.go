@@ -2,6 +2,7 @@ package disk
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 
 	"golang.org/x/sys/windows"
@@ -19,3 +20,6 @@ func lock(file *os.File) error {
 func unlock(file *os.File) {
 	_ = windows.UnlockFileEx(windows.Handle(file.Fd()), 0, 1, 0, new(windows.Overlapped))
 }
+
+// keepOwner has nothing to do, since a new file takes its folder's permissions.
+func keepOwner(*os.File, fs.FileInfo) {}

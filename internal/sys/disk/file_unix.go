@@ -4,7 +4,9 @@ package disk
 
 import (
 	"errors"
+	"io/fs"
 	"os"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -18,3 +20,10 @@ func lock(file *os.File) error {
 }
 
 func unlock(file *os.File) { _ = unix.Flock(int(file.Fd()), unix.LOCK_UN) }
+
+func keepOwner(file *os.File, old fs.FileInfo) {
+	owner := old.Sys().(*syscall.Stat_t)
+	if file.Chown(int(owner.Uid), int(owner.Gid)) != nil {
+		_ = file.Chown(-1, int(owner.Gid)) // only root can give a file away
+	}
+}
