@@ -213,7 +213,6 @@ func (t *logTable) paint(column int, cell string) string {
 }
 
 func (a *app) logVerifyCommand() *cobra.Command {
-	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "verify",
 		Short:   "Check that no record was changed or lost",
@@ -224,19 +223,12 @@ func (a *app) logVerifyCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if out := cmd.OutOrStdout(); asJSON {
-				err = printJSON(out, report)
-			} else {
-				_, err = io.WriteString(out, logVerdict(report, desktop.StyleFor(out)))
-			}
-			if err == nil && !report.OK {
-				return errReported
-			}
-			return err
+			return show(cmd, report, !report.OK, func(w io.Writer, style desktop.Style) {
+				fmt.Fprint(w, logVerdict(report, style))
+			})
 		},
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	return cmd
+	return withJSON(cmd)
 }
 
 func logVerdict(report audit.Report, style desktop.Style) string {

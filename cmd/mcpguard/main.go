@@ -3,13 +3,13 @@ package main
 
 import (
 	"bufio"
-	"bytes"
-	"encoding/json"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strings"
+	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,6 +17,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/home/settings"
+	"github.com/mcpguard/mcpguard/internal/sys/desktop"
 	"github.com/mcpguard/mcpguard/internal/sys/proc"
 	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
@@ -94,15 +95,36 @@ func group(use, short string, commands ...*cobra.Command) *cobra.Command {
 
 // printJSON is how every --json prints, but for the log's lines, which are stored escaped.
 func printJSON[T any](w io.Writer, report T) error {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(report); err != nil {
+	text, err := textutil.Indented(report)
+	if err == nil {
+		_, err = w.Write(text)
+	}
+	return err
+}
+
+// withJSON gives a command the flag that show reads.
+func withJSON(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().Bool("json", false, "print JSON")
+	return cmd
+}
+
+// show prints a report as JSON or with text. One that has failed then makes the command exit 1.
+func show[T any](cmd *cobra.Command, report T, failed bool, text func(io.Writer, desktop.Style)) (err error) {
+	out := bufio.NewWriter(cmd.OutOrStdout()) // which keeps the first error of a write
+	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
+		err = printJSON(out, report)
+	} else {
+		text(out, desktop.StyleFor(cmd.OutOrStdout()))
+	}
+	if err := cmp.Or(err, out.Flush()); err != nil || !failed {
 		return err
 	}
-	_, err := w.Write(textutil.JSON(text.Bytes()))
-	return err
+	return errReported
+}
+
+// plain is a text for show that has no style.
+func plain(text string) func(io.Writer, desktop.Style) {
+	return func(w io.Writer, _ desktop.Style) { fmt.Fprint(w, text) }
 }
 
 // sections are the headings of the help, in the order that a new user meets them.
@@ -171,20 +193,22 @@ func (d *durationFlag) String() string {
 func (*durationFlag) Type() string { return "time" }
 
 func versionCommand() *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{
+	return withJSON(&cobra.Command{
 		Use:     "version",
 		Short:   "Print the version",
 		Example: "  mcpguard version",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if asJSON {
-				return printJSON(cmd.OutOrStdout(), map[string]string{"version": proc.Version()})
-			}
-			_, err := fmt.Fprintln(cmd.OutOrStdout(), "mcpguard", proc.Version())
-			return err
+			return show(cmd, map[string]string{"version": proc.Version()}, false, plain("mcpguard "+proc.Version()+"\n"))
 		},
-	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	return cmd
+	})
+}
+
+// aligned makes columns of the cells that tabs part.
+func aligned(text string) string {
+	var out strings.Builder
+	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+	fmt.Fprint(table, text)
+	_ = table.Flush() // a Builder takes all
+	return out.String()
 }

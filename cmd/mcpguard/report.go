@@ -3,9 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,35 +13,24 @@ import (
 	"github.com/mcpguard/mcpguard/internal/sys/desktop"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
 	"github.com/mcpguard/mcpguard/internal/sys/proc"
-	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 func (a *app) statusCommand() *cobra.Command {
-	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "status",
 		Short:   "Show what needs you, the servers and their sessions",
 		Example: "  mcpguard status\n  mcpguard status --json",
 		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			report, out := report.GatherStatus(cmd.Context(), a.home), cmd.OutOrStdout()
-			if asJSON {
-				err = printJSON(out, report)
-			} else {
-				report.Print(out, desktop.StyleFor(out))
-			}
-			if err == nil && report.Unreadable {
-				return errReported
-			}
-			return err
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			status := report.GatherStatus(cmd.Context(), a.home)
+			return show(cmd, status, status.Unreadable, status.Print)
 		},
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	return cmd
+	return withJSON(cmd)
 }
 
 func (a *app) toolsCommand() *cobra.Command {
-	var unused, hide, asJSON bool
+	var unused, hide bool
 	cmd := &cobra.Command{
 		Use:     "tools [SERVER]",
 		Short:   "Show each tool's use and context cost",
@@ -66,21 +53,15 @@ func (a *app) toolsCommand() *cobra.Command {
 					}
 				}
 			}
-			if asJSON {
-				return printJSON(cmd.OutOrStdout(), shown)
-			}
-			_, err = io.WriteString(cmd.OutOrStdout(), shown.Text())
-			return err
+			return show(cmd, shown, false, plain(shown.Text()))
 		},
 	}
 	cmd.Flags().BoolVar(&unused, "unused", false, "only the tools that were never called")
 	cmd.Flags().BoolVar(&hide, "hide", false, "with --unused, add them to hide in the config")
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	return cmd
+	return withJSON(cmd)
 }
 
 func (a *app) rulesCommand() *cobra.Command {
-	var asJSON bool
 	test := &cobra.Command{
 		Use:     "test [SERVER]",
 		Short:   "Show which logged calls the config would now refuse or ask about",
@@ -91,46 +72,10 @@ func (a *app) rulesCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			out := cmd.OutOrStdout()
-			if asJSON {
-				return printJSON(out, report)
-			}
-			_, err = io.WriteString(out, replayText(report, desktop.StyleFor(out)))
-			return err
+			return show(cmd, report, false, report.Print)
 		},
 	}
-	test.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	return group("rules", "Try the config's rules on past calls", test)
-}
-
-func replayText(replay *report.Replay, style desktop.Style) string {
-	var text strings.Builder
-	section := func(title string, groups []report.Group) {
-		if len(groups) == 0 {
-			return
-		}
-		text.WriteString(title + "\n")
-		for _, g := range groups {
-			fmt.Fprintf(&text, "  %s %s: %s", textutil.Line(g.Server, 64), textutil.Line(g.Tool, 64), textutil.Count(g.Calls, "call"))
-			if g.WasRefused > 0 {
-				fmt.Fprintf(&text, ", %d refused at the time", g.WasRefused)
-			}
-			fmt.Fprintf(&text, "\n    %s\n", style.Dim(textutil.Escape(g.Why)))
-		}
-		text.WriteString("\n")
-	}
-	section(style.Bad("Would be refused"), replay.Refused)
-	section(style.Warn("Would ask"), replay.Asked)
-	section(style.Bold("Too little in the log to judge"), replay.Unknown)
-	if replay.Calls == 0 {
-		text.WriteString("The audit log has no calls to replay.\n")
-	} else {
-		fmt.Fprintf(&text, "%d of %s would be allowed.\n", replay.Allowed, textutil.Count(replay.Calls, "call"))
-	}
-	if replay.Damaged > 0 {
-		fmt.Fprintf(&text, "Skipped %s; run `mcpguard log verify`.\n", textutil.Count(replay.Damaged, "damaged line"))
-	}
-	return text.String()
+	return group("rules", "Try the config's rules on past calls", withJSON(test))
 }
 
 func (a *app) uiCommand() *cobra.Command {

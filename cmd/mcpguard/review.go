@@ -1,35 +1,27 @@
 package main
 
 import (
+	"cmp"
+
 	"github.com/spf13/cobra"
 
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/review"
 	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/home/control"
-	"github.com/mcpguard/mcpguard/internal/sys/desktop"
 )
 
 func (a *app) reviewCommand() *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{
+	return withJSON(&cobra.Command{
 		Use:     "review [SERVER]",
 		Short:   "Show the calls and the changed tools that wait for you",
 		Example: "  mcpguard review\n  mcpguard review github --json",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			var server string
-			if len(args) == 1 {
-				server = args[0]
-			}
-			report, err := review.Gather(cmd.Context(), a.home, server)
+			report, err := review.Gather(cmd.Context(), a.home, cmp.Or(args...))
 			if err != nil {
 				return err
 			}
-			if out := cmd.OutOrStdout(); asJSON {
-				err = printJSON(out, report)
-			} else {
-				report.Print(out, desktop.StyleFor(out))
-			}
+			err = show(cmd, report, false, report.Print)
 			if err == nil {
 				err = report.Shown(cmd.Context(), a.home)
 			}
@@ -38,9 +30,7 @@ func (a *app) reviewCommand() *cobra.Command {
 			}
 			return err
 		},
-	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	return cmd
+	})
 }
 
 func (a *app) lockCommand() *cobra.Command {
@@ -74,8 +64,7 @@ func (a *app) serversHere(cmd *cobra.Command, args []string) (names []string, he
 }
 
 func (a *app) checkCommand() *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{
+	return withJSON(&cobra.Command{
 		Use:     "check [SERVER...] [-- ARG...]",
 		Short:   "Start the servers in mcpguard.lock, and fail if they differ from it",
 		Example: "  mcpguard check\n  mcpguard check github --json",
@@ -88,17 +77,7 @@ func (a *app) checkCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if out := cmd.OutOrStdout(); asJSON {
-				err = printJSON(out, report)
-			} else {
-				report.Print(out, desktop.StyleFor(out))
-			}
-			if err == nil && !report.OK {
-				return errReported
-			}
-			return err
+			return show(cmd, report, !report.OK, report.Print)
 		},
-	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	return cmd
+	})
 }

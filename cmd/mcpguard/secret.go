@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -147,8 +145,7 @@ func (a *app) secretChanged(cmd *cobra.Command, name, done string) error {
 }
 
 func (a *app) secretListCommand() *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{
+	return withJSON(&cobra.Command{
 		Use:     "list",
 		Short:   "List secrets and the servers that use them, without values",
 		Example: "  mcpguard secret list --json",
@@ -162,20 +159,14 @@ func (a *app) secretListCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if asJSON {
-				return printJSON(cmd.OutOrStdout(), map[string][]secrets.Entry{"secrets": list})
-			}
-			return printSecrets(cmd.OutOrStdout(), list)
+			return show(cmd, map[string][]secrets.Entry{"secrets": list}, false, plain(secretsText(list)))
 		},
-	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	return cmd
+	})
 }
 
-func printSecrets(w io.Writer, list []secrets.Entry) error {
+func secretsText(list []secrets.Entry) string {
 	if len(list) == 0 {
-		_, err := fmt.Fprintln(w, "No secrets. Store one with `mcpguard secret set NAME`.")
-		return err
+		return "No secrets. Store one with `mcpguard secret set NAME`.\n"
 	}
 	text, fixes := "NAME\tSOURCE\tUPDATED\tEXPIRES\tSTAGE\tUSED BY\n", ""
 	for _, entry := range list {
@@ -195,11 +186,7 @@ func printSecrets(w io.Writer, list []secrets.Entry) error {
 			fixes += "Run `mcpguard secret set " + name + "`.\n"
 		}
 	}
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	if _, err := io.WriteString(table, text+fixes); err != nil {
-		return err
-	}
-	return table.Flush()
+	return aligned(text + fixes)
 }
 
 func (a *app) secretMoveCommand() *cobra.Command {

@@ -166,7 +166,6 @@ func (a *app) removeCommand() *cobra.Command {
 }
 
 func (a *app) sandboxCommand() *cobra.Command {
-	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "suggest NAME",
 		Short:   "Print a sandbox block to start from, and change nothing",
@@ -177,13 +176,8 @@ func (a *app) sandboxCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if asJSON {
-				return printJSON(cmd.OutOrStdout(), draft)
-			}
-			_, err = io.WriteString(cmd.OutOrStdout(), draft.TOML())
-			return err
+			return show(cmd, draft, false, plain(draft.TOML()))
 		},
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	return group("sandbox", "Confine a server's files, network and secrets", cmd)
+	return group("sandbox", "Confine a server's files, network and secrets", withJSON(cmd))
 }

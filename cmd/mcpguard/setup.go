@@ -15,12 +15,10 @@ import (
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/install"
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/scan"
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/setup"
-	"github.com/mcpguard/mcpguard/internal/sys/desktop"
 	"github.com/mcpguard/mcpguard/internal/vault/logins"
 )
 
 func (a *app) scanCommand() *cobra.Command {
-	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "scan",
 		Short:   "Report exposed secrets and servers, and change nothing",
@@ -31,20 +29,11 @@ func (a *app) scanCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			report, out := scan.Run(place, a.home.Config()), cmd.OutOrStdout()
-			if asJSON {
-				err = printJSON(out, report)
-			} else {
-				report.Print(out, desktop.StyleFor(out))
-			}
-			if err == nil && len(report.Findings) > 0 {
-				return errReported
-			}
-			return err
+			report := scan.Run(place, a.home.Config())
+			return show(cmd, report, len(report.Findings) > 0, report.Print)
 		},
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	return cmd
+	return withJSON(cmd)
 }
 
 func (a *app) setupCommand() *cobra.Command {

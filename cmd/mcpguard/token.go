@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -48,7 +47,6 @@ func (a *app) newToken(ctx context.Context, server string, flags tokenFlags, for
 
 func (a *app) tokenNew() *cobra.Command {
 	var flags tokenFlags
-	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "new SERVER",
 		Short:   "Make a token for one server, which will start in this folder",
@@ -56,21 +54,16 @@ func (a *app) tokenNew() *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			token, err := a.newToken(cmd.Context(), args[0], flags, false)
-			switch {
-			case err != nil:
+			if err != nil {
 				return err
-			case asJSON:
-				return printJSON(cmd.OutOrStdout(), token)
 			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "URL     %s\nHeader  Authorization: Bearer %s\n\n"+
+			return show(cmd, token, false, plain(fmt.Sprintf("URL     %s\nHeader  Authorization: Bearer %s\n\n"+
 				"It is shown only now, and lasts until %s. To end it sooner: mcpguard token revoke %s\n",
-				token.URL, token.Token, token.Expires.Local().Format(time.DateTime), token.ID)
-			return err
+				token.URL, token.Token, token.Expires.Local().Format(time.DateTime), token.ID)))
 		},
 	}
 	flags.addTo(cmd, "one of its own")
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	return cmd
+	return withJSON(cmd)
 }
 
 func (a *app) tokenHeaders() *cobra.Command {
@@ -93,34 +86,27 @@ func (a *app) tokenHeaders() *cobra.Command {
 }
 
 func (a *app) tokenList() *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{
+	return withJSON(&cobra.Command{
 		Use:     "list",
 		Short:   "List the live tokens, without their values",
 		Example: "  mcpguard token list",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			live, err := control.ListTokens(a.home)
-			switch {
-			case err != nil:
+			if err != nil {
 				return err
-			case asJSON:
-				return printJSON(cmd.OutOrStdout(), live)
-			case len(live) == 0:
-				fmt.Fprintln(cmd.OutOrStdout(), "No live tokens. Make one: mcpguard token new SERVER")
-				return nil
 			}
-			table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
-			fmt.Fprintln(table, "ID\tSERVER\tEXPIRES\tAGENT\tFOLDER")
+			text := "ID\tSERVER\tEXPIRES\tAGENT\tFOLDER\n"
 			for _, t := range live {
-				fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", t.ID, textutil.Escape(t.Server), t.Expires.Local().Format(time.DateTime),
-					textutil.Escape(t.Agent), textutil.Escape(t.Folder))
+				text += fmt.Sprintf("%s\t%s\t%s\t%s\t%s\n", t.ID, textutil.Escape(t.Server),
+					t.Expires.Local().Format(time.DateTime), textutil.Escape(t.Agent), textutil.Escape(t.Folder))
 			}
-			return table.Flush()
+			if len(live) == 0 {
+				text = "No live tokens. Make one: mcpguard token new SERVER\n"
+			}
+			return show(cmd, live, false, plain(aligned(text)))
 		},
-	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	return cmd
+	})
 }
 
 func (a *app) tokenRevoke() *cobra.Command {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -19,6 +20,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/policy/mask"
 	"github.com/mcpguard/mcpguard/internal/policy/pins"
 	"github.com/mcpguard/mcpguard/internal/policy/rules"
+	"github.com/mcpguard/mcpguard/internal/sys/desktop"
 	"github.com/mcpguard/mcpguard/internal/sys/disk"
 	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 	"github.com/mcpguard/mcpguard/mcp"
@@ -221,4 +223,33 @@ func lost(arg string, r audit.Record, found rules.Found) string {
 		return "is masked in the log"
 	}
 	return ""
+}
+
+// Print writes the replay for a terminal.
+func (r *Replay) Print(w io.Writer, style desktop.Style) {
+	section := func(title string, groups []Group) {
+		if len(groups) == 0 {
+			return
+		}
+		fmt.Fprint(w, title+"\n")
+		for _, g := range groups {
+			fmt.Fprintf(w, "  %s %s: %s", textutil.Line(g.Server, 64), textutil.Line(g.Tool, 64), textutil.Count(g.Calls, "call"))
+			if g.WasRefused > 0 {
+				fmt.Fprintf(w, ", %d refused at the time", g.WasRefused)
+			}
+			fmt.Fprintf(w, "\n    %s\n", style.Dim(textutil.Escape(g.Why)))
+		}
+		fmt.Fprint(w, "\n")
+	}
+	section(style.Bad("Would be refused"), r.Refused)
+	section(style.Warn("Would ask"), r.Asked)
+	section(style.Bold("Too little in the log to judge"), r.Unknown)
+	if r.Calls == 0 {
+		fmt.Fprint(w, "The audit log has no calls to replay.\n")
+	} else {
+		fmt.Fprintf(w, "%d of %s would be allowed.\n", r.Allowed, textutil.Count(r.Calls, "call"))
+	}
+	if r.Damaged > 0 {
+		fmt.Fprintf(w, "Skipped %s; run `mcpguard log verify`.\n", textutil.Count(r.Damaged, "damaged line"))
+	}
 }
