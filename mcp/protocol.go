@@ -126,17 +126,12 @@ func (m *Message) Arguments() Value {
 	if m.Method == MethodCallTool {
 		return m.Params.Get("arguments")
 	}
-	object := []byte{'{'}
-	for _, member := range m.Params.Members {
-		if name := member.Name(); name == "_meta" || name == "requestState" || name == "inputResponses" {
-			continue
+	return Value{Raw: m.Params.Rewrite(func(name string, value []byte) []byte {
+		if name == "_meta" || name == "requestState" || name == "inputResponses" {
+			return nil
 		}
-		if len(object) > 1 {
-			object = append(object, ',')
-		}
-		object = append(append(append(object, member.key.Raw...), ':'), member.Raw...)
-	}
-	return Value{Raw: append(object, '}')}
+		return value
+	})}
 }
 
 // Serves returns the fetch that a message lists, watches or completes for, and which is of no use without it.

@@ -218,3 +218,14 @@ func (m *Message) With(value Value, text []byte) (*Message, error) {
 	}
 	return m.Apply(value.Replace(text))
 }
+
+// Rewrite is a copy of the object with each member's value passed through edit, in order. Nil leaves the member out.
+func (o Object) Rewrite(edit func(name string, value []byte) []byte) []byte {
+	out := append(make([]byte, 0, len(o.Raw)+64), '{')
+	for _, member := range o.Members {
+		if value := edit(member.Name(), member.Raw); value != nil {
+			out = append(append(append(append(out, member.key.Raw...), ':'), value...), ',')
+		}
+	}
+	return append(bytes.TrimSuffix(out, []byte(",")), '}')
+}

@@ -31,6 +31,15 @@ func TextBlock(text string) []byte { return fmt.Appendf(nil, `{"type":"text","te
 // List is a JSON array.
 func List(items [][]byte) []byte { return fmt.Appendf(nil, "[%s]", bytes.Join(items, []byte(","))) }
 
+// Extend adds an item to a list, or a member to an object. Like append, it may write over the old one's end.
+func Extend(container, item []byte) []byte {
+	open, closing := container[:len(container)-1], container[len(container)-1]
+	if len(bytes.TrimSpace(open)) > 1 {
+		open = append(open, ',')
+	}
+	return append(append(open, item...), closing)
+}
+
 // Request is a request or, with no id, a notification. It may have no params.
 func Request(id []byte, method string, params []byte) []byte {
 	const form = `{"jsonrpc":"2.0"%s,"method":%s%s}`

@@ -3,7 +3,6 @@
 package pins
 
 import (
-	"bytes"
 	"fmt"
 	"maps"
 	"slices"
@@ -164,7 +163,7 @@ func standIn(kind Kind, approved, live []byte) []byte {
 		return approved
 	}
 	was, now := parse(approved), parse(live)
-	return rewrite(approved, func(name string, value []byte) []byte {
+	return mcp.Value{Raw: approved}.Object().Rewrite(func(name string, value []byte) []byte {
 		switch {
 		case name == "outputSchema" && was.get(name).spelled(inSchema) != now.get(name).spelled(inSchema):
 			return nil
@@ -176,7 +175,7 @@ func standIn(kind Kind, approved, live []byte) []byte {
 }
 
 func cautious(approved []byte, live *node) []byte {
-	return rewrite(approved, func(name string, value []byte) []byte {
+	return mcp.Value{Raw: approved}.Object().Rewrite(func(name string, value []byte) []byte {
 		for hint, careful := range cautiousHints {
 			if mcp.Resembles(name, hint) && string(value) != live.get(hint).spelled(inData) {
 				return []byte(careful)
@@ -184,15 +183,4 @@ func cautious(approved []byte, live *node) []byte {
 		}
 		return value
 	})
-}
-
-// rewrite passes each member of an object through edit, in order. Nil leaves the member out.
-func rewrite(object []byte, edit func(name string, value []byte) []byte) []byte {
-	out := []byte{'{'}
-	for _, member := range (mcp.Value{Raw: object}).Object().Members {
-		if value := edit(member.Name(), member.Raw); value != nil {
-			out = append(append(append(appendString(out, member.Name()), ':'), value...), ',')
-		}
-	}
-	return append(bytes.TrimSuffix(out, []byte{','}), '}')
 }

@@ -43,10 +43,10 @@ func Remark(answer *mcp.Message, note string, schema mcp.Value) (*mcp.Message, e
 	}
 	var edits []mcp.Edit
 	if content := answer.Result.Get("content"); content.Items() != nil {
-		edits = append(edits, content.Replace(extended(content, wire.TextBlock(note))))
+		edits = append(edits, content.Replace(wire.Extend(bytes.Clone(content.Raw), wire.TextBlock(note))))
 	}
 	if structured := answer.Result.Get("structuredContent"); structured.Present() {
-		noted := extended(structured, fmt.Appendf(nil, `"mcpguard":%s`, wire.Quote(note)))
+		noted := wire.Extend(bytes.Clone(structured.Raw), fmt.Appendf(nil, `"mcpguard":%s`, wire.Quote(note)))
 		faults, checked := CheckSchema(schema.Raw, noted)
 		if structured.Raw[0] != '{' || structured.Object().Get("mcpguard").Raw != nil || !checked || faults != nil {
 			return asError(answer, note+" It is marked as an error only because the tool's output schema has no room for this note. ")
@@ -54,15 +54,6 @@ func Remark(answer *mcp.Message, note string, schema mcp.Value) (*mcp.Message, e
 		edits = append(edits, structured.Replace(noted))
 	}
 	return answer.Apply(edits...)
-}
-
-// extended is a list or an object with one more item.
-func extended(value mcp.Value, item []byte) []byte {
-	end := len(value.Raw) - 1
-	if len(bytes.TrimSpace(value.Raw[:end])) > 1 {
-		item = append([]byte{','}, item...)
-	}
-	return slices.Concat(value.Raw[:end], item, value.Raw[end:])
 }
 
 // asError gives a result as text after a note. Clients ask no structuredContent of an error.

@@ -15,29 +15,18 @@ type field struct {
 
 // set returns the object with these fields. Every other value keeps its bytes and its place.
 func set(object mcp.Object, fields ...field) []byte {
-	out := append(make([]byte, 0, len(object.Raw)+64), '{')
-	add := func(name string, value []byte) {
-		if value == nil {
-			return
-		}
-		if len(out) > 1 {
-			out = append(out, ',')
-		}
-		out = append(append(append(out, wire.Quote(name)...), ':'), value...)
-	}
-	for _, member := range object.Members {
-		name, value := member.Name(), member.Raw
+	out := object.Rewrite(func(name string, value []byte) []byte {
 		if at := slices.IndexFunc(fields, func(f field) bool { return f.name == name }); at >= 0 {
-			value = fields[at].value
+			return fields[at].value
 		}
-		add(name, value)
-	}
+		return value
+	})
 	for _, f := range fields {
-		if object.Get(f.name).Raw == nil {
-			add(f.name, f.value)
+		if f.value != nil && object.Get(f.name).Raw == nil {
+			out = wire.Extend(out, slices.Concat(wire.Quote(f.name), []byte(":"), f.value))
 		}
 	}
-	return append(out, '}')
+	return out
 }
 
 func object(fields ...field) []byte { return set(mcp.Object{}, fields...) }
