@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/report"
 	"github.com/mcpguard/mcpguard/internal/home/audit"
 	"github.com/mcpguard/mcpguard/internal/sys/desktop"
 	"github.com/mcpguard/mcpguard/internal/sys/textutil"
@@ -156,18 +157,12 @@ func (t *logTable) add(r audit.Record) error {
 	if t.shown++; t.shown == 1 {
 		t.rows = append(t.rows, logRow{"TIME", "SESSION", "CLIENT", "SERVER", "TOOL", "OUTCOME", "TOOK", "DETAIL"})
 	}
-	took := ""
-	if r.Duration >= time.Second {
-		took = fmt.Sprintf("%.1fs", r.Duration.Seconds())
-	} else if r.Duration > 0 {
-		took = fmt.Sprintf("%.1fms", r.Duration.Seconds()*1000)
-	}
 	parts := []string{r.Event, r.Reason, r.Detail, string(r.Arguments)}
 	detail := strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " ")
 	cell := func(text string) string { return cmp.Or(textutil.Line(text, 40), "-") }
 	t.rows = append(t.rows, logRow{
 		r.Time.Local().Format(time.DateTime), cell(r.Session), cell(r.Client), cell(r.Server), cell(r.Tool),
-		cell(string(r.Outcome)), cell(took), textutil.Line(detail, 100),
+		cell(string(r.Outcome)), report.Took(r.Duration.Seconds() * 1000), textutil.Line(detail, 100),
 	})
 	if len(t.rows) < 1000 {
 		return nil

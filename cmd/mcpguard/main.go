@@ -9,7 +9,6 @@ import (
 	"io"
 	"os"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -202,13 +201,4 @@ func versionCommand() *cobra.Command {
 			return show(cmd, map[string]string{"version": proc.Version()}, false, plain("mcpguard "+proc.Version()+"\n"))
 		},
 	})
-}
-
-// aligned makes columns of the cells that tabs part.
-func aligned(text string) string {
-	var out strings.Builder
-	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
-	fmt.Fprint(table, text)
-	_ = table.Flush() // a Builder takes all
-	return out.String()
 }

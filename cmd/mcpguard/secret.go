@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/report"
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/setup"
 	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/home/control"
@@ -186,7 +187,7 @@ func secretsText(list []secrets.Entry) string {
 			fixes += "Run `mcpguard secret set " + name + "`.\n"
 		}
 	}
-	return aligned(text + fixes)
+	return report.Columns(text + fixes)
 }
 
 func (a *app) secretMoveCommand() *cobra.Command {

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/connect"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/report"
 	"github.com/mcpguard/mcpguard/internal/home/control"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
 	"github.com/mcpguard/mcpguard/internal/sys/textutil"
@@ -104,7 +105,7 @@ func (a *app) tokenList() *cobra.Command {
 			if len(live) == 0 {
 				text = "No live tokens. Make one: mcpguard token new SERVER\n"
 			}
-			return show(cmd, live, false, plain(aligned(text)))
+			return show(cmd, live, false, plain(report.Columns(text)))
 		},
 	})
 }

@@ -87,6 +87,14 @@ func (e *keyError) Error() string {
 	return textutil.Line(tomledit.Key(e.path...), 120) + ": " + e.reason
 }
 
+// OfServer words a fault in one of a server's keys for a reader who has not seen that server's table.
+func OfServer(err error) error {
+	if bad, ok := errors.AsType[*keyError](err); ok && len(bad.path) > 2 {
+		return fmt.Errorf("its %w", &keyError{bad.path[2:], bad.reason})
+	}
+	return err
+}
+
 // decode stores a TOML value in target. go-toml's own decoder ignores the case of keys, and quotes
 // values in its errors.
 func (c *Config) decode(target reflect.Value, value any, path []string) *keyError {

@@ -1,6 +1,7 @@
 package editors
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -346,7 +347,7 @@ func cautionAllowLists(p Place, files []*File) {
 	}
 	for _, policy := range policies {
 		content, _ := policy.editor.readFile(policy.path) // the editor runs as this user, and obeys only what it can read
-		if !slices.ContainsFunc(policy.marks, func(mark string) bool { return strings.Contains(string(content), mark) }) {
+		if !slices.ContainsFunc(policy.marks, func(mark string) bool { return bytes.Contains(disk.Text(content), []byte(mark)) }) {
 			continue
 		}
 		for _, f := range files {

@@ -112,11 +112,8 @@ func opensCall(r audit.Record) bool {
 func readSchemas(h home.Dir, cfg *config.Config, only string) (map[string]map[string]mcp.Value, error) {
 	names := slices.Sorted(maps.Keys(cfg.Servers))
 	if only != "" {
-		if len(names) == 0 {
-			return nil, fmt.Errorf("there is no server %q; %s has none", only, h.Config())
-		}
-		if cfg.Servers[only] == nil {
-			return nil, fmt.Errorf("there is no server %q; the nearest name is %s", only, textutil.Nearest(only, names, 1)[0])
+		if _, err := cfg.Server(only); err != nil {
+			return nil, err
 		}
 		names = []string{only}
 	}

@@ -105,18 +105,12 @@ func GatherStatus(ctx context.Context, h home.Dir) *Status {
 	if err != nil && len(cfg.Servers) > 0 {
 		err = fmt.Errorf("%w. Until it is fixed, the last good config stays in force", err)
 	}
-	if err != nil {
-		r.unreadable(err)
-	}
+	r.unreadable(err)
 	entries, err := secrets.List(h, cfg)
-	if err != nil {
-		r.unreadable(err)
-	}
+	r.unreadable(err)
 	r.Keystore = Keystore{cfg.Keystore, append([]secrets.Entry{}, entries...)}
 	live, err := control.LoadTokens(h)
-	if err != nil {
-		r.unreadable(err)
-	}
+	r.unreadable(err)
 	r.HTTP.Tokens = len(live)
 	daemon := r.askDaemon(ctx, h)
 	r.HTTP.Refused = append([]control.Refused{}, r.HTTP.Refused...)
@@ -124,9 +118,7 @@ func GatherStatus(ctx context.Context, h home.Dir) *Status {
 	r.addFlows(h, daemon)
 	r.addTasks(h)
 	held, err := logins.Status(h, cfg)
-	if err != nil {
-		r.unreadable(err)
-	}
+	r.unreadable(err)
 	for _, name := range slices.Sorted(maps.Keys(cfg.Servers)) {
 		_, unusable := secrets.Check(h, cfg, cfg.Servers[name])
 		var login *logins.Info
@@ -160,8 +152,11 @@ func GatherStatus(ctx context.Context, h home.Dir) *Status {
 	return r
 }
 
+// unreadable notes why a part could not be read, if it could not.
 func (r *Status) unreadable(err error) {
-	r.Needs, r.Unreadable = append(r.Needs, Need{Text: err.Error()}), true
+	if err != nil {
+		r.Needs, r.Unreadable = append(r.Needs, Need{Text: err.Error()}), true
+	}
 }
 
 // askDaemon returns what it knows, which is empty if it cannot be asked.
@@ -268,9 +263,7 @@ func (r *Status) noticeBypasses(h home.Dir) {
 		r.Needs = append(r.Needs, Need{Text: "the editors' files cannot be read in time; check the disks that your projects are on"})
 		return
 	}
-	if err != nil {
-		r.unreadable(err)
-	}
+	r.unreadable(err)
 	for _, b := range bypasses {
 		need := Need{Text: fmt.Sprintf("%q was added to %s since setup, and bypasses mcpguard", b.Name, b.Editor), Fix: "mcpguard setup"}
 		if b.Unwrapped {
@@ -285,9 +278,7 @@ func (r *Status) noticeBypasses(h home.Dir) {
 
 func (r *Status) readActivity(h home.Dir) {
 	records, err := audit.Recent(h.Audit(), time.Now().Add(-24*time.Hour), recordsRead)
-	if err != nil {
-		r.unreadable(err)
-	}
+	r.unreadable(err)
 	a := Activity{Partial: len(records) == recordsRead, Refusals: []audit.Record{}, AfterCancel: []audit.Record{}}
 	for _, record := range records {
 		switch record.Outcome {

@@ -34,9 +34,7 @@ func (r *Status) addFlows(h home.Dir, daemon *control.Live) {
 	if daemon.Unsaved != nil {
 		marks, err = daemon.Flows, nil
 	}
-	if err != nil {
-		r.unreadable(err)
-	}
+	r.unreadable(err)
 	for _, mark := range marks {
 		exits := []string{}
 		if mark.Outbound.Made() {
@@ -53,9 +51,7 @@ func (r *Status) addFlows(h home.Dir, daemon *control.Live) {
 
 func (r *Status) addTasks(h home.Dir) {
 	open, err := ledger.ReadTasks(h)
-	if err != nil {
-		r.unreadable(err)
-	}
+	r.unreadable(err)
 	for _, task := range open {
 		r.Tasks = append(r.Tasks, Task{task, !slices.ContainsFunc(r.Sessions, func(s control.Session) bool { return s.ID == task.Session })})
 	}

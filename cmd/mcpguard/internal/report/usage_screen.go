@@ -32,7 +32,7 @@ func (r *Usage) Text() string {
 			unused++
 		}
 		rows = append(rows, fmt.Sprintf("%s\t%s\t%d\t%d\t%d\t%s\t%s\t%s\t%s", t.Server, textutil.Line(t.Name, 64),
-			t.Calls, t.Errors, t.Refused, took(t.MedianMS), took(t.SlowestMS), last, tokens))
+			t.Calls, t.Errors, t.Refused, Took(t.MedianMS), Took(t.SlowestMS), last, tokens))
 	}
 	text := table("SERVER\tTOOL\tCALLS\tERRORS\tREFUSED\tMEDIAN\tSLOWEST\tLAST USE\tTOKENS", rows)
 	text += fmt.Sprintf("%s on offer: about %d tokens of context.\n", textutil.Count(offered, "tool"), r.Tokens)
@@ -90,16 +90,22 @@ func table(header string, rows []string) string {
 	if len(rows) == 0 {
 		return ""
 	}
-	var text strings.Builder
-	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(columns, "%s\n%s\n\n", header, strings.Join(rows, "\n"))
+	return Columns(header + "\n" + strings.Join(rows, "\n") + "\n\n")
+}
+
+// Columns lines up the cells that tabs part.
+func Columns(text string) string {
+	var out strings.Builder
+	columns := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+	fmt.Fprint(columns, text)
 	_ = columns.Flush() // a Builder does not fail
-	return text.String()
+	return out.String()
 }
 
 func minute(at time.Time) string { return at.Local().Format("2006-01-02 15:04") }
 
-func took(millis float64) string {
+// Took is a call's time in milliseconds, for a column.
+func Took(millis float64) string {
 	switch {
 	case millis == 0:
 		return "-"

@@ -123,22 +123,17 @@ func (a Approval) server(ctx context.Context, report *Report) error {
 
 // apply names each change by its digest, so the daemon refuses one that changed while the user read.
 func (a Approval) apply(ctx context.Context, s Server) error {
-	request := control.Request{Op: control.OpApprovePins, Name: s.Name}
-	for _, change := range s.Changes {
-		request.Digests = append(request.Digests, change.Digest)
-	}
-	if len(request.Digests) > 0 {
+	changes, looked := s.digests()
+	if len(changes) > 0 {
+		request := control.Request{Op: control.OpApprovePins, Name: s.Name, Digests: changes}
 		if _, err := control.Call(ctx, a.Home, request); err != nil {
 			return err
 		}
 	}
 	return remember(ctx, a.Home, func(m memory) {
 		delete(m.Shown, s.Name)
-		for _, arrival := range s.Arrivals {
-			m.Looked[s.Name] = append(m.Looked[s.Name], arrival.Digest)
-		}
-		for _, d := range s.Drift {
-			m.Looked[s.Name] = append(m.Looked[s.Name], d.Digest)
+		if looked != nil {
+			m.Looked[s.Name] = append(m.Looked[s.Name], looked...)
 		}
 	})
 }
@@ -185,26 +180,14 @@ func ApproveShown(ctx context.Context, h home.Dir, server string, digests []stri
 	if len(report.Problems) > 0 {
 		return errors.New(strings.Join(report.Problems, "; "))
 	}
-	shown := setOf(digests)
 	var changes, looked []string
-	take := func(list *[]string, digest string) {
-		if shown[digest] {
-			*list = append(*list, digest)
-			delete(shown, digest)
-		}
+	if len(report.Servers) > 0 {
+		changes, looked = report.Servers[0].digests()
 	}
-	for _, s := range report.Servers {
-		for _, change := range s.Changes {
-			take(&changes, change.Digest)
-		}
-		for _, arrival := range s.Arrivals {
-			take(&looked, arrival.Digest)
-		}
-		for _, d := range s.Drift {
-			take(&looked, d.Digest)
-		}
-	}
-	if server == "" || len(digests) == 0 || len(shown) > 0 {
+	shown := setOf(digests)
+	unseen := func(digest string) bool { return !shown[digest] }
+	changes, looked = slices.DeleteFunc(changes, unseen), slices.DeleteFunc(looked, unseen)
+	if server == "" || len(digests) == 0 || len(setOf(slices.Concat(changes, looked))) < len(shown) {
 		return fmt.Errorf("nothing was approved: what %q offers is no longer what was shown; read it again", server)
 	}
 	if len(changes) > 0 {

@@ -35,6 +35,20 @@ type Server struct {
 	Drift    []Drift   `json:"drift"`
 }
 
+// digests names the changes that wait, and what is in use and only to be looked at.
+func (s Server) digests() (changes, looked []string) {
+	for _, change := range s.Changes {
+		changes = append(changes, change.Digest)
+	}
+	for _, arrival := range s.Arrivals {
+		looked = append(looked, arrival.Digest)
+	}
+	for _, d := range s.Drift {
+		looked = append(looked, d.Digest)
+	}
+	return changes, looked
+}
+
 // Drift is a change in a tool's results. Nothing waits on it.
 type Drift struct {
 	results.DriftFinding
@@ -210,15 +224,7 @@ func (r *Report) Shown(ctx context.Context, h home.Dir) error {
 			m.Shown[name] = []string{}
 		}
 		for _, s := range r.Servers {
-			for _, change := range s.Changes {
-				m.Shown[s.Name] = append(m.Shown[s.Name], change.Digest)
-			}
-			for _, arrival := range s.Arrivals {
-				m.Shown[s.Name] = append(m.Shown[s.Name], arrival.Digest)
-			}
-			for _, d := range s.Drift {
-				m.Shown[s.Name] = append(m.Shown[s.Name], d.Digest)
-			}
+			m.Shown[s.Name] = append(m.Shown[s.Name], slices.Concat(s.digests())...)
 		}
 	})
 }

@@ -127,8 +127,9 @@ func (r *Run) consider(u *use) (err error) {
 	case u.entry.Caution != "" && !u.named:
 		return errors.New(u.entry.Caution + byName)
 	}
-	if u.translation, err = translate(u.entry, comparing); err != nil {
-		return errors.New(strings.Replace(err.Error(), "servers."+comparing+".", "its ", 1))
+	u.translation, err = translate(u.entry, comparing)
+	if err != nil {
+		return config.OfServer(err)
 	}
 	// One on loopback is tried, since that costs nobody anything, and left if it asks for a login.
 	mayHaveLogin := u.entry.OAuth || u.server.OAuth.ClientID != "" || !u.hasCredential() && !u.onLoopback()

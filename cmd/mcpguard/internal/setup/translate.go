@@ -181,10 +181,7 @@ func (t *translation) client(c editors.Client) error {
 
 func (t *translation) onLoopback() bool {
 	origin, err := url.Parse(t.server.Origin())
-	if err != nil {
-		return false
-	}
-	return hosts.OnLoopback(origin)
+	return err == nil && hosts.OnLoopback(origin)
 }
 
 // hasCredential is false for a remote server whose login, if it has one, is in the editor's hands.

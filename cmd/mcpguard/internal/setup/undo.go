@@ -50,7 +50,8 @@ func (r *Run) Undo(ctx context.Context) error {
 		return err
 	}
 	for _, done := range slices.Backward(picked) {
-		wrapped := r.runsOurs(done)
+		_, before := r.find(done)
+		wrapped := runs(before, done.Server)
 		entry, err := r.restore(ctx, j, done)
 		if err == nil {
 			err = r.forget(ctx, j, done, entry, wrapped)
@@ -63,32 +64,29 @@ func (r *Run) Undo(ctx context.Context) error {
 	return r.result()
 }
 
-func (r *Run) runsOurs(done record) bool {
+// find reads the record's file afresh. The entry is nil if it is not there.
+func (r *Run) find(done record) (*editors.File, *editors.Entry) {
 	file := editors.Open(r.Place, done.Editor, done.Path, done.Project)
-	return slices.ContainsFunc(file.Entries, func(entry *editors.Entry) bool {
-		server, _ := entry.Connects()
-		return server == done.Server && spotOf(file, entry) == done.spot
-	})
+	for _, entry := range file.Entries {
+		if spotOf(file, entry) == done.spot {
+			return file, entry
+		}
+	}
+	return file, nil
+}
+
+// runs reports whether an entry is there, and runs this server of ours.
+func runs(entry *editors.Entry, server string) bool {
+	if entry == nil {
+		return false
+	}
+	name, guarded := entry.Connects()
+	return guarded && name == server
 }
 
 // restore returns the entry as it now is, or nil if the user has removed it.
 func (r *Run) restore(ctx context.Context, j *journal, done record) (*editors.Entry, error) {
-	find := func() (*editors.File, *editors.Entry) {
-		file := editors.Open(r.Place, done.Editor, done.Path, done.Project)
-		at := slices.IndexFunc(file.Entries, func(e *editors.Entry) bool { return spotOf(file, e) == done.spot })
-		if at < 0 {
-			return file, nil
-		}
-		return file, file.Entries[at]
-	}
-	ours := func(entry *editors.Entry) bool {
-		if entry == nil {
-			return false
-		}
-		server, guarded := entry.Connects()
-		return guarded && server == done.Server
-	}
-	file, entry := find()
+	file, entry := r.find(done)
 	if file.Err != nil && !errors.Is(file.Err, fs.ErrNotExist) {
 		return nil, file.Err
 	}
@@ -96,11 +94,11 @@ func (r *Run) restore(ctx context.Context, j *journal, done record) (*editors.En
 	if err != nil {
 		return nil, err
 	}
-	if !ours(entry) {
+	if !runs(entry, done.Server) {
 		// Its old text is the only way back to its secrets, since no command prints one.
 		for _, other := range editors.Find(r.Place) {
 			for _, e := range other.Entries {
-				if entry == nil && other.Editor == done.Editor && ours(e) && j.find(spotOf(other, e)) < 0 {
+				if entry == nil && other.Editor == done.Editor && runs(e, done.Server) && j.find(spotOf(other, e)) < 0 {
 					return nil, fmt.Errorf("it seems that it has become %q in %s; give it back its old name and place, and run this again", e.Name, r.short(other.Path))
 				}
 			}
@@ -119,7 +117,7 @@ func (r *Run) restore(ctx context.Context, j *journal, done record) (*editors.En
 	r.step()
 	if err := file.Edit(ctx, func(draft *editors.Draft) error {
 		entry := draft.Entry(done.Folder, done.Name)
-		if !ours(entry) {
+		if !runs(entry, done.Server) {
 			return errors.New("it was edited meanwhile; run this again")
 		}
 		return draft.Restore(entry, undo, r.today(ctx, cfg))
@@ -127,7 +125,7 @@ func (r *Run) restore(ctx context.Context, j *journal, done record) (*editors.En
 		return nil, err
 	}
 	r.say(desktop.Style.Good, "Restored %q in %s", done.Name, r.short(done.Path))
-	file, entry = find()
+	file, entry = r.find(done)
 	return entry, file.Err
 }
 
@@ -229,9 +227,6 @@ func (r *Run) removeServer(ctx context.Context, cfg *config.Config, name string)
 // stillUsed finds entries that the user has pointed at the server by hand.
 func (r *Run) stillUsed(name string) bool {
 	return slices.ContainsFunc(editors.Find(r.Place), func(file *editors.File) bool {
-		return slices.ContainsFunc(file.Entries, func(entry *editors.Entry) bool {
-			server, guarded := entry.Connects()
-			return guarded && server == name
-		})
+		return slices.ContainsFunc(file.Entries, func(entry *editors.Entry) bool { return runs(entry, name) })
 	})
 }
