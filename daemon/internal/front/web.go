@@ -2,17 +2,13 @@ package front
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"maps"
 	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/netip"
-	"os"
 	"slices"
 	"sync"
 	"time"
@@ -163,20 +159,22 @@ func (w *Web) url() (string, error) {
 
 // rememberedPort is the file that keeps URLs in editors' configs valid across restarts.
 type rememberedPort struct {
-	Version int    `json:"version"`
-	Port    uint16 `json:"port"`
+	disk.Versioned
+	Port uint16 `json:"port"`
 }
+
+var portFormat = disk.Format{Version: 1, Repair: "set `listen` in the config, or delete the file to get a new port"}
+
+func (p *rememberedPort) Sound() bool { return p.Port != 0 }
 
 func (w *Web) bind(address netip.AddrPort) (net.Listener, error) {
 	if address.Port() == 0 {
 		path := w.home.State("port.json")
-		data, err := os.ReadFile(path)
-		if errors.Is(err, fs.ErrNotExist) {
-			return bindFree(address.Addr(), path)
-		}
 		var remembered rememberedPort
-		if err != nil || json.Unmarshal(data, &remembered) != nil || remembered.Version != 1 || remembered.Port == 0 {
-			return nil, fmt.Errorf("%s cannot be read; set `listen` in the config, or delete the file to get a new port", path)
+		if err := portFormat.Read(path, &remembered); err != nil {
+			return nil, err
+		} else if remembered.Port == 0 {
+			return bindFree(address.Addr(), path)
 		}
 		address = netip.AddrPortFrom(address.Addr(), remembered.Port)
 	}
@@ -196,8 +194,8 @@ func bindFree(addr netip.Addr, path string) (listener net.Listener, err error) {
 		if listener, err = net.Listen("tcp", netip.AddrPortFrom(addr, port).String()); err != nil {
 			continue
 		}
-		data, _ := json.Marshal(rememberedPort{1, port})
-		if err = disk.Write(path, data); err == nil {
+		err = portFormat.Write(path, &rememberedPort{Port: port})
+		if err == nil {
 			return listener, nil
 		}
 		_ = listener.Close()

@@ -114,10 +114,7 @@ func (c *collector) refresh(ctx context.Context, cfg *config.Config) error {
 		}
 		for _, entry := range entries {
 			if slices.Contains(names, entry.Name) {
-				stamp += fmt.Sprint(entry.Name, entry.Source, entry.Updated.Unix(), entry.Expired, entry.Unfinished, cfg.Secrets[entry.Name].Command)
-				if c.readAt.Unix() == entry.Updated.Unix() {
-					c.stamp = "" // the index cannot show a second change within that second
-				}
+				stamp += fmt.Sprint(entry.Name, entry.Source, entry.Updated.UnixNano(), entry.Expired, entry.Unfinished, cfg.Secrets[entry.Name].Command)
 			}
 		}
 	}

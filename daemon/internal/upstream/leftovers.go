@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/confine/sandbox"
+	"github.com/mcpguard/mcpguard/internal/sys/disk"
 	"github.com/mcpguard/mcpguard/internal/sys/proc"
 )
 
@@ -85,7 +86,7 @@ func (c *container) engine(args ...string) ([]string, error) {
 
 // leftover is what the next daemon must end if this one is killed. It is a file while its server runs.
 type leftover struct {
-	Version   int        `json:"version"`
+	disk.Versioned
 	Boot      string     `json:"boot"`
 	Tree      *proc.Tree `json:"tree"`
 	Container *container `json:"container,omitempty"`
@@ -117,10 +118,9 @@ func (l *Launcher) Sweep() {
 	for _, entry := range entries {
 		sweeps.Go(func() {
 			path := filepath.Join(l.leftovers(), entry.Name())
-			data, err := os.ReadFile(path)
 			var left leftover
-			switch {
-			case err != nil || json.Unmarshal(data, &left) != nil || left.Version != leftoverVersion || left.Tree == nil:
+			switch err := (disk.Format{Version: leftoverVersion}).Read(path, &left); {
+			case err != nil || left.Tree == nil:
 				l.Log.Warn("cannot read what an earlier daemon left running", "file", path)
 			case left.Boot == proc.Boot():
 				left.Tree.End(func() {}, grace/5)

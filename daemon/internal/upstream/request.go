@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/mcpguard/mcpguard/internal/sys/hosts"
 	"github.com/mcpguard/mcpguard/internal/sys/proc"
 	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 	"github.com/mcpguard/mcpguard/internal/vault/logins"
@@ -60,12 +61,7 @@ func stayAtOrigin(next *http.Request, via []*http.Request) error {
 	return nil
 }
 
-func sameOrigin(a, b *url.URL) bool {
-	host := func(u *url.URL) string {
-		return strings.TrimSuffix(strings.ToLower(u.Host), map[string]string{"http": ":80", "https": ":443"}[u.Scheme])
-	}
-	return a.Scheme == b.Scheme && host(a) == host(b)
-}
+func sameOrigin(a, b *url.URL) bool { return hosts.Origin(a) == hosts.Origin(b) }
 
 // authorized sends a request, and once more if the server rejects a token that can be renewed. It
 // returns no response with status 401 or 403.

@@ -1,13 +1,13 @@
 package sandbox
 
 import (
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/mcpguard/mcpguard/internal/home/config"
+	"github.com/mcpguard/mcpguard/internal/sys/disk"
 	"github.com/mcpguard/mcpguard/internal/sys/proc"
 )
 
@@ -146,15 +146,7 @@ func (n *needs) script() {
 }
 
 // head is the start of a regular file, or nothing.
-func head(path string, size int64) string {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return ""
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return ""
-	}
-	defer file.Close()
-	text, _ := io.ReadAll(io.LimitReader(file, size))
+func head(path string, size int) string {
+	text, _ := disk.Head(path, size)
 	return string(text)
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -13,6 +12,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/home/settings"
+	"github.com/mcpguard/mcpguard/internal/sys/disk"
 	"github.com/mcpguard/mcpguard/internal/sys/proc"
 )
 
@@ -37,35 +37,17 @@ type route struct {
 	links   map[string]string
 }
 
-func follow(path string) (route, error) {
-	const maxLinks = 40
-	volume := filepath.VolumeName(path)
-	r := route{end: volume + string(filepath.Separator), links: map[string]string{}}
-	rest := filepath.ToSlash(path[len(volume):])
-	for count := 0; rest != ""; {
-		var name string
-		name, rest, _ = strings.Cut(rest, "/")
-		next := filepath.Join(r.end, name)
-		info, err := os.Lstat(next)
-		if err != nil {
-			r.end = filepath.Join(next, rest)
-			return r, err
+func follow(path string) (r route, err error) {
+	r.links = map[string]string{}
+	r.end, err = disk.Follow(path, func(step, target string, err error) error {
+		if target != "" {
+			r.links[step] = target
+		} else if err == nil {
+			r.folders = append(r.folders, step)
 		}
-		if info.Mode()&fs.ModeSymlink == 0 {
-			r.end, r.folders = next, append(r.folders, next)
-			continue
-		}
-		target, err := os.Readlink(next)
-		if count++; err != nil || count > maxLinks {
-			return r, fmt.Errorf("cannot follow the link %s", next)
-		}
-		if r.links[next] = target; filepath.IsAbs(target) {
-			volume = filepath.VolumeName(target)
-			r.end, target = volume+string(filepath.Separator), target[len(volume):]
-		}
-		rest = filepath.ToSlash(target) + "/" + rest
-	}
-	return r, nil
+		return err
+	})
+	return r, err
 }
 
 // newView grants what the config names, and what the runtime needs if that is there.

@@ -3,7 +3,6 @@ package audit
 import (
 	"bytes"
 	"slices"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -132,28 +131,11 @@ func appendStart(b, value []byte, size int) []byte {
 	}
 	end := 1
 	for {
-		next := end + characterSize(value[end:])
+		_, written := wire.Character(value[end:]) // strict readers refuse half of a surrogate pair
+		next := end + written
 		if next > size-len(ellipsis+`"`) {
 			return append(append(b, value[:end]...), ellipsis+`"`...)
 		}
 		end = next
-	}
-}
-
-// characterSize measures the next character of a JSON string. A surrogate pair counts as one,
-// because strict readers refuse half of it.
-func characterSize(text []byte) int {
-	const escape = len(`\u0000`)
-	switch {
-	case text[0] != '\\':
-		_, size := utf8.DecodeRune(text)
-		return size
-	case text[1] != 'u':
-		return len(`\n`)
-	case len(text) > 2*escape && text[escape] == '\\' && text[escape+1] == 'u' &&
-		(text[2] == 'd' || text[2] == 'D') && bytes.ContainsAny(text[3:4], "89abAB"):
-		return 2 * escape
-	default:
-		return escape
 	}
 }

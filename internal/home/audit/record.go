@@ -5,14 +5,13 @@ import (
 	"fmt"
 	"strconv"
 	"time"
-	"unicode"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 // Outcome is what became of a call.
@@ -176,7 +175,7 @@ func appendString(b []byte, text string, limit int) []byte {
 		case r >= ' ' && r <= '~':
 			b = append(b, byte(r))
 		default:
-			b = appendRune(b, r)
+			b = textutil.AppendJSON(b, r)
 		}
 	}
 	return append(b, '"')
@@ -192,24 +191,12 @@ func appendValue(b, value []byte) []byte {
 			b = append(b, c, value[i])
 		case c > '~':
 			r, size := utf8.DecodeRune(value[i:])
-			b = appendRune(b, r)
+			b = textutil.AppendJSON(b, r)
 			i += size - 1
 		case c > ' ' || quoted:
 			quoted = quoted != (c == '"')
 			b = append(b, c)
 		}
-	}
-	return b
-}
-
-func appendRune(b []byte, r rune) []byte {
-	if unicode.IsPrint(r) && !unicode.In(r, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector) {
-		return utf8.AppendRune(b, r)
-	}
-	const digits = "0123456789abcdef"
-	var units [2]uint16
-	for _, u := range utf16.AppendRune(units[:0], r) {
-		b = append(b, '\\', 'u', digits[u>>12], digits[u>>8&15], digits[u>>4&15], digits[u&15])
 	}
 	return b
 }

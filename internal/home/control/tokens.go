@@ -2,11 +2,7 @@ package control
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"regexp"
 	"slices"
 	"time"
@@ -15,7 +11,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/sys/disk"
 )
 
-const tokensVersion = 1
+var tokensFormat = disk.Format{Version: 1, Repair: "delete it, and make new tokens"}
 
 // An id also names the folder of the token's sessions.
 var validID = regexp.MustCompile(`^[a-z0-9]+$`)
@@ -33,28 +29,21 @@ type Token struct {
 func (t *Token) Expired() bool { return !time.Now().Round(0).Before(t.Expires) }
 
 type tokensFile struct {
-	Version int     `json:"version"`
-	Tokens  []Token `json:"tokens"`
+	disk.Versioned
+	Tokens []Token `json:"tokens"`
+}
+
+func (f *tokensFile) Sound() bool {
+	return !slices.ContainsFunc(f.Tokens, func(t Token) bool { return !validID.MatchString(t.ID) || t.Hash == "" })
 }
 
 func tokensPath(h home.Dir) string { return h.State("tokens.json") }
 
 // LoadTokens returns the tokens that have not expired, oldest first.
 func LoadTokens(h home.Dir) ([]Token, error) {
-	data, err := os.ReadFile(tokensPath(h))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the HTTP tokens: %w; check the permissions there", err)
-	}
 	var stored tokensFile
-	err = json.Unmarshal(data, &stored)
-	switch {
-	case stored.Version > tokensVersion:
-		return nil, fmt.Errorf("%s has version %d; upgrade mcpguard", tokensPath(h), stored.Version)
-	case err != nil || stored.Version != tokensVersion || slices.ContainsFunc(stored.Tokens, func(t Token) bool { return !validID.MatchString(t.ID) || t.Hash == "" }):
-		return nil, fmt.Errorf("%s is damaged, so no HTTP token works; delete it, and make new tokens", tokensPath(h))
+	if err := tokensFormat.Read(tokensPath(h), &stored); err != nil {
+		return nil, fmt.Errorf("no HTTP token works: %w", err)
 	}
 	slices.SortFunc(stored.Tokens, func(a, b Token) int { return a.Created.Compare(b.Created) })
 	return slices.DeleteFunc(stored.Tokens, func(t Token) bool { return t.Expired() }), nil
@@ -62,11 +51,7 @@ func LoadTokens(h home.Dir) ([]Token, error) {
 
 // SaveTokens replaces the file.
 func SaveTokens(h home.Dir, all []Token) error {
-	data, err := json.Marshal(tokensFile{tokensVersion, all})
-	if err == nil {
-		err = disk.Write(tokensPath(h), data)
-	}
-	if err != nil {
+	if err := tokensFormat.Write(tokensPath(h), &tokensFile{Tokens: all}); err != nil {
 		return fmt.Errorf("cannot save the HTTP tokens: %w; check that the disk has room", err)
 	}
 	return nil

@@ -15,15 +15,21 @@ import (
 	"sync"
 )
 
-// Getenv reads a variable from a list of NAME=value. The last one wins, as it does for a child.
+// Getenv reads a variable from a list of NAME=value.
 func Getenv(env []string, name string) string {
+	value, _ := LookupEnv(runtime.GOOS, env, name)
+	return value
+}
+
+// LookupEnv is Getenv as on some system. The last one wins, as it does for a child.
+func LookupEnv(goos string, env []string, name string) (value string, set bool) {
 	for _, entry := range slices.Backward(env) {
 		key, value, _ := strings.Cut(entry, "=")
-		if key == name || runtime.GOOS == "windows" && strings.EqualFold(key, name) {
-			return value
+		if key == name || goos == "windows" && strings.EqualFold(key, name) {
+			return value, true
 		}
 	}
-	return ""
+	return "", false
 }
 
 // LookPath finds a program as a process in dir with the environment env would. exec.LookPath would

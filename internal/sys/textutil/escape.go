@@ -31,14 +31,18 @@ func Escape(text string) string {
 func JSON(text []byte) []byte {
 	out := make([]byte, 0, len(text))
 	for _, r := range string(text) {
-		out = AppendJSON(out, r)
+		if r <= '~' { // an encoder has escaped the controls of ASCII
+			out = append(out, byte(r))
+		} else {
+			out = AppendJSON(out, r)
+		}
 	}
 	return out
 }
 
-// AppendJSON is JSON for one character.
+// AppendJSON writes a character inside a JSON string, as an escape if Escape would. A quote is the caller's to escape.
 func AppendJSON(out []byte, r rune) []byte {
-	if r <= '~' || unicode.IsPrint(r) && !invisible(r) { // an encoder has escaped the controls of ASCII
+	if unicode.IsPrint(r) && !invisible(r) {
 		return utf8.AppendRune(out, r)
 	}
 	const digits = "0123456789abcdef"

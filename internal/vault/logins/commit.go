@@ -12,6 +12,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/sys/disk"
 	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 	"github.com/mcpguard/mcpguard/internal/vault/secrets"
 )
@@ -67,7 +68,7 @@ func (f *flow) store(ctx context.Context, next *login, g *grant) (login, error) 
 	}
 	defer locked.Release()
 	old, err := readLogin(ctx, f.home, f.cfg, f.Server)
-	if err != nil && !errors.Is(err, errDamaged) {
+	if err != nil && !errors.Is(err, disk.ErrDamaged) {
 		return login{}, err
 	}
 	if f.For > 0 && f.was.Base && old.Binding == next.Binding {
@@ -117,7 +118,7 @@ func Logout(ctx context.Context, h home.Dir, server string, env []string, out io
 	l, err := readLogin(ctx, h, cfg, server)
 	unrevoked := err
 	switch {
-	case errors.Is(err, errDamaged):
+	case errors.Is(err, disk.ErrDamaged):
 		unrevoked = errors.New("the stored login is damaged")
 	case err != nil:
 		return errors.Join(ended, fmt.Errorf("the tokens are out of use, but were neither revoked nor deleted: %w; then run `mcpguard logout %s` again", err, server))

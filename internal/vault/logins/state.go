@@ -6,11 +6,8 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"os"
 	"slices"
 	"time"
 
@@ -62,8 +59,8 @@ func keyOf(server *config.Server) key {
 }
 
 type state struct {
-	Version int       `json:"version"`
-	Logins  []summary `json:"logins"`
+	disk.Versioned
+	Logins []summary `json:"logins"`
 }
 
 // of returns a summary to read or change, which is blank if there was none.
@@ -85,21 +82,11 @@ func (s *state) drop(server string) {
 func statePath(h home.Dir) string { return h.State("logins.json") }
 
 func loadState(h home.Dir) (state, error) {
-	data, err := os.ReadFile(statePath(h))
-	if errors.Is(err, fs.ErrNotExist) {
-		return state{Version: version}, nil
-	}
-	if err != nil {
-		return state{}, fmt.Errorf("cannot read the logins: %w; check the permissions there", err)
-	}
 	var s state
-	err = json.Unmarshal(data, &s)
-	switch {
-	case s.Version > version:
-		return state{}, fmt.Errorf("%s has version %d; upgrade mcpguard", statePath(h), s.Version)
-	case err != nil || s.Version != version:
-		return state{}, fmt.Errorf("%s is damaged; delete it, and log in again", statePath(h))
+	if err := (disk.Format{Version: version, Repair: "delete it, and log in again"}).Read(statePath(h), &s); err != nil {
+		return state{}, err
 	}
+	s.Version = version // also with no file
 	return s, nil
 }
 

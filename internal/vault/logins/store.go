@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"slices"
@@ -23,7 +22,7 @@ import (
 // login is a server's item in the keystore. It has all that revoking takes, since by then the
 // server may have left the config.
 type login struct {
-	Version int            `json:"version"`
+	disk.Versioned
 	ID      string         `json:"id"` // new at each `login`, and the same through refreshes
 	Binding string         `json:"binding"`
 	Class   outbound.Class `json:"class"`
@@ -120,8 +119,6 @@ func lockTokens(ctx context.Context, h home.Dir, server string) (*disk.Lock, err
 	return lock(ctx, h, "tokens-"+server)
 }
 
-var errDamaged = errors.New("damaged")
-
 // readLogin returns a login without grants if there is none.
 func readLogin(ctx context.Context, h home.Dir, cfg *config.Config, server string) (login, error) {
 	text, err := secrets.Read(ctx, h, cfg, secretName(server), nil)
@@ -132,12 +129,9 @@ func readLogin(ctx context.Context, h home.Dir, cfg *config.Config, server strin
 		return login{}, err
 	}
 	var l login
-	err = json.Unmarshal([]byte(text), &l)
-	switch {
-	case l.Version > version:
-		return login{}, fmt.Errorf("the login to %s has version %d; upgrade mcpguard", server, l.Version)
-	case err != nil || l.Version != version:
-		return login{}, fmt.Errorf("the login to %s is %w; run `%s`", server, errDamaged, command(server, nil))
+	format := disk.Format{Version: version, Repair: "run `" + command(server, nil) + "`"}
+	if err := format.Decode("the login to "+server, []byte(text), &l); err != nil {
+		return login{}, err
 	}
 	return l, nil
 }

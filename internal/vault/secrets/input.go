@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/mcpguard/mcpguard/internal/sys/disk"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
 )
 
@@ -37,8 +38,8 @@ func ReadValue(in *os.File, prompt io.Writer, name string) (value string, err er
 }
 
 func readPiped(in io.Reader) (string, error) {
-	data, err := io.ReadAll(io.LimitReader(in, 2*limits.SecretBytes))
-	value, cut := strings.CutSuffix(strings.TrimPrefix(string(data), "\ufeff"), "\n")
+	data, err := io.ReadAll(io.LimitReader(in, 4*limits.SecretBytes)) // still too long if it was UTF-16
+	value, cut := strings.CutSuffix(string(disk.Text(data)), "\n")
 	if cut {
 		value = strings.TrimSuffix(value, "\r")
 	}

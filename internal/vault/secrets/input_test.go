@@ -14,6 +14,7 @@ func TestPipedValue(t *testing.T) {
 	for input, want := range map[string]string{
 		"a": "a", "a\n": "a", "a\r\n": "a", "a\n\n": "a\n", " a\r": " a\r", "\ufeffa\r\n": "a", longest + "\r\n": longest,
 		"": "", "\r\n": "", "a\x00b": "", longest + "x": "",
+		"\xff\xfea\x00\r\x00\n\x00": "a", "\xff\xfe" + strings.Repeat("x\x00", 3*len(longest)): "",
 	} {
 		path := filepath.Join(t.TempDir(), "input")
 		must(t, os.WriteFile(path, []byte(input), 0o600))

@@ -9,6 +9,8 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/sys/proc"
 )
 
 // editor is what differs from one editor to the next.
@@ -179,15 +181,7 @@ func Here() (Place, error) {
 	return Place{Home: home, Cwd: cwd, GOOS: runtime.GOOS, Env: os.Environ(), System: system}, nil
 }
 
-func (p Place) lookup(variable string) (string, bool) {
-	for _, pair := range slices.Backward(p.Env) {
-		name, value, _ := strings.Cut(pair, "=")
-		if name == variable || p.GOOS == "windows" && strings.EqualFold(name, variable) {
-			return value, true
-		}
-	}
-	return "", false
-}
+func (p Place) lookup(variable string) (string, bool) { return proc.LookupEnv(p.GOOS, p.Env, variable) }
 
 // folder is what the variable names or, without it, a folder under the home.
 func (p Place) folder(variable string, underHome ...string) string {
