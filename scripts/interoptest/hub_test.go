@@ -115,7 +115,7 @@ func definitions(t *testing.T, raw []byte) (names []string, tokens int) {
 	return names, tokens
 }
 
-// TestHubSearchQuality prints the figures of docs/hub.md.
+// TestHubSearchQuality prints the figures of docs/performance.md.
 func TestHubSearchQuality(t *testing.T) {
 	m := newMachine(t)
 	var prefixes []string

@@ -52,7 +52,7 @@ func TestInspect(t *testing.T) {
 }
 
 func TestOurOwnTextsCanBeWritten(t *testing.T) {
-	for _, pattern := range []string{"docs/data.md", "internal/policy/mask/*.go", "daemon/internal/guard/*.go"} {
+	for _, pattern := range []string{"docs/secrets.md", "internal/policy/mask/*.go", "daemon/internal/guard/*.go"} {
 		names, _ := filepath.Glob("../../../" + pattern)
 		if len(names) == 0 {
 			t.Errorf("no file is %s", pattern)
@@ -127,10 +127,10 @@ func TestForLogSeesThroughTags(t *testing.T) {
 }
 
 func TestDocsNameEveryFormat(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/data.md")
+	page, err := os.ReadFile("../../../docs/secrets.md")
 	for _, name := range detect.Names() {
 		if !strings.Contains(string(page), "`"+name+"`") {
-			t.Errorf("docs/data.md lacks %s (%v)", name, err)
+			t.Errorf("docs/secrets.md lacks %s (%v)", name, err)
 		}
 	}
 }

@@ -1,5 +1,5 @@
 // Package telemetry sends a span for each call, and audit records, to the OpenTelemetry collector that
-// the config names. It writes OTLP/HTTP JSON itself; docs/traces.md says why. It reads no OTEL_* variable.
+// the config names. It writes OTLP/HTTP JSON itself; docs/audit.md says why. It reads no OTEL_* variable.
 package telemetry
 
 import (

@@ -82,13 +82,13 @@ func TestLabel(t *testing.T) {
 }
 
 func TestEveryServerIsFoundAndDocumented(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/flows.md")
+	page, err := os.ReadFile("../../../docs/rules.md")
 	if err != nil {
 		t.Fatal(err)
 	}
 	for id, e := range servers() {
 		if !strings.Contains(string(page), "\n| `"+id+"` |") {
-			t.Errorf("docs/flows.md has no row for %s", id)
+			t.Errorf("docs/rules.md has no row for %s", id)
 		}
 		for _, name := range slices.Concat(e.Names, e.Hosts) {
 			launch := config.Launch{Command: "npx", Args: []string{name}}

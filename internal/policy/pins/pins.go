@@ -1,5 +1,5 @@
 // Package pins keeps a server's tools, prompts and instructions as they were approved, and decides
-// what a client is given when the server says something else. docs/pins.md has the rules.
+// what a client is given when the server says something else. docs/review.md has the rules.
 package pins
 
 import (

@@ -19,7 +19,7 @@ var (
 		`JAVA_TOOL_OPTIONS|_JAVA_OPTIONS|DOTNET_STARTUP_HOOKS|CORECLR_(PROFILER_PATH|ENABLE_PROFILING))$`)
 )
 
-// Launched is the entry with what its editor does to it before the start. docs/editors.md has the table.
+// Launched is the entry with what its editor does to it before the start. docs/setup.md has the table.
 func (e *Entry) Launched() *Entry {
 	l := *e
 	l.ExpandsTilde = e.editor == vsCode || e.editor == cursor
