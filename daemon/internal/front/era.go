@@ -12,6 +12,7 @@ import (
 	"github.com/mcpguard/mcpguard/daemon/internal/session"
 	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/wire"
 	"github.com/mcpguard/mcpguard/internal/wire/mirror"
 	"github.com/mcpguard/mcpguard/internal/wire/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
@@ -54,7 +55,8 @@ func (x *exchange) reachesModernServer(v *visit, s *session.Session) bool {
 	}
 	probe := x.line
 	if x.message.Method != mcp.MethodDiscover {
-		probe = session.ReadLine([]byte(`{"jsonrpc":"2.0","id":0,"method":"server/discover","params":{`+mirror.Identity(x.message)+`}}`), nil)
+		params := []byte("{" + mirror.Identity(x.message) + "}")
+		probe = session.ReadLine(wire.Request([]byte("0"), mcp.MethodDiscover, params), nil)
 	}
 	if s.Info().PendingRestart {
 		cfg = nil // the old process may answer, which says nothing of the next
@@ -106,7 +108,7 @@ func (x *exchange) await(v *visit, s *session.Session, probe *session.Line) (*mc
 		})
 		return answers
 	}
-	ping := session.ReadLine([]byte(`{"jsonrpc":"2.0","id":1,"method":"ping"}`), nil)
+	ping := session.ReadLine(wire.Request([]byte("1"), mcp.MethodPing, nil), nil)
 	defer s.Cancel(ping)
 	defer s.Cancel(probe)
 	var pong <-chan *mcp.Message

@@ -10,6 +10,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/policy/detect"
 	"github.com/mcpguard/mcpguard/internal/policy/mask"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/wire"
 	"github.com/mcpguard/mcpguard/internal/wire/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
 )
@@ -257,6 +258,5 @@ func RealURI(message *mcp.Message, r Redaction) (*mcp.Message, error) {
 	if given == "" || masked[0] == '[' {
 		return message, nil
 	}
-	quoted, _ := jsontext.AppendQuote(nil, given)
-	return message.Apply(uri.Replace(quoted))
+	return message.Apply(uri.Replace(wire.Quote(given)))
 }

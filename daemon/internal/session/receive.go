@@ -155,7 +155,7 @@ func (s *Session) shrink(answer *mcp.Message, server *config.Server, schema mcp.
 
 func (s *Session) shrinkInside(state *mcp.Message, server *config.Server, schema mcp.Value) (*mcp.Message, error) {
 	result := body(state).Get("result")
-	answer, err := mcp.Parse(fmt.Appendf(nil, `{"jsonrpc":"2.0","id":0,"result":%s}`, result.Raw))
+	answer, err := mcp.Parse(wire.Result([]byte("0"), result.Raw))
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/wire"
 	"github.com/mcpguard/mcpguard/internal/wire/mirror"
 	"github.com/mcpguard/mcpguard/internal/wire/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
@@ -219,8 +220,7 @@ func (r *remote) byOldSSE(c *call) *refusal.Failure {
 		}
 		return &refusal.Failure{Cause: r.fault("gave no endpoint for HTTP+SSE; check its url and `transport`")}
 	case c.message.Kind == mcp.Request: // as an old server would answer, so that the client goes on to initialize
-		r.deliver(fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"error":{"code":%d,"message":"this server needs initialize first"}}`,
-			c.message.ID.Raw, mcp.CodeMethodNotFound))
+		r.deliver(wire.Error(c.message.ID.Raw, mcp.CodeMethodNotFound, "this server needs initialize first"))
 	}
 	return nil
 }
