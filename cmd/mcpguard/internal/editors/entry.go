@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/mcpguard/mcpguard/internal/sys/disk"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 // Entry is one server in an editor's file.
@@ -269,13 +269,36 @@ func (e *Entry) connects() (server string, ok bool) {
 	return "", hub && slices.Equal(words, []string{"connect"})
 }
 
-var envName = regexp.MustCompile(`(?m)^[ \t]*(?:export[ \t]+)?([A-Za-z_][\w.-]*)[ \t]*=`)
+// envLine is NAME=value, where quotes may span lines.
+var envLine = textutil.LazyRegexp(`(?m)^([ \t#]*)(?:export[ \t]+)?([A-Za-z_][\w.-]*)[ \t]*=[ \t]*` +
+	`("(?:[^"\\]|\\.)*"|'[^']*'|[^\s#]\S*(?:[ \t]+[^\s#]\S*)*|)`)
+
+// EnvSetting is one variable of an envFile.
+type EnvSetting struct {
+	Name, Value string // the value as it is written
+	Line        int
+	Commented   bool
+}
+
+// ParseEnv reads the text of an envFile, with any line endings.
+func ParseEnv(text string) (settings []EnvSetting) {
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
+	line, counted := 1, 0
+	for _, m := range envLine().FindAllStringSubmatchIndex(text, -1) {
+		line, counted = line+strings.Count(text[counted:m[0]], "\n"), m[0]
+		commented := strings.Contains(text[m[2]:m[3]], "#")
+		settings = append(settings, EnvSetting{text[m[4]:m[5]], text[m[6]:m[7]], line, commented})
+	}
+	return settings
+}
 
 // EnvFileNames lists the variables that the entry's envFile sets.
 func (e *Entry) EnvFileNames() (names []string) {
 	text, _ := disk.Head(e.EnvFile, limits.ConfigBytes) // then its editor gets none from it either
-	for _, match := range envName.FindAllSubmatch(disk.Text(text), -1) {
-		names = append(names, string(match[1]))
+	for _, setting := range ParseEnv(string(disk.Text(text))) {
+		if !setting.Commented {
+			names = append(names, setting.Name)
+		}
 	}
 	return names
 }

@@ -80,6 +80,18 @@ func TestEditorFiles(t *testing.T) {
 	}
 }
 
+func TestEnvFileWithAnyLineEnding(t *testing.T) {
+	for _, ending := range []string{"\n", "\r\n", "\r"} {
+		report := expect(t, homeWith(t, map[string]string{
+			".cursor/mcp.json": `{"mcpServers": {"a": {"command": "a", "envFile": "${userHome}/a.env"}}}`,
+			"a.env":            "# a note" + ending + "EMPTY_KEY=" + ending + "TOKEN=hunter1" + ending,
+		}), noProcesses, "plaintext:~/a.env:TOKEN", "bypass:~/.cursor/mcp.json:a")
+		if line := report.Findings[0].Line; line != 3 {
+			t.Errorf("%q: line %d, want 3", ending, line)
+		}
+	}
+}
+
 func TestOwnConfig(t *testing.T) {
 	expect(t, homeWith(t, map[string]string{"config.toml": `
 		scan.ignore = ["unpinned:*:b"]

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -262,9 +261,6 @@ func blanked[V any](values map[string]V, blank func(V) string) map[string]string
 	return out
 }
 
-// envLine is NAME=value, where quotes may span lines. One that is commented out still holds its secret.
-const envLine = `(?m)^[ \t#]*(?:export[ \t]+)?([A-Za-z_][\w.-]*)[ \t]*=[ \t]*("(?:[^"\\]|\\.)*"|'[^']*'|[^\s#]\S*(?:[ \t]+[^\s#]\S*)*)`
-
 func (s *scanner) envFile(path string) {
 	if path == "" || s.envFiles[path] {
 		return
@@ -279,11 +275,9 @@ func (s *scanner) envFile(path string) {
 	}
 	s.files++
 	var secrets []Finding
-	line, counted := 1, 0
-	for _, m := range regexp.MustCompile(envLine).FindAllStringSubmatchIndex(text, -1) {
-		line, counted = line+strings.Count(text[counted:m[0]], "\n"), m[0]
-		if name := text[m[2]:m[3]]; len(detect.InVariable(name, text[m[4]:m[5]])) > 0 {
-			secrets = append(secrets, Finding{Place: path, Line: line, Subject: name, Fix: fixStore})
+	for _, setting := range editors.ParseEnv(text) { // one that is commented out still holds its secret
+		if len(detect.InVariable(setting.Name, setting.Value)) > 0 {
+			secrets = append(secrets, Finding{Place: path, Line: setting.Line, Subject: setting.Name, Fix: fixStore})
 		}
 	}
 	s.addSecrets(plaintext, path, secrets)
