@@ -3,7 +3,6 @@ package wire
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"slices"
 	"sync"
@@ -92,13 +91,14 @@ func StringEnd(raw []byte, at int) int {
 // Character decodes the first character of a JSON string's inside, and measures it as it is written.
 // A surrogate pair is one character, and half of one is U+FFFD.
 func Character(inside []byte) (r rune, size int) {
-	if inside[0] != '\\' {
+	switch {
+	case inside[0] != '\\':
 		return utf8.DecodeRune(inside)
+	case inside[1] != 'u' || len(inside) < 6:
+		return rune(shortEscapes[inside[1]]), 2
 	}
-	switch r = CodeUnit(inside); {
-	case r < 0:
-		return rune(cmp.Or(controls[inside[1]], inside[1])), 2
-	case !utf16.IsSurrogate(r):
+	r = CodeUnit(inside)
+	if !utf16.IsSurrogate(r) {
 		return r, 6
 	}
 	if pair := utf16.DecodeRune(r, CodeUnit(inside[6:])); pair != utf8.RuneError {
@@ -107,7 +107,7 @@ func Character(inside []byte) (r rune, size int) {
 	return utf8.RuneError, 6
 }
 
-var controls = [256]byte{'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
+var shortEscapes = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
 
 // CodeUnit is the number in the \u escape that raw starts with, or -1.
 func CodeUnit(raw []byte) (unit rune) {
