@@ -32,7 +32,7 @@ func JSON(text []byte) []byte {
 	out := make([]byte, 0, len(text))
 	for _, r := range string(text) {
 		if r <= '~' { // an encoder has escaped the controls of ASCII
-			out = append(out, byte(r))
+			out = utf8.AppendRune(out, r)
 		} else {
 			out = AppendJSON(out, r)
 		}
