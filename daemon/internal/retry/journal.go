@@ -5,7 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io/fs"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -57,13 +57,13 @@ var entrySize = binary.Size(entry{})
 // OpenJournal takes over what the last daemon left. The journal works even with an error.
 func OpenJournal(path string) (*Journal, error) {
 	j := &Journal{path: path}
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return j, nil
+	if err := j.open(); err != nil {
+		return j, err
 	}
+	data, err := io.ReadAll(j.file)
 	slots, known := bytes.CutPrefix(data, []byte(journalHeader))
 	if !known && len(data) > 0 {
-		return j, errors.Join(fmt.Errorf("%s is damaged, or from a newer mcpguard", path), os.Remove(path))
+		return j, errors.Join(fmt.Errorf("%s is damaged, or from a newer mcpguard", path), j.file.Truncate(0))
 	}
 	for slot := range slices.Chunk(slots, entrySize) {
 		n := &note{slot: len(j.notes)}
@@ -122,14 +122,17 @@ func (j *Journal) touch(slot int) {
 	}
 }
 
-func (j *Journal) store(slot int, e entry) error {
+func (j *Journal) open() (err error) {
 	if j.file == nil {
 		_ = os.MkdirAll(filepath.Dir(j.path), 0o700) // if it fails, so does the next
-		file, err := os.OpenFile(j.path, os.O_WRONLY|os.O_CREATE, 0o600)
-		if err != nil {
-			return err
-		}
-		j.file = file
+		j.file, err = os.OpenFile(j.path, os.O_RDWR|os.O_CREATE, 0o600)
+	}
+	return err
+}
+
+func (j *Journal) store(slot int, e entry) error {
+	if err := j.open(); err != nil {
+		return err
 	}
 	data, _ := binary.Append(nil, binary.BigEndian, &e) // it has a fixed size
 	at := len(journalHeader) + slot*entrySize
