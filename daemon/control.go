@@ -157,7 +157,8 @@ func (d *daemon) live() *control.Live {
 			live.Outdated[s.Server()] = sandbox.Describe(was)
 		}
 	}
-	if live.Unsaved = d.unsaved.problems(); live.Unsaved != nil {
+	live.Unsaved = d.unsaved.problems()
+	if live.Unsaved != nil {
 		live.Revoked, live.Flows = *d.revoked.Load(), d.host.Flows.All()
 	}
 	slices.SortFunc(live.Sessions, func(a, b control.Session) int {

@@ -102,7 +102,8 @@ func (f fileStore) load() (map[string][]byte, error) {
 func (f fileStore) save(values map[string][]byte) error {
 	key, err := f.key()
 	if errors.Is(err, fs.ErrNotExist) { // load came first, so there is no file that needs the old key
-		if key, err = age.GenerateX25519Identity(); err == nil {
+		key, err = age.GenerateX25519Identity()
+		if err == nil {
 			err = writeFile(f.keyPath(), []byte(key.String()+"\n"))
 		}
 	}

@@ -152,7 +152,8 @@ func (s *Store) repurpose(ctx context.Context, known entries, name, value string
 	}
 	// A write that was refused outright must not cost the old value its use.
 	if now, nowErr := s.values.get(ctx, name); ctx.Err() == nil && now == old && (nowErr == nil) == (oldErr == nil) {
-		if known[name] = was; !listed {
+		known[name] = was
+		if !listed {
 			delete(known, name)
 		}
 		err = errors.Join(err, s.writeIndex(known))

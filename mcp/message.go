@@ -84,7 +84,8 @@ func (m *Message) classify() error {
 		return errors.New(`not JSON-RPC: it has no "jsonrpc":"2.0"`)
 	}
 	if id := m.Envelope.Get("id"); id.Present() {
-		if m.ID = id; id.Key() == "" {
+		m.ID = id
+		if id.Key() == "" {
 			return errors.New("its id is neither a string nor a number")
 		}
 	}
@@ -98,13 +99,15 @@ func (m *Message) classify() error {
 		return nil
 	}
 	var isText bool
-	if m.Method, isText = method.Text(); !isText || m.Method == "" {
+	m.Method, isText = method.Text()
+	if !isText || m.Method == "" {
 		return errors.New("its method is not a name")
 	}
 	if succeeded.Present() || failed.Present() {
 		return errors.New("it is both a request and a response")
 	}
-	if m.Kind = Notification; m.ID.Present() {
+	m.Kind = Notification
+	if m.ID.Present() {
 		m.Kind = Request
 	}
 	return nil

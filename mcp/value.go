@@ -107,7 +107,8 @@ func (v Value) ItemsUpTo(most int) []Value {
 	for err == nil && s.decoder.PeekKind() != ']' {
 		var item Value
 		item, err = s.value()
-		if items = append(items, item); err == nil && len(items) > most {
+		items = append(items, item)
+		if err == nil && len(items) > most {
 			return items
 		}
 	}
@@ -155,7 +156,8 @@ var separators = strings.NewReplacer("_", "", "-", "")
 // folding, and may ignore _ and -; C's stop at a NUL; some dispatchers trim.
 func Resembles(word, name string) bool {
 	word, _, _ = strings.Cut(word, "\x00")
-	if word = strings.TrimFunc(word, trimmed); !strings.Contains(name, "_") {
+	word = strings.TrimFunc(word, trimmed)
+	if !strings.Contains(name, "_") {
 		word = separators.Replace(word)
 	}
 	// .NET and Java compare in upper case, where a dotless ı is an I.

@@ -47,7 +47,8 @@ func (r request) send(ctx context.Context, client *http.Client) (status int, bod
 		return 0, nil, r.unreachable(err)
 	}
 	defer resp.Body.Close()
-	if body, err = io.ReadAll(io.LimitReader(resp.Body, limits.IssuerBytes+1)); err != nil {
+	body, err = io.ReadAll(io.LimitReader(resp.Body, limits.IssuerBytes+1))
+	if err != nil {
 		return 0, nil, r.unreachable(err)
 	}
 	if len(body) > limits.IssuerBytes && resp.StatusCode < http.StatusMultipleChoices {

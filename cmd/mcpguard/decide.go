@@ -72,7 +72,8 @@ func accessCommand(cmd *cobra.Command, allUsage string, run func(*cobra.Command,
 	cmd.Args = cobra.MaximumNArgs(2)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		names := append(args[:len(args):len(args)], "", "")
-		if access.Server, access.Tool = names[0], names[1]; !access.Valid() || len(args) == 2 && access.Tool == "" {
+		access.Server, access.Tool = names[0], names[1]
+		if !access.Valid() || len(args) == 2 && access.Tool == "" {
 			return misusef("give a server, a server and one of its tools, or --all")
 		}
 		return run(cmd, access)

@@ -87,12 +87,14 @@ func (f *logFlags) filter(now time.Time) (filter audit.Filter, err error) {
 		filter.Outcomes = append(filter.Outcomes, audit.Outcome(name))
 	}
 	if f.since != "" {
-		if filter.Since, err = audit.ParseTime(f.since, now, false); err != nil {
+		filter.Since, err = audit.ParseTime(f.since, now, false)
+		if err != nil {
 			return filter, misusef("--since: %w", err)
 		}
 	}
 	if f.until != "" {
-		if filter.Until, err = audit.ParseTime(f.until, now, true); err != nil {
+		filter.Until, err = audit.ParseTime(f.until, now, true)
+		if err != nil {
 			return filter, misusef("--until: %w", err)
 		}
 		if filter.Until.Before(filter.Since) {
@@ -154,7 +156,8 @@ type (
 const logOutcomeColumn = 5
 
 func (t *logTable) add(r audit.Record) error {
-	if t.shown++; t.shown == 1 {
+	t.shown++
+	if t.shown == 1 {
 		t.rows = append(t.rows, logRow{"TIME", "SESSION", "CLIENT", "SERVER", "TOOL", "OUTCOME", "TOOK", "DETAIL"})
 	}
 	parts := []string{r.Event, r.Reason, r.Detail, string(r.Arguments)}

@@ -47,7 +47,8 @@ func (a *app) toolsCommand() *cobra.Command {
 			var shown interface{ Text() string } = report
 			if unused {
 				rest := report.Unused(time.Now())
-				if shown = rest; hide {
+				shown = rest
+				if hide {
 					if err := rest.Write(cmd.Context(), a.home); err != nil {
 						return err
 					}

@@ -51,7 +51,8 @@ func (a *app) setupCommand() *cobra.Command {
 			run.Home, run.Only, run.Out = a.home, args, cmd.OutOrStdout()
 			run.Confirm = func(question string) (bool, error) { return confirm(cmd, question, yes) }
 			run.Pasted = sync.OnceValue(func() <-chan string { return logins.Lines(cmd.InOrStdin()) })
-			if run.Place, err = editors.Here(); err != nil {
+			run.Place, err = editors.Here()
+			if err != nil {
 				return err
 			}
 			if undo {

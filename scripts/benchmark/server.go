@@ -41,7 +41,8 @@ func serve(moreTools string) error {
 	tools = append(tools, describe(hugeTool))
 	for at, size, cursor := 0, cmp.Or(perPage, len(tools)), ""; at < len(tools); at += size {
 		key, next := "tools/list"+cursor, ""
-		if cursor = strconv.Itoa(at + size); at+size < len(tools) {
+		cursor = strconv.Itoa(at + size)
+		if at+size < len(tools) {
 			next = `,"nextCursor":"` + cursor + `"`
 		}
 		results[key] = `{"tools":[` + strings.Join(tools[at:min(at+size, len(tools))], ",") + `]` + next + `}`

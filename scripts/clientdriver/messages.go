@@ -34,7 +34,8 @@ type marker struct {
 
 // refusal's reason is empty unless mcpguard refused the request.
 func (r response) refusal() (reason, text string) {
-	if reason = r.Result.Meta.Refusal.Reason; reason != "" {
+	reason = r.Result.Meta.Refusal.Reason
+	if reason != "" {
 		return reason, r.Result.Content[0].Text
 	}
 	return r.Error.Data.Refusal.Reason, r.Error.Message

@@ -60,7 +60,8 @@ func parse(args []string) (r release, err error) {
 	if r.out == "" {
 		r.out = filepath.Join(r.source, "dist", r.Version)
 	}
-	if r.out, err = filepath.Abs(r.out); err != nil {
+	r.out, err = filepath.Abs(r.out)
+	if err != nil {
 		return r, err
 	}
 	if r.URL == "" {

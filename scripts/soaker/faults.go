@@ -52,7 +52,8 @@ func (s *soak) breakThings(calls int) (memory []int) {
 			r.allow(r.calls * 2 / 3) // the fault meets these
 			f.do(r)
 			r.flow()
-			if dealt[f.name]++; half == 1 {
+			dealt[f.name]++
+			if half == 1 {
 				memory = append(memory, s.memory(daemon))
 			}
 			s.must(s.ledger.faults())

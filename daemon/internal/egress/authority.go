@@ -42,7 +42,8 @@ func newAuthority(brokered []hosts.Pattern) (a *authority, err error) {
 	}
 	a = new(authority)
 	for _, key := range []**ecdsa.PrivateKey{&a.key, &a.leafKey} {
-		if *key, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader); err != nil {
+		*key, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+		if err != nil {
 			return nil, err
 		}
 	}

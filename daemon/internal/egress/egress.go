@@ -75,7 +75,8 @@ func New(o Options) (*Proxy, error) {
 	}
 	if len(p.listed) > 0 {
 		var err error
-		if p.authority, err = newAuthority(p.listed); err != nil {
+		p.authority, err = newAuthority(p.listed)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -177,7 +178,8 @@ func (p *Proxy) Forward(l net.Listener, address string) {
 			}
 			far, err = p.fence.Dial(p.ctx, "tcp", dialled.String())
 		}
-		if p.decide(to, err); err != nil {
+		p.decide(to, err)
+		if err != nil {
 			_ = conn.Close()
 			return
 		}

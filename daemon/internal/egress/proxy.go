@@ -66,7 +66,8 @@ func (p *Proxy) tunnel(w http.ResponseWriter, r *http.Request, to hosts.Target) 
 	var far net.Conn
 	if !p.broker.serves(to) {
 		var err error
-		if far, err = p.fence.Dial(p.ctx, "tcp", to.String()); err != nil {
+		far, err = p.fence.Dial(p.ctx, "tcp", to.String())
+		if err != nil {
 			p.fail(w, to, err)
 			return
 		}
@@ -80,7 +81,8 @@ func (p *Proxy) tunnel(w http.ResponseWriter, r *http.Request, to hosts.Target) 
 	if r.Header.Get("Mcpguard-Quiet") == "" { // preload.cjs cannot take an answer out of a plain socket
 		_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\n\r\n")
 	}
-	if conn = buffered(conn, rest.Reader); far == nil {
+	conn = buffered(conn, rest.Reader)
+	if far == nil {
 		p.intercept(conn, to)
 	} else {
 		p.join(conn, far)

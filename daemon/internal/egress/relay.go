@@ -132,7 +132,8 @@ func makeLegible(reply *http.Response) error {
 	case encoding == "" || encoding == "identity" || reply.ContentLength == 0 || reply.Request.Method == http.MethodHead:
 	case encoding == "gzip":
 		unpacked, err := gzip.NewReader(reply.Body)
-		if reply.Body = unpacked; errors.Is(err, io.EOF) {
+		reply.Body = unpacked
+		if errors.Is(err, io.EOF) {
 			reply.Body = http.NoBody
 		} else if err != nil {
 			return err

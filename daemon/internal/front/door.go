@@ -156,7 +156,8 @@ type connKey struct{}
 func (s *strangers) arrive(ctx context.Context, conn net.Conn) context.Context {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.conns = append(s.conns, conn); len(s.conns) > limits.Strangers {
+	s.conns = append(s.conns, conn)
+	if len(s.conns) > limits.Strangers {
 		_ = s.conns[0].Close()
 		s.conns = slices.Delete(s.conns, 0, 1)
 	}

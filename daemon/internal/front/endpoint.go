@@ -179,7 +179,8 @@ func (x *exchange) relay(v *visit, s *session.Session, answered session.Reply) {
 			answered(answer)
 		}
 	})
-	if x.releaseBody(); !taken {
+	x.releaseBody()
+	if !taken {
 		x.refuse(http.StatusServiceUnavailable, refusal.NotSent(errGone))
 	} else if x.out.wait(x.r.Context(), v.over, asks) {
 		fail(x.out.w, http.StatusServiceUnavailable, "the session ended while the request was open; it may have run")

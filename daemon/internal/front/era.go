@@ -145,7 +145,8 @@ func (v *visit) learnEra(cfg *config.Config, answer *mcp.Message) (modern bool) 
 	if v.era.modern && v.era.config == cfg { // another probe has shown it meanwhile
 		return true
 	}
-	if v.era = (era{config: cfg, modern: modern}); !modern {
+	v.era = (era{config: cfg, modern: modern})
+	if !modern {
 		v.era.legacyUntil = time.Now().Add(legacyHeld)
 	}
 	return modern

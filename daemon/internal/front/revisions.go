@@ -105,7 +105,8 @@ func (x *exchange) modern() {
 	if x.message.Kind == mcp.Request && x.unreadable == nil {
 		x.line.Headers = x.r.Header.Values
 		// One with a fault goes straight on, for the session to refuse and record.
-		if fault = mirror.Check(x.line.Headers, x.message, nil); fault == nil && !x.reachesModernServer(v, s) {
+		fault = mirror.Check(x.line.Headers, x.message, nil)
+		if fault == nil && !x.reachesModernServer(v, s) {
 			return
 		}
 	}

@@ -213,7 +213,8 @@ func (v *visit) listen(get *stream) {
 	for {
 		v.mu.Lock()
 		backlog, old := v.routes.backlog, v.routes.get
-		if v.routes.backlog, v.routes.size = nil, 0; backlog == nil {
+		v.routes.backlog, v.routes.size = nil, 0
+		if backlog == nil {
 			v.routes.get = get
 		}
 		v.mu.Unlock()

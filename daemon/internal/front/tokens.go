@@ -61,7 +61,8 @@ func (w *Web) followTokens() (finish func(), err error) {
 			continue
 		}
 		kept = append(kept, token)
-		if live[token.Hash] = w.holders[token.Hash]; live[token.Hash] == nil {
+		live[token.Hash] = w.holders[token.Hash]
+		if live[token.Hash] == nil {
 			live[token.Hash] = w.newHolder(token, nil)
 		}
 	}
@@ -78,7 +79,8 @@ func (w *Web) followTokens() (finish func(), err error) {
 		}
 		how := w.ended[h.token.ID]
 		if how == "" {
-			if how = "lost"; h.token.Expired() {
+			how = "lost"
+			if h.token.Expired() {
 				how, outdated = "expired", true
 			}
 			w.recordToken(h.token, how)
@@ -136,7 +138,8 @@ func (w *Web) NewToken(origin *control.Origin, ttl time.Duration) (*control.NewT
 	// Variables beyond the basic ones may hold credentials, so they are not written down.
 	basic, named := server.SplitEnvironment(origin.Env.Strings())
 	for i, entry := range basic {
-		if basic[i] = proxyLogin.ReplaceAllString(entry, "$1"); basic[i] != entry {
+		basic[i] = proxyLogin.ReplaceAllString(entry, "$1")
+		if basic[i] != entry {
 			named = append(named, entry)
 		}
 	}
@@ -170,7 +173,8 @@ func (w *Web) RevokeToken(id string) error {
 	}
 	finish, err := w.followTokens()
 	w.saving.Unlock()
-	if finish(); err != nil {
+	finish()
+	if err != nil {
 		return fmt.Errorf("the token is dead while this daemon runs, but that is not saved yet: %w. "+
 			"The daemon keeps trying; repeat this command to see whether it has succeeded", err)
 	}

@@ -78,7 +78,8 @@ func (v *visit) leave() {
 func (v *visit) idleSince() (since time.Time, idle bool) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if since = v.lastUsed; v.routes.get != nil {
+	since = v.lastUsed
+	if v.routes.get != nil {
 		since = since.Add(limits.TokenLife)
 	}
 	return since, len(v.routes.posts) == 0 && !v.greeting

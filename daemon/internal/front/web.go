@@ -112,7 +112,8 @@ func (w *Web) sweep() {
 func (w *Web) Status() control.HTTP {
 	status := control.HTTP{Tokens: len(w.allHolders()), Refused: w.refused.all()}
 	var err error
-	if status.URL, err = w.url(); err != nil {
+	status.URL, err = w.url()
+	if err != nil {
 		status.Problem = err.Error()
 	}
 	return status
@@ -135,7 +136,8 @@ func (w *Web) Rebind() {
 	}
 	w.unbind()
 	listener, err := w.bind(address)
-	if w.asked, w.problem = address, err; err == nil {
+	w.asked, w.problem = address, err
+	if err == nil {
 		w.listener = listener
 		w.work.Go(func() { _ = w.server.Serve(listener) })
 	}
@@ -191,7 +193,8 @@ func bindFree(addr netip.Addr, path string) (listener net.Listener, err error) {
 	const first, count = 20_000, 12_000
 	for range 50 {
 		port := first + rand.N[uint16](count)
-		if listener, err = net.Listen("tcp", netip.AddrPortFrom(addr, port).String()); err != nil {
+		listener, err = net.Listen("tcp", netip.AddrPortFrom(addr, port).String())
+		if err != nil {
 			continue
 		}
 		err = portFormat.Write(path, &rememberedPort{Port: port})

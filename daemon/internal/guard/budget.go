@@ -182,7 +182,8 @@ func (t *Turn) Leave() {
 		return
 	}
 	queue = slices.Delete(queue, at, at+1)
-	if t.lanes.queues[t.server] = queue; at == 0 && len(queue) > 0 {
+	t.lanes.queues[t.server] = queue
+	if at == 0 && len(queue) > 0 {
 		go queue[0].wake()
 	}
 }

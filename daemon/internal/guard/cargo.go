@@ -76,7 +76,8 @@ func (r Redaction) withoutNamed(doc []byte) []byte {
 	var spans []mask.Span
 	for start, end := range stringsOf(doc) {
 		rest, isKey := bytes.CutPrefix(bytes.TrimLeft(doc[end:], space), []byte(":"))
-		if rest = bytes.TrimLeft(rest, space); !isKey || len(rest) == 0 {
+		rest = bytes.TrimLeft(rest, space)
+		if !isKey || len(rest) == 0 {
 			continue
 		}
 		size := len(rest) - len(bytes.TrimLeft(rest, "0123456789+-.eE"))
@@ -105,7 +106,8 @@ func stringsOf(doc []byte) iter.Seq2[int, int] {
 				continue
 			}
 			start := at
-			if at = wire.StringEnd(doc, at); at == len(doc) || !yield(start, at+1) {
+			at = wire.StringEnd(doc, at)
+			if at == len(doc) || !yield(start, at+1) {
 				return
 			}
 		}

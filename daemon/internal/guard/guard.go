@@ -69,7 +69,8 @@ func Judge(message *mcp.Message, facts Facts) Verdict {
 	var notes []Note
 	for _, guard := range guards {
 		v := guard(message, facts)
-		switch notes = append(notes, v.Notes...); {
+		notes = append(notes, v.Notes...)
+		switch {
 		case v.Action < strictest.Action || v.Action == Refuse && v.Refusal.Reason.Before(strictest.Refusal.Reason):
 			strictest = v
 		case v.Action == Ask && strictest.Action == Ask:

@@ -213,7 +213,8 @@ func (l *Listing) withdraw(page Page) {
 		l.Withdrawn = map[string]bool{}
 	}
 	for _, name := range page.Tools {
-		if l.names[name]--; l.names[name] > 0 {
+		l.names[name]--
+		if l.names[name] > 0 {
 			continue
 		}
 		delete(l.names, name)

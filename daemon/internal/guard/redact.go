@@ -37,7 +37,8 @@ func Redact(message *mcp.Message, answers string, r Redaction) (_ *mcp.Message, 
 	definition := !message.Failed() &&
 		(answers == mcp.MethodListTools || answers == mcp.MethodListPrompts || answers == mcp.MethodInitialize || answers == mcp.MethodDiscover)
 	if !definition {
-		if message, err = r.redactFiles(message, answers, &found); err != nil {
+		message, err = r.redactFiles(message, answers, &found)
+		if err != nil {
 			return nil, found, err
 		}
 		if r.plain(message.Raw) {
@@ -47,7 +48,8 @@ func Redact(message *mcp.Message, answers string, r Redaction) (_ *mcp.Message, 
 		}
 	}
 	if quoted := r.Secrets.QuoteNumbers(message.Raw); len(quoted) > len(message.Raw) {
-		if message, err = mcp.Parse(quoted); err != nil {
+		message, err = mcp.Parse(quoted)
+		if err != nil {
 			return nil, found, err
 		}
 	}
@@ -55,7 +57,8 @@ func Redact(message *mcp.Message, answers string, r Redaction) (_ *mcp.Message, 
 	// Tags may stand inside a forgery, which then shows only once they are masked.
 	tagged := !definition && len(detect.Tags(text)) > 0
 	if !tagged {
-		if message, err = withoutForgeries(message); err != nil {
+		message, err = withoutForgeries(message)
+		if err != nil {
 			return nil, found, err
 		}
 		if message != read {
@@ -74,7 +77,8 @@ func Redact(message *mcp.Message, answers string, r Redaction) (_ *mcp.Message, 
 		r.rememberURIs(text, spans)
 	}
 	found.add(names)
-	if message, err = spliced(message, text, spans); err == nil && tagged {
+	message, err = spliced(message, text, spans)
+	if err == nil && tagged {
 		message, err = withoutForgeries(message)
 	}
 	return message, found, err
@@ -134,7 +138,8 @@ func (r Redaction) masks(text []byte, hidden []mask.Span, reveal bool) (spans []
 	if mask.Flooded(text, hidden) {
 		return hidden, nil
 	}
-	if spans = r.find(text); len(hidden) > 0 {
+	spans = r.find(text)
+	if len(hidden) > 0 {
 		bare, passed, all := mask.Replace(text, hidden), 0, hidden
 		inText := func(at int) int {
 			for ; len(hidden) > 0 && hidden[0].Start <= at+passed; hidden = hidden[1:] {
@@ -159,7 +164,8 @@ func (r Redaction) masks(text []byte, hidden []mask.Span, reveal bool) (spans []
 		if name == "" {
 			name = span.With
 			value := text[span.Start:span.End]
-			if spans[i].With = r.Secrets.Mask(name, value); r.Remember {
+			spans[i].With = r.Secrets.Mask(name, value)
+			if r.Remember {
 				r.Secrets.Remember(r.Server, spans[i].With, value)
 			}
 		}

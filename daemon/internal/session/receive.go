@@ -336,7 +336,8 @@ func (s *Session) notification(p *process, message *mcp.Message) {
 			message, err = message.With(token, owner.message.Meta(progressToken).Raw)
 		}
 	default:
-		if owner = p.inFlight[meta.Object().Get(mcp.MetaSubscription).Key()]; owner != nil {
+		owner = p.inFlight[meta.Object().Get(mcp.MetaSubscription).Key()]
+		if owner != nil {
 			if !owner.listens() || message.Method == mcp.MethodAcknowledged && !s.acknowledge(owner) {
 				return
 			}

@@ -51,7 +51,8 @@ type tryLater struct {
 // redirect, which would take the data and the headers to a place that the user did not name.
 func (c *collector) post(ctx context.Context, cfg *config.Config, kind signal, body []byte) (rejected int, err error) {
 	if c.transport == nil {
-		if c.transport, err = outbound.Transport(os.Environ()); err != nil {
+		c.transport, err = outbound.Transport(os.Environ())
+		if err != nil {
 			return 0, err
 		}
 	}

@@ -52,7 +52,8 @@ func (e *Exporter) Configure(cfg *config.Config) {
 	if cfg.OTel.Endpoint != "" && !e.closed {
 		next = e.startSender(cfg)
 	}
-	if e.sender.Store(next); old != nil {
+	e.sender.Store(next)
+	if old != nil {
 		old.abort()
 	}
 }

@@ -54,7 +54,8 @@ func (e *Exporter) Start(call *mcp.Message, c Call) (*Span, *mcp.Message) {
 		s.state = state
 	}
 	var isText bool
-	if s.id, isText = call.ID.Text(); !isText {
+	s.id, isText = call.ID.Text()
+	if !isText {
 		s.id = string(call.ID.Raw)
 	}
 	return s, withTraceparent(call, meta, s.own)

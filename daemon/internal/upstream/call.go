@@ -68,7 +68,8 @@ func (r *remote) begin(message *mcp.Message, bindings []mirror.Binding) *call {
 
 	c.ctx, c.cancel = context.WithCancelCause(r.ctx)
 	limit := limits.QuickAnswer
-	if c.patient = message.Kind == mcp.Request && !quick(message.Method); c.patient {
+	c.patient = message.Kind == mcp.Request && !quick(message.Method)
+	if c.patient {
 		limit = limits.Silence
 	}
 	c.timer = time.AfterFunc(limit, func() { c.cancel(tooSlow(limit)) })

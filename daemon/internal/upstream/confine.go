@@ -51,7 +51,8 @@ func (l *Launcher) confine(ctx context.Context, cfg *config.Config, origin *cont
 	entries := origin.Given
 	if entries == nil && origin.Token == "" { // the sandbox was added after the editor had connected
 		var err error
-		if entries, err = control.AskGiven(ctx, l.Home, origin); err != nil {
+		entries, err = control.AskGiven(ctx, l.Home, origin)
+		if err != nil {
 			return nil, config.Filled{}, fmt.Errorf("cannot tell what its editor's entry gives it: %w; reconnect it", err)
 		}
 	}
@@ -67,7 +68,8 @@ func (l *Launcher) confine(ctx context.Context, cfg *config.Config, origin *cont
 		return nil, config.Filled{}, err
 	}
 	c := &confinement{server: server.Name, brokered: map[string]*brokered{}, among: &l.confined}
-	if c.Box, err = sandbox.New(l.Home, server, outline, slots.Env); err != nil {
+	c.Box, err = sandbox.New(l.Home, server, outline, slots.Env)
+	if err != nil {
 		return nil, config.Filled{}, err
 	}
 	for name := range server.Sandbox.Broker {

@@ -110,7 +110,8 @@ func (r *remote) send(ctx context.Context, out outgoing) (*http.Response, string
 	}
 	request.Header = out.header.Clone()
 	request.Header.Set("User-Agent", "mcpguard/"+strings.TrimPrefix(proc.Version(), "v"))
-	if request.Header.Set("Accept", eventsType); out.body != nil {
+	request.Header.Set("Accept", eventsType)
+	if out.body != nil {
 		request.Header.Set("Accept", jsonType+", "+eventsType)
 		request.Header.Set("Content-Type", jsonType)
 	}

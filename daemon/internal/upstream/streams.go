@@ -117,7 +117,8 @@ func (r *remote) listen() {
 			r.hand(arrival{err: &refusal.Failure{Forgotten: true, Cause: r.fault("has forgotten the session")}})
 			return
 		}
-		if wait = min(2*wait, time.Minute); wait == 0 || time.Since(began) > 10*time.Second {
+		wait = min(2*wait, time.Minute)
+		if wait == 0 || time.Since(began) > 10*time.Second {
 			wait = min(max(stream.retry, 100*time.Millisecond), time.Minute)
 		}
 	}

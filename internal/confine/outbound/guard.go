@@ -82,7 +82,8 @@ func Guarded(base *http.Transport, class Class, options ...Option) *http.Client 
 		}
 		return nil
 	}
-	if g.dial = base.DialContext; g.dial == nil {
+	g.dial = base.DialContext
+	if g.dial == nil {
 		g.dial = new(net.Dialer).DialContext
 	}
 	g.use(base)

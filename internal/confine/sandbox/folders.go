@@ -194,7 +194,8 @@ func (s store) carryOver(folder, name string, groups ...[]modules) error {
 		if err != nil {
 			return err
 		}
-		if text = strings.TrimSpace(text); text != "" {
+		text = strings.TrimSpace(text)
+		if text != "" {
 			lines = append(append(lines, text...), '\n')
 		}
 	}

@@ -82,7 +82,8 @@ func (p *plan) landlock() error {
 		}
 		rule := unix.LandlockPathBeneathAttr{Allowed_access: access & attr.Handled_access_fs, Parent_fd: int32(fd)}
 		_, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, ruleset, unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&rule)), 0, 0, 0)
-		if _ = unix.Close(fd); errno != 0 {
+		_ = unix.Close(fd)
+		if errno != 0 {
 			return fmt.Errorf("%s: %w", path, errno)
 		}
 	}

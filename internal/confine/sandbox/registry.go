@@ -39,7 +39,8 @@ func (n *needs) npm(program, cache string) {
 		own := map[string]string{}
 		for line := range strings.Lines(head(file, settingsBytes)) {
 			key, value, _ := strings.Cut(line, "=")
-			switch key, value = strings.TrimSpace(key), strings.Trim(value, " \t\r\n\"'"); {
+			key, value = strings.TrimSpace(key), strings.Trim(value, " \t\r\n\"'")
+			switch {
 			case key == "registry" || strings.HasPrefix(key, "@") && strings.HasSuffix(key, ":registry"):
 				registries[key] = value
 			case key == "https-proxy" || key == "proxy" && own["proxy"] == "":
@@ -138,7 +139,8 @@ func (n *needs) uv(cache string) {
 		}
 	}
 	n.uvTrust(trust)
-	if main = cmp.Or(n.getenv("UV_DEFAULT_INDEX"), n.getenv("UV_INDEX_URL"), main); strings.TrimSuffix(main, "/") == pypi {
+	main = cmp.Or(n.getenv("UV_DEFAULT_INDEX"), n.getenv("UV_INDEX_URL"), main)
+	if strings.TrimSuffix(main, "/") == pypi {
 		n.registry("https://files.pythonhosted.org")
 	}
 	extra = append(strings.Fields(n.getenv("UV_INDEX")+" "+n.getenv("UV_EXTRA_INDEX_URL")), extra...)

@@ -27,7 +27,8 @@ func (v view) build() error {
 	trees := make([]int, len(grants))
 	for i, g := range grants {
 		var err error
-		if trees[i], err = cloneTree(g.Path, g.Write); err != nil {
+		trees[i], err = cloneTree(g.Path, g.Write)
+		if err != nil {
 			return fmt.Errorf("cannot bring %s into the sandbox: %w", g.Path, err)
 		}
 	}
@@ -40,7 +41,8 @@ func (v view) build() error {
 	for i, g := range grants {
 		if g.Hidden { // by the skeleton's own folder, which has only the way to the server's
 			var err error
-			if trees[i], err = cloneTree(staging+g.Path, false); err != nil {
+			trees[i], err = cloneTree(staging+g.Path, false)
+			if err != nil {
 				return fmt.Errorf("cannot hide %s: %w", g.Path, err)
 			}
 		}
@@ -106,7 +108,8 @@ func cloneTree(path string, write bool) (int, error) {
 		return 0, err
 	}
 	tree, err := unix.OpenTree(fd, "", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH|unix.AT_RECURSIVE)
-	if _ = unix.Close(fd); err != nil || write {
+	_ = unix.Close(fd)
+	if err != nil || write {
 		return tree, err
 	}
 	return tree, unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})

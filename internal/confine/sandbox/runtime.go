@@ -37,7 +37,8 @@ func runtimeOf(program string, filled config.Filled, session []string, cache str
 		if python, err := proc.LookPath("python3", filled.Dir, filled.Env); err == nil {
 			n.companion(python, "python")
 		}
-		if n.uv(cache); name == "uvx" { // without namespaces, it would stop at the settings that it cannot read
+		n.uv(cache)
+		if name == "uvx" { // without namespaces, it would stop at the settings that it cannot read
 			n.env = append(n.env, "UV_NO_CONFIG=1")
 		}
 	default:

@@ -57,7 +57,8 @@ func New(h home.Dir, server *config.Server, filled config.Filled, session []stri
 	needs := runtimeOf(program, filled, append(slices.Clone(session), filled.Env...), b.cache)
 	b.needs, b.Hosts = needs, append(server.Sandbox.AllHosts(), needs.hosts...)
 	b.defaults = append(needs.env, "TMPDIR="+b.temp(), "XDG_CACHE_HOME="+b.cache)
-	if b.view, err = newView(h, filled, needs.paths); err != nil {
+	b.view, err = newView(h, filled, needs.paths)
+	if err != nil {
 		return nil, err
 	}
 	if err := b.keepData(h, server, needs); err != nil {

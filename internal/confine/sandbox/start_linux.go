@@ -86,7 +86,8 @@ func (b *Box) start(cmd *exec.Cmd, heritage proc.Heritage, proxy Proxy) (*proc.T
 	env := cmd.Env
 	launch := func(address string) (_ *proc.Tree, _ sockets, err error) {
 		p.Listen = append([]string{address}, forwards...)
-		if p.Env, err = proxy.Environment(address, b.trust(), slices.Clone(env)); err != nil {
+		p.Env, err = proxy.Environment(address, b.trust(), slices.Clone(env))
+		if err != nil {
 			return nil, nil, err
 		}
 		return p.launch(cmd, heritage)
@@ -95,7 +96,8 @@ func (b *Box) start(cmd *exec.Cmd, heritage proc.Heritage, proxy Proxy) (*proc.T
 	p.View.Links["/tmp"] = cmp.Or(p.View.Links["/tmp"], b.temp())
 	tree, inside, err := launch(innerAddress(forwards))
 	for name, socket := range inside {
-		switch b.sockets = append(b.sockets, socket); name {
+		b.sockets = append(b.sockets, socket)
+		switch name {
 		case nameServer:
 			go proxy.RefuseLookups(socket.(net.PacketConn))
 		case p.Listen[0]:

@@ -9,7 +9,8 @@ func (b *Box) proxyOnHost(cmd *exec.Cmd, proxy Proxy, missing []string) (address
 	if err := b.accept(missing...); err != nil {
 		return "", err
 	}
-	if address, err = b.serveOnHost(proxy); err != nil {
+	address, err = b.serveOnHost(proxy)
+	if err != nil {
 		return "", err
 	}
 	cmd.Env, err = proxy.Environment(address, b.trust(), cmd.Env)

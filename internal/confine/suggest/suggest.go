@@ -144,7 +144,8 @@ func (d *Draft) fromDefinition(all []setting, p profile) {
 				s.value = "https://" + s.value
 			}
 			// Even one that cannot be read rules out the usual host: its secret is for another.
-			if api = nil; hostIn(s.value) != "" {
+			api = nil
+			if hostIn(s.value) != "" {
 				api = []string{hostIn(s.value)}
 			}
 		}

@@ -67,7 +67,8 @@ func split(object []byte) (members []member, room int, all bool) {
 	for {
 		var m member
 		var after byte
-		if m.key, after, rest = cutValue(rest); after != ':' {
+		m.key, after, rest = cutValue(rest)
+		if after != ':' {
 			return members, room, false
 		}
 		m.value, after, rest = cutValue(rest)

@@ -75,7 +75,8 @@ type entry struct {
 }
 
 func parseEntry(line []byte) (e entry, ok bool) {
-	if e.body, e.hash, ok = unseal(line); !ok {
+	e.body, e.hash, ok = unseal(line)
+	if !ok {
 		return e, false
 	}
 	_, rest, _ := bytes.Cut(e.body, []byte(`,"seq":`))
@@ -177,7 +178,8 @@ func readHead(dir string) (h head, lost, err error) {
 		if err != nil {
 			return emptyHead, nil, err
 		}
-		if h, err = decodeHead(data); err == nil {
+		h, err = decodeHead(data)
+		if err == nil {
 			return h, nil, nil
 		} else if !errors.Is(err, errHeadDamaged) {
 			return h, nil, fmt.Errorf("%s is %w", file.Name(), err)

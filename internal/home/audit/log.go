@@ -52,7 +52,8 @@ func (l *Log) Configure(keepDays int, hold, namesOnly bool) {
 	l.namesOnly.Store(namesOnly)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.keepDays = keepDays; hold {
+	l.keepDays = keepDays
+	if hold {
 		l.keepDays = 0
 	}
 }

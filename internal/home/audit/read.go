@@ -93,7 +93,8 @@ func (r *Reader) wants(file segment) bool { return r.Filter.overlaps(file.day, f
 // read decodes a line in full only if it must.
 func (r *Reader) read(line []byte, brief bool) (record Record, wanted bool, err error) {
 	if record, ok := r.skimmer.skim(line); ok {
-		if wanted = r.matches(&record); brief || !wanted {
+		wanted = r.matches(&record)
+		if brief || !wanted {
 			return record, wanted, nil
 		}
 	}
@@ -121,7 +122,8 @@ func (r *Reader) SeekLast(count int) error {
 			}
 			// Read need not pass again over the lines before the oldest that it will report.
 			if _, wanted, err := r.read(line, true); count > 0 && (wanted || err != nil) {
-				if r.file, r.offset = file.number, offset; wanted {
+				r.file, r.offset = file.number, offset
+				if wanted {
 					count--
 				}
 			}

@@ -37,7 +37,8 @@ func (l *Log) resume(now time.Time) error {
 		lost = nil // a new log
 	}
 	if lost != nil && !l.known {
-		if l.head, err = guessHead(files); err != nil {
+		l.head, err = guessHead(files)
+		if err != nil {
 			return err
 		}
 	}
@@ -89,7 +90,8 @@ func (l *Log) reopenNewest(files []segment) (next head, torn int, err error) {
 	if err != nil {
 		return next, 0, err
 	}
-	if l.size = info.Size() - int64(torn); torn > 0 {
+	l.size = info.Size() - int64(torn)
+	if torn > 0 {
 		err = file.Truncate(l.size)
 	}
 	return next, torn, err

@@ -26,7 +26,8 @@ func (s *skimmer) skim(line []byte) (r Record, ok bool) {
 	if len(line) < sealBytes || !bytes.HasPrefix(line[len(line)-sealBytes:], []byte(sealOpen)) {
 		return r, false
 	}
-	if s.rest, s.failed = line, false; s.names == nil || len(s.names) > namesKept {
+	s.rest, s.failed = line, false
+	if s.names == nil || len(s.names) > namesKept {
 		s.names = map[string]string{}
 	}
 	version := s.whole(linePrefix)
@@ -88,7 +89,8 @@ func (s *skimmer) name(key string) string {
 	text := s.text(key)
 	name, met := s.names[string(text)]
 	if !met && len(text) > 0 {
-		if name = string(text); len(name) <= limits.AuditNameBytes {
+		name = string(text)
+		if len(name) <= limits.AuditNameBytes {
 			s.names[name] = name
 		}
 	}

@@ -80,7 +80,8 @@ func verifyOnce(dir string) (Report, error) {
 	v := verifier{Report: Report{Files: len(files), Problems: []Problem{}}, file: segment{path: dir}}
 	if lost != nil && (len(files) > 0 || errors.Is(lost, errHeadDamaged)) {
 		v.Problems = append(v.Problems, Problem{Kind: HeadLost, File: headPath(dir), Detail: lost.Error() + lossHidden})
-		if h, err = guessHead(files); err != nil {
+		h, err = guessHead(files)
+		if err != nil {
 			return Report{}, err
 		}
 	}
@@ -200,7 +201,8 @@ func (v *verifier) checkEnd() {
 	if end >= v.head.seq {
 		return
 	}
-	if v.line++; v.file.number >= v.head.file && v.Files > 0 {
+	v.line++
+	if v.file.number >= v.head.file && v.Files > 0 {
 		v.add(CutOff, end+1, missing(end+1, v.head.seq)+" from the end")
 		return
 	}

@@ -82,17 +82,20 @@ func (f *filler) process() (filled Filled, err error) {
 	if s.Remote() {
 		return f.remote()
 	}
-	if filled.Command, err = f.path(s.Command, plain); err != nil {
+	filled.Command, err = f.path(s.Command, plain)
+	if err != nil {
 		return Filled{}, fmt.Errorf("command %w", err)
 	}
-	if filled.Dir, err = f.path(s.Cwd, f.expand); err != nil {
+	filled.Dir, err = f.path(s.Cwd, f.expand)
+	if err != nil {
 		return Filled{}, fmt.Errorf("cwd %w", err)
 	}
 	if !filepath.IsAbs(filled.Dir) {
 		filled.Dir = filepath.Join(f.Cwd, filled.Dir)
 	}
 	for _, arg := range s.Args {
-		if arg, err = f.expand(arg); err != nil {
+		arg, err = f.expand(arg)
+		if err != nil {
 			return Filled{}, fmt.Errorf("args %w", err)
 		}
 		filled.Args = append(filled.Args, arg)
@@ -107,10 +110,12 @@ func (f *filler) process() (filled Filled, err error) {
 	}
 	filled.Env = env.list()
 	if s.Sandbox != nil {
-		if filled.Read, err = f.grants(s.Sandbox.Read, filled.Dir); err != nil {
+		filled.Read, err = f.grants(s.Sandbox.Read, filled.Dir)
+		if err != nil {
 			return Filled{}, fmt.Errorf("sandbox.read %w", err)
 		}
-		if filled.Write, err = f.grants(s.Sandbox.Write, filled.Dir); err != nil {
+		filled.Write, err = f.grants(s.Sandbox.Write, filled.Dir)
+		if err != nil {
 			return Filled{}, fmt.Errorf("sandbox.write %w", err)
 		}
 	}

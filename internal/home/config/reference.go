@@ -87,7 +87,8 @@ func expand(text string, fill func(part) (string, error)) (string, error) {
 	var out strings.Builder
 	for _, p := range parts {
 		if p.kind != literal {
-			if p.text, err = fill(p); err != nil {
+			p.text, err = fill(p)
+			if err != nil {
 				return "", err
 			}
 		}
@@ -115,7 +116,8 @@ func parseTemplate(text string) ([]part, error) {
 		start := len(strings.TrimRight(text[:brace], "$"))
 		dollars := brace - start
 		parts = append(parts, part{literal, text[:start+dollars/2]})
-		if text = text[brace:]; dollars%2 == 0 {
+		text = text[brace:]
+		if dollars%2 == 0 {
 			continue
 		}
 		next, length, err := parseReference(text)
@@ -138,7 +140,8 @@ func parseReference(text string) (found part, length int, err error) {
 			return part{kind, name}, len(match[0]), nil
 		}
 	}
-	if match = opening.FindStringSubmatch(text); match != nil {
+	match = opening.FindStringSubmatch(text)
+	if match != nil {
 		word := strings.ToLower(cmp.Or(match[1], cwdRef))
 		for _, form := range forms {
 			if resembles(word, form.kind) {

@@ -135,7 +135,8 @@ func (s *Server) validateURL() error {
 
 func (f *filler) remote() (filled Filled, err error) {
 	s := f.server
-	if filled.URL, err = f.url(); err != nil {
+	filled.URL, err = f.url()
+	if err != nil {
 		return Filled{}, fmt.Errorf("url %w", err)
 	}
 	filled.Headers = map[string]string{}
@@ -149,7 +150,8 @@ func (f *filler) remote() (filled Filled, err error) {
 		}
 		filled.Headers[name] = strings.TrimSpace(value)
 	}
-	if filled.ClientSecret, err = f.expand(s.OAuth.ClientSecret); err != nil {
+	filled.ClientSecret, err = f.expand(s.OAuth.ClientSecret)
+	if err != nil {
 		return Filled{}, fmt.Errorf("oauth.client_secret %w", err)
 	}
 	return filled, nil

@@ -66,7 +66,8 @@ func (s *Source) Refresh() (cfg *Config, changed bool, problem error) {
 	}
 	data, err := read(s.path)
 	if err == nil && !bytes.Equal(data, s.seen) {
-		if data, err = s.settled(data); err == nil {
+		data, err = s.settled(data)
+		if err == nil {
 			s.accept(data)
 		}
 	}
@@ -90,7 +91,8 @@ func (s *Source) settled(data []byte) ([]byte, error) {
 
 func (s *Source) accept(data []byte) {
 	cfg, _, err := parse(s.path, data)
-	if s.seen, s.fault = data, err; err != nil {
+	s.seen, s.fault = data, err
+	if err != nil {
 		return
 	}
 	s.good, s.unsaved = data, true

@@ -87,7 +87,8 @@ func (s Secret) validate(name string) *keyError {
 	}
 	for i, word := range s.Command {
 		var err error
-		if s.Command[i], err = plain(word); err != nil {
+		s.Command[i], err = plain(word)
+		if err != nil {
 			return badKey(at(path, strconv.Itoa(i)), "%v", err)
 		}
 	}

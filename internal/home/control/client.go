@@ -55,7 +55,8 @@ func Dial(h home.Dir) (*Client, error) {
 		return nil, fmt.Errorf("%s: %w; give each user a home of their own", h.Socket(), err)
 	}
 	_ = socket.SetReadDeadline(time.Now().Add(patience))
-	if client.Daemon, err = Receive[Greeting](client.Conn, KindGreeting); err != nil {
+	client.Daemon, err = Receive[Greeting](client.Conn, KindGreeting)
+	if err != nil {
 		_ = socket.Close()
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			return nil, silent(h, errors.New("no greeting came"))

@@ -57,7 +57,8 @@ func Ensure(ctx context.Context, h home.Dir) (*Client, error) {
 		case <-time.After(2 * time.Millisecond):
 			waiting = !older || time.Since(began) < takeOverWait
 		}
-		if client, older, err = dialCurrent(h); client != nil || err != nil {
+		client, older, err = dialCurrent(h)
+		if client != nil || err != nil {
 			return client, err
 		}
 	}
@@ -129,7 +130,8 @@ var programs = sync.OnceValue(func() []string {
 	var paths []string
 	if resolved, err := os.Executable(); err == nil {
 		if called, err := exec.LookPath(os.Args[0]); err == nil && sameFile(called, resolved) {
-			if called, err = filepath.Abs(called); err == nil {
+			called, err = filepath.Abs(called)
+			if err == nil {
 				paths = append(paths, called)
 			}
 		}
@@ -233,7 +235,8 @@ func AskGiven(ctx context.Context, h home.Dir, origin *Origin) (given map[string
 		cmd := exec.CommandContext(ctx, program, "connect", "--given", origin.Server, "--home", string(h))
 		cmd.Dir, cmd.Env = string(origin.Cwd), origin.Env.Strings()
 		var out []byte
-		if out, err = cmd.Output(); err == nil {
+		out, err = cmd.Output()
+		if err == nil {
 			err = json.Unmarshal(out, &given)
 			return given, err
 		}

@@ -122,7 +122,8 @@ func (l *Flows) Note(agent string, more Mark) (unsaved bool) {
 	if mark == (Mark{}) {
 		return false
 	}
-	if unsaved = mark != was || now.Sub(was.saved) >= savedEvery || was.Agent != agent; unsaved {
+	unsaved = mark != was || now.Sub(was.saved) >= savedEvery || was.Agent != agent
+	if unsaved {
 		mark.saved = now
 	}
 	mark.Agent, mark.Active = agent, now

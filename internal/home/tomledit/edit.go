@@ -35,7 +35,8 @@ func (d *Document) setting(path []string, value Value) splice {
 	after, depth, inside := entry{end: -1}, 0, true
 	for _, e := range d.entries {
 		if e.role == header {
-			if inside = len(e.path) > depth && len(e.path) < len(path) && within(path, e.path); inside {
+			inside = len(e.path) > depth && len(e.path) < len(path) && within(path, e.path)
+			if inside {
 				depth = len(e.path)
 			}
 		}
@@ -198,7 +199,8 @@ func take(table map[string]any, path []string) (taken, rest map[string]any) {
 	}
 	if inner, ok := table[key].(map[string]any); ok {
 		taken, inner = take(inner, path[1:])
-		if rest[key] = inner; len(inner) == 0 {
+		rest[key] = inner
+		if len(inner) == 0 {
 			delete(rest, key)
 		}
 	}

@@ -19,7 +19,8 @@ func Credentials(text []byte) (matches []Match) {
 		if passes(text, m) {
 			continue
 		}
-		if matches = append(matches, m); flooded(matches, text) {
+		matches = append(matches, m)
+		if flooded(matches, text) {
 			return matches
 		}
 	}

@@ -24,7 +24,8 @@ func (x *index) matches(text []byte) iter.Seq[Match] {
 	return func(yield func(Match) bool) {
 		for at, done := x.next(text, 0), 0; at >= 0; at = x.next(text, max(at+1, done)) {
 			if match, ok := x.match(text, at, done); ok {
-				if done = match.End; !yield(match) {
+				done = match.End
+				if !yield(match) {
 					return
 				}
 			}

@@ -48,7 +48,8 @@ func Tags(text []byte) (matches []Match) {
 			}
 		}
 		if start < at {
-			if matches = append(matches, Match{Start: start, End: at}); flooded(matches, text) {
+			matches = append(matches, Match{Start: start, End: at})
+			if flooded(matches, text) {
 				return matches
 			}
 		} else if spelt == nil {
@@ -159,7 +160,8 @@ func carriesData(text []byte) bool {
 			rest = rest[at+max(len(opening)-len("img"), 0):]
 			near := rest
 			// An image ends before the next, so that no byte is read twice.
-			if at = bytes.Index(rest[1:], []byte(opening)); at >= 0 {
+			at = bytes.Index(rest[1:], []byte(opening))
+			if at >= 0 {
 				at++
 				near = rest[:at]
 			}

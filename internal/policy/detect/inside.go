@@ -87,7 +87,8 @@ func inDriverString(p piece) []Span {
 
 // settingName reads PWD as a driver does, and not as a shell.
 func settingName(name string) string {
-	if name = strings.TrimSpace(name); name == "PWD" {
+	name = strings.TrimSpace(name)
+	if name == "PWD" {
 		return "pwd"
 	}
 	return name
@@ -117,7 +118,8 @@ func inAssignment(p piece) []Span {
 }
 
 func inScript(p piece) []Span {
-	if p.depth++; p.depth > maxDepth {
+	p.depth++
+	if p.depth > maxDepth {
 		return nil
 	}
 	var words []piece
@@ -148,7 +150,8 @@ func afterUser(args []piece) (password piece, ok bool) {
 	is := func(back int, flag string) bool {
 		return back < len(args) && strings.EqualFold(args[len(args)-1-back].text, flag)
 	}
-	switch password = args[len(args)-1]; {
+	password = args[len(args)-1]
+	switch {
 	case is(3, "-u") && is(1, "-p") && !strings.HasPrefix(password.text, "-"):
 	case is(2, "-u") && strings.HasPrefix(password.text, "-p"):
 		password = password.from(2)

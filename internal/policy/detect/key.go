@@ -31,7 +31,8 @@ func startOfKey(text []byte, _, start, body int) (from, to int) {
 		if len(line) >= long && bytes.ContainsFunc(line, unicode.IsUpper) || len(line) >= short && bytes.HasPrefix(line, []byte("MII")) {
 			to = end
 		}
-		if at = max(at, end-1); to > body+len(label) && bytes.HasPrefix(text[at:], []byte("-----END ")) {
+		at = max(at, end-1)
+		if to > body+len(label) && bytes.HasPrefix(text[at:], []byte("-----END ")) {
 			if footer := keyFooter().Find(text[at:]); footer != nil {
 				return start, at + len(footer)
 			}
@@ -55,7 +56,8 @@ func endOfKey(text []byte, done, start, body int) (from, to int) {
 		if size == 0 || size > 1 && size < 40 && !last { // one byte is the n of \n; only the last line may be short
 			break
 		}
-		if end, last = end-size, last && size == 1; size >= 40 {
+		end, last = end-size, last && size == 1
+		if size >= 40 {
 			from = end
 		}
 	}

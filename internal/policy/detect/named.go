@@ -241,7 +241,8 @@ func withNamed(text []byte, matches []Match) []Match {
 		if len(matches) > 0 && matches[0].Start < end || !p.certain() || Formats([]byte(p.value)) != nil {
 			continue
 		}
-		if all, done = append(all, Match{p.start, end, Named}), end; flooded(all, text) {
+		all, done = append(all, Match{p.start, end, Named}), end
+		if flooded(all, text) {
 			return append(slices.DeleteFunc(all[:len(all)-1], func(m Match) bool { return m.Start > p.start }),
 				all[len(all)-1])
 		}

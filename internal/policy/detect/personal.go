@@ -25,7 +25,8 @@ func Personal(text []byte) (matches []Match) {
 			m = numbered(text, at)
 		}
 		if m.Name != "" {
-			if matches, at = append(matches, m), m.End-1; flooded(matches, text) {
+			matches, at = append(matches, m), m.End-1
+			if flooded(matches, text) {
 				break
 			}
 		}
@@ -49,7 +50,8 @@ func address(text []byte, at int) Match {
 		start--
 	}
 	if start > 0 && start < at && text[start-1] == '\\' { // JSON inside the text
-		if start++; text[start-1] == 'u' {
+		start++
+		if text[start-1] == 'u' {
 			start += 4
 		}
 	}
@@ -105,7 +107,8 @@ func numbered(text []byte, start int) (m Match) {
 			shape = append(shape, c)
 			continue
 		}
-		if shape, digits = append(shape, '0'), append(digits, c-'0'); len(digits) < 9 {
+		shape, digits = append(shape, '0'), append(digits, c-'0')
+		if len(digits) < 9 {
 			continue
 		}
 		name := numberKind(shape, digits)

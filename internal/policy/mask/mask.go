@@ -74,7 +74,8 @@ func (x *index) build() {
 	add := func(text string, c clue) { texts, x.clues = append(texts, text), append(x.clues, c) }
 	for i := range x.needles {
 		n := &x.needles[i]
-		if add(n.text, clue{needle: n}); quote(n.text) != n.text {
+		add(n.text, clue{needle: n})
+		if quote(n.text) != n.text {
 			add(quote(n.text), clue{needle: &needle{text: quote(n.text)}, quoted: true})
 		}
 		// if a line ends in the first half, the second is whole

@@ -114,7 +114,8 @@ func spellings(value string, variables []string) []needle {
 	addSecret(strings.TrimSpace(value), variables)
 	// A key of several lines may come back with each line in a log record of its own.
 	for line := range strings.Lines(value) {
-		if line = strings.TrimSpace(line); len(line) >= 32 && !strings.Contains(line, " ") {
+		line = strings.TrimSpace(line)
+		if len(line) >= 32 && !strings.Contains(line, " ") {
 			addSecret(line, nil)
 		}
 	}

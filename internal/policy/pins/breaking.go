@@ -101,7 +101,8 @@ type comparison struct {
 }
 
 func (c *comparison) spend(steps, depth int) bool {
-	if c.steps -= steps; depth > limits.Nesting {
+	c.steps -= steps
+	if depth > limits.Nesting {
 		c.steps = -1
 	}
 	return c.steps >= 0

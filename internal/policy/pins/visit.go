@@ -308,7 +308,8 @@ func (v *Visit) Walked(kind Kind, facts Facts) {
 			if k.kind != kind || !gone {
 				continue
 			}
-			if v.ledger.holders.set(v, k, false); !v.ledger.holders.any(k) && !slices.ContainsFunc(e.Grants, func(g string) bool { return !slices.Contains(grants, g) }) {
+			v.ledger.holders.set(v, k, false)
+			if !v.ledger.holders.any(k) && !slices.ContainsFunc(e.Grants, func(g string) bool { return !slices.Contains(grants, g) }) {
 				d.withdraw(k)
 			}
 		}

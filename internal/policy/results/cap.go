@@ -180,7 +180,8 @@ func (s Spool) prune(files int, bytes int64) {
 	}
 	slices.SortFunc(found, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
 	for i, info := range found {
-		if bytes -= info.Size(); bytes < 0 || i >= files || time.Since(info.ModTime()) > limits.SpoolLife {
+		bytes -= info.Size()
+		if bytes < 0 || i >= files || time.Since(info.ModTime()) > limits.SpoolLife {
 			_ = os.Remove(filepath.Join(s.folder(), info.Name()))
 		}
 	}

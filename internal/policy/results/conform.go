@@ -24,7 +24,8 @@ func Conform(answer *mcp.Message, schema mcp.Value) (*mcp.Message, error) {
 	if len(r.faulty) == 0 {
 		return answer, nil
 	}
-	if r.value(); r.spans == nil {
+	r.value()
+	if r.spans == nil {
 		return answer, nil
 	}
 	respelt := mask.Replace(structured.Raw, r.spans)

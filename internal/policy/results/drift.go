@@ -200,7 +200,8 @@ func (b *book) add(f DriftFinding) bool {
 	others := 0
 	for _, other := range b.Findings {
 		if other.Tool == f.Tool {
-			if others++; other.Detail == f.Detail || others >= limits.DriftFindings {
+			others++
+			if other.Detail == f.Detail || others >= limits.DriftFindings {
 				return false
 			}
 		}

@@ -76,7 +76,8 @@ func dropInStructure(raw []byte, d dropper, schema mcp.Value) []byte {
 	d.spared = map[string]bool{}
 	for range limits.TrimRounds {
 		d.walker, d.cuts = walk(raw), nil
-		if d.value(); d.cuts == nil {
+		d.value()
+		if d.cuts == nil {
 			break
 		}
 		edited := mask.Replace(raw, d.cuts)
@@ -143,7 +144,8 @@ func (d *dropper) object() {
 			d.under(name, d.value)
 			continue
 		}
-		if d.next(); kept {
+		d.next()
+		if kept {
 			start = previous
 		}
 		d.cuts = append(d.cuts, mask.Span{Start: start, End: d.end()})

@@ -64,7 +64,8 @@ func cached(schema []byte) *compiled {
 	defer cache.Unlock()
 	c := cache.schemas[string(schema)]
 	if c == nil {
-		if cache.bytes += len(schema); cache.schemas == nil || cache.bytes > limits.SchemaCacheBytes {
+		cache.bytes += len(schema)
+		if cache.schemas == nil || cache.bytes > limits.SchemaCacheBytes {
 			cache.schemas, cache.bytes = map[string]*compiled{}, len(schema)
 		}
 		c = new(compiled)
@@ -140,7 +141,8 @@ func (c *compiled) start() {
 // spend stops a run that is over its budget. The library has no other way out, and a few nested
 // references can make it take years.
 func (c *compiled) spend(steps int) {
-	if c.steps += steps; c.steps > limits.SchemaSteps || time.Now().After(c.deadline) {
+	c.steps += steps
+	if c.steps > limits.SchemaSteps || time.Now().After(c.deadline) {
 		panic("over budget")
 	}
 }
@@ -245,7 +247,8 @@ func size(tree *syntax.Regexp) int {
 func (p *pattern) String() string { return p.source }
 
 func (p *pattern) MatchString(text string) bool {
-	if p.spend(1); p.regexp == nil {
+	p.spend(1)
+	if p.regexp == nil {
 		p.guessed = true
 		return true
 	}

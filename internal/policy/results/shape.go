@@ -59,7 +59,8 @@ func (l *lesson) count(n *int) {
 // A null says nothing, nor does an empty list of its items.
 func (l *lesson) learn(s *shape, values []any, at string, depth int) *shape {
 	if s == nil {
-		if l.room--; l.room < 0 || depth > limits.DriftDepth {
+		l.room--
+		if l.room < 0 || depth > limits.DriftDepth {
 			return nil
 		}
 		s = new(shape)
@@ -145,7 +146,8 @@ func (l *lesson) keys(s *shape, objects []map[string]any, at string, depth int) 
 		if key == nil {
 			continue
 		}
-		if l.count(&key.Present); key.Present >= limits.DriftResults {
+		l.count(&key.Present)
+		if key.Present >= limits.DriftResults {
 			key.Name = name
 		}
 		if s.Keys == nil {
@@ -225,7 +227,8 @@ func (b *book) examine(s sample) (added []DriftFinding) {
 		}
 	}
 	for _, f := range append(l.findings, breach(s.schema, result.Get("structuredContent").Raw)...) {
-		if f.Tool, f.Since = s.tool, time.Now().UTC(); b.add(f) {
+		f.Tool, f.Since = s.tool, time.Now().UTC()
+		if b.add(f) {
 			added = append(added, f)
 		}
 	}
@@ -248,7 +251,8 @@ func jsonOf(tool string, result mcp.Object) (value any) {
 	}
 	for _, block := range result.Get("content").Items() {
 		text, _ := block.Object().Get("text").Text()
-		if value = jsonIn(text); value != nil {
+		value = jsonIn(text)
+		if value != nil {
 			break
 		}
 	}
@@ -256,7 +260,8 @@ func jsonOf(tool string, result mcp.Object) (value any) {
 }
 
 func jsonIn(text string) (value any) {
-	if text = strings.TrimSpace(text); text == "" || !strings.Contains("{[", text[:1]) || json.Unmarshal([]byte(text), &value) != nil {
+	text = strings.TrimSpace(text)
+	if text == "" || !strings.Contains("{[", text[:1]) || json.Unmarshal([]byte(text), &value) != nil {
 		return nil
 	}
 	return value

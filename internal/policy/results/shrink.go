@@ -21,7 +21,8 @@ func shrink(raw []byte, room int, mark string, schema mcp.Value) (best []byte) {
 	s := shrinker{room: room, mark: wire.Quote(mark), least: map[string]int{}}
 	for range limits.TrimRounds {
 		s.walker, s.out, s.cut, s.marked = walk(raw), nil, false, false
-		if s.value(); len(s.out) >= len(raw) || !s.cut {
+		s.value()
+		if len(s.out) >= len(raw) || !s.cut {
 			break
 		}
 		// Some editors show the model nothing but structuredContent.
@@ -33,12 +34,14 @@ func shrink(raw []byte, room int, mark string, schema mcp.Value) (best []byte) {
 			break
 		}
 		for _, fault := range faults {
-			if s.least[place(fault.Path)] = fault.MinItems; fault.MinItems == 0 {
+			s.least[place(fault.Path)] = fault.MinItems
+			if fault.MinItems == 0 {
 				s.least[place(fault.Path)] = math.MaxInt
 			}
 		}
 		if faults == nil {
-			if best = s.out; len(best) <= room || s.room <= 0 {
+			best = s.out
+			if len(best) <= room || s.room <= 0 {
 				break
 			}
 			s.room -= max(len(best)-room, room/8)
@@ -90,7 +93,8 @@ func (s *shrinker) members(opening, closing byte, extra int) {
 			key = s.next()
 		}
 		if i >= needed && (len(s.out) >= s.room || s.marked) {
-			if extra--; extra < 0 {
+			extra--
+			if extra < 0 {
 				s.next()
 				s.cut = true
 				continue

@@ -80,7 +80,8 @@ func addresses(text string) []string {
 	var found []string
 	quoted, start := false, 0
 	for i, r := range text + "," {
-		if quoted = quoted != (r == '"'); quoted || r != ',' && r != ';' {
+		quoted = quoted != (r == '"')
+		if quoted || r != ',' && r != ';' {
 			continue
 		}
 		entry := strings.TrimSpace(text[start:i])

@@ -63,14 +63,16 @@ type search struct {
 
 // charge counts a value as read, and makes it absent once too much has been.
 func (s *search) charge(value mcp.Value) mcp.Value {
-	if s.spent += len(value.Raw); s.spent > limits.RuleSchemaBytes {
+	s.spent += len(value.Raw)
+	if s.spent > limits.RuleSchemaBytes {
 		return mcp.Value{}
 	}
 	return value
 }
 
 func (s *search) has(schema mcp.Value, path string) bool {
-	if schema = s.charge(schema); !schema.Present() || path == "" {
+	schema = s.charge(schema)
+	if !schema.Present() || path == "" {
 		return schema.Present()
 	}
 	if branches := schema.Items(); branches != nil {

@@ -90,7 +90,8 @@ func reads(tokens []string) bool {
 	case "SHOW":
 		return true
 	case "PRAGMA":
-		if tokens = tokens[1:]; at(tokens, 1) == "." {
+		tokens = tokens[1:]
+		if at(tokens, 1) == "." {
 			tokens = tokens[2:]
 		}
 		pragma := strings.ToUpper(at(tokens, 0))
@@ -249,7 +250,8 @@ func (d dialect) comment(sql string) int {
 	for i, depth := 2, 1; i+1 < len(sql); i++ {
 		switch pair := sql[i : i+2]; {
 		case pair == "*/":
-			if i, depth = i+1, depth-1; depth == 0 {
+			i, depth = i+1, depth-1
+			if depth == 0 {
 				return i + 1
 			}
 		case pair == "/*" && d.name == postgres:

@@ -39,7 +39,8 @@ func under(folders []string, w World) func(string) string {
 		if !ok || len(path) > limits.RulePathBytes || strings.ContainsRune(path, 0) {
 			return quote(text) + " cannot be read as a path"
 		}
-		if path = expand(path, "~", w.Home); !filepath.IsAbs(path) {
+		path = expand(path, "~", w.Home)
+		if !filepath.IsAbs(path) {
 			return quote(text) + " is not an absolute path"
 		}
 		if len(roots) == 0 {

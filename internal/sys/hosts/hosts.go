@@ -100,7 +100,8 @@ func parse(text string) (p Pattern, err error) {
 		p.Host = addr.Unmap().String()
 		return p, nil
 	}
-	if p.Wildcard = host == "*"; p.Wildcard {
+	p.Wildcard = host == "*"
+	if p.Wildcard {
 		return p, nil
 	}
 	host, p.Wildcard = strings.CutPrefix(strings.TrimSuffix(host, "."), "*.")

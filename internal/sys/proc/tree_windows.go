@@ -34,7 +34,8 @@ func StartTree(cmd *exec.Cmd, _ Heritage) (*Tree, error) {
 }
 
 func (t *Tree) confine() (err error) {
-	if t.job, err = windows.CreateJobObject(nil, nil); err != nil {
+	t.job, err = windows.CreateJobObject(nil, nil)
+	if err != nil {
 		return err
 	}
 	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
@@ -44,7 +45,8 @@ func (t *Tree) confine() (err error) {
 		return err
 	}
 	const access = windows.PROCESS_SET_QUOTA | windows.PROCESS_TERMINATE | windows.PROCESS_SUSPEND_RESUME | windows.SYNCHRONIZE
-	if t.root, err = windows.OpenProcess(access, false, uint32(t.Root.PID)); err != nil { //nolint:gosec // a pid
+	t.root, err = windows.OpenProcess(access, false, uint32(t.Root.PID))
+	if err != nil { //nolint:gosec // a pid
 		return err
 	}
 	if err = windows.AssignProcessToJobObject(t.job, t.root); err != nil {

@@ -72,7 +72,8 @@ func invisible(r rune) bool {
 func Cut(text string, limit int) string {
 	count, last := 0, 0
 	for at := range text {
-		if count++; count > limit {
+		count++
+		if count > limit {
 			return text[:last] + "…"
 		}
 		last = at

@@ -25,7 +25,8 @@ func matchStars(pattern, name string) bool {
 	}
 	name, ok := strings.CutPrefix(name, piece)
 	for ok {
-		if piece, pattern, star = strings.Cut(pattern, "*"); !star {
+		piece, pattern, star = strings.Cut(pattern, "*")
+		if !star {
 			return strings.HasSuffix(name, piece)
 		}
 		_, name, ok = strings.Cut(name, piece)
@@ -47,7 +48,8 @@ func compile(pattern string) automaton {
 		set := a.stars
 		if r != '*' {
 			a.final++
-			if set = a.single; r != '?' {
+			set = a.single
+			if r != '?' {
 				if a.literal[r] == nil {
 					a.literal[r] = make([]uint64, words)
 				}

@@ -101,7 +101,8 @@ func (c *callback) await(ctx context.Context, attempt *oauth.Attempt, pasted <-c
 		case arrived <- r.URL.Query():
 		default:
 		}
-		if <-c.ended; !c.succeeded {
+		<-c.ended
+		if !c.succeeded {
 			http.Error(w, "mcpguard: the login failed. The terminal says why.", http.StatusBadRequest)
 			return
 		}

@@ -89,7 +89,8 @@ func (c *Credential) replacement(ctx context.Context, used string, force bool) (
 	if force {
 		rejected = &used
 	}
-	if l, err = c.keeper.login(ctx, c, rejected); err != nil || l.current() == nil {
+	l, err = c.keeper.login(ctx, c, rejected)
+	if err != nil || l.current() == nil {
 		return l, "", err
 	}
 	if !c.settings.OAuth.Exchange {

@@ -177,13 +177,15 @@ func (k *Keeper) start(ctx context.Context, c *Credential, h *held, rejected *st
 
 // hold masks a token until as many releases have followed. Both run under k.mu.
 func (k *Keeper) hold(server, token string) {
-	if k.live[token]++; k.live[token] == 1 {
+	k.live[token]++
+	if k.live[token] == 1 {
 		k.masks.Add(secretName(server), token)
 	}
 }
 
 func (k *Keeper) release(server, token string) {
-	if k.live[token]--; k.live[token] == 0 {
+	k.live[token]--
+	if k.live[token] == 0 {
 		delete(k.live, token)
 		k.masks.Forget(secretName(server), token)
 	}

@@ -161,7 +161,8 @@ func (f *flow) consent(ctx context.Context, client *http.Client, next login, iss
 	}
 	defer back.close()
 	g := grant{Issuer: *issuer}
-	if g.Client, err = f.identify(ctx, client, issuer, back.uri); err != nil {
+	g.Client, err = f.identify(ctx, client, issuer, back.uri)
+	if err != nil {
 		return err
 	}
 	attempt := issuer.Begin(g.Client, back.uri, scopes)

@@ -235,7 +235,8 @@ func (c *Credential) exchange(ctx context.Context, l login, rejected string) (st
 	// RFC 8693 has no error of its own for a user's token that ended early, so any may mean that.
 	if stale := user.Token.Access; err != nil && ctx.Err() == nil && !errors.Is(err, errors.ErrUnsupported) {
 		renewed, failed := k.login(ctx, c, &stale)
-		switch user = renewed.current(); {
+		user = renewed.current()
+		switch {
 		case failed != nil:
 			return "", failed
 		case user != nil && user.Token.Access != stale:

@@ -141,7 +141,8 @@ func readStored(ctx context.Context, h home.Dir, cfg *config.Config, name string
 	var value string
 	var info keystore.Info
 	err = exclusively(ctx, h, func(cfg *config.Config) (err error) {
-		if info, err = describe(h, cfg, name); err != nil {
+		info, err = describe(h, cfg, name)
+		if err != nil {
 			return err
 		}
 		if err = fits(info, ""); err == nil {

@@ -63,7 +63,8 @@ func writing(ctx context.Context, h home.Dir, name string, notices io.Writer, wr
 		kind := keystore.Kind(cfg.Keystore)
 		if kind == "" {
 			var err error
-			if kind, err = firstChoice(ctx, h, notices); err != nil {
+			kind, err = firstChoice(ctx, h, notices)
+			if err != nil {
 				return err
 			}
 			if err := record(ctx, h, kind, notices); err != nil {

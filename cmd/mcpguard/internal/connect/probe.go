@@ -66,7 +66,8 @@ func (s *Session) List(ctx context.Context, greeting Greeting, method string) (i
 	}
 	for more := true; more && err == nil; {
 		var answer *mcp.Message
-		if answer, err = s.exchange(ctx, method, walk.Params()); err != nil || walk.Past(answer) {
+		answer, err = s.exchange(ctx, method, walk.Params())
+		if err != nil || walk.Past(answer) {
 			break
 		}
 		if err = failure(method, answer); err == nil {
@@ -148,7 +149,8 @@ func Inspect(ctx context.Context, h home.Dir, origin control.Origin) (offer Offe
 	origin.Inspect = true
 	err = with(ctx, h, &origin, func(ctx context.Context, s *Session, greeting Greeting) (err error) {
 		offer.Instructions = greeting.Get("instructions")
-		if offer.Tools, err = s.Tools(ctx, greeting); err == nil && greeting.Capability("prompts").Present() {
+		offer.Tools, err = s.Tools(ctx, greeting)
+		if err == nil && greeting.Capability("prompts").Present() {
 			offer.Prompts, err = s.List(ctx, greeting, mcp.MethodListPrompts)
 		}
 		return err

@@ -66,10 +66,12 @@ func Run(ctx context.Context, h home.Dir, origin *control.Origin, stdin io.Reade
 		var bye *control.Bye
 		client, err := s.connect(ctx, handOver)
 		if err == nil {
-			if bye, err = s.relay(client.Conn); err != nil {
+			bye, err = s.relay(client.Conn)
+			if err != nil {
 				return nil
 			}
-			if failures++; bye != nil || time.Since(began) > time.Second {
+			failures++
+			if bye != nil || time.Since(began) > time.Second {
 				failures = 0
 			}
 			if failures > 5 {
@@ -131,7 +133,8 @@ func (s *shim) submit(frame control.Frame) {
 	s.sending.Lock()
 	defer s.sending.Unlock()
 	s.mu.Lock()
-	if s.eof = frame.Kind == control.KindEOF; !s.eof {
+	s.eof = frame.Kind == control.KindEOF
+	if !s.eof {
 		s.last++
 		frame.Line = s.last
 		s.unsettled[s.last] = &line{frame, s.conn != nil}
@@ -163,19 +166,22 @@ func (s *shim) send(frame control.Frame) {
 func (s *shim) connect(ctx context.Context, handOver bool) (client *control.Client, err error) {
 	// This binary may be the old one, so it starts no daemon while the newer is coming up.
 	for deadline := time.Now().Add(5 * time.Second); handOver && time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-		if client, err = control.Dial(s.home); err == nil {
+		client, err = control.Dial(s.home)
+		if err == nil {
 			_ = client.Close()
 			break
 		}
 	}
 	for range 3 { // a daemon may stop between its greeting and its reply
-		if client, err = control.Ensure(ctx, s.home); err != nil {
+		client, err = control.Ensure(ctx, s.home)
+		if err != nil {
 			break
 		}
 		if _, err = client.Do(ctx, control.Request{Op: control.OpConnect, Origin: s.origin, State: s.state}); err == nil {
 			break
 		}
-		if _ = client.Close(); !errors.Is(err, control.ErrNotRunning) {
+		_ = client.Close()
+		if !errors.Is(err, control.ErrNotRunning) {
 			break
 		}
 	}

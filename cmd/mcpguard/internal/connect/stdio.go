@@ -85,7 +85,8 @@ func (q *Queue) Read(p []byte) (int, error) {
 		q.changed.Wait()
 	}
 	n := copy(p, q.lines[0])
-	if q.lines[0] = q.lines[0][n:]; len(q.lines[0]) == 0 {
+	q.lines[0] = q.lines[0][n:]
+	if len(q.lines[0]) == 0 {
 		q.lines[0], q.lines = nil, q.lines[1:]
 	}
 	q.size -= n

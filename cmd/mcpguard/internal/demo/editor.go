@@ -71,7 +71,8 @@ func (s *stage) connect() error {
 	// Not StdoutPipe: Wait would close that under the client, which logs it as an error.
 	stdout, shimOut := io.Pipe()
 	cmd.Stdout = shimOut
-	if s.shim, err = start(cmd); err != nil {
+	s.shim, err = start(cmd)
+	if err != nil {
 		return err
 	}
 	go func() {

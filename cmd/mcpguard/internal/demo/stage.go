@@ -167,7 +167,8 @@ func (s *stage) open() error {
 
 // startDaemon does not leave it to the shim, whose daemon could still be starting when close looks for it.
 func (s *stage) startDaemon() (err error) {
-	if s.daemon, err = start(s.command("daemon", "run")); err != nil {
+	s.daemon, err = start(s.command("daemon", "run"))
+	if err != nil {
 		return err
 	}
 	for {
@@ -217,7 +218,8 @@ func (s *stage) run(input string, words ...string) (string, error) {
 		return "", err
 	}
 	defer context.AfterFunc(s.ctx, c.kill)()
-	if <-c.exited; !cmd.ProcessState.Success() {
+	<-c.exited
+	if !cmd.ProcessState.Success() {
 		return "", fmt.Errorf("mcpguard %s: %s: %s%s", strings.Join(words, " "), cmd.ProcessState, &stdout, &c.stderr)
 	}
 	return stdout.String(), nil
@@ -244,7 +246,8 @@ func (s *stage) search(text string) (holding, searched int) {
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil // the daemon replaces files as it runs
 		}
-		if searched++; bytes.Contains(content, []byte(text)) {
+		searched++
+		if bytes.Contains(content, []byte(text)) {
 			holding++
 		}
 		return err

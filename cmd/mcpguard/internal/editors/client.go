@@ -71,7 +71,8 @@ func (r reader) readClient(launch table) {
 		case "callbackport":
 			port = r.resolved(settings[key], key)
 		case "redirecturi", "callbackurl":
-			if c.Redirect = r.resolved(settings[key], key); !onThisMachine(c.Redirect) {
+			c.Redirect = r.resolved(settings[key], key)
+			if !onThisMachine(c.Redirect) {
 				c.Redirect, c.Others = "", append(c.Others, key)
 			}
 		case "issuer", "authorizationserverissuer":

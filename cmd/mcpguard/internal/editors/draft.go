@@ -92,10 +92,12 @@ func (d *Draft) Wrap(e *Entry, w Wrapped) (undo []byte, err error) {
 		if _, err := record.encode(); err != nil {
 			return err
 		}
-		if record.Patches, err = d.doc.rewrite(e.path, want); err != nil {
+		record.Patches, err = d.doc.rewrite(e.path, want)
+		if err != nil {
 			return err
 		}
-		if undo, err = record.encode(); err != nil {
+		undo, err = record.encode()
+		if err != nil {
 			d.doc.revert(e.path, record.Patches)
 		}
 		return err

@@ -153,7 +153,8 @@ func (r reader) readRemote(launch table) {
 	r.Headers = r.texts(launch, "http_headers")
 	for header, name := range r.texts(launch, "env_http_headers") {
 		variable := r.file.place.variable(name.Raw())
-		if r.Headers[header] = (Value{variable}); !variable.Known {
+		r.Headers[header] = (Value{variable})
+		if !variable.Known {
 			r.Caution = "a variable in its env_http_headers is not set here: Codex then leaves the header out, but mcpguard would not connect"
 		}
 	}
@@ -240,7 +241,8 @@ func (r reader) texts(from table, key string) map[string]Value {
 
 // Connects reports whether the entry runs mcpguard connect, and for which server. That is empty for --all.
 func (e *Entry) Connects() (server string, ok bool) {
-	if server, ok = e.connects(); ok {
+	server, ok = e.connects()
+	if ok {
 		return server, ok
 	}
 	return e.Launched().connects()

@@ -97,13 +97,15 @@ func (f *File) readEntries(doc document) error {
 		return err
 	}
 	if f.editor == opencode {
-		if entries, err = f.withNested(doc, entries); err != nil {
+		entries, err = f.withNested(doc, entries)
+		if err != nil {
 			return err
 		}
 	}
 	var projects []string
 	if f.Project == "" && (f.editor == claudeCode || f.editor == codex) {
-		if projects, err = doc.keys("projects"); err != nil {
+		projects, err = doc.keys("projects")
+		if err != nil {
 			return err
 		}
 	}

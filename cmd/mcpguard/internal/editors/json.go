@@ -57,7 +57,8 @@ func parseJSON(content []byte) (*jsonDocument, error) {
 	if empty {
 		ending = "\n{}"
 	}
-	if d.root, err = hujson.Parse(append(slices.Clip(text), ending...)); err != nil {
+	d.root, err = hujson.Parse(append(slices.Clip(text), ending...))
+	if err != nil {
 		line := 1
 		_, _ = fmt.Sscanf(err.Error(), "hujson: line %d", &line) // the rest of its message quotes the file
 		return nil, fmt.Errorf("line %d: not valid JSON; check the quotes, commas and brackets", min(line, d.lineAt(len(text))))
@@ -93,7 +94,8 @@ func (d *jsonDocument) find(path []string) (*hujson.Value, error) {
 	node := &d.root
 	for _, key := range path {
 		members, err := d.index(node)
-		if node = members[key]; node == nil {
+		node = members[key]
+		if node == nil {
 			return nil, err
 		}
 	}

@@ -29,7 +29,8 @@ func (d *jsonDocument) rewrite(path []string, want table) ([]tomledit.Patch, err
 	before := d.textOf(node)
 	text, style := before, d.layoutOf(node)
 	for _, change := range changes(have, want) {
-		if text, err = style.apply(text, change); err != nil {
+		text, err = style.apply(text, change)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -121,7 +121,8 @@ func (v Value) withWindowsVariables() (split Value) {
 		}
 		variables := windowsVariable().FindAllString(piece.Text, -1)
 		for i, text := range windowsVariable().Split(piece.Text, -1) {
-			if split = append(split, plain(text)...); i < len(variables) {
+			split = append(split, plain(text)...)
+			if i < len(variables) {
 				split = append(split, Piece{Text: variables[i], Placeholder: true})
 			}
 		}

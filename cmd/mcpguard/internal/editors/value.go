@@ -87,7 +87,8 @@ func (f *File) split(text string) Value {
 		if name := part("variable"); name != "" {
 			piece = f.place.variable(name)
 			var hasDefault bool
-			if piece.Default, hasDefault = strings.CutPrefix(part("default"), ":-"); hasDefault && !piece.Known {
+			piece.Default, hasDefault = strings.CutPrefix(part("default"), ":-")
+			if hasDefault && !piece.Known {
 				piece.Resolved, piece.Known = piece.Default, true
 			}
 		} else {

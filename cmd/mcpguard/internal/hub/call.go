@@ -58,7 +58,8 @@ func (h *hub) file(c *call, key string) {
 		delete(h.calls, c.key)
 		h.held -= len(c.request.Raw)
 	}
-	if c.key = key; key != "" {
+	c.key = key
+	if key != "" {
 		h.calls[key] = c
 		h.held += len(c.request.Raw)
 	}

@@ -77,7 +77,8 @@ func (h *hub) meet(request *mcp.Message) {
 	revision := legacyRevisions[max(slices.Index(legacyRevisions, text(request.Params.Get("protocolVersion"))), 0)]
 	h.client = connect.Identity{Revision: revision, Info: info.Raw, Capabilities: carried(capabilities)}
 	h.modern = request.Modern() && !shakes
-	if h.reconcile(h.config); len(h.links) == 0 {
+	h.reconcile(h.config)
+	if len(h.links) == 0 {
 		h.say("no server serves this folder yet; see `mcpguard status`")
 	}
 }
@@ -148,7 +149,8 @@ func (h *hub) greet(c *call) {
 		if c.method == mcp.MethodDiscover {
 			fields = []field{{"supportedVersions", wire.List([][]byte{wire.Quote(connect.ModernRevision)})}, {"_meta", object(field{"io.modelcontextprotocol/serverInfo", info})}}
 		}
-		if fields = append(fields, field{"capabilities", []byte(capabilities)}); instructions != nil {
+		fields = append(fields, field{"capabilities", []byte(capabilities)})
+		if instructions != nil {
 			fields = append(fields, field{"instructions", wire.Quote(strings.Join(instructions, "\n\n"))})
 		}
 		h.succeed(c, fields...)

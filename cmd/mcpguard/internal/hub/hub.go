@@ -124,7 +124,8 @@ func (h *hub) locked(act func()) {
 			break
 		}
 		w := h.waiters[at]
-		if h.waiters = slices.Delete(h.waiters, at, at+1); h.calls[w.call.key] == w.call {
+		h.waiters = slices.Delete(h.waiters, at, at+1)
+		if h.calls[w.call.key] == w.call {
 			w.then()
 		}
 	}

@@ -75,7 +75,8 @@ func (h *hub) refresh(l *link, k kind) {
 			ended = h.timeStart(l.name)
 		}
 		if !open {
-			if greeting, err = l.session.Open(h.ctx, who); err == nil {
+			greeting, err = l.session.Open(h.ctx, who)
+			if err == nil {
 				h.locked(func() { h.greeted(l, greeting) })
 			}
 		}
@@ -109,7 +110,8 @@ func (h *hub) fetched(l *link, k kind, items []mcp.Value, err error) {
 		s.pause = 0
 	}
 	if err == nil {
-		if s.trouble = ""; k == tools && l.listen == 0 {
+		s.trouble = ""
+		if k == tools && l.listen == 0 {
 			h.relisten(l)
 		}
 		if s.again {
@@ -146,7 +148,8 @@ func (h *hub) later(l *link, k kind, least time.Duration) {
 	s.timer = time.AfterFunc(wait, func() {
 		awake := h.daemonRuns()
 		h.locked(func() {
-			if s.timer = nil; awake {
+			s.timer = nil
+			if awake {
 				h.refresh(l, k)
 			} else if h.links[l.name] == l {
 				h.later(l, k, time.Second)

@@ -102,7 +102,8 @@ func (h *hub) announce() {
 		if !v.listed || !v.stale || v.told || slices.ContainsFunc(h.waiters, func(w *waiter) bool { return w.call.method == lists[k].method }) {
 			continue
 		}
-		if v.told = sent == k.changed() || h.broadcast(k.changed(), mcp.Object{}, func(c *call) bool { return c.hears(k) }); v.told {
+		v.told = sent == k.changed() || h.broadcast(k.changed(), mcp.Object{}, func(c *call) bool { return c.hears(k) })
+		if v.told {
 			sent = k.changed()
 		}
 	}
@@ -121,7 +122,8 @@ func uriOrigin(uri string) string {
 	if !found {
 		return ""
 	}
-	if scheme = strings.ToLower(scheme); scheme == "http" || scheme == "https" {
+	scheme = strings.ToLower(scheme)
+	if scheme == "http" || scheme == "https" {
 		host, _, _ := strings.Cut(strings.TrimPrefix(rest, "//"), "/")
 		return scheme + "://" + strings.ToLower(host)
 	}

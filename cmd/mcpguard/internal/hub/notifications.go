@@ -156,7 +156,8 @@ func (h *hub) subscribe(c *call, l *link, uri string) {
 // count reports whether the URI has gained its first subscription, or lost its last.
 func (l *link) count(uri string, change int) bool {
 	was := l.watched[uri]
-	if l.watched[uri] += change; l.watched[uri] == 0 {
+	l.watched[uri] += change
+	if l.watched[uri] == 0 {
 		delete(l.watched, uri)
 	}
 	return (was == 0) != (l.watched[uri] == 0)

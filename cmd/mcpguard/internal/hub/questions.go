@@ -53,7 +53,8 @@ func (h *hub) ask(l *link, request mcp.Object, answered func(*mcp.Message)) *que
 	h.lastAsked++
 	q := &question{link: l, id: strconv.Itoa(h.lastAsked), serverID: request.Get("id").Key(), method: method, answered: answered}
 	fields, meta := signed(l, request), params.Get("_meta").Object()
-	if q.token = meta.Get(progressToken).Raw; q.token != nil {
+	q.token = meta.Get(progressToken).Raw
+	if q.token != nil {
 		fields = append(fields, field{"_meta", set(meta, field{progressToken, []byte(q.id)})})
 	}
 	if l.modern() && text(params.Get("mode")) == "url" { // which the older revision demands
@@ -154,7 +155,8 @@ func (h *hub) gather(c *call, round mcp.Object) {
 		}
 		h.send(c, set(reread(c.params), answers, field{"requestState", round.Get("requestState").Raw}))
 	}
-	if c.rounds, c.questions = c.rounds+1, nil; c.rounds > limits.HubRounds {
+	c.rounds, c.questions = c.rounds+1, nil
+	if c.rounds > limits.HubRounds {
 		fail(fmt.Sprintf("has asked %d times", limits.HubRounds))
 		return
 	}
@@ -261,7 +263,8 @@ func (h *hub) resume(retry *call) {
 		}
 		h.answered(q.key(), answer)
 	}
-	switch c.questions = nil; {
+	c.questions = nil
+	switch {
 	case c.outcome != nil:
 		h.deliver(c, c.outcome)
 	case c.sent == 0:

@@ -127,7 +127,8 @@ const filler = " a about all an and are as at be by can did do does for from has
 func words(text string) (found []string) {
 	notWord := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }
 	add := func(word string) {
-		if word = strings.ToLower(word); !strings.Contains(filler, " "+word+" ") {
+		word = strings.ToLower(word)
+		if !strings.Contains(filler, " "+word+" ") {
 			found = append(found, stem(word))
 		}
 	}
@@ -140,7 +141,8 @@ func words(text string) (found []string) {
 			}
 			lower = unicode.IsLower(r)
 		}
-		if add(word[start:]); start > 0 { // GitHub is one word as well as two
+		add(word[start:])
+		if start > 0 { // GitHub is one word as well as two
 			add(word)
 		}
 	}

@@ -161,7 +161,8 @@ func (c command) run(ctx context.Context) error {
 	if err == nil {
 		return nil
 	}
-	if output = bytes.TrimSpace(output); len(output) > 0 {
+	output = bytes.TrimSpace(output)
+	if len(output) > 0 {
 		return fmt.Errorf("%s failed (%w): %s", c[0], err, output)
 	}
 	return fmt.Errorf("%s failed: %w", c[0], err)

@@ -77,7 +77,8 @@ func (r *Status) addDecisions(h home.Dir, daemon *control.Live) {
 	if daemon.Unsaved != nil {
 		list, err = daemon.Revoked, nil
 	}
-	if r.Revoked = append(ledger.Revoked{}, list...); err != nil {
+	r.Revoked = append(ledger.Revoked{}, list...)
+	if err != nil {
 		r.unreadable(err)
 	} else if slices.Contains(list, ledger.Everything) {
 		r.Needs = append(r.Needs, Need{Text: "the emergency stop is on: every server is revoked", Fix: ledger.Everything.RestoreCommand()})
@@ -100,7 +101,8 @@ func (r *Status) addPins(h home.Dir, cfg *config.Config, s *Server) {
 		if server.Pin == "off" || change.Kind == pins.Tool && !server.Shows(change.Name) {
 			continue
 		}
-		if s.Changed++; change.Withheld(policy) {
+		s.Changed++
+		if change.Withheld(policy) {
 			s.Withheld++
 		}
 	}

@@ -74,7 +74,8 @@ func GatherUsage(h home.Dir, server string) (*Usage, error) {
 			}
 		}
 		if server == "" || server == name {
-			if servers[name] = tools; len(tools) == 0 {
+			servers[name] = tools
+			if len(tools) == 0 {
 				report.Unpinned = append(report.Unpinned, name)
 			}
 		}
@@ -197,7 +198,8 @@ func (t *times) add(d time.Duration) {
 func (t *times) median() time.Duration {
 	seen := 0
 	for _, d := range slices.Sorted(maps.Keys(t.counts)) {
-		if seen += t.counts[d]; 2*seen >= t.total {
+		seen += t.counts[d]
+		if 2*seen >= t.total {
 			return min(d, t.slowest)
 		}
 	}

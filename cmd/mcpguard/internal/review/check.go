@@ -218,7 +218,8 @@ func (f *finding) inspect(ctx context.Context, h home.Dir, cfg *config.Config, o
 	}
 	scrub.addCredentials(filled)
 	scrub.addFolders(slots.Cwd, slots.Args)
-	if f.literal, err = newEntry(offer, scrub.withoutSecrets); err != nil {
+	f.literal, err = newEntry(offer, scrub.withoutSecrets)
+	if err != nil {
 		return err
 	}
 	f.portable, err = newEntry(offer, func(definition []byte) []byte { return scrub.withoutFolders(scrub.withoutSecrets(definition)) })
@@ -232,7 +233,8 @@ func newEntry(offer connect.Offer, scrub func([]byte) []byte) (e entry, err erro
 	if tooDeep(e.Instructions) {
 		return e, errors.New("its instructions are not text")
 	}
-	if e.Tools, err = byName(pins.Tool, offer.Tools, scrub); err == nil {
+	e.Tools, err = byName(pins.Tool, offer.Tools, scrub)
+	if err == nil {
 		e.Prompts, err = byName(pins.Prompt, offer.Prompts, scrub)
 	}
 	return e, err

@@ -214,7 +214,8 @@ func myers(a, b []string) []run {
 			for x < len(a) && y < len(b) && a[x] == b[y] {
 				x, y = x+1, y+1
 			}
-			if reach[d][i] = x; x != len(a) || y != len(b) {
+			reach[d][i] = x
+			if x != len(a) || y != len(b) {
 				continue
 			}
 			var runs []run

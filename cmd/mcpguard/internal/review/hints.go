@@ -85,8 +85,10 @@ func Hints(before, after []byte, owners map[string]string) []Hint {
 	}
 	hints, ofKind := []Hint{}, map[string]int{}
 	for _, hint := range append(search(now, owners), contractHints(was, now)...) {
-		if known[hint]--; known[hint] == -1 { // once, and only if it occurs more often than it did
-			if ofKind[hint.Kind]++; ofKind[hint.Kind] <= limits.HintsOfAKind {
+		known[hint]--
+		if known[hint] == -1 { // once, and only if it occurs more often than it did
+			ofKind[hint.Kind]++
+			if ofKind[hint.Kind] <= limits.HintsOfAKind {
 				hints = append(hints, Hint{hint.Kind, textutil.Cut(hint.Text, 160)})
 			}
 		}

@@ -133,7 +133,8 @@ func Lock(ctx context.Context, h home.Dir, here control.Origin, names []string, 
 			return cfg.Servers[name].ByName || !cfg.Servers[name].Serves(string(here.Cwd))
 		})
 	}
-	if names = sorted(names); len(names) == 0 {
+	names = sorted(names)
+	if len(names) == 0 {
 		return errors.New("there is no server to lock in this folder; add one with `mcpguard add`")
 	}
 	var failures []error

@@ -113,7 +113,8 @@ func Gather(ctx context.Context, h home.Dir, only string) (*Report, error) {
 		if only != "" && name != only {
 			continue
 		}
-		if r.note(err); err == nil {
+		r.note(err)
+		if err == nil {
 			r.covered = append(r.covered, name)
 		}
 	}
@@ -129,7 +130,8 @@ func Gather(ctx context.Context, h home.Dir, only string) (*Report, error) {
 		looked := setOf(m.Looked[name])
 		s := describe(name, books, policy, looked)
 		s.Drift, err = drifted(h, name, looked)
-		if r.note(err); len(s.Changes)+len(s.Arrivals)+len(s.Drift) > 0 {
+		r.note(err)
+		if len(s.Changes)+len(s.Arrivals)+len(s.Drift) > 0 {
 			r.Servers = append(r.Servers, s)
 		}
 	}

@@ -83,7 +83,8 @@ func (s Server) print(w io.Writer, style desktop.Style, whole bool) {
 		case pins.ViaNewTools:
 			how = `let in by new_tools = "allow"`
 		case pins.ViaFirst:
-			if how = "first seen"; !whole {
+			how = "first seen"
+			if !whole {
 				diff = nil
 			}
 		}

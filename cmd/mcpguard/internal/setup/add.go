@@ -62,7 +62,8 @@ func (t *translation) extract() {
 		var value editors.Value
 		references := config.References(text)
 		for i, literal := range strings.Split(config.Blanked(text), "\x00") {
-			if value = append(value, editors.Piece{Text: literal}); i < len(references) {
+			value = append(value, editors.Piece{Text: literal})
+			if i < len(references) {
 				value = append(value, editors.Piece{Text: references[i], Placeholder: true})
 			}
 		}

@@ -59,14 +59,16 @@ func (r *Run) apply(ctx context.Context, j *journal, p *plan) error {
 // install stores the secrets, each read back by the keystore, and then adds the server.
 func (r *Run) install(ctx context.Context, m *move) error {
 	for _, name := range slices.Sorted(maps.Keys(m.secrets)) {
-		if r.step(); slices.Contains(m.fetched, name) {
+		r.step()
+		if slices.Contains(m.fetched, name) {
 			continue
 		}
 		if err := secrets.Set(ctx, r.Home, name, m.secrets[name], r.Out); err != nil {
 			return err
 		}
 	}
-	if r.step(); m.exists {
+	r.step()
+	if m.exists {
 		return nil
 	}
 	return config.AddServer(ctx, r.Home.Config(), m.server)
@@ -92,11 +94,13 @@ func (r *Run) rewrite(ctx context.Context, j *journal, file *editors.File, moves
 				continue
 			}
 			undo, err := draft.Wrap(entry, r.wrapped(u))
-			if problems[u] = err; err != nil {
+			problems[u] = err
+			if err != nil {
 				continue
 			}
 			sealed, err := editors.Seal(undo, u.spellings)
-			if problems[u] = err; err != nil {
+			problems[u] = err
+			if err != nil {
 				if err := draft.Restore(entry, undo, nil); err != nil {
 					return err
 				}

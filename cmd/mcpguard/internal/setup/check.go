@@ -105,7 +105,8 @@ func (r *Run) originFor(m *move) (_ *control.Origin, complete bool) {
 			args = append(args, expand(arg))
 		}
 		expand(u.pass)
-		if expand(u.entry.Cwd); known {
+		expand(u.entry.Cwd)
+		if known {
 			return &control.Origin{
 				Server: m.server.Name, Agent: "setup", Inspect: true, Cwd: control.Text(u.folder(r.Place.Cwd)),
 				Env: control.Texts(env), Args: control.Texts(args), Umask: proc.Umask(),

@@ -210,7 +210,8 @@ func loadUndo(ctx context.Context, h home.Dir, cfg *config.Config, done record) 
 		server := cfg.Servers[done.Server]
 		return server != nil && hasRest(server, s)
 	})
-	if undo, err = editors.Seal(undo, spellings); err != nil {
+	undo, err = editors.Seal(undo, spellings)
+	if err != nil {
 		return nil, err
 	}
 	return undo, secrets.Set(ctx, h, done.undoName(), string(undo), io.Discard)

@@ -188,7 +188,8 @@ func (server otherSecret) Error() string {
 func (m *move) call(name string) (err error) {
 	transport := ""
 	for _, u := range m.uses {
-		if u.translation, err = translate(u.entry, name); err != nil {
+		u.translation, err = translate(u.entry, name)
+		if err != nil {
 			return err
 		}
 		transport = cmp.Or(transport, u.server.Transport)
@@ -308,7 +309,8 @@ func (r *Run) homeIsElsewhere() bool {
 func (r *Run) wrapped(u *use) editors.Wrapped {
 	w := editors.Wrapped{Command: "mcpguard", Args: []string{"connect", u.server.Name}, Env: map[string]string{}}
 	if !u.tracked {
-		if w.Command = r.Program; r.homeIsElsewhere() {
+		w.Command = r.Program
+		if r.homeIsElsewhere() {
 			w.Args = append(w.Args, "--home", string(r.Home))
 		}
 	}

@@ -159,7 +159,8 @@ func (t *translation) remote(entry *editors.Entry) error {
 			t.server.Headers[name] = t.template(name, headers[name], spans, false, t.byVariable)
 		}
 	}
-	if t.server.Transport = entry.Transport; t.server.HasAuthorization() {
+	t.server.Transport = entry.Transport
+	if t.server.HasAuthorization() {
 		return nil
 	}
 	return t.client(entry.Client)

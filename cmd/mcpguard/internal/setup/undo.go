@@ -27,7 +27,8 @@ func (r *Run) Undo(ctx context.Context) error {
 	var known []string
 	var picked []record
 	for _, done := range j.Wrapped {
-		if known = append(known, done.Name, done.Server); r.picks(done.Name, done.Server) {
+		known = append(known, done.Name, done.Server)
+		if r.picks(done.Name, done.Server) {
 			picked = append(picked, done)
 		}
 	}
@@ -46,7 +47,8 @@ func (r *Run) Undo(ctx context.Context) error {
 		return err
 	}
 	defer lock.Release()
-	if j, err = loadJournal(r.Home); err != nil { // another run may have come in between
+	j, err = loadJournal(r.Home)
+	if err != nil { // another run may have come in between
 		return err
 	}
 	for _, done := range slices.Backward(picked) {
@@ -215,7 +217,8 @@ func (r *Run) removeServer(ctx context.Context, cfg *config.Config, name string)
 	if err == nil && slices.ContainsFunc(held, func(info logins.Info) bool { return info.Server == name && info.LoggedIn }) {
 		err = logins.Logout(ctx, r.Home, name, r.Place.Env, io.Discard)
 	}
-	if r.step(); err == nil {
+	r.step()
+	if err == nil {
 		err = config.RemoveServer(ctx, r.Home.Config(), name)
 	}
 	if err != nil {

@@ -105,7 +105,8 @@ func (p *page) call(query url.Values) (c call, err error) {
 	if len(c.Steps) == 0 {
 		return c, errors.Join(err, errNoRecord)
 	}
-	if c.Record = c.Steps[0]; c.Call != 0 {
+	c.Record = c.Steps[0]
+	if c.Call != 0 {
 		around := audit.Filter{Server: c.Server, Tool: c.Tool, Since: at.AddDate(0, 0, -1), Until: at.AddDate(0, 0, 1)}
 		if steps := read(around, func(r audit.Record) bool { return r.Session == c.Session && r.Call == c.Call }); len(steps) > 0 {
 			c.Record, c.Steps = fold(steps)[0], steps
@@ -138,7 +139,8 @@ func newChart(span string, now time.Time) chart {
 	}
 	c := chart{Bars: make([]bar, bars), Per: per, step: step}
 	for i := range c.Bars {
-		if c.Bars[i].Start = now.Truncate(step).Add(time.Duration(i+1-bars) * step); i%(bars/labels) == 0 {
+		c.Bars[i].Start = now.Truncate(step).Add(time.Duration(i+1-bars) * step)
+		if i%(bars/labels) == 0 {
 			c.Labels = append(c.Labels, c.Bars[i].Start.Format(format))
 		}
 	}

@@ -85,7 +85,8 @@ var templates = sync.OnceValue(func() *template.Template {
 func visible(html string) string {
 	var out strings.Builder
 	for line := range strings.Lines(html) {
-		if out.WriteString(textutil.Escape(line)); strings.TrimSpace(line) != "" {
+		out.WriteString(textutil.Escape(line))
+		if strings.TrimSpace(line) != "" {
 			out.WriteByte('\n')
 		}
 	}
@@ -103,7 +104,8 @@ func inOrder(text string) template.HTML {
 
 // clock is a time of day, with the date unless it is today's. Ages would change the page every second.
 func clock(t time.Time) string {
-	if t = t.Local(); t.Format(time.DateOnly) == time.Now().Format(time.DateOnly) {
+	t = t.Local()
+	if t.Format(time.DateOnly) == time.Now().Format(time.DateOnly) {
 		return t.Format(time.TimeOnly)
 	}
 	return t.Format("Jan 2, 15:04")
