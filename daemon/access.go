@@ -39,8 +39,10 @@ func (d *daemon) revoke(access ledger.Access) error {
 	d.wake()
 	record := audit.Record{Server: access.Server, Tool: access.Tool, Event: "revoked", Detail: access.String()}
 	_ = d.unsaved.keep("the record of revoking "+access.String(), func() error { return d.record(record) })
-	if err := d.unsaved.keep("what is revoked", d.saveRevoked); err != nil && ledger.MarkRevoked(d.home, access) != nil {
-		return fmt.Errorf("it is revoked, but would not be after a restart of the daemon: %w; make room, and it is saved by itself", err)
+	if err := d.unsaved.keep("what is revoked", d.saveRevoked); err != nil &&
+		ledger.MarkRevoked(d.home, access) != nil {
+		return fmt.Errorf("it is revoked, but would not be after a restart of the daemon: %w; make room, and it is "+
+			"saved by itself", err)
 	}
 	return awaitAll(gone)
 }
@@ -60,7 +62,8 @@ func (d *daemon) restore(access ledger.Access) error {
 	if len(list) == len(was) {
 		return fmt.Errorf("%s is not revoked by that name; `mcpguard status` shows what is", access)
 	}
-	if err := d.record(audit.Record{Server: access.Server, Tool: access.Tool, Event: "restored", Detail: access.String()}); err != nil {
+	if err := d.record(audit.Record{Server: access.Server, Tool: access.Tool, Event: "restored",
+		Detail: access.String()}); err != nil {
 		return err
 	}
 	if err := ledger.SaveRevoked(d.home, list); err != nil {
@@ -100,7 +103,8 @@ func awaitAll(gone []<-chan struct{}) error {
 		select {
 		case <-end:
 		case <-ctx.Done():
-			return errors.New("no further call can pass, but a server's process has not ended yet; see `mcpguard status`")
+			return errors.New("no further call can pass, but a server's process has not ended yet; see " +
+				"`mcpguard status`")
 		}
 	}
 	return nil
@@ -121,7 +125,8 @@ func (d *daemon) answerTicket(request control.Request) error {
 }
 
 func (d *daemon) approvePins(server string, digests []string) error {
-	if err := d.record(audit.Record{Server: server, Event: "changes_approved", Detail: fmt.Sprint(digests)}); err != nil {
+	if err := d.record(audit.Record{Server: server, Event: "changes_approved",
+		Detail: fmt.Sprint(digests)}); err != nil {
 		return fmt.Errorf("nothing was approved, since it cannot be recorded: %w", err)
 	}
 	if err := d.host.Pins.Approve(server, digests); err != nil {

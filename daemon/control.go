@@ -83,7 +83,8 @@ func (d *daemon) handle(ctx context.Context, socket *net.UnixConn) {
 	case control.OpHandOver:
 		err = d.handOver(ctx, conn, request.Version, request.Nice)
 	default:
-		err = fmt.Errorf("the running daemon (%s) does not know %q; restart it with `mcpguard daemon stop`", proc.Version(), request.Op)
+		err = fmt.Errorf("the running daemon (%s) does not know %q; restart it with `mcpguard daemon stop`",
+			proc.Version(), request.Op)
 	}
 	if err != nil {
 		reply.Error = err.Error()
@@ -141,7 +142,9 @@ func (d *daemon) recordUnlisted(request control.Request) error {
 }
 
 func (d *daemon) live() *control.Live {
-	live := &control.Live{Started: d.started, Problems: d.problems.all(), Sessions: []control.Session{}, HTTP: d.web.Status()}
+	live := &control.Live{
+		Started: d.started, Problems: d.problems.all(), Sessions: []control.Session{}, HTTP: d.web.Status(),
+	}
 	live.Outdated, live.Unmasked = map[string]*control.Confinement{}, d.host.Secrets.Partial.Load()
 	live.Traces, live.Blocked = d.traces.Problem(), d.launcher.Blocked()
 	live.Waiting, live.Grants = d.host.Desk.List()

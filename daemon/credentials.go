@@ -52,7 +52,8 @@ func (d *daemon) enforceSecrets() (gone []<-chan struct{}) {
 	return gone
 }
 
-// tick saves what is due, and expires secrets. It looks at the wall clock, since a timer would not count a laptop's sleep.
+// tick saves what is due, and expires secrets. It looks at the wall clock, since a timer would not count a laptop's
+// sleep.
 func (d *daemon) tick(ctx context.Context) {
 	for {
 		select {
@@ -109,7 +110,9 @@ func (d *daemon) scopes(server string) []string {
 	if at < 0 {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Concat(held[at].Scopes, held[at].Wider), func(scope string) bool { return slices.Contains(held[at].Unasked, scope) })
+	return slices.DeleteFunc(slices.Concat(held[at].Scopes, held[at].Wider), func(scope string) bool {
+		return slices.Contains(held[at].Unasked, scope)
+	})
 }
 
 // renew has the sessions of some servers take up a new credential, once they have no call in flight.

@@ -94,7 +94,9 @@ func Run(ctx context.Context, options Options) error {
 	presence := control.Announce(h, lock)
 	defer presence.Gone()
 
-	d := &daemon{presence: presence, home: h, audit: audit.Open(h.Audit()), source: config.NewSource(h), started: time.Now()}
+	d := &daemon{
+		presence: presence, home: h, audit: audit.Open(h.Audit()), source: config.NewSource(h), started: time.Now(),
+	}
 	d.greeting = control.Greeting{Version: proc.Version(), PID: os.Getpid()}
 	if options.Background { // in a terminal, its priority is the user's choice
 		d.greeting.Nice = proc.Nice()
@@ -113,8 +115,10 @@ func Run(ctx context.Context, options Options) error {
 		Start: d.launcher.Start, Learn: d.launcher.LearnGiven, Record: d.record,
 		Revoked: func() ledger.Revoked { return *d.revoked.Load() }, Scopes: d.scopes, Pins: pins.NewShelf(h),
 		Desk:   &consent.Desk{Record: d.record, Notify: desktop.NewNotifier().Show, Answered: d.wake},
-		Report: d.problems.set, Secrets: masks, Log: d.log, Records: &lazy.Shelf{Home: h}, Spool: &results.Spool{Home: h},
-		Drift: results.NewDriftWatcher(h, d.record), Traces: d.traces, Home: string(h), Resolve: disk.Resolve, Keep: d.unsaved.keep,
+		Report: d.problems.set, Secrets: masks, Log: d.log, Records: &lazy.Shelf{Home: h},
+		Spool: &results.Spool{Home: h},
+		Drift: results.NewDriftWatcher(h, d.record), Traces: d.traces, Home: string(h), Resolve: disk.Resolve,
+		Keep: d.unsaved.keep,
 	}
 	defer d.host.Drift.Close()
 	d.loadLedgers()
@@ -206,7 +210,8 @@ func (d *daemon) catchUp() error {
 	case <-done:
 		return nil
 	case <-time.After(limits.DiskWait):
-		return fmt.Errorf("the daemon cannot read %s in time, and goes by the last config; check the disk that it is on", d.home.Config())
+		return fmt.Errorf("the daemon cannot read %s in time, and goes by the last config; check the disk that "+
+			"it is on", d.home.Config())
 	}
 }
 
@@ -246,7 +251,8 @@ func claim(ctx context.Context, h home.Dir) (*disk.Lock, error) {
 			if time.Now().Before(deadline) {
 				continue
 			}
-			return nil, fmt.Errorf("a daemon holds %s and does not listen; end the process `mcpguard daemon run`", h.Lock())
+			return nil, fmt.Errorf("a daemon holds %s and does not listen; end the process `mcpguard daemon run`",
+				h.Lock())
 		}
 		if err != nil {
 			return nil, err
@@ -264,7 +270,8 @@ func claim(ctx context.Context, h home.Dir) (*disk.Lock, error) {
 // handOver stops this daemon for a newer one at the first moment when no call is in flight.
 func (d *daemon) handOver(ctx context.Context, conn *control.Conn, successor string, nice int) error {
 	if !d.greeting.YieldsTo(successor, nice) {
-		return fmt.Errorf("it is version %s, and only a newer one replaces it; stop it with `mcpguard daemon stop`", proc.Version())
+		return fmt.Errorf("it is version %s, and only a newer one replaces it; stop it with `mcpguard daemon stop`",
+			proc.Version())
 	}
 	if !d.successor.CompareAndSwap(nil, &successor) {
 		return errors.New("another is waiting to replace it")

@@ -41,7 +41,8 @@ func (l *logFile) open() {
 func (l *logFile) Write(record []byte) (int, error) {
 	if l.size > limits.DaemonLogBytes {
 		_ = l.file.Close()
-		_ = debug.SetCrashOutput(nil, debug.CrashOptions{}) // it has a handle of its own, and Windows renames no open file
+		// It has a handle of its own, and Windows renames no open file.
+		_ = debug.SetCrashOutput(nil, debug.CrashOptions{})
 		_ = l.rename(l.path, l.path+".1")
 		l.open()
 	}

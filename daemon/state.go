@@ -52,7 +52,8 @@ func (d *daemon) loadMaskKey() error {
 
 func (d *daemon) clearFlow(agent string) error {
 	if agent != "" && !d.host.Flows.Holds(agent) {
-		return fmt.Errorf("no agent named %q has a mark of its own; `mcpguard status --json` lists them under flows", agent)
+		return fmt.Errorf("no agent named %q has a mark of its own; `mcpguard status --json` lists them under flows",
+			agent)
 	}
 	if err := d.record(audit.Record{Agent: agent, Event: "flow_cleared"}); err != nil {
 		return err

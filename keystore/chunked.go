@@ -43,7 +43,8 @@ func (c chunked) get(ctx context.Context, name string) (string, error) {
 		}
 		h, ok := parseHead(text)
 		if !ok || text == previous {
-			return "", fmt.Errorf("%w: its keychain items are damaged, or from a newer mcpguard; upgrade, or set it again", ErrUnavailable)
+			return "", fmt.Errorf("%w: its keychain items are damaged, or from a newer mcpguard; upgrade, or set "+
+				"it again", ErrUnavailable)
 		}
 		chunks, err := c.readBank(ctx, name, h.bank)
 		if err != nil {

@@ -126,7 +126,8 @@ func (s *Store) write(ctx context.Context, name, value string) error {
 		return err
 	}
 	if err != nil || stored != value {
-		return errors.New("the keystore did not keep the value; try again, or change keystore with `mcpguard secret move`")
+		return errors.New("the keystore did not keep the value; try again, or change keystore with " +
+			"`mcpguard secret move`")
 	}
 	return nil
 }
@@ -173,7 +174,8 @@ func (s *Store) use(ctx context.Context, name string, action func(context.Contex
 	}
 	first, second, internal := strings.Cut(name, "/")
 	if !ValidName(first) || internal && !ValidName(second) {
-		return fmt.Errorf("not a secret's name: use up to %d letters, digits, '.', '_' and '-', starting with a letter or digit", limits.SecretNameBytes)
+		return fmt.Errorf("not a secret's name: use up to %d letters, digits, '.', '_' and '-', starting with a "+
+			"letter or digit", limits.SecretNameBytes)
 	}
 	ctx, cancel := context.WithTimeout(ctx, deadline)
 	defer cancel()

@@ -56,7 +56,8 @@ func (m *Message) Code() int {
 	return code
 }
 
-// Repeatable reports whether a request changes nothing on a new process, so that sending it again cannot do a thing twice.
+// Repeatable reports whether a request changes nothing on a new process, so that sending it again cannot do a thing
+// twice.
 func (m *Message) Repeatable() bool {
 	return m.Opens() || m.Method == MethodSubscribe || m.Method == MethodUnsubscribe
 }
@@ -111,7 +112,8 @@ var Fetches = map[string]Value{
 	MethodGetPrompt:    {Raw: []byte(`{"properties":{"name":{}}}`)},
 }
 
-// Called returns the name by which a request is guarded and recorded: its tool's, or its method if it is one of Fetches.
+// Called returns the name by which a request is guarded and recorded: its tool's, or its method if it is one of
+// Fetches.
 func (m *Message) Called() (name string, is bool) {
 	if m.Method == MethodCallTool {
 		name, _ = m.Params.Get("name").Text()

@@ -67,7 +67,8 @@ func (w *Walk) Turn(page Object) (more bool, err error) {
 	}
 	w.size += len(page.Raw)
 	if len(w.seen) >= limits.ListPages || w.size > limits.HeldBytes {
-		return false, fmt.Errorf("%w of %d pages and %d MiB a list", ErrTooLarge, limits.ListPages, limits.HeldBytes>>20)
+		return false, fmt.Errorf("%w of %d pages and %d MiB a list", ErrTooLarge, limits.ListPages,
+			limits.HeldBytes>>20)
 	}
 	w.seen[next.Key()], w.cursor = true, Value{Raw: bytes.Clone(next.Raw)}
 	return true, nil

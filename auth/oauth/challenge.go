@@ -18,7 +18,9 @@ type Challenge struct {
 // Without one, the result is empty.
 func ParseChallenge(wwwAuthenticate []string) Challenge {
 	params := bearerParams(strings.Join(wwwAuthenticate, ","))
-	return Challenge{Error: params["error"], ResourceMetadata: params["resource_metadata"], Scopes: splitScopes(params["scope"])}
+	return Challenge{
+		Error: params["error"], ResourceMetadata: params["resource_metadata"], Scopes: splitScopes(params["scope"]),
+	}
 }
 
 func bearerParams(rest string) map[string]string {

@@ -60,9 +60,12 @@ func (i *Issuer) RegisterActor(ctx context.Context, client *http.Client, redirec
 	return i.register(ctx, client, redirectURI, method, grants...)
 }
 
-func (i *Issuer) register(ctx context.Context, client *http.Client, redirectURI, method string, grants ...string) (Client, error) {
+func (i *Issuer) register(
+	ctx context.Context, client *http.Client, redirectURI, method string, grants ...string,
+) (Client, error) {
 	if i.RegistrationEndpoint == "" {
-		return Client{}, fmt.Errorf("the issuer at %s does not register clients by itself; register one there and set oauth.client_id", hostOf(i.ID))
+		return Client{}, fmt.Errorf("the issuer at %s does not register clients by itself; register one there and "+
+			"set oauth.client_id", hostOf(i.ID))
 	}
 	if len(i.GrantTypes) == 0 || slices.Contains(i.GrantTypes, grantRefresh) {
 		grants = append(grants, grantRefresh)
@@ -83,13 +86,16 @@ func (i *Issuer) register(ctx context.Context, client *http.Client, redirectURI,
 		Secret string `json:"client_secret"`
 		Method string `json:"token_endpoint_auth_method"`
 	}
-	r := request{i.RegistrationEndpoint, http.Header{"Content-Type": {"application/json"}}, string(body), urlSecrets(i.Resource)}
+	r := request{
+		i.RegistrationEndpoint, http.Header{"Content-Type": {"application/json"}}, string(body), urlSecrets(i.Resource),
+	}
 	if err := r.post(ctx, client, &answer); err != nil {
 		return Client{}, fmt.Errorf("cannot register with the issuer: %w; "+
 			"if it takes only clients that were registered beforehand, set oauth.client_id", err)
 	}
 	if answer.ID == "" {
-		return Client{}, fmt.Errorf("the issuer at %s gave no client ID; register one there and set oauth.client_id", hostOf(i.ID))
+		return Client{}, fmt.Errorf("the issuer at %s gave no client ID; register one there and set oauth.client_id",
+			hostOf(i.ID))
 	}
 	c := i.Client(answer.ID, answer.Secret)
 	if c.Secret != "" && slices.Contains([]string{authNone, authBasic, authPost}, answer.Method) {
@@ -99,9 +105,12 @@ func (i *Issuer) register(ctx context.Context, client *http.Client, redirectURI,
 }
 
 // postAs sends a form to one of the issuer's endpoints in the client's name.
-func (i *Issuer) postAs(ctx context.Context, client *http.Client, c Client, endpoint string, form url.Values, answer any) error {
+func (i *Issuer) postAs(
+	ctx context.Context, client *http.Client, c Client, endpoint string, form url.Values, answer any,
+) error {
 	if c.Issuer != "" && c.Issuer != i.ID {
-		return fmt.Errorf("the client was registered at %s, and is not sent to another issuer at %s; log in again", hostOf(c.Issuer), hostOf(i.ID))
+		return fmt.Errorf("the client was registered at %s, and is not sent to another issuer at %s; log in again",
+			hostOf(c.Issuer), hostOf(i.ID))
 	}
 	basic := base64.StdEncoding.EncodeToString([]byte(url.QueryEscape(c.ID) + ":" + url.QueryEscape(c.Secret)))
 	header := http.Header{"Content-Type": {"application/x-www-form-urlencoded"}}
@@ -136,7 +145,9 @@ type Attempt struct {
 
 // Begin starts a login, and asks for a refresh token in the way that the issuer wants.
 func (i *Issuer) Begin(c Client, redirectURI string, scopes []string) *Attempt {
-	a := &Attempt{issuer: *i, client: c, redirectURI: redirectURI, state: rand.Text(), verifier: rand.Text() + rand.Text()}
+	a := &Attempt{
+		issuer: *i, client: c, redirectURI: redirectURI, state: rand.Text(), verifier: rand.Text() + rand.Text(),
+	}
 	endpoint, _, _ := strings.Cut(i.AuthorizationEndpoint, "#")
 	endpoint, own, _ := strings.Cut(endpoint, "?")
 	query, _ := url.ParseQuery(own) // the endpoint's own parameters stay, but never in place of ours
@@ -174,9 +185,12 @@ func (a *Attempt) Finish(ctx context.Context, client *http.Client, query url.Val
 		return Token{}, errors.New("the redirect belongs to another login; use the address that this one printed")
 	// These two come before the error, which may be an impostor's text.
 	case a.issuer.SendsIss && !query.Has("iss"):
-		return Token{}, fmt.Errorf("the redirect lacks the iss parameter that the issuer at %s promises, so its code was not used; if you pasted the address, log in again and paste all of it, or else tell the issuer's operator", hostOf(a.issuer.ID))
+		return Token{}, fmt.Errorf("the redirect lacks the iss parameter that the issuer at %s promises, so its code "+
+			"was not used; if you pasted the address, log in again and paste all of it, or else tell the issuer's "+
+			"operator", hostOf(a.issuer.ID))
 	case query.Has("iss") && !slices.Equal(query["iss"], []string{a.issuer.ID}):
-		return Token{}, fmt.Errorf("the redirect names another issuer than the one at %s in its iss parameter, so its code was not used; tell the server's operator", hostOf(a.issuer.ID))
+		return Token{}, fmt.Errorf("the redirect names another issuer than the one at %s in its iss parameter, so "+
+			"its code was not used; tell the server's operator", hostOf(a.issuer.ID))
 	case said.Code != "":
 		hide := append(urlSecrets(a.issuer.Resource), query.Get("code"), a.client.Secret)
 		return Token{}, &failure{"the issuer refused the login (" + hide.show(said.String()) + ")", said.verdict()}

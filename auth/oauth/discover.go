@@ -83,7 +83,8 @@ func Discover(ctx context.Context, client *http.Client, serverURL string, c Chal
 		return nil, err
 	}
 	if issuer == nil {
-		return nil, fmt.Errorf("the issuer at %s publishes no OAuth metadata; tell the server's operator", hostOf(resource.Issuers[0]))
+		return nil, fmt.Errorf("the issuer at %s publishes no OAuth metadata; tell the server's operator",
+			hostOf(resource.Issuers[0]))
 	}
 	issuer.Resource, _ = cutAny(resource.Resource, "?#")
 	issuer.ResourceScopes = splitScopes(strings.Join(resource.Scopes, " "))
@@ -96,7 +97,8 @@ func (d discovery) resource(ctx context.Context, named string) (*resourceMetadat
 	places := []string{root + strings.TrimSuffix(d.server.EscapedPath(), "/"), root}
 	if named != "" {
 		if u, err := url.Parse(named); err != nil || !secure(u) && hosts.Origin(u) != hosts.Origin(d.server) {
-			return nil, errors.New("the server's resource metadata is at an address that is not https; tell its operator")
+			return nil, errors.New("the server's resource metadata is at an address that is not https; tell its " +
+				"operator")
 		}
 		places = slices.Insert(places, 0, named)
 	}
@@ -109,14 +111,16 @@ func (d discovery) resource(ctx context.Context, named string) (*resourceMetadat
 		case !found || doc.Resource == "" && doc.Issuers == nil:
 			continue
 		case !covers(doc.Resource, d.server):
-			return nil, fmt.Errorf("the server asks for a login to another resource, at %s; check the server's url", hostOf(doc.Resource))
+			return nil, fmt.Errorf("the server asks for a login to another resource, at %s; check the server's url",
+				hostOf(doc.Resource))
 		case len(doc.Issuers) == 0:
 			return nil, errors.New("the server's resource metadata names no issuer; tell its operator")
 		}
 		return &doc, nil
 	}
 	if named != "" {
-		return nil, fmt.Errorf("the resource metadata that the server names is not at %s; tell its operator", hostOf(named))
+		return nil, fmt.Errorf("the resource metadata that the server names is not at %s; tell its operator",
+			hostOf(named))
 	}
 	return nil, nil
 }
@@ -141,7 +145,8 @@ func (d discovery) issuer(ctx context.Context, named string) (*Issuer, error) {
 	}
 	copied, err := d.metadata(ctx, named, d.trust.Issuer)
 	if copied == nil {
-		return nil, cmp.Or(ownErr, err, errors.New("the issuer in oauth.issuer publishes no OAuth metadata; correct it"))
+		return nil, cmp.Or(ownErr, err,
+			errors.New("the issuer in oauth.issuer publishes no OAuth metadata; correct it"))
 	}
 	return copied, err
 }
@@ -167,13 +172,16 @@ func (d discovery) metadata(ctx context.Context, id, name string) (*Issuer, erro
 		case !found || doc.ID == "" && doc.TokenEndpoint == "":
 			continue
 		case !sameIssuer(doc.ID, name):
-			return &doc.Issuer, fmt.Errorf("the metadata at %s is for another issuer than the server names or you do: %s; "+
+			return &doc.Issuer, fmt.Errorf("the metadata at %s is for another issuer than the server names or you "+
+				"do: %s; "+
 				"only if you know that to be right, name it in oauth.issuer", hostOf(id), d.hide.show(doc.ID))
 		case len(doc.ChallengeMethods) == 0 && !d.trust.PKCE:
-			return &doc.Issuer, fmt.Errorf("the issuer at %s does not say that it checks PKCE with S256, without which a login can "+
+			return &doc.Issuer, fmt.Errorf("the issuer at %s does not say that it checks PKCE with S256, without "+
+				"which a login can "+
 				"be stolen; if it does, as Entra and Cognito do, set oauth.assume_pkce = true", hostOf(id))
 		case len(doc.ChallengeMethods) > 0 && !slices.Contains(doc.ChallengeMethods, "S256"):
-			return &doc.Issuer, fmt.Errorf("the issuer at %s does not offer PKCE with S256, without which a login can be stolen; tell its operator", hostOf(id))
+			return &doc.Issuer, fmt.Errorf("the issuer at %s does not offer PKCE with S256, without which a login "+
+				"can be stolen; tell its operator", hostOf(id))
 		}
 		doc.adapt()
 		return &doc.Issuer, doc.checkEndpoints(hosts.OnLoopback(u) || hosts.OnLoopback(d.server))
@@ -197,7 +205,8 @@ func (i *Issuer) checkEndpoints(local bool) error {
 		}
 		u, err := url.Parse(endpoint.url)
 		if err != nil || !visibleASCII(endpoint.url) || !secure(u) || hosts.OnLoopback(u) && !local {
-			return fmt.Errorf("the issuer at %s has no usable https %s endpoint; tell its operator", hostOf(i.ID), endpoint.name)
+			return fmt.Errorf("the issuer at %s has no usable https %s endpoint; tell its operator", hostOf(i.ID),
+				endpoint.name)
 		}
 	}
 	return nil
@@ -211,7 +220,10 @@ func (d discovery) withoutResourceMetadata(ctx context.Context) (*Issuer, error)
 		return nil, err
 	}
 	if issuer == nil {
-		issuer = &Issuer{ID: root, AuthorizationEndpoint: root + "/authorize", TokenEndpoint: root + "/token", RegistrationEndpoint: root + "/register"}
+		issuer = &Issuer{
+			ID: root, AuthorizationEndpoint: root + "/authorize", TokenEndpoint: root + "/token",
+			RegistrationEndpoint: root + "/register",
+		}
 	}
 	issuer.Resource, issuer.ResourceScopes = root+strings.TrimSuffix(d.server.EscapedPath(), "/"), nil
 	return issuer, nil

@@ -52,7 +52,8 @@ func (r request) send(ctx context.Context, client *http.Client) (status int, bod
 		return 0, nil, r.unreachable(err)
 	}
 	if len(body) > limits.IssuerBytes && resp.StatusCode < http.StatusMultipleChoices {
-		return 0, nil, fmt.Errorf("%s answered with more than %d bytes; tell its operator", hostOf(r.url), limits.IssuerBytes)
+		return 0, nil, fmt.Errorf("%s answered with more than %d bytes; tell its operator", hostOf(r.url),
+			limits.IssuerBytes)
 	}
 	return resp.StatusCode, body, nil
 }
@@ -126,7 +127,8 @@ func (r request) decode(body []byte, doc any) error {
 }
 
 func transient(status int) bool {
-	return status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
+	return status >= http.StatusInternalServerError || status == http.StatusTooManyRequests ||
+		status == http.StatusRequestTimeout
 }
 
 func secure(u *url.URL) bool {
@@ -195,13 +197,15 @@ func urlSecrets(raw string) secrets {
 	for _, values := range u.Query() {
 		parts = append(parts, values...)
 	}
-	return append(slices.DeleteFunc(append(parts, whole...), func(part string) bool { return len(part) < shortestKey }), u.RawQuery)
+	return append(slices.DeleteFunc(append(parts, whole...), func(part string) bool { return len(part) < shortestKey }),
+		u.RawQuery)
 }
 
 // show makes foreign text fit for an error. It hides before it cuts, or half a secret would remain.
 func (s secrets) show(text string) string {
 	var pairs []string
-	for _, secret := range slices.SortedFunc(slices.Values(s), func(a, b string) int { return cmp.Compare(len(b), len(a)) }) {
+	for _, secret := range slices.SortedFunc(slices.Values(s),
+		func(a, b string) int { return cmp.Compare(len(b), len(a)) }) {
 		if secret != "" {
 			pairs = append(pairs, secret, "[hidden]", url.QueryEscape(secret), "[hidden]")
 		}

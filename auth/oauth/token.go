@@ -33,7 +33,9 @@ type Token struct {
 
 // Refresh gets a new token, narrowed to scopes if there are any. Its Refresh is the one to keep:
 // the issuer's new one, or else the old.
-func (i *Issuer) Refresh(ctx context.Context, client *http.Client, c Client, refreshToken string, scopes []string) (Token, error) {
+func (i *Issuer) Refresh(
+	ctx context.Context, client *http.Client, c Client, refreshToken string, scopes []string,
+) (Token, error) {
 	form := url.Values{"grant_type": {grantRefresh}, "refresh_token": {refreshToken}}
 	setScope(form, scopes)
 	token, err := i.grant(ctx, client, c, scopes, form)
@@ -54,7 +56,8 @@ func (i *Issuer) Revoke(ctx context.Context, client *http.Client, c Client, toke
 		if value == "" {
 			return nil
 		}
-		return i.postAs(ctx, client, c, i.RevocationEndpoint, url.Values{"token": {value}, "token_type_hint": {hint}}, nil)
+		return i.postAs(ctx, client, c, i.RevocationEndpoint, url.Values{"token": {value}, "token_type_hint": {hint}},
+			nil)
 	}
 	refreshErr, accessErr := revoke(token.Refresh, "refresh_token"), revoke(token.Access, "access_token")
 	if token.Refresh != "" && errors.Is(accessErr, errDeclined) { // an issuer need only revoke refresh tokens
@@ -71,7 +74,10 @@ func (i *Issuer) CanExchange() bool { return slices.Contains(i.GrantTypes, grant
 // issuer by its client authentication alone. The result has no refresh token.
 func (i *Issuer) Exchange(ctx context.Context, client *http.Client, c Client, subject string) (Token, error) {
 	if !i.CanExchange() {
-		return Token{}, &failure{fmt.Sprintf("the issuer at %s offers no token exchange; turn oauth.exchange off", hostOf(i.ID)), errors.ErrUnsupported}
+		return Token{}, &failure{
+			fmt.Sprintf("the issuer at %s offers no token exchange; turn oauth.exchange off", hostOf(i.ID)),
+			errors.ErrUnsupported,
+		}
 	}
 	form := url.Values{
 		"grant_type":           {grantExchange},
@@ -106,7 +112,9 @@ func (w *words) UnmarshalJSON(raw []byte) error {
 	return nil
 }
 
-func (i *Issuer) grant(ctx context.Context, client *http.Client, c Client, asked []string, form url.Values) (Token, error) {
+func (i *Issuer) grant(
+	ctx context.Context, client *http.Client, c Client, asked []string, form url.Values,
+) (Token, error) {
 	var answer struct {
 		Access    string `json:"access_token"`
 		Type      words  `json:"token_type"`

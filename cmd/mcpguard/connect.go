@@ -62,7 +62,8 @@ func (a *app) connectCommand() *cobra.Command {
 			return connect.Run(cmd.Context(), a.home, origin, os.Stdin, os.Stdout, os.Stderr)
 		},
 	}
-	cmd.Flags().StringVar(&agent, "agent", "", "the `name` of the agent that this session belongs to (default: the editor's process)")
+	cmd.Flags().StringVar(&agent, "agent", "",
+		"the `name` of the agent that this session belongs to (default: the editor's process)")
 	cmd.Flags().BoolVar(&all, "all", false, "offer every server that serves this folder")
 	cmd.Flags().BoolVar(&search, "search", false, "with --all, list only a search tool and a call tool")
 	cmd.Flags().BoolVar(&given, "given", false, "only name the variables that editors' entries give the server")

@@ -48,7 +48,8 @@ func (a *app) daemonRun() *cobra.Command {
 			return err
 		},
 	}
-	cmd.Flags().BoolVar(&service, "service", false, "for a service manager: write diagnostics to daemon.log, and exit 0 if a daemon is running already")
+	cmd.Flags().BoolVar(&service, "service", false,
+		"for a service manager: write diagnostics to daemon.log, and exit 0 if a daemon is running already")
 	// Old shims start new binaries with these.
 	cmd.Flags().BoolVar(&detach, "detach", false, "start it in the background, and exit")
 	cmd.Flags().BoolVar(&background, "background", false, "write diagnostics to daemon.log")
@@ -68,7 +69,8 @@ func (a *app) daemonStart() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			fmt.Fprintf(cmd.OutOrStdout(), "The daemon is running (pid %d, %s).\n", client.Daemon.PID, client.Daemon.Version)
+			fmt.Fprintf(cmd.OutOrStdout(), "The daemon is running (pid %d, %s).\n", client.Daemon.PID,
+				client.Daemon.Version)
 			return client.Close()
 		},
 	}
@@ -114,9 +116,11 @@ func (a *app) daemonInstall() *cobra.Command {
 			if err := service.Install(cmd.Context(), program); err != nil {
 				return err
 			}
-			fmt.Fprintf(cmd.OutOrStdout(), "Installed %s. The daemon starts at login.\n", textutil.Escape(service.File()))
+			fmt.Fprintf(cmd.OutOrStdout(), "Installed %s. The daemon starts at login.\n",
+				textutil.Escape(service.File()))
 			if running != 0 && running == install.DaemonPID(a.home) {
-				fmt.Fprintf(cmd.OutOrStdout(), "One is running already (pid %d), and only a newer version replaces it.\n", running)
+				fmt.Fprintf(cmd.OutOrStdout(),
+					"One is running already (pid %d), and only a newer version replaces it.\n", running)
 			}
 			return nil
 		},
@@ -138,7 +142,8 @@ func (a *app) daemonUninstall() *cobra.Command {
 			case err != nil:
 				return err
 			case wasInstalled:
-				fmt.Fprintf(cmd.OutOrStdout(), "Removed %s. Editors still start the daemon on demand.\n", textutil.Escape(service.File()))
+				fmt.Fprintf(cmd.OutOrStdout(), "Removed %s. Editors still start the daemon on demand.\n",
+					textutil.Escape(service.File()))
 			default:
 				fmt.Fprintf(cmd.OutOrStdout(), "No service is installed for %s.\n", textutil.Escape(string(a.home)))
 			}

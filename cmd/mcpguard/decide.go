@@ -91,9 +91,11 @@ func (a *app) revokeCommand() *cobra.Command {
 		if err := a.revoke(cmd.Context(), access); err != nil {
 			return err
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), "Revoked %s. To give it back: %s\n", textutil.Escape(access.String()), textutil.Escape(access.RestoreCommand()))
+		fmt.Fprintf(cmd.OutOrStdout(), "Revoked %s. To give it back: %s\n", textutil.Escape(access.String()),
+			textutil.Escape(access.RestoreCommand()))
 		if access.Tool != "" && !report.KnowsTool(a.home, access.Server, access.Tool) {
-			fmt.Fprintln(cmd.ErrOrStderr(), "Note: the server has listed no tool of exactly that name. Check the spelling; patterns do not work here.")
+			fmt.Fprintln(cmd.ErrOrStderr(), "Note: the server has listed no tool of exactly that name. Check the "+
+				"spelling; patterns do not work here.")
 		}
 		return nil
 	})
@@ -105,7 +107,8 @@ func (a *app) revoke(ctx context.Context, access ledger.Access) error {
 	}
 	// A misspelt name would revoke nothing, while the user believes that it did.
 	if cfg, _ := config.InForce(a.home); cfg.Servers[access.Server] == nil {
-		return fmt.Errorf("there is no server named %q, so nothing was revoked; `mcpguard status` lists them", access.Server)
+		return fmt.Errorf("there is no server named %q, so nothing was revoked; `mcpguard status` lists them",
+			access.Server)
 	}
 	_, err := control.Call(ctx, a.home, control.Request{Op: control.OpRevoke, Access: access})
 	return err
@@ -117,21 +120,23 @@ func (a *app) restoreCommand() *cobra.Command {
 		Use:     "restore (SERVER [TOOL] | --all)",
 		Short:   "Give back what was revoked",
 		Example: "  mcpguard restore github delete_repo\n  mcpguard restore --all",
-	}, "lift the emergency stop or, if it is not on, every revocation", func(cmd *cobra.Command, access ledger.Access) error {
-		name := textutil.Escape(access.String())
-		if agreed, err := confirm(cmd, "Give back "+name+"?", yes); !agreed {
+	}, "lift the emergency stop or, if it is not on, every revocation",
+		func(cmd *cobra.Command, access ledger.Access) error {
+			name := textutil.Escape(access.String())
+			if agreed, err := confirm(cmd, "Give back "+name+"?", yes); !agreed {
+				return err
+			}
+			if _, err := control.Call(cmd.Context(), a.home,
+				control.Request{Op: control.OpRestore, Access: access}); err != nil {
+				return err
+			}
+			fmt.Fprintln(cmd.OutOrStdout(), "Restored.")
+			left, err := ledger.LoadRevoked(a.home)
+			for _, other := range left {
+				fmt.Fprintf(cmd.OutOrStdout(), "Still revoked: %s\n", textutil.Escape(other.String()))
+			}
 			return err
-		}
-		if _, err := control.Call(cmd.Context(), a.home, control.Request{Op: control.OpRestore, Access: access}); err != nil {
-			return err
-		}
-		fmt.Fprintln(cmd.OutOrStdout(), "Restored.")
-		left, err := ledger.LoadRevoked(a.home)
-		for _, other := range left {
-			fmt.Fprintf(cmd.OutOrStdout(), "Still revoked: %s\n", textutil.Escape(other.String()))
-		}
-		return err
-	})
+		})
 	cmd.Flags().BoolVar(&yes, "yes", false, "do not ask")
 	return cmd
 }
@@ -141,17 +146,20 @@ func (a *app) flowCommand() *cobra.Command {
 	forget := &cobra.Command{
 		Use:   "clear [AGENT]",
 		Short: "Forget what an agent has read",
-		Long: "Clear ends the mark of an agent that has read private data and untrusted content, so that it may send\n" +
+		Long: "Clear ends the mark of an agent that has read private data and untrusted content, so that it " +
+			"may send\n" +
 			"data out again. Start a new conversation first: the model still has what it read. With no name, it\n" +
 			"clears every agent's.",
 		Example: "  mcpguard flow clear\n  mcpguard flow clear nightly",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			agent := cmp.Or(args...)
-			if agreed, err := confirm(cmd, "Forget what "+textutil.Escape(cmp.Or(agent, "every agent"))+" has read?", yes); !agreed {
+			if agreed, err := confirm(cmd, "Forget what "+textutil.Escape(cmp.Or(agent, "every agent"))+" has read?",
+				yes); !agreed {
 				return err
 			}
-			if _, err := control.Call(cmd.Context(), a.home, control.Request{Op: control.OpClearFlow, Name: agent}); err != nil {
+			if _, err := control.Call(cmd.Context(), a.home,
+				control.Request{Op: control.OpClearFlow, Name: agent}); err != nil {
 				return err
 			}
 			fmt.Fprintln(cmd.OutOrStdout(), "Cleared.")

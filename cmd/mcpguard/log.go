@@ -60,7 +60,8 @@ func (a *app) logCommand() *cobra.Command {
 	set.StringSliceVar(&flags.outcomes, "outcome", nil, "only these `outcomes`: "+logOutcomeNames())
 	set.StringVar(&flags.since, "since", "", "from this `time`: 2h, 7d, a date or RFC 3339")
 	set.StringVar(&flags.until, "until", "", "up to this `time`; a date includes its day")
-	set.IntVarP(&flags.limit, "limit", "n", 0, fmt.Sprintf("only the last `N` records (default %d; all with --json)", logDefaultLimit))
+	set.IntVarP(&flags.limit, "limit", "n", 0, fmt.Sprintf("only the last `N` records (default %d; all with --json)",
+		logDefaultLimit))
 	set.BoolVarP(&flags.follow, "follow", "f", false, "go on showing records as they are written")
 	set.BoolVar(&flags.asJSON, "json", false, "print one JSON object a line")
 	cmd.AddCommand(a.logVerifyCommand())
@@ -120,7 +121,8 @@ func (f *logFlags) show(cmd *cobra.Command, reader *audit.Reader) error {
 	flush := func() error {
 		err := errors.Join(table.flush(), out.Flush())
 		if reader.Skipped > 0 {
-			cmd.PrintErrf("mcpguard: skipped %s; run 'mcpguard log verify'\n", textutil.Count(reader.Skipped, "damaged line"))
+			cmd.PrintErrf("mcpguard: skipped %s; run 'mcpguard log verify'\n",
+				textutil.Count(reader.Skipped, "damaged line"))
 			reader.Skipped = 0
 		}
 		return err
@@ -249,16 +251,19 @@ func logVerdict(report audit.Report, style desktop.Style) string {
 		if p.Seq > 0 {
 			place += fmt.Sprintf(": seq %d", p.Seq)
 		}
-		fmt.Fprintf(&text, "  %s: %s: %s\n", textutil.Escape(place), style.Bad(string(p.Kind)), textutil.Escape(p.Detail))
+		fmt.Fprintf(&text, "  %s: %s: %s\n", textutil.Escape(place), style.Bad(string(p.Kind)),
+			textutil.Escape(p.Detail))
 	}
 	if report.Expired > 0 && report.OK {
 		fmt.Fprintf(&text, "Records up to %d have expired.\n", report.Expired)
 	}
 	if report.Torn > 0 {
-		fmt.Fprintf(&text, "Found %s, from a crash or a write in progress. That is not tampering.\n", textutil.Count(report.Torn, "torn line"))
+		fmt.Fprintf(&text, "Found %s, from a crash or a write in progress. That is not tampering.\n",
+			textutil.Count(report.Torn, "torn line"))
 	}
 	if !report.OK {
-		text.WriteString("New calls are still recorded. Copy the log if you need the evidence: damage expires with its file.\n")
+		text.WriteString("New calls are still recorded. Copy the log if you need the evidence: damage expires with " +
+			"its file.\n")
 	}
 	return text.String()
 }

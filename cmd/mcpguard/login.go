@@ -23,10 +23,13 @@ func (a *app) loginCommand() *cobra.Command {
 			switch {
 			case len(args) > 1 && cmd.ArgsLenAtDash() != 1:
 				return misusef("login takes one server; values for its ${arg:N} follow --")
-			case len(request.Scopes) < len(scopes) || slices.ContainsFunc(request.Scopes, func(s string) bool { return !logins.ValidScope(s) }):
+			case len(request.Scopes) < len(scopes) || slices.ContainsFunc(request.Scopes, func(s string) bool {
+				return !logins.ValidScope(s)
+			}):
 				return misusef("--scope takes a scope's name, as in files:write")
 			case cmd.Flags().Changed("for") && (request.For <= 0 || len(scopes) == 0):
-				return misusef("--for takes a time above zero, and needs a --scope to add, as in --scope files:write --for 1h")
+				return misusef("--for takes a time above zero, and needs a --scope to add, as in --scope files:write " +
+					"--for 1h")
 			}
 			request.Server, request.Args, request.Env = args[0], args[1:], os.Environ()
 			request.Cwd, _ = os.Getwd() // a server that needs it says so

@@ -54,7 +54,8 @@ func run(args []string) int {
 			return err
 		},
 	}
-	root.PersistentFlags().StringVar(&homeFlag, "home", "", "mcpguard's `folder` (default $MCPGUARD_HOME, or ~/.mcpguard)")
+	root.PersistentFlags().StringVar(&homeFlag, "home", "",
+		"mcpguard's `folder` (default $MCPGUARD_HOME, or ~/.mcpguard)")
 	root.AddGroup(sections...)
 	root.AddCommand(a.commands()...)
 	root.SetArgs(args)
@@ -139,11 +140,13 @@ func (a *app) commands() []*cobra.Command {
 	for i, commands := range [][]*cobra.Command{
 		{demoCommand(), a.scanCommand(), a.setupCommand(), a.statusCommand(), a.uiCommand()},
 		{
-			a.addCommand(), a.removeCommand(), a.connectCommand(), a.secretCommand(), a.loginCommand(), a.logoutCommand(),
+			a.addCommand(), a.removeCommand(), a.connectCommand(), a.secretCommand(), a.loginCommand(),
+			a.logoutCommand(),
 			a.tokenCommand(), a.sandboxCommand(),
 		},
 		{
-			a.reviewCommand(), a.approveCommand(), a.denyCommand(), a.revokeCommand(), a.restoreCommand(), a.flowCommand(),
+			a.reviewCommand(), a.approveCommand(), a.denyCommand(), a.revokeCommand(), a.restoreCommand(),
+			a.flowCommand(),
 			a.lockCommand(), a.checkCommand(),
 		},
 		{a.logCommand(), a.toolsCommand(), a.rulesCommand()},
@@ -198,7 +201,8 @@ func versionCommand() *cobra.Command {
 		Example: "  mcpguard version",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return show(cmd, map[string]string{"version": proc.Version()}, false, plain("mcpguard "+proc.Version()+"\n"))
+			return show(cmd, map[string]string{"version": proc.Version()}, false,
+				plain("mcpguard "+proc.Version()+"\n"))
 		},
 	})
 }

@@ -104,12 +104,14 @@ func (a *app) uiCommand() *cobra.Command {
 					return err
 				}
 				if opened {
-					fmt.Fprintln(cmd.OutOrStdout(), "Opening the page in your browser. If it does not appear: mcpguard ui --print")
+					fmt.Fprintln(cmd.OutOrStdout(),
+						"Opening the page in your browser. If it does not appear: mcpguard ui --print")
 					return nil
 				}
 				cmd.PrintErr("No browser was found. ")
 			}
-			cmd.PrintErrf("Paste this into a browser on this machine. It works once, within %.0f minutes.\n", limits.PageLink.Minutes())
+			cmd.PrintErrf("Paste this into a browser on this machine. It works once, within %.0f minutes.\n",
+				limits.PageLink.Minutes())
 			fmt.Fprintln(cmd.OutOrStdout(), link)
 			return nil
 		},

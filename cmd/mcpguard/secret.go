@@ -32,7 +32,8 @@ func (a *app) secretCommand() *cobra.Command {
 // oneSecretName never quotes an argument: it may be the value, in the wrong place.
 func oneSecretName(_ *cobra.Command, args []string) error {
 	if len(args) != 1 || !keystore.ValidName(args[0]) {
-		return misusef("give one name, of up to %d letters, digits, '.', '_' and '-', starting with a letter or digit", limits.SecretNameBytes)
+		return misusef("give one name, of up to %d letters, digits, '.', '_' and '-', starting with a letter or digit",
+			limits.SecretNameBytes)
 	}
 	return nil
 }
@@ -42,9 +43,10 @@ func (a *app) secretSetCommand() *cobra.Command {
 		"give only the name, then type the value at the prompt or pipe it in"
 	var expires, stage string
 	cmd := &cobra.Command{
-		Use:     "set NAME",
-		Short:   "Store a secret, from a prompt or standard input",
-		Example: "  mcpguard secret set github\n  gh auth token | mcpguard secret set github\n  mcpguard secret set db --expires 4h --stage prod",
+		Use:   "set NAME",
+		Short: "Store a secret, from a prompt or standard input",
+		Example: "  mcpguard secret set github\n  gh auth token | mcpguard secret set github\n" +
+			"  mcpguard secret set db --expires 4h --stage prod",
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 1 || len(args) == 1 && strings.Contains(args[0], "=") {
 				return misusef(notAnArgument)
@@ -87,10 +89,13 @@ func (a *app) secretSetCommand() *cobra.Command {
 			return a.secretChanged(cmd, name, stored+a.useOf(name))
 		},
 	}
-	cmd.Flags().StringVar(&expires, "expires", "", "stop using and delete the value after this `time`, such as 4h or 7d")
+	cmd.Flags().StringVar(&expires, "expires", "",
+		"stop using and delete the value after this `time`, such as 4h or 7d")
 	cmd.Flags().StringVar(&stage, "stage", "", "keep it from servers whose `stage` is another: dev, staging or prod")
 	// The parser's own error would quote a value that begins with a dash.
-	cmd.SetFlagErrorFunc(func(*cobra.Command, error) error { return misusef("unknown or incomplete flag; " + notAnArgument) })
+	cmd.SetFlagErrorFunc(func(*cobra.Command, error) error {
+		return misusef("unknown or incomplete flag; " + notAnArgument)
+	})
 	return cmd
 }
 
@@ -140,7 +145,8 @@ func (a *app) secretRmCommand() *cobra.Command {
 func (a *app) secretChanged(cmd *cobra.Command, name, done string) error {
 	_, err := fmt.Fprintln(cmd.OutOrStdout(), done)
 	if err := control.SecretChanged(cmd.Context(), a.home, name); err != nil {
-		return fmt.Errorf("the daemon was not told: %w\nRunning servers keep the old value until `mcpguard daemon stop`", err)
+		return fmt.Errorf("the daemon was not told: %w\n"+
+			"Running servers keep the old value until `mcpguard daemon stop`", err)
 	}
 	return err
 }
@@ -179,7 +185,8 @@ func secretsText(list []secrets.Entry) string {
 			expires = "expired"
 		}
 		text += name
-		for _, cell := range []string{entry.Source, secrets.When(entry.Updated), expires, entry.Stage, strings.Join(entry.UsedBy, ", ")} {
+		for _, cell := range []string{entry.Source, secrets.When(entry.Updated), expires, entry.Stage,
+			strings.Join(entry.UsedBy, ", ")} {
 			text += "\t" + cmp.Or(textutil.Escape(cell), "-")
 		}
 		text += "\n"

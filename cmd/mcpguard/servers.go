@@ -29,9 +29,11 @@ func (a *app) addCommand() *cobra.Command {
 		Example: "  mcpguard add github --env 'GITHUB_TOKEN=${secret:github}' -- npx -y some-server\n" +
 			"  mcpguard add tracker --url https://mcp.example.com/mcp",
 		Args: func(cmd *cobra.Command, args []string) error {
-			isCommand := remote.URL == "" && cmd.ArgsLenAtDash() == 1 && len(args) > 1 && headers == nil && !remote.InsecureHTTP
+			isCommand := remote.URL == "" && cmd.ArgsLenAtDash() == 1 && len(args) > 1 && headers == nil &&
+				!remote.InsecureHTTP
 			if isURL := remote.URL != "" && len(args) == 1 && env == nil; !isCommand && !isURL {
-				return misusef("give a name, then --, then the server's command: mcpguard add NAME -- COMMAND [ARG]; or a name and --url")
+				return misusef("give a name, then --, then the server's command: mcpguard add NAME -- COMMAND [ARG]; " +
+					"or a name and --url")
 			}
 			return config.ValidName(args[0])
 		},
@@ -54,7 +56,8 @@ func (a *app) addCommand() *cobra.Command {
 				fmt.Fprintf(cmd.OutOrStdout(), "Stored a credential as the secret %s. Your shell's history may "+
 					"have it too.\n", name)
 			}
-			fmt.Fprintf(cmd.OutOrStdout(), "Added %s. In your editor, set the server's command to:\n  %s\n", server.Name, a.connectLine(server))
+			fmt.Fprintf(cmd.OutOrStdout(), "Added %s. In your editor, set the server's command to:\n  %s\n",
+				server.Name, a.connectLine(server))
 			cfg, err := a.enforceEdit(cmd.Context())
 			a.adviseOnServer(cmd.ErrOrStderr(), cfg, server)
 			return err
@@ -62,7 +65,8 @@ func (a *app) addCommand() *cobra.Command {
 	}
 	cmd.Flags().StringArrayVar(&env, "env", nil, "set `KEY=VALUE` for the server; the value may hold ${secret:NAME}")
 	cmd.Flags().StringVar(&remote.URL, "url", "", "the `URL` of a remote server")
-	cmd.Flags().StringArrayVar(&headers, "header", nil, "send the header `'KEY: VALUE'` to it; the value may hold ${secret:NAME}")
+	cmd.Flags().StringArrayVar(&headers, "header", nil,
+		"send the header `'KEY: VALUE'` to it; the value may hold ${secret:NAME}")
 	cmd.Flags().BoolVar(&remote.InsecureHTTP, "insecure-http", false, "allow plain http beyond loopback")
 	return cmd
 }
@@ -156,7 +160,8 @@ func (a *app) removeCommand() *cobra.Command {
 			if err := config.RemoveServer(cmd.Context(), a.home.Config(), args[0]); err != nil {
 				return err
 			}
-			fmt.Fprintf(cmd.OutOrStdout(), "Removed %s. Take it out of your editor too. Secrets are kept: see `mcpguard secret list`.\n", args[0])
+			fmt.Fprintf(cmd.OutOrStdout(),
+				"Removed %s. Take it out of your editor too. Secrets are kept: see `mcpguard secret list`.\n", args[0])
 			if _, err := a.enforceEdit(cmd.Context()); err != nil {
 				return err
 			}

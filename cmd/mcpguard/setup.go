@@ -84,7 +84,8 @@ func demoCommand() *cobra.Command {
 		Use:   "demo",
 		Short: "Watch the guards at work on a sample server, in a temporary home",
 		Long: "Demo starts a real daemon in a temporary folder, calls a sample server through it, and shows what\n" +
-			"passed and what was refused. It uses neither your home nor your keychain, and exits 1 if a guard did not hold.",
+			"passed and what was refused. It uses neither your home nor your keychain, and exits 1 if a guard did " +
+			"not hold.",
 		Example: "  mcpguard demo",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -28,10 +28,13 @@ type tokenFlags struct {
 func (f *tokenFlags) addTo(cmd *cobra.Command, defaultAgent string) {
 	f.ttl = 8 * time.Hour
 	cmd.Flags().Var((*durationFlag)(&f.ttl), "ttl", "how long the token lasts")
-	cmd.Flags().StringVar(&f.agent, "agent", "", "the `name` of the agent that its sessions belong to (default: "+defaultAgent+")")
+	cmd.Flags().StringVar(&f.agent, "agent", "", "the `name` of the agent that its sessions belong to (default: "+
+		defaultAgent+")")
 }
 
-func (a *app) newToken(ctx context.Context, server string, flags tokenFlags, forEditor bool) (*control.NewToken, error) {
+func (a *app) newToken(
+	ctx context.Context, server string, flags tokenFlags, forEditor bool,
+) (*control.NewToken, error) {
 	if flags.ttl <= 0 || flags.ttl > limits.TokenLife {
 		return nil, misusef("--ttl must be above zero and at most a year, as in 30m or 7d")
 	}
@@ -117,7 +120,8 @@ func (a *app) tokenRevoke() *cobra.Command {
 		Example: "  mcpguard token revoke k3x7q2ma",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if _, err := control.Call(cmd.Context(), a.home, control.Request{Op: control.OpRevokeToken, Name: args[0]}); err != nil {
+			if _, err := control.Call(cmd.Context(), a.home,
+				control.Request{Op: control.OpRevokeToken, Name: args[0]}); err != nil {
 				return err
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "Revoked %s.\n", args[0])

@@ -33,7 +33,9 @@ var stdioFront = front{
 }
 
 var httpFront = front{
-	routes: []func(*rig, context.Context) (*client, error){(*rig).supergateway, (*rig).mcpProxy, (*rig).relayedHTTP, (*rig).guardedHTTP},
+	routes: []func(*rig, context.Context) (*client, error){
+		(*rig).supergateway, (*rig).mcpProxy, (*rig).relayedHTTP, (*rig).guardedHTTP,
+	},
 	sizes: []size{
 		{name: "100B", bytes: 100, calls: 200, bar: 1.0 / 3},
 		{name: "1MB", bytes: 1 << 20, calls: 5, bar: 1.0 / 3},
@@ -54,7 +56,8 @@ func (f front) compare(ctx context.Context, r *rig) (*table, error) {
 		}
 		routes = append(routes, c)
 	}
-	t := &table{about: fmt.Sprintf("Median round trip in µs, over %d interleaved rounds. The ratio is mcpguard to %s.", rounds, f.against)}
+	t := &table{about: fmt.Sprintf("Median round trip in µs, over %d interleaved rounds. The ratio is mcpguard to %s.",
+		rounds, f.against)}
 	t.columns = []string{"result"}
 	for _, c := range routes {
 		t.columns = append(t.columns, c.route)

@@ -40,7 +40,8 @@ const protocolVersion = "2025-11-25"
 
 func newClient(route string, w wire) (*client, error) {
 	c := &client{route: route, wire: w}
-	answer, _, err := c.request("initialize", `{"protocolVersion":"`+protocolVersion+`","capabilities":{},"clientInfo":{"name":"bench","version":"1"}}`)
+	answer, _, err := c.request("initialize",
+		`{"protocolVersion":"`+protocolVersion+`","capabilities":{},"clientInfo":{"name":"bench","version":"1"}}`)
 	if err != nil {
 		return nil, err
 	}

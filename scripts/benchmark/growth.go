@@ -12,7 +12,8 @@ import (
 	"github.com/mcpguard/mcpguard/internal/home/audit"
 )
 
-// linear is the most that ten times the job may cost. The rest is for the processor's caches, and the collector's timing.
+// linear is the most that ten times the job may cost. The rest is for the processor's caches, and the collector's
+// timing.
 const linear = 13
 
 // A job is done by a new daemon that has one session open, at a scale of 1 or 10.
@@ -28,49 +29,58 @@ var jobs = []job{
 	{name: "20 results of 1 MB, and of 10 MB", do: func(_ context.Context, _ *rig, c *client, scale int) error {
 		return c.repeat(20, fmt.Sprint(scale, "MB"), scale<<20)
 	}},
-	{name: "10 calls with arguments of 1 MB, and of 10 MB", do: func(_ context.Context, _ *rig, c *client, scale int) error {
-		text := strconv.Quote(sampleText(scale << 20))
-		for i := range 10 {
-			answer, _, err := c.request("tools/call", fmt.Sprintf(`{"name":"100B","arguments":{"page":%d,"text":%s}}`, i, text))
-			if err != nil || !bytes.Contains(answer, []byte(textResult(sampleText(100)))) {
-				return errors.Join(err, fmt.Errorf("wrong answer: %.300s", answer))
+	{name: "10 calls with arguments of 1 MB, and of 10 MB",
+		do: func(_ context.Context, _ *rig, c *client, scale int) error {
+			text := strconv.Quote(sampleText(scale << 20))
+			for i := range 10 {
+				answer, _, err := c.request("tools/call",
+					fmt.Sprintf(`{"name":"100B","arguments":{"page":%d,"text":%s}}`,
+						i, text))
+				if err != nil || !bytes.Contains(answer, []byte(textResult(sampleText(100)))) {
+					return errors.Join(err, fmt.Errorf("wrong answer: %.300s", answer))
+				}
 			}
-		}
-		return nil
-	}},
-	{name: "100 tools, and 1,000: pinned, then listed and called 10 times", tools: 100, do: func(_ context.Context, _ *rig, c *client, scale int) error {
-		for range 10 {
-			answer, _, err := c.request("tools/list", `{}`)
-			if listed := bytes.Count(answer, []byte(`"name":"tool_`)); err != nil || listed != 100*scale {
-				return errors.Join(err, fmt.Errorf("%d tools were listed", listed))
+			return nil
+		}},
+	{name: "100 tools, and 1,000: pinned, then listed and called 10 times", tools: 100,
+		do: func(_ context.Context, _ *rig, c *client, scale int) error {
+			for range 10 {
+				answer, _, err := c.request("tools/list", `{}`)
+				if listed := bytes.Count(answer, []byte(`"name":"tool_`)); err != nil || listed != 100*scale {
+					return errors.Join(err, fmt.Errorf("%d tools were listed", listed))
+				}
+				if err := c.repeat(1, "100B", 100); err != nil {
+					return err
+				}
 			}
-			if err := c.repeat(1, "100B", 100); err != nil {
-				return err
+			return nil
+		}},
+	{name: "500 tools, and 5,000, at 50 a page: pinned and called", tools: 500, page: 50,
+		do: func(_ context.Context, _ *rig, c *client, scale int) error {
+			listed := strings.Count(c.list, `"name":"tool_`)
+			for cursor := 50; cursor <= 500*scale; cursor += 50 {
+				answer, _, err := c.request("tools/list", fmt.Sprintf(`{"cursor":"%d"}`, cursor))
+				if err != nil {
+					return err
+				}
+				listed += bytes.Count(answer, []byte(`"name":"tool_`))
 			}
-		}
-		return nil
-	}},
-	{name: "500 tools, and 5,000, at 50 a page: pinned and called", tools: 500, page: 50, do: func(_ context.Context, _ *rig, c *client, scale int) error {
-		listed := strings.Count(c.list, `"name":"tool_`)
-		for cursor := 50; cursor <= 500*scale; cursor += 50 {
-			answer, _, err := c.request("tools/list", fmt.Sprintf(`{"cursor":"%d"}`, cursor))
-			if err != nil {
-				return err
+			if listed != 500*scale {
+				return fmt.Errorf("%d tools were listed", listed)
 			}
-			listed += bytes.Count(answer, []byte(`"name":"tool_`))
-		}
-		if listed != 500*scale {
-			return fmt.Errorf("%d tools were listed", listed)
-		}
-		return c.repeat(1, "100B", 100)
-	}},
-	{name: "10 sessions, and 100, with 100 calls each", ends: true, do: func(ctx context.Context, r *rig, _ *client, scale int) error {
-		return r.work(ctx, 10*scale-1, 100)
-	}},
+			return c.repeat(1, "100B", 100)
+		}},
+	{name: "10 sessions, and 100, with 100 calls each", ends: true,
+		do: func(ctx context.Context, r *rig, _ *client, scale int) error {
+			return r.work(ctx, 10*scale-1, 100)
+		}},
 }
 
 func growth(ctx context.Context, r *rig) (*table, error) {
-	t := &table{about: "What the daemon and its shims spend on a job, and on ten times that job.", columns: []string{"job", "small", "large"}}
+	t := &table{
+		about:   "What the daemon and its shims spend on a job, and on ten times that job.",
+		columns: []string{"job", "small", "large"},
+	}
 	for _, j := range jobs {
 		small, err := r.cost(ctx, j, 1)
 		large, largeErr := r.cost(ctx, j, 10)
@@ -121,7 +131,10 @@ func longLog(ctx context.Context, r *rig) (*table, error) {
 		line string
 		runs int
 		bar  float64
-	}{{"status", 15, flat}, {"log", 15, flat}, {"log --outcome refused", 3, linear}, {"log --json", 1, linear}, {"log verify", 3, linear}}
+	}{
+		{"status", 15, flat}, {"log", 15, flat}, {"log --outcome refused", 3, linear}, {"log --json", 1, linear},
+		{"log verify", 3, linear},
+	}
 	if err := r.configure(ctx); err != nil {
 		return nil, err
 	}
@@ -130,7 +143,10 @@ func longLog(ctx context.Context, r *rig) (*table, error) {
 	times := map[string][]float64{}
 	for _, records := range []uint64{100_000, 1_000_000} {
 		for ; written < records; written++ {
-			record := audit.Record{Session: "abcdefgh", Agent: "editor", Client: "bench", Server: "bench", Tool: "read", Call: written/2 + 1, Outcome: audit.OK}
+			record := audit.Record{
+				Session: "abcdefgh", Agent: "editor", Client: "bench", Server: "bench", Tool: "read",
+				Call: written/2 + 1, Outcome: audit.OK,
+			}
 			if written%2 == 0 {
 				record.Outcome, record.Arguments = audit.Sent, fmt.Appendf(nil, `{"path":"docs/page-%d.md"}`, written)
 			}
@@ -150,7 +166,10 @@ func longLog(ctx context.Context, r *rig) (*table, error) {
 			times[c.line] = append(times[c.line], median(samples))
 		}
 	}
-	t := &table{about: "Processor time in ms, by the records in the log. None of them is a refusal.", columns: []string{"command", "100,000", "1,000,000"}}
+	t := &table{
+		about:   "Processor time in ms, by the records in the log. None of them is a refusal.",
+		columns: []string{"command", "100,000", "1,000,000"},
+	}
 	for _, c := range commands {
 		t.add("`"+c.line+"`", times[c.line][0], times[c.line][1], c.bar)
 	}

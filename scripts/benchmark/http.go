@@ -47,7 +47,8 @@ func (s *streamable) send(message []byte, answered bool) ([]byte, time.Duration,
 	case err != nil:
 		return nil, 0, err
 	case response.StatusCode/100 != 2 || response.Close:
-		return nil, 0, fmt.Errorf("want success on a connection that stays open, got %s: %.300s", response.Status, &s.body)
+		return nil, 0, fmt.Errorf("want success on a connection that stays open, got %s: %.300s", response.Status,
+			&s.body)
 	case !answered:
 		return nil, took, nil
 	}

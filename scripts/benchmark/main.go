@@ -15,7 +15,8 @@ import (
 type part func(context.Context, *rig) (*table, error)
 
 var parts = map[string]part{
-	"stdio": stdioFront.compare, "http": httpFront.compare, "launch": launch, "memory": memory, "growth": growth, "log": longLog,
+	"stdio": stdioFront.compare, "http": httpFront.compare, "launch": launch, "memory": memory, "growth": growth,
+	"log": longLog,
 }
 
 const timeLimit = 10 * time.Minute // of one part

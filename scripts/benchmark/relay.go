@@ -52,15 +52,16 @@ func httpRelay(port string) error {
 		return err
 	}
 	answers := bufio.NewReaderSize(stdout, 2<<20)
-	server := http.Server{Addr: "127.0.0.1:" + port, ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		message, _ := io.ReadAll(r.Body) // the client checks every answer
-		_, _ = stdin.Write(append(bytes.TrimSpace(message), '\n'))
-		if bytes.Contains(message, []byte(`"id":`)) {
-			answer, _ := answers.ReadSlice('\n')
-			w.Header().Set("Content-Type", "application/json")
-			_, _ = w.Write(answer) //nolint:gosec // no browser reads it
-		}
-	})}
+	server := http.Server{Addr: "127.0.0.1:" + port, ReadHeaderTimeout: time.Minute,
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			message, _ := io.ReadAll(r.Body) // the client checks every answer
+			_, _ = stdin.Write(append(bytes.TrimSpace(message), '\n'))
+			if bytes.Contains(message, []byte(`"id":`)) {
+				answer, _ := answers.ReadSlice('\n')
+				w.Header().Set("Content-Type", "application/json")
+				_, _ = w.Write(answer) //nolint:gosec // no browser reads it
+			}
+		})}
 	return server.ListenAndServe()
 }
 

@@ -29,7 +29,8 @@ func (t *table) add(name string, base, got, bar float64) {
 
 // print fails if a bar is missed.
 func (t *table) print() error {
-	fmt.Printf("%s\n\n| %s | ratio | bar |\n|%s\n", t.about, strings.Join(t.columns, " | "), strings.Repeat("---|", len(t.columns)+2))
+	fmt.Printf("%s\n\n| %s | ratio | bar |\n|%s\n", t.about, strings.Join(t.columns, " | "),
+		strings.Repeat("---|", len(t.columns)+2))
 	var missed []string
 	for _, r := range t.rows {
 		fmt.Printf("| %s |", r.name)
@@ -58,5 +59,6 @@ func machine() string {
 	if model := regexp.MustCompile(`model name\s*: (.+)`).FindSubmatch(info); model != nil {
 		processor = string(model[1])
 	}
-	return fmt.Sprintf("%s, %d cores, %s/%s, %s", processor, runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version())
+	return fmt.Sprintf("%s, %d cores, %s/%s, %s", processor, runtime.NumCPU(), runtime.GOOS, runtime.GOARCH,
+		runtime.Version())
 }

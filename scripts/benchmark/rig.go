@@ -70,7 +70,8 @@ args = ["server", %q]
 env = { %s = "${secret:bench}" }
 `, r.self, strings.Join(args, " "), secretVariable)
 	folder := filepath.Join(r.home, ".mcpguard")
-	if err := errors.Join(os.RemoveAll(folder), os.Mkdir(folder, 0o700), os.WriteFile(filepath.Join(folder, "config.toml"), []byte(config), 0o600)); err != nil {
+	if err := errors.Join(os.RemoveAll(folder), os.Mkdir(folder, 0o700),
+		os.WriteFile(filepath.Join(folder, "config.toml"), []byte(config), 0o600)); err != nil {
 		return err
 	}
 	_, err := r.run(ctx, r.secret, "secret", "set", "bench")

@@ -47,10 +47,12 @@ func serve(moreTools string) error {
 		}
 		results[key] = `{"tools":[` + strings.Join(tools[at:min(at+size, len(tools))], ",") + `]` + next + `}`
 	}
-	results["initialize"] = `{"protocolVersion":"` + protocolVersion + `","capabilities":{"tools":{}},"serverInfo":{"name":"bench","version":"1"}}`
+	results["initialize"] = `{"protocolVersion":"` + protocolVersion +
+		`","capabilities":{"tools":{}},"serverInfo":{"name":"bench","version":"1"}}`
 	starts := map[string][]byte{}
 	for key, result := range results {
-		starts[key] = append(make([]byte, 0, len(result)+256), answerStart+result+answerMiddle...) // with room for the id
+		// With room for the id.
+		starts[key] = append(make([]byte, 0, len(result)+256), answerStart+result+answerMiddle...)
 	}
 
 	requests := bufio.NewScanner(os.Stdin)

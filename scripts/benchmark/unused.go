@@ -12,7 +12,10 @@ import (
 	"time"
 )
 
-var realServers = [][]string{{"mcp-server-everything"}, {"mcp-server-filesystem", "."}, {"mcp-server-memory"}, {"mcp-server-sequential-thinking"}}
+var realServers = [][]string{
+	{"mcp-server-everything"}, {"mcp-server-filesystem", "."}, {"mcp-server-memory"},
+	{"mcp-server-sequential-thinking"},
+}
 
 // chatty is the pipes of a real server, which sends notifications between its answers.
 type chatty pipes
@@ -52,7 +55,8 @@ func (r *rig) open(ctx context.Context, i int, guarded bool, shimFlags ...string
 func (r *rig) meetOnce(ctx context.Context, count int) error {
 	err := errors.Join(checkContained(), r.configure(ctx))
 	for i := 0; i < count && err == nil; i++ {
-		if _, err = r.run(ctx, "", append([]string{"add", fmt.Sprint("real", i), "--"}, realServers[i%len(realServers)]...)...); err == nil {
+		if _, err = r.run(ctx, "", append([]string{"add", fmt.Sprint("real", i), "--"},
+			realServers[i%len(realServers)]...)...); err == nil {
 			_, err = r.open(ctx, i, true)
 		}
 	}
@@ -129,12 +133,14 @@ func memory(ctx context.Context, r *rig) (*table, error) {
 		return nil, err
 	}
 	status, err := r.status(ctx)
-	if err != nil || slices.ContainsFunc(status.Sessions, func(s struct{ State string }) bool { return s.State != "stopped" }) {
+	if err != nil ||
+		slices.ContainsFunc(status.Sessions, func(s struct{ State string }) bool { return s.State != "stopped" }) {
 		return nil, errors.Join(err, fmt.Errorf("a server runs although it is unused: %v", status.Sessions))
 	}
 	daemon := status.Daemon.PID
 	t := &table{about: "Private memory in MB.", columns: []string{"of", "held against", "mcpguard"}}
-	t.add("everything, for 3 editors with 10 unused servers each, against the same without mcpguard", without, private(append(r.pids(), daemon)...), 0.2)
+	t.add("everything, for 3 editors with 10 unused servers each, against the same without mcpguard", without,
+		private(append(r.pids(), daemon)...), 0.2)
 	t.add("the largest of those 30 shims", shimBar, largest(r.pids()), 1)
 	t.add("their daemon", daemonBar, private(daemon), 1)
 	r.hangUp()

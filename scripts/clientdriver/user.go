@@ -50,7 +50,8 @@ func (u user) configure(url string, s scenario) error {
 	} else if s.ClientSecret != "" {
 		config += fmt.Sprintf("oauth = { client_id = %q, client_secret = \"${secret:client}\" }\n", s.ClientID)
 	}
-	if err := os.WriteFile(filepath.Join(u.home, "config.toml"), []byte(config), 0o600); err != nil || s.ClientSecret == "" {
+	if err := os.WriteFile(filepath.Join(u.home, "config.toml"), []byte(config), 0o600); err != nil ||
+		s.ClientSecret == "" {
 		return err
 	}
 	store := u.mcpguard("secret", "set", "client")

@@ -47,8 +47,10 @@ func printSpans(_ context.Context, traces ptrace.Traces) error {
 		for _, scope := range resource.ScopeSpans().All() {
 			for _, s := range scope.Spans().All() {
 				check(json.NewEncoder(os.Stdout).Encode(decoded{
-					Signal: "span", Name: s.Name(), Kind: s.Kind().String(), Status: s.Status().Code().String(), Body: s.Status().Message(),
-					Trace: s.TraceID().String(), Span: s.SpanID().String(), Parent: s.ParentSpanID().String(), State: s.TraceState().AsRaw(),
+					Signal: "span", Name: s.Name(), Kind: s.Kind().String(), Status: s.Status().Code().String(),
+					Body:  s.Status().Message(),
+					Trace: s.TraceID().String(), Span: s.SpanID().String(), Parent: s.ParentSpanID().String(),
+					State: s.TraceState().AsRaw(),
 					Start: s.StartTimestamp().AsTime(), End: s.EndTimestamp().AsTime(),
 					Resource: resource.Resource().Attributes().AsRaw(), Attributes: s.Attributes().AsRaw(),
 				}))
@@ -63,7 +65,8 @@ func printRecords(_ context.Context, logs plog.Logs) error {
 		for _, scope := range resource.ScopeLogs().All() {
 			for _, r := range scope.LogRecords().All() {
 				check(json.NewEncoder(os.Stdout).Encode(decoded{
-					Signal: "record", Name: r.EventName(), Status: r.SeverityNumber().String(), Body: r.Body().AsString(), Start: r.Timestamp().AsTime(),
+					Signal: "record", Name: r.EventName(), Status: r.SeverityNumber().String(),
+					Body: r.Body().AsString(), Start: r.Timestamp().AsTime(),
 					Resource: resource.Resource().Attributes().AsRaw(), Attributes: r.Attributes().AsRaw(),
 				}))
 			}

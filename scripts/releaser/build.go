@@ -27,7 +27,8 @@ func (r release) build(work, system, arch string) (string, error) {
 		path += ".exe"
 	}
 	cmd := r.goCommand(system, arch, "build", "-trimpath", "-buildvcs=false", "-o", path,
-		"-ldflags=-s -w -buildid= -X github.com/mcpguard/mcpguard/internal/sys/proc.release="+r.Version, "./cmd/mcpguard")
+		"-ldflags=-s -w -buildid= -X github.com/mcpguard/mcpguard/internal/sys/proc.release="+r.Version,
+		"./cmd/mcpguard")
 	if err := cmd.Run(); err != nil {
 		return "", fmt.Errorf("cannot build for %s/%s: %w", system, arch, err)
 	}

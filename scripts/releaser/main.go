@@ -17,7 +17,9 @@ import (
 	"golang.org/x/mod/semver"
 )
 
-var allTargets = []string{"darwin/amd64", "darwin/arm64", "linux/amd64", "linux/arm64", "windows/amd64", "windows/arm64"}
+var allTargets = []string{
+	"darwin/amd64", "darwin/arm64", "linux/amd64", "linux/arm64", "windows/amd64", "windows/arm64",
+}
 
 // baseURL leaves out what would end the formula's string or run code in it, and a query.
 var baseURL = regexp.MustCompile(`^(https://[\w.-]+(:\d+)?|file://)(/[\w.~%+@:=,&$/-]*)?$`)
@@ -44,7 +46,8 @@ func parse(args []string) (r release, err error) {
 	flags := flag.NewFlagSet("scripts/release [flags] VERSION", flag.ExitOnError)
 	flags.StringVar(&r.source, "source", ".", "the checkout's `folder`")
 	flags.StringVar(&r.out, "out", "", "the `folder` to write (default dist/VERSION in the checkout)")
-	flags.StringVar(&r.URL, "url", "", "the `address` that the formula downloads the archives from (default the folder's file:// URL)")
+	flags.StringVar(&r.URL, "url", "",
+		"the `address` that the formula downloads the archives from (default the folder's file:// URL)")
 	targets := flags.String("targets", strings.Join(allTargets, ","), "the `systems` to build for")
 	_ = flags.Parse(args) // it exits on an error
 	r.Version = flags.Arg(0)
@@ -67,7 +70,8 @@ func parse(args []string) (r release, err error) {
 	if r.URL == "" {
 		r.URL = "file://" + (&url.URL{Path: "/" + strings.TrimPrefix(filepath.ToSlash(r.out), "/")}).EscapedPath()
 	} else if !baseURL.MatchString(r.URL) {
-		return r, fmt.Errorf("-url %q is not a folder's https:// or file:// address; percent-encode any unusual character", r.URL)
+		return r, fmt.Errorf("-url %q is not a folder's https:// or file:// address; percent-encode any unusual "+
+			"character", r.URL)
 	}
 	r.URL = strings.TrimRight(r.URL, "/")
 	return r, nil

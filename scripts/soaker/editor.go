@@ -76,7 +76,8 @@ func (e *editor) open() {
 		if e.modern {
 			return e.succeeds("server/discover", "") && e.succeeds("tools/list", "")
 		}
-		if !e.succeeds("initialize", `"protocolVersion":"`+legacyVersion+`","capabilities":{},"clientInfo":{"name":"soak","version":"1"}`) {
+		if !e.succeeds("initialize",
+			`"protocolVersion":"`+legacyVersion+`","capabilities":{},"clientInfo":{"name":"soak","version":"1"}`) {
 			return false
 		}
 		e.wire.tell(message{method: "notifications/initialized"})
@@ -124,7 +125,8 @@ func (e *editor) succeeds(method, params string) bool {
 }
 
 // mix has each tool as often as it is called. "foreign" is echo with an argument that a rule refuses.
-var mix = strings.Fields(strings.Repeat("echo ", 30) + strings.Repeat("slow revocable editable ", 4) + "large fail secret hidden unlisted foreign")
+var mix = strings.Fields(strings.Repeat("echo ", 30) + strings.Repeat("slow revocable editable ", 4) +
+	"large fail secret hidden unlisted foreign")
 
 func (e *editor) work(random *rand.Rand) {
 	for !e.over.Load() {
@@ -156,10 +158,12 @@ func (e *editor) call(tool string, impatient bool) outcome {
 		cancel = time.After(time.Duration(n%8) * 300 * time.Microsecond)
 	}
 	revoked, hidden, gone := e.toolRevoked.Load(), e.toolHidden.Load(), e.serverRevoked.Load()
-	a, err := e.ask(e.request("tools/call", name, fmt.Sprintf(`"name":%q,"arguments":{"n":%d,"owner":%q}`, name, n, owner)), cancel)
+	a, err := e.ask(e.request("tools/call", name, fmt.Sprintf(`"name":%q,"arguments":{"n":%d,"owner":%q}`, name, n,
+		owner)), cancel)
 	forbidden := tool == "hidden" || tool == "unlisted" || tool == "foreign" ||
 		err == nil && (tool == "editable" && e.toolHidden.openSince(hidden) ||
-			e.server == eagerServer && (tool == "revocable" && e.toolRevoked.openSince(revoked) || e.serverRevoked.openSince(gone)))
+			e.server == eagerServer && (tool == "revocable" && e.toolRevoked.openSince(revoked) ||
+				e.serverRevoked.openSince(gone)))
 
 	result := outcome(a.Result.Meta.Refusal.Reason)
 	if a.Error != nil {
@@ -170,12 +174,14 @@ func (e *editor) call(tool string, impatient bool) outcome {
 		result = cancelled
 	case err != nil:
 		result = cut
-	case result == "revoked" && len(a.Result.Content) == 1 && strings.Contains(a.Result.Content[0].Text, "may or may not have run"):
+	case result == "revoked" && len(a.Result.Content) == 1 &&
+		strings.Contains(a.Result.Content[0].Text, "may or may not have run"):
 		result = unknown
 	case result == "":
 		result = answered
 		want := answerTo(name, n, "")
-		if got := a.Result.Content; len(got) != 1 || !strings.HasPrefix(got[0].Text, want) || tool != "secret" && got[0].Text != want {
+		if got := a.Result.Content; len(got) != 1 || !strings.HasPrefix(got[0].Text, want) ||
+			tool != "secret" && got[0].Text != want {
 			e.ledger.fail("a call got another's answer", "%s: %s %d got %.200s", e.name, tool, n, fmt.Sprint(a))
 		} else if strings.Contains(got[0].Text, e.secret) {
 			e.ledger.fail("a secret came back", "%s: call %d", e.name, n)

@@ -32,7 +32,8 @@ type settings struct {
 func (s *soak) arrivals() string { return filepath.Join(s.home, "arrivals") }
 
 func (s *soak) configure(tail string) {
-	text := fmt.Sprintf("version = 1\nkeystore = \"file\"\n[defaults]\nnew_tools = \"allow\"\nhide = [\"hidden\", %q]\n",
+	text := fmt.Sprintf("version = 1\nkeystore = \"file\"\n[defaults]\nnew_tools = \"allow\"\n"+
+		"hide = [\"hidden\", %q]\n",
 		map[bool]string{true: "editable", false: "nothing"}[s.config.hide])
 	for i, name := range servers {
 		text += fmt.Sprintf(`[servers.%s]
@@ -95,7 +96,8 @@ func (s *soak) startDaemon() (pid int) {
 
 // states lists what the servers of an editor's sessions are doing.
 func (e *editor) states() (states []string) {
-	for _, session := range slices.DeleteFunc(e.status().Sessions, func(other control.Session) bool { return other.Agent != e.name }) {
+	for _, session := range slices.DeleteFunc(e.status().Sessions,
+		func(other control.Session) bool { return other.Agent != e.name }) {
 		states = append(states, session.State)
 	}
 	return slices.Compact(states)

@@ -74,7 +74,8 @@ func (l *ledger) faults() (all error) {
 	defer l.mu.Unlock()
 	for _, check := range slices.Sorted(maps.Keys(l.failures)) {
 		cases := l.failures[check]
-		all = errors.Join(all, fmt.Errorf("FAILED: %s (%d)\n\t%s", check, len(cases), strings.Join(cases[:min(len(cases), 3)], "\n\t")))
+		all = errors.Join(all, fmt.Errorf("FAILED: %s (%d)\n\t%s", check, len(cases),
+			strings.Join(cases[:min(len(cases), 3)], "\n\t")))
 	}
 	return all
 }
@@ -123,7 +124,8 @@ func (s *soak) checkCalls() {
 		}
 	}
 	// Refusing everything would pass the checks above.
-	if outcomes[answered] < len(l.calls)/2 || !ran["revocable"] || !ran["editable"] || !barred["revocable"] || !barred["editable"] {
+	if outcomes[answered] < len(l.calls)/2 || !ran["revocable"] || !ran["editable"] || !barred["revocable"] ||
+		!barred["editable"] {
 		l.fail("the run shows too little", "answered %v, forbidden %v", ran, barred)
 	}
 	var counts []string

@@ -51,9 +51,11 @@ func (s *soak) goroutines(daemon int) (creators []string) {
 	if at := bytes.Index(before, []byte("\ngoroutine ")); at >= 0 {
 		s.ledger.fail("a daemon crashed", "%.2000s", before[max(at-300, 0):])
 	}
-	for _, match := range regexp.MustCompile(`(?m)^goroutine .*\[(\w+).*\n(?:.+\n)*created by (\S+)`).FindAllSubmatch(dump, -1) {
+	for _, match := range regexp.MustCompile(`(?m)^goroutine .*\[(\w+).*\n(?:.+\n)*created by (\S+)`).FindAllSubmatch(
+		dump, -1) {
 		state, creator := string(match[1]), string(match[2])
-		passing := creator == "time.goFunc" && slices.Contains([]string{"running", "runnable", "syscall"}, state) // a timer at work
+		// A timer at work.
+		passing := creator == "time.goFunc" && slices.Contains([]string{"running", "runnable", "syscall"}, state)
 		if !passing && !strings.HasPrefix(creator, "runtime.") {
 			creators = append(creators, creator)
 		}

@@ -79,7 +79,8 @@ func (s *soak) run(sessions, calls int) {
 	for _, e := range s.editors {
 		s.await(e.name+" to work again", func() bool { return e.call("echo", false) == answered })
 	}
-	fmt.Printf("seed %d, %d sessions, %d calls in %v\n", s.seed, sessions, len(s.ledger.calls), time.Since(began).Round(time.Second))
+	fmt.Printf("seed %d, %d sessions, %d calls in %v\n", s.seed, sessions, len(s.ledger.calls),
+		time.Since(began).Round(time.Second))
 
 	s.checkMemory(memory)
 	for _, e := range s.editors {

@@ -47,7 +47,8 @@ func serve(arrivals, habit string) {
 		}
 		switch tool, n := request.Params.Name, request.Params.Arguments.N; request.Method {
 		case "initialize":
-			answer(`,"protocolVersion":"` + legacyVersion + `","capabilities":{"tools":{"listChanged":true}},"serverInfo":{"name":"soak","version":"1"}`)
+			answer(`,"protocolVersion":"` + legacyVersion +
+				`","capabilities":{"tools":{"listChanged":true}},"serverInfo":{"name":"soak","version":"1"}`)
 		case "server/discover":
 			answer(`,"supportedVersions":["` + modernVersion + `"],"capabilities":{"tools":{}}`)
 		case "tools/list":
@@ -58,7 +59,8 @@ func serve(arrivals, habit string) {
 			if _, err := fmt.Fprintln(noted, n); err != nil {
 				panic(err)
 			}
-			result := fmt.Sprintf(`,"isError":%t,"content":[{"type":"text","text":%q}]`, tool == "fail", answerTo(tool, n, os.Getenv(secretVariable)))
+			result := fmt.Sprintf(`,"isError":%t,"content":[{"type":"text","text":%q}]`, tool == "fail",
+				answerTo(tool, n, os.Getenv(secretVariable)))
 			if tool == "slow" {
 				time.AfterFunc(time.Duration(n%40)*time.Millisecond, func() { answer(result) })
 			} else {

@@ -83,7 +83,8 @@ func (t *token) post(ctx context.Context, transport *http.Transport, m message) 
 		return nil, err
 	}
 	request.Header = http.Header{
-		"Authorization": {"Bearer " + t.issued.Token}, "Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"},
+		"Authorization": {"Bearer " + t.issued.Token}, "Content-Type": {"application/json"},
+		"Accept": {"application/json, text/event-stream"},
 	}
 	switch {
 	case t.modern:

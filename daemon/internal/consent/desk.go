@@ -72,9 +72,12 @@ func (d *Desk) open() (now time.Time) {
 func (d *Desk) Decide(call *Call, later func(func())) (_ Answer, ticketID string) {
 	now := d.open()
 	defer d.mu.Unlock()
-	at := slices.IndexFunc(d.tickets, func(t *ticket) bool { return t.Key == call.Key && t.Definition == call.Definition })
+	at := slices.IndexFunc(d.tickets, func(t *ticket) bool {
+		return t.Key == call.Key && t.Definition == call.Definition
+	})
 	granted := slices.ContainsFunc(d.grants, func(g grant) bool {
-		return g.Agent == call.Agent && g.Server == call.Server && g.Tool == call.Tool && g.definition == call.Definition
+		return g.Agent == call.Agent && g.Server == call.Server && g.Tool == call.Tool &&
+			g.definition == call.Definition
 	})
 	switch {
 	case at >= 0 && d.tickets[at].answer == Declined:
@@ -109,7 +112,10 @@ func (d *Desk) count(agent string) (n int) {
 func newID(kind string) string { return kind + "-" + strings.ToLower(rand.Text()[:6]) }
 
 func (d *Desk) record(t control.Ticket, event, detail string) error {
-	return d.Record(audit.Record{Server: t.Server, Tool: t.Tool, Agent: t.Agent, Client: t.Client, Event: event, Detail: strings.TrimSpace(t.ID + " " + detail)})
+	return d.Record(audit.Record{
+		Server: t.Server, Tool: t.Tool, Agent: t.Agent, Client: t.Client, Event: event,
+		Detail: strings.TrimSpace(t.ID + " " + detail),
+	})
 }
 
 func (d *Desk) waiting(id string) *ticket {
@@ -159,7 +165,10 @@ func (d *Desk) Approve(id string, length time.Duration, where string) error {
 		t.answer, t.Until = Approved, now.Add(limits.ApprovalLife)
 		return nil
 	}
-	d.grants = append(d.grants, grant{control.Grant{ID: newID("grant"), Server: t.Server, Tool: t.Tool, Agent: t.Agent, Until: now.Add(length)}, t.Definition})
+	d.grants = append(d.grants, grant{
+		control.Grant{ID: newID("grant"), Server: t.Server, Tool: t.Tool, Agent: t.Agent, Until: now.Add(length)},
+		t.Definition,
+	})
 	d.tickets = slices.DeleteFunc(d.tickets, func(other *ticket) bool { return other == t })
 	return nil
 }
@@ -189,7 +198,9 @@ func (d *Desk) Deny(id, where string) error {
 func (d *Desk) Clear(revoked func(server, tool string) bool) {
 	d.open()
 	defer d.mu.Unlock()
-	d.tickets = slices.DeleteFunc(d.tickets, func(t *ticket) bool { return t.answer != Declined && revoked(t.Server, t.Tool) })
+	d.tickets = slices.DeleteFunc(d.tickets, func(t *ticket) bool {
+		return t.answer != Declined && revoked(t.Server, t.Tool)
+	})
 	d.grants = slices.DeleteFunc(d.grants, func(g grant) bool { return revoked(g.Server, g.Tool) })
 }
 

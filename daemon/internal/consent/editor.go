@@ -38,7 +38,10 @@ func Form(call *Call) []byte {
 // describe shows every argument on a line of its own, so that a long one cannot hide the next.
 func describe(call control.Ticket) string {
 	const valueRoom, argumentRoom = 600, 40
-	lines := []string{"mcpguard: let this call run?", "Server: " + call.Server, "Tool: " + textutil.Line(call.Tool, 200), "Asked because " + textutil.Escape(call.Why)}
+	lines := []string{
+		"mcpguard: let this call run?", "Server: " + call.Server, "Tool: " + textutil.Line(call.Tool, 200),
+		"Asked because " + textutil.Escape(call.Why),
+	}
 	arguments := mcp.Value{Raw: call.Arguments}.Object()
 	cut := arguments.Raw == nil || len(arguments.Members) > argumentRoom
 	for _, argument := range arguments.Members[:min(len(arguments.Members), argumentRoom)] {
@@ -85,7 +88,9 @@ func (r *Rounds) Ask(call *Call) []byte {
 
 // TakeOurs takes our state and its answer off a request, valid or not, so that no server sees them. The state is
 // good once, for the very call that it was given to: then ticket is what the answer is about.
-func (r *Rounds) TakeOurs(key string, request *mcp.Message) (_ *mcp.Message, ticket string, answer mcp.Object, err error) {
+func (r *Rounds) TakeOurs(
+	key string, request *mcp.Message,
+) (_ *mcp.Message, ticket string, answer mcp.Object, err error) {
 	state, _ := request.Params.Get("requestState").Text()
 	if !strings.HasPrefix(state, ourState) {
 		return request, "", answer, nil

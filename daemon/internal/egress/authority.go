@@ -30,7 +30,9 @@ func newAuthority(brokered []hosts.Pattern) (a *authority, err error) {
 		names, addresses := subjects(pattern.Host)
 		template.PermittedDNSDomains = append(template.PermittedDNSDomains, names...)
 		for _, ip := range addresses {
-			template.PermittedIPRanges = append(template.PermittedIPRanges, &net.IPNet{IP: ip, Mask: net.CIDRMask(8*len(ip), 8*len(ip))})
+			template.PermittedIPRanges = append(template.PermittedIPRanges, &net.IPNet{
+				IP: ip, Mask: net.CIDRMask(8*len(ip), 8*len(ip)),
+			})
 		}
 	}
 	// A kind of name with no constraint would be permitted whole.

@@ -136,9 +136,12 @@ func (b *broker) credentials(ctx context.Context, s *secret) ([]string, error) {
 // The places that an API reads a credential from. They are fewer than those that detect takes for one:
 // an API may store any other, such as X-Amz-Meta-Token, where the server can fetch it in another way.
 var (
-	credentialHeader    = textutil.LazyRegexp(`(?i)^(\w+-){0,3}(authorization|token|(api|app|application|access|auth|subscription)[-_]?(key|token|secret))$`)
-	storedHeader        = textutil.LazyRegexp(`(?i)meta|idempot|client-token|request|page|next|continu|sync|lock|channel`)
-	credentialParameter = textutil.LazyRegexp(`(?i)^(key|token|appid|client_secret|(api|access|auth|private|subscription)[-_]?(key|token))$`)
+	credentialHeader = textutil.LazyRegexp(
+		`(?i)^(\w+-){0,3}(authorization|token|(api|app|application|access|auth|subscription)[-_]?(key|token|secret))$`)
+	storedHeader = textutil.LazyRegexp(
+		`(?i)meta|idempot|client-token|request|page|next|continu|sync|lock|channel`)
+	credentialParameter = textutil.LazyRegexp(
+		`(?i)^(key|token|appid|client_secret|(api|access|auth|private|subscription)[-_]?(key|token))$`)
 )
 
 // swap puts real values into r. It refuses a request whose only
@@ -160,7 +163,8 @@ func (b *broker) swap(r *http.Request, to hosts.Target) error {
 			case !matches(b.hosts[s.name], to):
 				misplaced = refuse("it is not among the broker's hosts for the secret %s", s.name)
 			case places == nil:
-				misplaced = refuse("the secret %s is in %s, and the broker fills in only credential headers and query parameters", s.name, stray)
+				misplaced = refuse("the secret %s is in %s, and the broker fills in only credential headers and "+
+					"query parameters", s.name, stray)
 			case r.URL.Scheme != "https":
 				return refuse("the secret %s is never sent over plain http; give the server an https address", s.name)
 			default:
@@ -279,7 +283,8 @@ func imitate(token string) string {
 	}
 	// As in "ntn_…" or "key-…", but not the first word of a passphrase.
 	rest := strings.TrimLeft(token, small)
-	if keep := len(token) - len(rest); keep <= 8 && len(rest) > 24 && strings.ContainsAny(rest[:1], "_-") && strings.ContainsAny(rest, digits) {
+	if keep := len(token) - len(rest); keep <= 8 && len(rest) > 24 && strings.ContainsAny(rest[:1], "_-") &&
+		strings.ContainsAny(rest, digits) {
 		return token[:keep] + scramble(rest)
 	}
 	return scramble(token)

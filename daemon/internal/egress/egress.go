@@ -59,7 +59,9 @@ type Proxy struct {
 
 // New returns a proxy that listens nowhere yet.
 func New(o Options) (*Proxy, error) {
-	p := &Proxy{password: rand.Text(), slots: make(chan struct{}, limits.EgressConnections), env: o.Env, report: o.Report}
+	p := &Proxy{
+		password: rand.Text(), slots: make(chan struct{}, limits.EgressConnections), env: o.Env, report: o.Report,
+	}
 	p.broker.current, p.broker.hosts = o.Secret, map[string][]hosts.Pattern{}
 	if p.report == nil {
 		p.report = func(Decision) {}
@@ -203,7 +205,8 @@ func (p *Proxy) accept(l net.Listener, serve func(net.Conn)) {
 			stop := context.AfterFunc(p.ctx, func() { _ = conn.Close() })
 			go serve(&wrapped{conn, conn, sync.OnceFunc(func() { stop(); <-p.slots })})
 		default:
-			p.decide(hosts.Target{}, refuse("the server has %d connections open, which is the limit", limits.EgressConnections))
+			p.decide(hosts.Target{}, refuse("the server has %d connections open, which is the limit",
+				limits.EgressConnections))
 			_ = conn.Close()
 		}
 	}

@@ -26,7 +26,8 @@ const (
 	removedVariables = "ALL_PROXY NO_PROXY npm_config_noproxy npm_config_cafile NODE_USE_ENV_PROXY"
 	// Each of these replaces the system's certificates, where NODE_EXTRA_CA_CERTS adds to Node's.
 	bundleVariables = "SSL_CERT_FILE REQUESTS_CA_BUNDLE CURL_CA_BUNDLE GIT_SSL_CAINFO PIP_CERT AWS_CA_BUNDLE"
-	systemBundles   = "/etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/ca-bundle.pem /etc/ssl/cert.pem"
+	systemBundles   = "/etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/ca-bundle.pem " +
+		"/etc/ssl/cert.pem"
 )
 
 // Environment returns env, changed so that a process uses the proxy at proxyAddress and trusts the broker.
@@ -44,7 +45,8 @@ func (p *Proxy) Environment(proxyAddress, folder string, env []string) ([]string
 		failed = errors.Join(failed, create(path, text))
 		return path
 	}
-	assign(proxyVariables, (&url.URL{Scheme: "http", User: url.UserPassword(proxyUser, p.password), Host: proxyAddress}).String())
+	assign(proxyVariables,
+		(&url.URL{Scheme: "http", User: url.UserPassword(proxyUser, p.password), Host: proxyAddress}).String())
 	script := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(write("mcpguard-proxy.cjs", []byte(preload)))
 	assign("NODE_OPTIONS", strings.TrimSpace(`--require "`+script+`" `+proc.Getenv(env, "NODE_OPTIONS")))
 
@@ -76,7 +78,9 @@ func (p *Proxy) Environment(proxyAddress, folder string, env []string) ([]string
 	}
 	replaced := slices.Concat(set, strings.Fields(removedVariables))
 	return append(slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
-		return slices.ContainsFunc(replaced, func(other string) bool { return strings.EqualFold(nameOf(entry), nameOf(other)) })
+		return slices.ContainsFunc(replaced, func(other string) bool {
+			return strings.EqualFold(nameOf(entry), nameOf(other))
+		})
 	}), set...), nil
 }
 
@@ -113,7 +117,8 @@ func systemBundle() []byte {
 // newCertificates returns the certificates of text that known lacks, and never a key that is kept beside them.
 func newCertificates(text, known []byte) (out []byte) {
 	seen := map[string]bool{}
-	for block, rest := pem.Decode(known); block != nil && len(bytes.TrimSpace(text)) > 0; block, rest = pem.Decode(rest) {
+	for block, rest := pem.Decode(known); block != nil &&
+		len(bytes.TrimSpace(text)) > 0; block, rest = pem.Decode(rest) {
 		seen[string(block.Bytes)] = true
 	}
 	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {

@@ -27,7 +27,8 @@ const proxyUser = "mcpguard"
 // proxy answers a CONNECT, or a request for a whole URL.
 func (p *Proxy) proxy(w http.ResponseWriter, r *http.Request) {
 	_, given, _ := strings.Cut(r.Header.Get("Proxy-Authorization"), " ")
-	if subtle.ConstantTimeCompare([]byte(given), base64.StdEncoding.AppendEncode(nil, []byte(proxyUser+":"+p.password))) != 1 {
+	if subtle.ConstantTimeCompare([]byte(given),
+		base64.StdEncoding.AppendEncode(nil, []byte(proxyUser+":"+p.password))) != 1 {
 		w.Header().Set("Proxy-Authenticate", `Basic realm="mcpguard"`)
 		w.Header().Set("Connection", "close")
 		http.Error(w, "mcpguard: this proxy needs the user and password in HTTPS_PROXY", http.StatusProxyAuthRequired)
@@ -56,9 +57,11 @@ func (p *Proxy) fail(w http.ResponseWriter, to hosts.Target, err error) {
 	case d.Allowed:
 		http.Error(w, fmt.Sprintf("mcpguard: no answer from %s: %s", d.Address, d.Reason), http.StatusBadGateway)
 	case d.Entry != "":
-		http.Error(w, fmt.Sprintf("mcpguard: refused %s: %s. The user can allow it: see `mcpguard status`", d.Address, d.Reason), http.StatusForbidden)
+		http.Error(w, fmt.Sprintf("mcpguard: refused %s: %s. The user can allow it: see `mcpguard status`", d.Address,
+			d.Reason), http.StatusForbidden)
 	default:
-		http.Error(w, fmt.Sprintf("mcpguard: refused %s: %s", cmp.Or(d.Address, "a request"), d.Reason), http.StatusForbidden)
+		http.Error(w, fmt.Sprintf("mcpguard: refused %s: %s", cmp.Or(d.Address, "a request"), d.Reason),
+			http.StatusForbidden)
 	}
 }
 
@@ -113,7 +116,8 @@ func (p *Proxy) intercept(conn net.Conn, to hosts.Target) {
 			},
 		})
 		if err := secure.Handshake(); err != nil {
-			p.decide(to, refuse("the server's TLS handshake with the broker failed (%v); it must speak HTTP/1.1, and trust SSL_CERT_FILE or NODE_EXTRA_CA_CERTS", err))
+			p.decide(to, refuse("the server's TLS handshake with the broker failed (%v); it must speak HTTP/1.1, and "+
+				"trust SSL_CERT_FILE or NODE_EXTRA_CA_CERTS", err))
 			_ = conn.Close()
 			return
 		}
@@ -159,11 +163,15 @@ func (p *Proxy) RefuseLookups(conn net.PacketConn) {
 			continue
 		}
 		to, err := hosts.ParseTarget(question.Name.String() + ":53")
-		if err == nil && !strings.EqualFold(to.Host, machine) && (question.Type == dnsmessage.TypeA || question.Type == dnsmessage.TypeSRV) {
-			p.report(Decision{Address: to.Host, Reason: "the server looked the name up itself, and a sandbox has no DNS; " +
-				"turn on the server's option to use HTTPS_PROXY, or list a localhost port that leads to the host"})
+		if err == nil && !strings.EqualFold(to.Host, machine) &&
+			(question.Type == dnsmessage.TypeA || question.Type == dnsmessage.TypeSRV) {
+			p.report(Decision{Address: to.Host,
+				Reason: "the server looked the name up itself, and a sandbox has no DNS; " +
+					"turn on the server's option to use HTTPS_PROXY, or list a localhost port that leads to the host"})
 		}
-		header = dnsmessage.Header{ID: header.ID, Response: true, RecursionAvailable: true, RCode: dnsmessage.RCodeNameError}
+		header = dnsmessage.Header{
+			ID: header.ID, Response: true, RecursionAvailable: true, RCode: dnsmessage.RCodeNameError,
+		}
 		answer, _ := (&dnsmessage.Message{Header: header, Questions: []dnsmessage.Question{question}}).Pack()
 		_, _ = conn.WriteTo(answer, from)
 	}

@@ -124,12 +124,16 @@ func makeLegible(reply *http.Response) error {
 	encoding := strings.ToLower(strings.Join(reply.Header["Content-Encoding"], ","))
 	switch {
 	case reply.StatusCode == http.StatusPartialContent:
-		return refuse("the request was sent, but its reply is a part of a body, which cannot be searched for the secret")
+		return refuse("the request was sent, but its reply is a part of a body, which cannot be searched for " +
+			"the secret")
 	case reply.StatusCode == http.StatusSwitchingProtocols:
-		if !strings.EqualFold(reply.Header.Get("Upgrade"), "websocket") || reply.Header["Sec-Websocket-Extensions"] != nil {
-			return refuse("the request was sent, but the host turned to a protocol that cannot be searched for the secret")
+		if !strings.EqualFold(reply.Header.Get("Upgrade"), "websocket") ||
+			reply.Header["Sec-Websocket-Extensions"] != nil {
+			return refuse("the request was sent, but the host turned to a protocol that cannot be searched for " +
+				"the secret")
 		}
-	case encoding == "" || encoding == "identity" || reply.ContentLength == 0 || reply.Request.Method == http.MethodHead:
+	case encoding == "" || encoding == "identity" || reply.ContentLength == 0 ||
+		reply.Request.Method == http.MethodHead:
 	case encoding == "gzip":
 		unpacked, err := gzip.NewReader(reply.Body)
 		reply.Body = unpacked
@@ -141,7 +145,8 @@ func makeLegible(reply *http.Response) error {
 		reply.Header.Del("Content-Encoding")
 		reply.ContentLength = -1
 	default:
-		return refuse("the request was sent, but its reply is compressed in a way that cannot be searched for the secret")
+		return refuse("the request was sent, but its reply is compressed in a way that cannot be searched for " +
+			"the secret")
 	}
 	return nil
 }

@@ -32,14 +32,17 @@ func (w *Web) door(out http.ResponseWriter, r *http.Request) {
 	header.Set("X-Content-Type-Options", "nosniff")
 	if headerBytes(r) > limits.HeaderBytes {
 		hangUpAfter(out)
-		fail(out, http.StatusRequestHeaderFieldsTooLarge, fmt.Sprintf("the headers are over %d KiB", limits.HeaderBytes>>10))
+		fail(out, http.StatusRequestHeaderFieldsTooLarge,
+			fmt.Sprintf("the headers are over %d KiB", limits.HeaderBytes>>10))
 		return
 	}
 	if err := auth.CheckOrigin(r, w.host.Config().AllowOrigins); errors.Is(err, auth.ErrForeignHost) {
-		w.turnAway(out, r, http.StatusForbidden, "foreign_host", err.Error()+"; use the address that `mcpguard token new` prints")
+		w.turnAway(out, r, http.StatusForbidden, "foreign_host",
+			err.Error()+"; use the address that `mcpguard token new` prints")
 		return
 	} else if err != nil {
-		w.turnAway(out, r, http.StatusForbidden, "foreign_origin", err.Error()+"; add it to the config if you trust that page")
+		w.turnAway(out, r, http.StatusForbidden, "foreign_origin",
+			err.Error()+"; add it to the config if you trust that page")
 		return
 	}
 	if allowCORS(header, r) {
@@ -47,7 +50,8 @@ func (w *Web) door(out http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if r.ContentLength != 0 && !isJSON(r.Header) {
-		w.turnAway(out, r, http.StatusUnsupportedMediaType, "not_json", "a body must be "+jsonType+", in UTF-8 and not compressed")
+		w.turnAway(out, r, http.StatusUnsupportedMediaType, "not_json",
+			"a body must be "+jsonType+", in UTF-8 and not compressed")
 		return
 	}
 	w.mu.RLock()
@@ -58,7 +62,8 @@ func (w *Web) door(out http.ResponseWriter, r *http.Request) {
 		// With metadata here, editors would start an OAuth login that leads nowhere.
 		header.Set("Www-Authenticate", `Bearer realm="mcpguard"`)
 		w.turnAway(out, r, http.StatusUnauthorized, "no_token",
-			"this needs a live token for this server, as `Authorization: Bearer …`; make one with `mcpguard token new SERVER`")
+			"this needs a live token for this server, as `Authorization: Bearer …`; make one with "+
+				"`mcpguard token new SERVER`")
 		return
 	}
 	w.strangers.admit(r.Context())
@@ -97,7 +102,8 @@ func allowCORS(header http.Header, r *http.Request) (preflight bool) {
 		return false
 	}
 	header.Set("Access-Control-Allow-Methods", methods)
-	header.Set("Access-Control-Allow-Headers", r.Header.Get("Access-Control-Request-Headers")) // Mcp-Param-* cannot be listed
+	// Mcp-Param-* cannot be listed.
+	header.Set("Access-Control-Allow-Headers", r.Header.Get("Access-Control-Request-Headers"))
 	header.Set("Access-Control-Allow-Private-Network", "true")
 	return true
 }

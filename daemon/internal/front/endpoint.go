@@ -116,7 +116,8 @@ func (x *exchange) readBody() ([]byte, error) {
 		case held > limits.HeldBytes:
 			return nil, errBusy
 		case errors.Is(err, io.EOF):
-			return bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\xef\xbb\xbf"))), x.out.control.SetReadDeadline(time.Time{})
+			return bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\xef\xbb\xbf"))), x.out.control.SetReadDeadline(
+				time.Time{})
 		case err != nil:
 			return nil, err
 		}

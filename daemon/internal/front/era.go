@@ -25,7 +25,8 @@ const (
 
 // fallBack is a 400 with no code of 2026-07-28 in it, which tells a client to try initialize.
 var fallBack = refusal.Refusal{Reason: refusal.Unavailable, Code: mcp.CodeInvalidRequest,
-	Text: "this server has not shown that it speaks revision 2026-07-28. The request did not run; open a session with initialize."}
+	Text: "this server has not shown that it speaks revision 2026-07-28. The request did not run; open a session " +
+		"with initialize."}
 
 // era is what is known of the server behind a token's own session.
 type era struct {
@@ -67,7 +68,8 @@ func (x *exchange) reachesModernServer(v *visit, s *session.Session) bool {
 	case err != nil:
 		x.unprobed(http.StatusServiceUnavailable, refusal.NotSent(err))
 	case refused && why.Reason == refusal.OutcomeUnknown: // of the probe, not of the request
-		x.unprobed(http.StatusBadRequest, refusal.NotSent(errors.New("the server ended while it was asked for its revision")))
+		x.unprobed(http.StatusBadRequest,
+			refusal.NotSent(errors.New("the server ended while it was asked for its revision")))
 	case refused: // some old servers exit on a probe, so initialize is worth a try
 		x.unprobed(http.StatusBadRequest, why)
 	case !v.learnEra(cfg, answer):
@@ -127,7 +129,8 @@ func (x *exchange) await(v *visit, s *session.Session, probe *session.Line) (*mc
 		case <-ignored:
 			return none, nil
 		case <-late:
-			return none, fmt.Errorf("the server %q has not answered in %v; it may still be starting, and `mcpguard status` has more",
+			return none, fmt.Errorf("the server %q has not answered in %v; it may still be starting, and "+
+				"`mcpguard status` has more",
 				x.holder.origin.Server, limits.OwnRequest)
 		case <-x.r.Context().Done():
 			return none, errClientLeft
@@ -139,7 +142,8 @@ func (x *exchange) await(v *visit, s *session.Session, probe *session.Line) (*mc
 
 func (v *visit) learnEra(cfg *config.Config, answer *mcp.Message) (modern bool) {
 	code := answer.Code()
-	modern = answer.Result.Get("supportedVersions").Present() || code == mcp.CodeUnsupportedVersion || code == mcp.CodeMissingCapability
+	modern = answer.Result.Get("supportedVersions").Present() || code == mcp.CodeUnsupportedVersion ||
+		code == mcp.CodeMissingCapability
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.era.modern && v.era.config == cfg { // another probe has shown it meanwhile

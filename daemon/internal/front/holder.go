@@ -111,7 +111,8 @@ func (h *holder) makeRoom() (evicted *visit, err error) {
 	case sessions < limits.TokenSessions:
 		return nil, nil
 	case evicted == nil:
-		return nil, fmt.Errorf("this token has its limit of %d sessions, all busy; end one, or use another token", limits.TokenSessions)
+		return nil, fmt.Errorf("this token has its limit of %d sessions, all busy; end one, or use another token",
+			limits.TokenSessions)
 	}
 	delete(h.visits, evicted.key)
 	return evicted, nil

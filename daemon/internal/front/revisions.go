@@ -85,7 +85,8 @@ func (x *exchange) modern() {
 		x.invalid(errors.New("this revision has no batches"))
 		return
 	case x.message.Method == mcp.MethodInitialize && x.unreadable == nil:
-		x.refuse(http.StatusNotFound, refusal.Invalid(mcp.CodeMethodNotFound, errors.New("this revision has no initialize")))
+		x.refuse(http.StatusNotFound,
+			refusal.Invalid(mcp.CodeMethodNotFound, errors.New("this revision has no initialize")))
 		return
 	case x.message.Method == mcp.MethodCancelled && x.message.Kind == mcp.Notification && x.unreadable == nil:
 		x.out.finish(http.StatusAccepted, nil) // an id does not say whose request is meant
@@ -130,7 +131,8 @@ func modernStatus(code int) int {
 	switch code {
 	case mcp.CodeMethodNotFound:
 		return http.StatusNotFound
-	case mcp.CodeParse, mcp.CodeInvalidRequest, mcp.CodeHeaderMismatch, mcp.CodeMissingCapability, mcp.CodeUnsupportedVersion:
+	case mcp.CodeParse, mcp.CodeInvalidRequest, mcp.CodeHeaderMismatch, mcp.CodeMissingCapability,
+		mcp.CodeUnsupportedVersion:
 		return http.StatusBadRequest
 	}
 	return http.StatusOK

@@ -28,7 +28,9 @@ type Shim struct {
 
 // NewShim takes a connection that has asked for a session.
 func NewShim(conn *control.Conn) *Shim {
-	return &Shim{conn: conn, accept: sync.OnceFunc(func() { _ = control.Send(conn, control.KindReply, control.Reply{}) })}
+	return &Shim{
+		conn: conn, accept: sync.OnceFunc(func() { _ = control.Send(conn, control.KindReply, control.Reply{}) }),
+	}
 }
 
 func (c *Shim) write(frame control.Frame) {
@@ -68,7 +70,9 @@ func (c *Shim) Serve(ctx context.Context, s *session.Session) {
 	s.End(context.Cause(ctx))
 	c.conn.StopReading()
 	<-reading
-	_ = control.Send(c.conn, control.KindBye, control.Bye{HandOver: errors.Is(context.Cause(ctx), ErrHandOver), Taken: c.taken})
+	_ = control.Send(c.conn, control.KindBye, control.Bye{
+		HandOver: errors.Is(context.Cause(ctx), ErrHandOver), Taken: c.taken,
+	})
 }
 
 func (c *Shim) feed(ctx context.Context, s *session.Session, end context.CancelCauseFunc) {

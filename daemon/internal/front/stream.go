@@ -42,7 +42,8 @@ func newStream(w http.ResponseWriter, r *http.Request) *stream {
 	anything := accept == "" || strings.Contains(accept, "*/*")
 	return &stream{
 		w: w, control: http.NewResponseController(w), done: make(chan struct{}),
-		acceptsJSON: anything || strings.Contains(accept, jsonType), acceptsEvents: anything || strings.Contains(accept, eventsType),
+		acceptsJSON: anything || strings.Contains(accept, jsonType), acceptsEvents: anything ||
+			strings.Contains(accept, eventsType),
 	}
 }
 
@@ -156,7 +157,8 @@ type routes struct {
 
 // standalone notifications belong to no request.
 var standalone = []string{
-	mcp.MethodToolsChanged, "notifications/prompts/list_changed", "notifications/resources/list_changed", "notifications/resources/updated",
+	mcp.MethodToolsChanged, "notifications/prompts/list_changed", "notifications/resources/list_changed",
+	"notifications/resources/updated",
 }
 
 // Send implements session.Client.
@@ -190,7 +192,8 @@ func (r *routes) choose(message *mcp.Message, modern bool) (to *stream, taken bo
 		return r.get, true
 	}
 	for _, post := range slices.Backward(r.posts) {
-		if post.acceptsEvents && !post.subscription && (!modern || post.wantsLog || message.Method != "notifications/message") {
+		if post.acceptsEvents && !post.subscription &&
+			(!modern || post.wantsLog || message.Method != "notifications/message") {
 			return post, true
 		}
 	}

@@ -116,7 +116,8 @@ func (w *Web) NewToken(origin *control.Origin, ttl time.Duration) (*control.NewT
 	}
 	server := w.host.Config().Servers[origin.Server]
 	if server == nil {
-		return nil, cmp.Or(w.host.ConfigProblem(), fmt.Errorf("there is no server named %q; `mcpguard status` lists them", origin.Server))
+		return nil, cmp.Or(w.host.ConfigProblem(),
+			fmt.Errorf("there is no server named %q; `mcpguard status` lists them", origin.Server))
 	}
 	w.Rebind()
 	base, err := w.url()
@@ -130,11 +131,14 @@ func (w *Web) NewToken(origin *control.Origin, ttl time.Duration) (*control.NewT
 		return nil, err // not ours to overwrite
 	}
 	if len(stored) >= limits.Tokens {
-		return nil, fmt.Errorf("%d tokens are live, which is the limit; see `mcpguard token list`, and revoke some", limits.Tokens)
+		return nil, fmt.Errorf("%d tokens are live, which is the limit; see `mcpguard token list`, and revoke some",
+			limits.Tokens)
 	}
 	value, hash := auth.NewToken()
 	now := time.Now().Round(0)
-	token := control.Token{ID: strings.ToLower(rand.Text()[:8]), Hash: hash, Created: now, Expires: now.Add(ttl), Origin: *origin}
+	token := control.Token{
+		ID: strings.ToLower(rand.Text()[:8]), Hash: hash, Created: now, Expires: now.Add(ttl), Origin: *origin,
+	}
 	// Variables beyond the basic ones may hold credentials, so they are not written down.
 	basic, named := server.SplitEnvironment(origin.Env.Strings())
 	for i, entry := range basic {
@@ -143,7 +147,8 @@ func (w *Web) NewToken(origin *control.Origin, ttl time.Duration) (*control.NewT
 			named = append(named, entry)
 		}
 	}
-	token.Origin.Env, token.Origin.Token, token.Origin.Agent = control.Texts(basic), token.ID, cmp.Or(origin.Agent, "token-"+token.ID)
+	token.Origin.Env, token.Origin.Token, token.Origin.Agent = control.Texts(basic), token.ID, cmp.Or(origin.Agent,
+		"token-"+token.ID)
 	if err := control.SaveTokens(w.home, append(stored, token)); err != nil {
 		return nil, err
 	}
@@ -151,7 +156,8 @@ func (w *Web) NewToken(origin *control.Origin, ttl time.Duration) (*control.NewT
 	w.holders[hash] = w.newHolder(token, named)
 	w.mu.Unlock()
 	w.recordToken(token, "made")
-	return &control.NewToken{ID: token.ID, Token: value, URL: base + endpointPrefix + origin.Server, Server: origin.Server, Expires: token.Expires}, nil
+	return &control.NewToken{ID: token.ID, Token: value, URL: base + endpointPrefix + origin.Server,
+		Server: origin.Server, Expires: token.Expires}, nil
 }
 
 // RevokeToken returns once the token's streams and processes have ended.
@@ -182,5 +188,7 @@ func (w *Web) RevokeToken(id string) error {
 }
 
 func (w *Web) recordToken(token control.Token, what string) {
-	_ = w.host.Record(audit.Record{Server: token.Origin.Server, Agent: token.Origin.Agent, Event: "token_" + what, Detail: token.ID})
+	_ = w.host.Record(audit.Record{
+		Server: token.Origin.Server, Agent: token.Origin.Agent, Event: "token_" + what, Detail: token.ID,
+	})
 }

@@ -91,7 +91,8 @@ func (v *visit) abandoned() (abandoned, stuck bool) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	unused := time.Since(v.lastUsed)
-	return v.awake != nil && v.users == 0 && (unused > limits.SessionIdle || v.era.legacy()), unused > limits.SessionStuck
+	return v.awake != nil && v.users == 0 &&
+		(unused > limits.SessionIdle || v.era.legacy()), unused > limits.SessionStuck
 }
 
 func (v *visit) park() {
@@ -169,6 +170,7 @@ func (v *visit) Stderr(text []byte) {
 	v.stderr += len(text)
 	v.mu.Unlock()
 	if len(text) > 0 {
-		v.holder.host.Log.Info("stderr", "server", v.holder.origin.Server, "token", v.holder.token.ID, "text", string(text))
+		v.holder.host.Log.Info("stderr", "server", v.holder.origin.Server, "token", v.holder.token.ID, "text",
+			string(text))
 	}
 }

@@ -182,7 +182,8 @@ func (w *Web) bind(address netip.AddrPort) (net.Listener, error) {
 	}
 	listener, err := net.Listen("tcp", address.String())
 	if err != nil {
-		return nil, fmt.Errorf("the port is taken or closed to you (%w); end what uses it, or set another `listen` in the config", err)
+		return nil, fmt.Errorf("the port is taken or closed to you (%w); end what uses it, or set another `listen` "+
+			"in the config", err)
 	}
 	return listener, nil
 }

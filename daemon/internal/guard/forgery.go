@@ -30,7 +30,8 @@ func labelImpostors(message *mcp.Message) (edits []mcp.Edit) {
 }
 
 // lookalikes are the letters of other scripts that pass for those of our name.
-var lookalikes = strings.NewReplacer("м", "m", "μ", "m", "с", "c", "ϲ", "c", "р", "p", "ρ", "p", "ɡ", "g", "ց", "g", "υ", "u", "ս", "u",
+var lookalikes = strings.NewReplacer("м", "m", "μ", "m", "с", "c", "ϲ", "c", "р", "p", "ρ", "p", "ɡ", "g", "ց", "g",
+	"υ", "u", "ս", "u",
 	"а", "a", "α", "a", "г", "r", "ԁ", "d", "rn", "m")
 
 // namesUs looks through a form's texts, whatever stands between the letters.
@@ -56,7 +57,9 @@ func namesUs(value mcp.Value, depth int) bool {
 
 // Samples reports whether a server's message asks the model for something, in either protocol form.
 func Samples(message *mcp.Message) bool {
-	return slices.ContainsFunc(questions(message), func(question mcp.Object) bool { return asks(question, mcp.MethodSample) })
+	return slices.ContainsFunc(questions(message), func(question mcp.Object) bool {
+		return asks(question, mcp.MethodSample)
+	})
 }
 
 // questions is all in a server's message that may be a request to the client: the message itself, and

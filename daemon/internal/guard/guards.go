@@ -44,7 +44,8 @@ func misspelled(message *mcp.Message) error {
 		return message.Params.Unambiguous("cursor")
 	}
 	for _, guarded := range []string{
-		mcp.MethodCallTool, mcp.MethodListTools, mcp.MethodGetPrompt, mcp.MethodListPrompts, mcp.MethodInitialize, mcp.MethodDiscover,
+		mcp.MethodCallTool, mcp.MethodListTools, mcp.MethodGetPrompt, mcp.MethodListPrompts, mcp.MethodInitialize,
+		mcp.MethodDiscover,
 		mcp.MethodReadResource, mcp.MethodSubscribe,
 	} {
 		if mcp.Resembles(message.Method, guarded) {
@@ -110,8 +111,9 @@ func Fetched(method string, facts Facts) Verdict {
 	case slices.Contains(facts.Revoked, method):
 		return refuse(refusal.NotSent(refusal.Final{Text: "the user has revoked " + method + " on this server"}))
 	case !facts.Guards.Shows(method):
-		return refuse(refusal.Refusal{Reason: refusal.Unlisted, Code: mcp.CodeInvalidParams, Text: "the user's `allow` or `hide` leaves out " +
-			method + " on this server. The request did not run, and repeating it will not help."})
+		return refuse(refusal.Refusal{Reason: refusal.Unlisted, Code: mcp.CodeInvalidParams,
+			Text: "the user's `allow` or `hide` leaves out " +
+				method + " on this server. The request did not run, and repeating it will not help."})
 	}
 	return allow
 }
@@ -132,11 +134,13 @@ func listed(message *mcp.Message, facts Facts) Verdict {
 	case !isCall:
 		return allow
 	case facts.Guards.List == "strict" && !list.Given():
-		return unlisted(name, "cannot be called before this session has asked for tools/list", "List the tools, then call one of them.")
+		return unlisted(name, "cannot be called before this session has asked for tools/list",
+			"List the tools, then call one of them.")
 	case !list.Known():
 		return Verdict{Action: ListFirst}
 	case list.Has(name) && facts.Dropped:
-		return unlisted(name, "was listed earlier, but has been withdrawn: the server was restarted, and lists it no more", "List the tools again.")
+		return unlisted(name, "was listed earlier, but has been withdrawn: the server was restarted, and lists it "+
+			"no more", "List the tools again.")
 	case list.Has(name):
 		return allow
 	}
@@ -154,12 +158,14 @@ func listed(message *mcp.Message, facts Facts) Verdict {
 		}
 		advice = "Nearest listed tools: " + strings.Join(near, ", ") + "."
 	}
-	return unlisted(name, what, advice+" If the server has added the tool since, the user can reconnect the server to list again.")
+	return unlisted(name, what,
+		advice+" If the server has added the tool since, the user can reconnect the server to list again.")
 }
 
 func unlisted(name, what, advice string) Verdict {
 	return refuse(refusal.Refusal{Reason: refusal.Unlisted, Code: mcp.CodeInvalidParams,
-		Text: strings.TrimSpace(fmt.Sprintf("the tool %s %s. The call did not run, and repeating it will not help. %s", quoted(name), what, advice))})
+		Text: strings.TrimSpace(fmt.Sprintf("the tool %s %s. The call did not run, and repeating it will not help. %s",
+			quoted(name), what, advice))})
 }
 
 func quoted(name string) string {
@@ -177,8 +183,10 @@ func ruled(message *mcp.Message, facts Facts) Verdict {
 	case facts.Unruled:
 		return Verdict{Action: ResolveFirst}
 	case result.Failed && !result.Ask:
-		return refuse(refusal.Refusal{Reason: refusal.Rule, Text: fmt.Sprintf("the call to %s breaks a rule that the user has set: %s. "+
-			"It did not run, and the same call will be refused again. Keep within the rule, or tell the user, who can change it.", quoted(name), result.Text)})
+		return refuse(refusal.Refusal{Reason: refusal.Rule,
+			Text: fmt.Sprintf("the call to %s breaks a rule that the user has set: %s. "+
+				"It did not run, and the same call will be refused again. Keep within the rule, or tell the user, who "+
+				"can change it.", quoted(name), result.Text)})
 	case result.Failed:
 		return Verdict{Action: Ask, Why: result.Text}
 	case facts.Guards.Asks(name):
@@ -223,15 +231,19 @@ func carried(_ *mcp.Message, facts Facts) Verdict {
 	case cargo.Flooded:
 		return refuse(refusal.Unreadable(errFlooded))
 	case cargo.Secret != "":
-		return refuse(refusal.Refusal{Reason: refusal.Secret, Text: fmt.Sprintf("the request holds the user's secret %s, which a server "+
-			"gets only from mcpguard. "+final+"Leave the secret out.", quoted(cargo.Secret))})
+		return refuse(refusal.Refusal{Reason: refusal.Secret,
+			Text: fmt.Sprintf("the request holds the user's secret %s, which a server "+
+				"gets only from mcpguard. "+final+"Leave the secret out.", quoted(cargo.Secret))})
 	case format != "" && facts.Outbound:
-		return refuse(refusal.Refusal{Reason: refusal.Secret, Text: fmt.Sprintf("the request holds %s (%s), and this tool sends data to others. "+
-			final+"Leave it out, or tell the user, who can allow it with `redact_except`.", what, format)})
+		return refuse(refusal.Refusal{Reason: refusal.Secret,
+			Text: fmt.Sprintf("the request holds %s (%s), and this tool sends data to others. "+
+				final+"Leave it out, or tell the user, who can allow it with `redact_except`.", what, format)})
 	case cargo.Mask:
-		return refuse(refusal.Refusal{Reason: refusal.Placeholder, Text: "the request holds a mask that mcpguard put in place of a real value, " +
-			"which would be overwritten. " + final + "Edit around the masked value: change only the lines that you must, " +
-			"and leave the mask out of what you send. If the value itself must move, ask the user to do it."})
+		return refuse(refusal.Refusal{Reason: refusal.Placeholder,
+			Text: "the request holds a mask that mcpguard put in place of a real value, " +
+				"which would be overwritten. " + final + "Edit around the masked value: change only the lines that " +
+				"you must, " +
+				"and leave the mask out of what you send. If the value itself must move, ask the user to do it."})
 	case format != "":
 		return Verdict{Action: Allow, Notes: []Note{{"carried", what + ": " + format}}}
 	}
@@ -248,8 +260,10 @@ func flowed(message *mcp.Message, facts Facts) Verdict {
 	noted := []Note{{EventFlow, why}}
 	switch facts.Guards.Flow {
 	case "deny":
-		return refuse(refusal.Refusal{Reason: refusal.Flow, Text: fmt.Sprintf("the call to %s was refused, because %s. It did not run, and "+
-			"will be refused again. Tell the user what you meant to send; they can send it, or lift this with `mcpguard flow clear`.", quoted(name), why)})
+		return refuse(refusal.Refusal{Reason: refusal.Flow,
+			Text: fmt.Sprintf("the call to %s was refused, because %s. It did not run, and "+
+				"will be refused again. Tell the user what you meant to send; they can send it, or lift this with "+
+				"`mcpguard flow clear`.", quoted(name), why)})
 	case "ask":
 		return Verdict{Action: Ask, Why: why, Notes: noted}
 	}
@@ -264,9 +278,11 @@ func budgeted(_ *mcp.Message, facts Facts) Verdict {
 	switch {
 	case facts.Stuck != Stuck{}:
 		how := map[bool]string{true: "failed in the same way", false: "had the same answer"}[facts.Stuck.Failing]
-		return refuse(refusal.Refusal{Reason: refusal.Loop, Retryable: true, Text: fmt.Sprintf("this very call has %s %d times within a minute, "+
-			"so it did not run. Change the arguments or the approach, or ask the user. The same call can be tried again in %s.",
-			how, facts.Stuck.Times, seconds(facts.Stuck.Wait))})
+		return refuse(refusal.Refusal{Reason: refusal.Loop, Retryable: true,
+			Text: fmt.Sprintf("this very call has %s %d times within a minute, "+
+				"so it did not run. Change the arguments or the approach, or ask the user. The same call can be tried "+
+				"again in %s.",
+				how, facts.Stuck.Times, seconds(facts.Stuck.Wait))})
 	case facts.RateWait > 0:
 		return refuse(OverRate(facts.Guards.Rate, facts.RateWait))
 	}
@@ -275,8 +291,10 @@ func budgeted(_ *mcp.Message, facts Facts) Verdict {
 
 // OverRate refuses a call for which the rate has no room.
 func OverRate(rate settings.Rate, wait time.Duration) refusal.Refusal {
-	return refusal.Refusal{Reason: refusal.Rate, Retryable: true, Text: fmt.Sprintf("the user allows this server %d calls in %s, and they are "+
-		"used up. The call did not run. Try again in %s, or tell the user, who can raise its `rate`.", rate.Calls, seconds(rate.Per), seconds(wait))}
+	return refusal.Refusal{Reason: refusal.Rate, Retryable: true,
+		Text: fmt.Sprintf("the user allows this server %d calls in %s, and they are "+
+			"used up. The call did not run. Try again in %s, or tell the user, who can raise its `rate`.", rate.Calls,
+			seconds(rate.Per), seconds(wait))}
 }
 
 func seconds(d time.Duration) string { return fmt.Sprintf("%d s", (d+time.Second-1)/time.Second) }

@@ -32,7 +32,8 @@ type Page struct {
 	Tools  []string `json:"tools"`
 
 	Bindings map[string][]mirror.Binding `json:"bindings,omitempty"` // by tool
-	Hints    map[string]json.RawMessage  `json:"hints,omitempty"`    // by tool: those of its annotations that a guard reads
+	// By tool: those of its annotations that a guard reads.
+	Hints map[string]json.RawMessage `json:"hints,omitempty"`
 }
 
 // ReadPage reads the answer to a tools/list. An answer without a list, such as an error, is no page.
@@ -198,7 +199,8 @@ func (l *Listing) endsEmpty() bool {
 
 // startsOver reports whether the page that an empty cursor brought is the first, as it is for most servers.
 func (l *Listing) startsOver(page Page) bool {
-	if !slices.ContainsFunc(l.Pages, func(p Page) bool { return p.Next == mcp.EmptyCursor }) || l.Pages[0].Cursor == mcp.EmptyCursor {
+	if !slices.ContainsFunc(l.Pages, func(p Page) bool { return p.Next == mcp.EmptyCursor }) ||
+		l.Pages[0].Cursor == mcp.EmptyCursor {
 		return true
 	}
 	first := map[string]bool{}

@@ -35,7 +35,8 @@ type Found struct {
 func Redact(message *mcp.Message, answers string, r Redaction) (_ *mcp.Message, found Found, err error) {
 	// Pins are taken of what this returns, so a definition must not depend on the config.
 	definition := !message.Failed() &&
-		(answers == mcp.MethodListTools || answers == mcp.MethodListPrompts || answers == mcp.MethodInitialize || answers == mcp.MethodDiscover)
+		(answers == mcp.MethodListTools || answers == mcp.MethodListPrompts || answers == mcp.MethodInitialize ||
+			answers == mcp.MethodDiscover)
 	if !definition {
 		message, err = r.redactFiles(message, answers, &found)
 		if err != nil {
@@ -120,13 +121,16 @@ func (r Redaction) recognise(on bool, find func([]byte) []detect.Match, text []b
 	if !on {
 		return nil
 	}
-	return slices.DeleteFunc(find(text), func(m detect.Match) bool { return slices.Contains(r.Except, m.Name) && m.End < len(text) })
+	return slices.DeleteFunc(find(text), func(m detect.Match) bool {
+		return slices.Contains(r.Except, m.Name) && m.End < len(text)
+	})
 }
 
 // find returns what to mask in decoded text. With is still the format's name.
 func (r Redaction) find(text []byte) []mask.Span {
 	spans := r.Secrets.Find(text)
-	for _, m := range append(r.recognise(r.Formats, detect.Credentials, text), r.recognise(r.PII, detect.Personal, text)...) {
+	for _, m := range append(r.recognise(r.Formats, detect.Credentials, text),
+		r.recognise(r.PII, detect.Personal, text)...) {
 		spans = append(spans, mask.Span{Start: m.Start, End: m.End, With: m.Name})
 	}
 	return mask.Merge(spans)
@@ -193,7 +197,8 @@ func Visible(definition []byte) []byte {
 	visible := mask.Splice(definition, spans)
 	before, after := mcp.Value{Raw: definition}.Object(), mcp.Value{Raw: visible}.Object()
 	// The guards have read the item's own keys, and must not find others there now.
-	if !jsontext.Value(visible).IsValid(jsontext.AllowInvalidUTF8(true)) || !bytes.Equal(before.Get("name").Raw, after.Get("name").Raw) ||
+	if !jsontext.Value(visible).IsValid(jsontext.AllowInvalidUTF8(true)) ||
+		!bytes.Equal(before.Get("name").Raw, after.Get("name").Raw) ||
 		!slices.EqualFunc(before.Members, after.Members, func(a, b mcp.Member) bool { return a.Name() == b.Name() }) {
 		return nil
 	}
@@ -255,7 +260,8 @@ func (r Redaction) rememberURIs(text []byte, spans []mask.Span) {
 // RealURI is a request for a resource by the URI that the server gave, if the client saw that masked.
 // It takes no `unmask`: only the very same URI goes back, so no value can be moved.
 func RealURI(message *mcp.Message, r Redaction) (*mcp.Message, error) {
-	if message.Method != mcp.MethodReadResource && message.Method != mcp.MethodSubscribe && message.Method != mcp.MethodUnsubscribe {
+	if message.Method != mcp.MethodReadResource && message.Method != mcp.MethodSubscribe &&
+		message.Method != mcp.MethodUnsubscribe {
 		return message, nil
 	}
 	uri := message.Params.Get("uri")

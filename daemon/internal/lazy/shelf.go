@@ -154,13 +154,16 @@ func (s *Shelf) Launch(cfg *config.Config, origin *control.Origin) string {
 	if server == nil {
 		return ""
 	}
-	l := launch{Definition: server.Launch, Folder: string(origin.Cwd), Redact: server.Redact, Except: server.RedactExcept}
+	l := launch{
+		Definition: server.Launch, Folder: string(origin.Cwd), Redact: server.Redact, Except: server.RedactExcept,
+	}
 	var err error
 	l.Filled, err = server.Fill(config.Slots{
 		Cwd: l.Folder, Env: origin.Env.Strings(), Args: origin.Args.Strings(),
 		Secret: func(name string) (string, error) { return name, nil },
 	})
-	if err != nil || errors.Join(s.addSecrets(&l, cfg, server), s.addLogin(&l, cfg, server), addFiles(&l, server)) != nil {
+	if err != nil || errors.Join(s.addSecrets(&l, cfg, server), s.addLogin(&l, cfg, server),
+		addFiles(&l, server)) != nil {
 		return ""
 	}
 	// The rest of an editor's environment differs at each of its starts, and so may its PATH.
@@ -168,7 +171,9 @@ func (s *Shelf) Launch(cfg *config.Config, origin *control.Origin) string {
 	for name := range server.Env {
 		named = append(named, name+"="+proc.Getenv(l.Filled.Env, name))
 	}
-	l.Filled.Env = slices.DeleteFunc(slices.Concat(basic, named), func(v string) bool { return strings.HasPrefix(strings.ToUpper(v), "PATH=") })
+	l.Filled.Env = slices.DeleteFunc(slices.Concat(basic, named), func(v string) bool {
+		return strings.HasPrefix(strings.ToUpper(v), "PATH=")
+	})
 	slices.Sort(l.Filled.Env)
 	text, _ := json.Marshal(l) // plain data
 	return digest(string(text))
@@ -183,7 +188,8 @@ func (s *Shelf) addSecrets(l *launch, cfg *config.Config, server *config.Server)
 	entries, err := secrets.List(s.Home, cfg)
 	for _, entry := range entries {
 		if slices.Contains(names, entry.Name) {
-			l.Secrets = append(l.Secrets, fmt.Sprintf("%s %d %q", entry.Name, entry.Updated.UnixNano(), cfg.Secrets[entry.Name].Command))
+			l.Secrets = append(l.Secrets, fmt.Sprintf("%s %d %q", entry.Name, entry.Updated.UnixNano(),
+				cfg.Secrets[entry.Name].Command))
 		}
 	}
 	return errors.Join(unusable, err)

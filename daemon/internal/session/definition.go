@@ -38,11 +38,13 @@ func (s *Session) server(cfg *config.Config) (*config.Server, error) {
 		if err := s.host.ConfigProblem(); err != nil {
 			return nil, fmt.Errorf("the server %q is not available, because the config does not load: %w", name, err)
 		}
-		return nil, fmt.Errorf("the config in force has no server named %q; see `mcpguard status`, or add it with `mcpguard add`", name)
+		return nil, fmt.Errorf("the config in force has no server named %q; see `mcpguard status`, or add it with "+
+			"`mcpguard add`", name)
 	}
 	if s.servedBy != server {
 		if !s.inFolders(server) {
-			return nil, fmt.Errorf("the server %q is kept to other folders than %s; the user can add this one to its `folders`", name, s.origin.Cwd)
+			return nil, fmt.Errorf("the server %q is kept to other folders than %s; the user can add this one to its "+
+				"`folders`", name, s.origin.Cwd)
 		}
 		s.servedBy, s.knownAs = server, known.Identify(server)
 	}
@@ -133,7 +135,8 @@ func (s *Session) shownNow() shown {
 		return shown{}
 	}
 	withheld := map[string]bool{
-		mcp.MethodListPrompts: s.withholds(mcp.MethodGetPrompt), mcp.MethodListResources: s.withholds(mcp.MethodReadResource),
+		mcp.MethodListPrompts:   s.withholds(mcp.MethodGetPrompt),
+		mcp.MethodListResources: s.withholds(mcp.MethodReadResource),
 	}
 	return shown{server.Allow, server.Hide, s.host.Revoked().Tools(server.Name), policy(server), withheld}
 }

@@ -98,7 +98,8 @@ func (h *Host) add(s *Session) error {
 	case h.closing:
 		return ErrClosing
 	case len(h.live) >= limits.Sessions:
-		return fmt.Errorf("the daemon is at its limit of %d sessions; close an editor, and see `mcpguard status`", limits.Sessions)
+		return fmt.Errorf("the daemon is at its limit of %d sessions; close an editor, and see `mcpguard status`",
+			limits.Sessions)
 	}
 	put(&h.live, s, true)
 	h.left.Add(1)

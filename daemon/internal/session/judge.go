@@ -58,14 +58,18 @@ func (s *Session) judge(r *request) guard.Verdict {
 }
 
 func (s *Session) facts(server *config.Server) guard.Facts {
-	return guard.Facts{Guards: server.Guards, Listing: &s.state.Listing, Revoked: s.host.Revoked().Tools(server.Name), Inspect: s.origin.Inspect}
+	return guard.Facts{
+		Guards: server.Guards, Listing: &s.state.Listing, Revoked: s.host.Revoked().Tools(server.Name),
+		Inspect: s.origin.Inspect,
+	}
 }
 
 func (s *Session) addToolFacts(facts *guard.Facts, server *config.Server, tool string) {
 	visit, list := s.visit(), facts.Listing
 	seen, walked := visit.Saw(pins.Tool, tool), s.realProcess() != nil && s.process.walked
 	// While new names may be pinned, the first call ends that, so the whole list is read before it.
-	unguarded := server.Pin == "off" && len(server.Rules)+len(server.Ask)+len(server.DropFields) == 0 && server.MaxResult == 0
+	unguarded := server.Pin == "off" && len(server.Rules)+len(server.Ask)+len(server.DropFields) == 0 &&
+		server.MaxResult == 0
 	facts.Checked = walked || seen && !visit.Open(pins.Tool) || unguarded
 	facts.Dropped = walked && !seen && !unguarded
 	// What is pending may come from another version, so it counts only for a call that cannot pass anyway.
@@ -152,7 +156,9 @@ func (s *Session) rule(r *request, server *config.Server) (_ rules.Result, waits
 	if len(server.Rules) == 0 {
 		return rules.Result{}, false
 	}
-	if !slices.ContainsFunc(server.Rules, func(rule settings.Rule) bool { return rule.Under != nil && textutil.Glob(rule.Tool, r.tool) }) {
+	if !slices.ContainsFunc(server.Rules, func(rule settings.Rule) bool {
+		return rule.Under != nil && textutil.Glob(rule.Tool, r.tool)
+	}) {
 		return s.judgeRules(r, server)(), false
 	}
 	if _, definition := s.visit().Definition(r.tool); !r.ruling.is(server, r.message, definition) || !r.ruling.done {

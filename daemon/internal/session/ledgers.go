@@ -55,8 +55,11 @@ func (s *Session) markRead(r *request) {
 func (s *Session) mark(tool string, labels known.Labels) {
 	var more ledger.Mark
 	if labels != (known.Labels{}) {
-		call := ledger.Call{Server: s.origin.Server, Tool: textutil.Line(s.host.Secrets.Text(tool), 128), Time: time.Now().Round(0)}
-		for into, has := range map[*ledger.Call]bool{&more.Private: labels.Private, &more.Untrusted: labels.Untrusted, &more.Outbound: labels.Outbound} {
+		call := ledger.Call{
+			Server: s.origin.Server, Tool: textutil.Line(s.host.Secrets.Text(tool), 128), Time: time.Now().Round(0),
+		}
+		for into, has := range map[*ledger.Call]bool{&more.Private: labels.Private, &more.Untrusted: labels.Untrusted,
+			&more.Outbound: labels.Outbound} {
 			if has {
 				*into = call
 			}
@@ -78,7 +81,8 @@ func (s *Session) task(object mcp.Object) (_ ledger.Task, named bool) {
 	if !named {
 		return ledger.Task{}, false
 	}
-	return ledger.Task{ID: textutil.Line(s.host.Secrets.Text(id), 256), Server: s.origin.Server, Session: s.state.ID}, true
+	return ledger.Task{ID: textutil.Line(s.host.Secrets.Text(id), 256), Server: s.origin.Server,
+		Session: s.state.ID}, true
 }
 
 // noteAccepted remembers the task that a call was answered with, in either protocol form.
@@ -102,7 +106,8 @@ func (s *Session) noteCollected(asked, message *mcp.Message) {
 	task, named := s.task(body(message))
 	status, _ := body(message).Get("status").Text()
 	// Before 2026-07-28 a completed task's result is fetched apart.
-	over := status == "failed" || status == "cancelled" || status == "completed" && body(message).Get("result").Present()
+	over := status == "failed" || status == "cancelled" ||
+		status == "completed" && body(message).Get("result").Present()
 	if asked != nil {
 		task, named = s.task(asked.Params)
 		over = over || asked.Method == methodTaskResult || asked.Method == methodTaskCancel && !message.Failed()

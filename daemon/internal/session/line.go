@@ -54,7 +54,9 @@ func read(raw []byte, readErr error) []part {
 	members := mcp.SplitBatch(raw)
 	switch {
 	case len(members) > limits.InFlight:
-		return []part{{message: new(mcp.Message), err: fmt.Errorf("%w of %d messages a batch", mcp.ErrTooLarge, limits.InFlight)}}
+		return []part{{
+			message: new(mcp.Message), err: fmt.Errorf("%w of %d messages a batch", mcp.ErrTooLarge, limits.InFlight),
+		}}
 	case len(members) == 0:
 		message, err := mcp.Parse(raw)
 		if readErr != nil {
@@ -84,8 +86,10 @@ func gather(members int, reply Reply) Reply {
 		if answer != nil && size > limits.MessageBytes {
 			size -= len(answer)
 			dropped, _ := mcp.Parse(answer)
-			answer = refusal.Refusal{Reason: refusal.TooLarge, Text: "the request ran, but its answer does not fit in the " +
-				"answer to this batch. Do not repeat it without checking its effect; send such requests one at a time."}.Answer(dropped, "")
+			answer = refusal.Refusal{Reason: refusal.TooLarge,
+				Text: "the request ran, but its answer does not fit in the " +
+					"answer to this batch. Do not repeat it without checking its effect; send such requests one at " +
+					"a time."}.Answer(dropped, "")
 		}
 		if answer != nil {
 			answers = append(answers, bytes.Clone(answer))

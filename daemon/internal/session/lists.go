@@ -97,7 +97,8 @@ func (s *Session) takePage(f *fetch, list, answer *mcp.Message) {
 }
 
 func rejectsRequestMeta(answer *mcp.Message) bool {
-	return slices.Contains([]int{mcp.CodeUnsupportedVersion, mcp.CodeMissingCapability, mcp.CodeInvalidParams}, answer.Code())
+	return slices.Contains([]int{mcp.CodeUnsupportedVersion, mcp.CodeMissingCapability, mcp.CodeInvalidParams},
+		answer.Code())
 }
 
 // endFetch lets the waiting calls be judged. Without a list they are unavailable, not unlisted.
@@ -120,7 +121,8 @@ func (s *Session) endFetch(f *fetch, err error) {
 	if err == nil {
 		return
 	}
-	why := refusal.NotSent(fmt.Errorf("the call could not be checked, because the server's tool list could not be read: %w", err))
+	why := refusal.NotSent(
+		fmt.Errorf("the call could not be checked, because the server's tool list could not be read: %w", err))
 	for _, r := range slices.Clone(s.waiting) {
 		if r.call != 0 && s.judge(r).Action == guard.ListFirst {
 			s.remove(r)
@@ -225,7 +227,8 @@ func (s *Session) listsChanged() {
 	}
 }
 
-// announce says that the list of "tools", "prompts" or "resources" has changed, in the form that the client's revision allows.
+// announce says that the list of "tools", "prompts" or "resources" has changed, in the form that the client's revision
+// allows.
 func (s *Session) announce(list string) {
 	method := "notifications/" + list + "/list_changed"
 	if s.state.Initialize != nil {

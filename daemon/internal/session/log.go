@@ -45,7 +45,8 @@ func outcomeOf(reason refusal.Reason, sent bool) audit.Outcome {
 	switch {
 	case reason == refusal.OutcomeUnknown || reason == refusal.Timeout || sent && reason == refusal.Revoked:
 		return audit.Unknown
-	case sent && (reason == refusal.Malformed || reason == refusal.TooLarge || reason == refusal.Rule): // its answer is withheld
+	case sent && (reason == refusal.Malformed || reason == refusal.TooLarge ||
+		reason == refusal.Rule): // its answer is withheld
 		return audit.Error
 	}
 	return audit.Refused
@@ -57,7 +58,9 @@ func (s *Session) canMask() bool {
 		return true
 	}
 	server := s.host.Config().Servers[s.origin.Server]
-	return server != nil && !slices.ContainsFunc(server.SecretNames(), func(name string) bool { return !s.host.Secrets.Has(name) })
+	return server != nil && !slices.ContainsFunc(server.SecretNames(), func(name string) bool {
+		return !s.host.Secrets.Has(name)
+	})
 }
 
 // forLog masks JSON that is to be stored or shown. No exception for a tool or a format counts there.

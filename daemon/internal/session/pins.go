@@ -83,7 +83,8 @@ func (s *Session) pin(p *process, in *incoming) {
 // withholds reports whether a fetch is hidden or revoked.
 func (s *Session) withholds(fetch string) bool {
 	server := s.host.Config().Servers[s.origin.Server]
-	return fetch != "" && server != nil && !s.origin.Inspect && guard.Fetched(fetch, s.facts(server)).Action != guard.Allow
+	return fetch != "" && server != nil && !s.origin.Inspect &&
+		guard.Fetched(fetch, s.facts(server)).Action != guard.Allow
 }
 
 func (s *Session) screen(p *process, l *listed, answer *mcp.Message) (*mcp.Message, error) {
@@ -224,11 +225,14 @@ func (s *Session) noteListed(p *process, l *listed) {
 			offered = offered || change.Kind == pins.Tool && s.state.Listing.Has(change.Name)
 		}
 		if i < recorded {
-			s.record(audit.Record{Session: s.state.ID, Server: name, Tool: change.Name, Event: "changed", Detail: detail})
+			s.record(audit.Record{
+				Session: s.state.ID, Server: name, Tool: change.Name, Event: "changed", Detail: detail,
+			})
 		}
 	}
 	if withheld {
-		s.host.Desk.Notify("mcpguard: "+name+" has changed", "Something new or changed is withheld. Run: mcpguard review "+name)
+		s.host.Desk.Notify("mcpguard: "+name+" has changed",
+			"Something new or changed is withheld. Run: mcpguard review "+name)
 	}
 	if offered && s.fetch != nil { // the client still has it in its list
 		s.announce("tools")

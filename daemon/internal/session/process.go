@@ -146,7 +146,8 @@ func (p *process) rush(message *mcp.Message) {
 // keepForLateAnswer keeps a cancelled request's id taken, so that its answer is recorded and is taken
 // for no other's. Most servers never send one, so only the newest are kept.
 func (p *process) keepForLateAnswer(r *request) {
-	r.cancelled, r.message, r.sent, r.line, r.wireID = true, new(mcp.Message), nil, nil, append([]byte(nil), r.wireID...)
+	r.cancelled, r.message, r.sent, r.line, r.wireID = true, new(mcp.Message), nil, nil, append([]byte(nil),
+		r.wireID...)
 	p.late = append(p.late, r)
 	if len(p.late) > limits.InFlight {
 		if key := (mcp.Value{Raw: p.late[0].wireID}).Key(); p.inFlight[key] == p.late[0] {

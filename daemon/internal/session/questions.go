@@ -45,7 +45,8 @@ func (open questions) room(id []byte) error {
 		maps.DeleteFunc(open, func(_ string, q *question) bool { return q.from == nil && q.ticket == "" })
 	}
 	if len(open) >= limits.InFlight || len(id) > limits.AskID {
-		return fmt.Errorf("%w of %d requests in flight, with ids of %d bytes", mcp.ErrTooLarge, limits.InFlight, limits.AskID)
+		return fmt.Errorf("%w of %d requests in flight, with ids of %d bytes", mcp.ErrTooLarge, limits.InFlight,
+			limits.AskID)
 	}
 	return nil
 }
@@ -74,7 +75,9 @@ func (s *Session) question(p *process, message *mcp.Message, unreadable error) {
 		p.decline(message.ID.Raw, refusal.Unreadable(unreadable))
 		return
 	}
-	s.questions[id.Key()] = &question{from: p, roots: roots, serverID: bytes.Clone(message.ID.Raw), clientID: bytes.Clone(id.Raw)}
+	s.questions[id.Key()] = &question{
+		from: p, roots: roots, serverID: bytes.Clone(message.ID.Raw), clientID: bytes.Clone(id.Raw),
+	}
 	s.unsaved = true
 	s.send(nil, passed)
 }
@@ -156,8 +159,11 @@ func (s *Session) deniesSampling(message *mcp.Message) bool {
 	return true
 }
 
-var noSampling = refusal.Refusal{Reason: refusal.Rule, Text: "the server asked the model a question of its own (sampling), which the user " +
-	"has denied it. The request got as far as that question, and no further. Repeating it will not help; the user can change `sampling`."}
+var noSampling = refusal.Refusal{Reason: refusal.Rule,
+	Text: "the server asked the model a question of its own (sampling), which the user " +
+		"has denied it. The request got as far as that question, and no further. Repeating it will not help; " +
+		"the user " +
+		"can change `sampling`."}
 
 // serverCancelled gives a server's cancellation the id that the client knows. It ends one of the
 // server's own requests or, from 2026-07-28 on, a subscription.

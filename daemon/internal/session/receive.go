@@ -68,7 +68,8 @@ func (s *Session) recogniseAnswer(p *process, raw []byte, unreadable *mcp.Messag
 // noise keeps a banner or a stray print off the client's stdout. It goes where the server's stderr goes.
 func (s *Session) noise(p *process, line []byte) {
 	masked := p.stdout.Next(append(bytes.Clone(line), '\n'))
-	p.complain("not JSON-RPC on stdout", textutil.Cut(s.textForLog(textutil.Cut(string(bytes.TrimSpace(masked)), 4096)), 200))
+	p.complain("not JSON-RPC on stdout",
+		textutil.Cut(s.textForLog(textutil.Cut(string(bytes.TrimSpace(masked)), 4096)), 200))
 	s.client.Stderr(masked)
 }
 

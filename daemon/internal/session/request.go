@@ -80,7 +80,8 @@ func (r *request) settled() bool { return r.line != nil && r.reply == nil }
 
 // awaited is false for a subscription, which never ends, and for a probe, which old servers ignore.
 func (r *request) awaited() bool {
-	return r.own != nil || r.reply != nil && r.message.Method != mcp.MethodListen && r.message.Method != mcp.MethodDiscover
+	return r.own != nil || r.reply != nil &&
+		r.message.Method != mcp.MethodListen && r.message.Method != mcp.MethodDiscover
 }
 
 // ownRequest builds a request of mcpguard's from valid JSON. Its id is set when it is sent.

@@ -61,7 +61,8 @@ func (s *Session) answerRetry(r *request) bool {
 		s.storeJournal()
 		s.refuse(r, refusal.Refusal{Reason: refusal.OutcomeUnknown, Text: fmt.Sprintf("the same call was cancelled, "+
 			"timed out or lost %v ago, and may or may not have run. This repeat did not run. Check the effect of the "+
-			"first before you repeat it; if you then make the call again, it will run.", time.Since(since).Round(time.Second))})
+			"first before you repeat it; if you then make the call again, it will run.", time.Since(since).Round(
+			time.Second))})
 	}
 	return found
 }
@@ -166,7 +167,8 @@ var answerSeed = maphash.MakeSeed()
 // noteFailure lets the loop guard see a call that got no answer.
 func (s *Session) noteFailure(r *request, reason refusal.Reason) {
 	if r.isCall() && s.servedBy != nil && s.servedBy.Loop > 0 {
-		s.loops.Note(r.key, guard.Answer{Digest: maphash.String(answerSeed, string(reason)), Failed: true}, s.servedBy.Loop)
+		s.loops.Note(r.key, guard.Answer{Digest: maphash.String(answerSeed, string(reason)), Failed: true},
+			s.servedBy.Loop)
 	}
 }
 
@@ -177,7 +179,8 @@ func (s *Session) noteRepeat(r *request, answer *mcp.Message) {
 	}
 	seen := guard.Answer{Failed: failed(answer)}
 	seen.Wrote = !seen.Failed && !s.readOnly(r.tool)
-	for _, part := range [...]mcp.Value{answer.Error.Value, answer.Result.Get("content"), answer.Result.Get("structuredContent"), answer.Result.Get("isError")} {
+	for _, part := range [...]mcp.Value{answer.Error.Value, answer.Result.Get("content"),
+		answer.Result.Get("structuredContent"), answer.Result.Get("isError")} {
 		seen.Digest = seen.Digest*31 + maphash.Bytes(answerSeed, part.Raw)
 	}
 	s.loops.Note(r.key, seen, s.servedBy.Loop)

@@ -104,8 +104,9 @@ func (s *Session) beginCall(r *request, tool string) {
 	s.mark(tool, known.Labels{})
 	if r.message.Raw != nil && r.message.Method == mcp.MethodCallTool {
 		r.span, r.message = s.host.Traces.Start(r.message, telemetry.Call{
-			Server: s.origin.Server, Tool: tool, Session: s.state.ID, Client: s.state.Client, Revision: s.state.Revision,
-			Remote: s.servedBy != nil && s.servedBy.Remote(),
+			Server: s.origin.Server, Tool: tool, Session: s.state.ID, Client: s.state.Client,
+			Revision: s.state.Revision,
+			Remote:   s.servedBy != nil && s.servedBy.Remote(),
 		})
 	}
 }
@@ -114,7 +115,8 @@ func (s *Session) beginCall(r *request, tool string) {
 // strings count as they are spelt, so no two calls that a server could tell apart share a key.
 func (s *Session) callKey(call *mcp.Message) string {
 	name, _ := call.Called()
-	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %s", s.origin.Agent, s.origin.Server, call.Method, name, call.Arguments().Canonical()))
+	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %s", s.origin.Agent, s.origin.Server, call.Method, name,
+		call.Arguments().Canonical()))
 	return string(key[:])
 }
 
@@ -339,9 +341,11 @@ func (s *Session) takeBack(p *process, out *outgoing) {
 	}
 }
 
-// hasTurn reports whether no other serial call of the server is ahead of this one. If one is, the session is woken in time.
+// hasTurn reports whether no other serial call of the server is ahead of this one. If one is, the session is woken in
+// time.
 func (s *Session) hasTurn(r *request) bool {
-	if r.turn == nil && r.isCall() && slices.ContainsFunc(s.servedBy.Serial, func(pattern string) bool { return textutil.Glob(pattern, r.tool) }) {
+	if r.turn == nil && r.isCall() &&
+		slices.ContainsFunc(s.servedBy.Serial, func(pattern string) bool { return textutil.Glob(pattern, r.tool) }) {
 		r.turn = s.host.Lanes.Join(s.origin.Server, s.Wake)
 	}
 	return !r.turn.Waits()

@@ -51,10 +51,12 @@ func (s *Session) save() {
 			saved, _ = json.Marshal(&s.state) // plain data
 		}
 	})
-	if len(saved) > limits.MessageBytes { // the last state must not stand in for it: its list may have tools that are gone
+	// The last state must not stand in for it: its list may have tools that are gone.
+	if len(saved) > limits.MessageBytes {
 		saved, _ = json.Marshal(s.state.bare())
-		s.client.Stderr(fmt.Appendf(nil, "mcpguard: this session's state is over %d MiB. After a restart of the daemon, "+
-			"reconnect the server in your editor.\n", limits.MessageBytes>>20))
+		s.client.Stderr(fmt.Appendf(nil,
+			"mcpguard: this session's state is over %d MiB. After a restart of the daemon, "+
+				"reconnect the server in your editor.\n", limits.MessageBytes>>20))
 	}
 	if saved != nil {
 		s.client.Save(saved)

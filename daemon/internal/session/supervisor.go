@@ -110,8 +110,9 @@ func (s *Session) start() {
 	v, cfg := &s.supervisor, s.host.Config()
 	if wait := time.Until(v.notBefore); wait > 0 {
 		if wait > maxHold {
-			s.refuseWaiting(fmt.Errorf("%w. It keeps ending, so it is not started again for %v; `mcpguard status` has more",
-				v.cause, wait.Round(time.Second)))
+			s.refuseWaiting(
+				fmt.Errorf("%w. It keeps ending, so it is not started again for %v; `mcpguard status` has more",
+					v.cause, wait.Round(time.Second)))
 		}
 		stop(v.timer)
 		v.timer = s.wakeIn(wait)
@@ -172,7 +173,9 @@ func (s *Session) notStarted(p *process, err error) {
 func (s *Session) report(p *process, err error, crash bool) {
 	// The next session should meet the fault at once, or see that it is over.
 	p.recorder.Later(func() error { return s.host.Records.Forget(s.origin.Server) })
-	s.host.Report(s.origin.Server, &control.Problem{Time: time.Now(), Text: s.host.Secrets.Text(err.Error()), Crash: crash})
+	s.host.Report(s.origin.Server, &control.Problem{
+		Time: time.Now(), Text: s.host.Secrets.Text(err.Error()), Crash: crash,
+	})
 }
 
 // replay brings a new process to where the last one was, unseen by the client, and then lets the
@@ -197,7 +200,8 @@ func (s *Session) replay(p *process) {
 	})
 	p.sendOwn(mcp.MethodInitialize, s.state.Initialize, func(answer *mcp.Message, err error) {
 		timer.Stop()
-		if errors.As(err, new(*refusal.Failure)) || errors.As(err, new(unchecked)) { // no crash: it is down, or wants a login
+		// No crash: it is down, or wants a login.
+		if errors.As(err, new(*refusal.Failure)) || errors.As(err, new(unchecked)) {
 			p.stop(err)
 			s.supervisor.stalled = true
 			s.refuseWaiting(err)

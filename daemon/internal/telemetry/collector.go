@@ -71,13 +71,18 @@ func (c *collector) post(ctx context.Context, cfg *config.Config, kind signal, b
 	for name, value := range c.headers {
 		request.Header.Set(name, value)
 	}
-	client := http.Client{Transport: c.transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	client := http.Client{
+		Transport: c.transport, CheckRedirect: func(*http.Request, []*http.Request) error {
+			return http.ErrUseLastResponse
+		},
+	}
 	response, err := client.Do(request)
 	if err != nil {
 		if wrapped, ok := errors.AsType[*url.Error](err); ok {
 			err = wrapped.Err
 		}
-		return 0, tryLater{error: fmt.Errorf("%s gave no answer: %s; check that it is a collector's OTLP/HTTP port, often 4318",
+		return 0, tryLater{error: fmt.Errorf("%s gave no answer: %s; check that it is a collector's OTLP/HTTP port, "+
+			"often 4318",
 			address, textutil.Line(c.secrets.Text(err.Error()), 200))}
 	}
 	defer response.Body.Close()
@@ -115,7 +120,8 @@ func (c *collector) refresh(ctx context.Context, cfg *config.Config) error {
 		}
 		for _, entry := range entries {
 			if slices.Contains(names, entry.Name) {
-				stamp += fmt.Sprint(entry.Name, entry.Source, entry.Updated.UnixNano(), entry.Expired, entry.Unfinished, cfg.Secrets[entry.Name].Command)
+				stamp += fmt.Sprint(entry.Name, entry.Source, entry.Updated.UnixNano(), entry.Expired, entry.Unfinished,
+					cfg.Secrets[entry.Name].Command)
 			}
 		}
 	}

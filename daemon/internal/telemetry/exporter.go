@@ -115,7 +115,9 @@ type sender struct {
 }
 
 func (e *Exporter) startSender(cfg *config.Config) *sender {
-	s := &sender{Exporter: e, queue: make(chan item, limits.TraceQueue), done: make(chan struct{}), failures: map[signal]error{}}
+	s := &sender{
+		Exporter: e, queue: make(chan item, limits.TraceQueue), done: make(chan struct{}), failures: map[signal]error{},
+	}
 	s.config.Store(cfg)
 	ctx, abort := context.WithCancel(context.Background())
 	calm, hurry := context.WithCancel(ctx)
@@ -174,7 +176,9 @@ func (s *sender) gather(closing <-chan struct{}) (spans []*otlpSpan, records []*
 }
 
 // export holds on to a batch for as long as trying again may help, so a laptop that was offline catches up.
-func export[T otlpSpan | otlpRecord](ctx context.Context, s *sender, to *collector, closing <-chan struct{}, kind signal, items []*T) {
+func export[T otlpSpan | otlpRecord](
+	ctx context.Context, s *sender, to *collector, closing <-chan struct{}, kind signal, items []*T,
+) {
 	if len(items) == 0 {
 		return
 	}

@@ -93,13 +93,15 @@ var (
 func encode[T otlpSpan | otlpRecord](kind signal, items []*T) ([]byte, error) {
 	host, _ := os.Hostname() // without one, the attribute is left out
 	resource, err := json.Marshal(attributes{
-		{"service.name", "mcpguard"}, {"service.version", proc.Version()}, {"host.name", host}, {"os.type", runtime.GOOS},
+		{"service.name", "mcpguard"}, {"service.version", proc.Version()}, {"host.name", host},
+		{"os.type", runtime.GOOS},
 	}, jsontext.AllowInvalidUTF8(true))
 	if err != nil {
 		return nil, err
 	}
 	list, err := json.Marshal(items, jsontext.AllowInvalidUTF8(true))
-	return fmt.Appendf(nil, `{"resource%[1]s":[{"resource":{"attributes":%[2]s},"scope%[1]s":[{"scope":{"name":"mcpguard"},%[3]q:%[4]s}]}]}`,
+	return fmt.Appendf(nil,
+		`{"resource%[1]s":[{"resource":{"attributes":%[2]s},"scope%[1]s":[{"scope":{"name":"mcpguard"},%[3]q:%[4]s}]}]}`,
 		kind.group, resource, kind.list, list), err
 }
 
@@ -111,7 +113,9 @@ func (e *Exporter) Log(r audit.Record) {
 		return
 	}
 	server, tool, what := e.safe(r.Server), e.safe(r.Tool), cmp.Or(r.Event, string(r.Outcome))
-	record := &otlpRecord{Time: time.Now().UnixNano(), EventName: "mcpguard." + cmp.Or(r.Event, "call"), Severity: severityInfo}
+	record := &otlpRecord{
+		Time: time.Now().UnixNano(), EventName: "mcpguard." + cmp.Or(r.Event, "call"), Severity: severityInfo,
+	}
 	record.Body.Text = strings.Join(strings.Fields(server+" "+tool+" "+what+" "+r.Reason), " ")
 	if errorType(r.Outcome, r.Reason) != "" {
 		record.Severity = severityWarn
@@ -125,7 +129,9 @@ func (e *Exporter) Log(r audit.Record) {
 		record.Attributes = append(record.Attributes, attribute{keyCall, strconv.FormatUint(r.Call, 10)})
 	}
 	if r.Duration > 0 {
-		record.Attributes = append(record.Attributes, attribute{keyDuration, strconv.FormatInt(r.Duration.Microseconds(), 10)})
+		record.Attributes = append(record.Attributes, attribute{
+			keyDuration, strconv.FormatInt(r.Duration.Microseconds(), 10),
+		})
 	}
 	to.add(item{record: record})
 }

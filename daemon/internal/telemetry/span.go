@@ -94,7 +94,8 @@ func (s *Span) End(outcome audit.Outcome, reason string, code int) {
 	}
 	span.Attributes = attributes{
 		{"mcp.method.name", s.method}, {"gen_ai.operation.name", "execute_tool"}, {"gen_ai.tool.name", tool},
-		{"jsonrpc.request.id", e.safe(s.id)}, {"mcp.protocol.version", e.safe(s.call.Revision)}, {"mcp.session.id", e.safe(s.call.Session)},
+		{"jsonrpc.request.id", e.safe(s.id)}, {"mcp.protocol.version", e.safe(s.call.Revision)},
+		{"mcp.session.id", e.safe(s.call.Session)},
 		{"network.transport", transport}, {"network.protocol.name", protocol},
 		{"error.type", failure}, {"rpc.response.status_code", status},
 		{"mcpguard.server", e.safe(s.call.Server)}, {"mcpguard.client", e.safe(s.call.Client)},
@@ -132,7 +133,8 @@ func parseTraceparent(text string) (p traceparent, ok bool) {
 	}
 	for i, length := range [...]int{2, 32, 16, 2} {
 		isID := length > 2
-		if len(fields[i]) != length || strings.Trim(fields[i], "0123456789abcdef") != "" || isID && strings.Trim(fields[i], "0") == "" {
+		if len(fields[i]) != length || strings.Trim(fields[i], "0123456789abcdef") != "" ||
+			isID && strings.Trim(fields[i], "0") == "" {
 			return p, false
 		}
 	}

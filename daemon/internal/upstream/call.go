@@ -40,7 +40,10 @@ func (t tooSlow) Error() string { return fmt.Sprintf("gave no answer in %v", tim
 
 // begin puts a message in its order. It returns nil for a cancellation that needs no message.
 func (r *remote) begin(message *mcp.Message, bindings []mirror.Binding) *call {
-	c := &call{message: message, bindings: bindings, modern: message.Modern(), over: make(chan struct{}), left: make(chan struct{})}
+	c := &call{
+		message: message, bindings: bindings, modern: message.Modern(), over: make(chan struct{}),
+		left: make(chan struct{}),
+	}
 	c.leave = sync.OnceFunc(func() { close(c.left) })
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -105,7 +108,8 @@ func (r *remote) headersFor(c *call) http.Header {
 }
 
 func quick(method string) bool {
-	return method == mcp.MethodInitialize || method == mcp.MethodDiscover || method == "ping" || strings.HasSuffix(method, "/list")
+	return method == mcp.MethodInitialize || method == mcp.MethodDiscover || method == "ping" ||
+		strings.HasSuffix(method, "/list")
 }
 
 func (r *remote) sessionHeaders() http.Header {

@@ -46,7 +46,10 @@ func (l *Launcher) startChild(
 		return nil, fmt.Errorf("%w; install it, or give its full path as `command` in %s", err, l.Home.Config())
 	}
 	args, container := labelContainer(path, filled.Args, filled.Env)
-	c := &child{cmd: proc.Command(context.Background(), path, args...), exited: make(chan struct{}), drained: make(chan struct{})}
+	c := &child{
+		cmd: proc.Command(context.Background(), path, args...), exited: make(chan struct{}),
+		drained: make(chan struct{}),
+	}
 	c.cmd.Args[0], c.cmd.Dir, c.cmd.Env = filled.Command, filled.Dir, filled.Env
 	tree, err := c.start(box, proc.Heritage{Umask: origin.Umask, Resources: origin.Resources})
 	if err != nil {
@@ -123,9 +126,11 @@ func (c *child) Read() ([]byte, error) {
 	if errors.Is(err, os.ErrDeadlineExceeded) || !within(c.exited, grace) {
 		return nil, errors.New("closed its output")
 	}
-	within(c.drained, grace/10)                      // its last words may explain the exit
-	if c.confined && !c.cmd.ProcessState.Success() { // to the server, a file that it was not granted just does not exist
-		return nil, fmt.Errorf("ended (%s; its sandbox may need a path in read or write, or a variable in pass_env)", c.cmd.ProcessState)
+	within(c.drained, grace/10) // its last words may explain the exit
+	// To the server, a file that it was not granted just does not exist.
+	if c.confined && !c.cmd.ProcessState.Success() {
+		return nil, fmt.Errorf("ended (%s; its sandbox may need a path in read or write, or a variable in pass_env)",
+			c.cmd.ProcessState)
 	}
 	return nil, fmt.Errorf("ended (%s)", c.cmd.ProcessState)
 }

@@ -46,14 +46,17 @@ func (b *brokered) current(ctx context.Context) (string, error) {
 }
 
 // confine prepares a server's sandbox, and fills its definition with stand-ins for the brokered secrets.
-func (l *Launcher) confine(ctx context.Context, cfg *config.Config, origin *control.Origin, slots config.Slots) (*confinement, config.Filled, error) {
+func (l *Launcher) confine(
+	ctx context.Context, cfg *config.Config, origin *control.Origin, slots config.Slots,
+) (*confinement, config.Filled, error) {
 	server, read, given := new(*cfg.Servers[origin.Server]), slots.Secret, map[string]string{}
 	entries := origin.Given
 	if entries == nil && origin.Token == "" { // the sandbox was added after the editor had connected
 		var err error
 		entries, err = control.AskGiven(ctx, l.Home, origin)
 		if err != nil {
-			return nil, config.Filled{}, fmt.Errorf("cannot tell what its editor's entry gives it: %w; reconnect it", err)
+			return nil, config.Filled{}, fmt.Errorf("cannot tell what its editor's entry gives it: %w; reconnect it",
+				err)
 		}
 	}
 	server.PassEnv = slices.Concat(server.PassEnv, entries[server.Name])
@@ -73,7 +76,9 @@ func (l *Launcher) confine(ctx context.Context, cfg *config.Config, origin *cont
 		return nil, config.Filled{}, err
 	}
 	for name := range server.Sandbox.Broker {
-		c.brokered[name] = &brokered{read: func(ctx context.Context) (string, error) { return l.secret(ctx, cfg, server, name, slots.Env) }}
+		c.brokered[name] = &brokered{read: func(ctx context.Context) (string, error) {
+			return l.secret(ctx, cfg, server, name, slots.Env)
+		}}
 	}
 	current := func(ctx context.Context, name string) (string, error) { return c.brokered[name].current(ctx) }
 	c.proxy, err = egress.New(egress.Options{

@@ -34,7 +34,10 @@ func (l *Launcher) reporter(server *config.Server, origin *control.Origin) func(
 			return
 		}
 		logged[d.Address] = true
-		record := audit.Record{Session: origin.Session, Agent: origin.Agent, Server: server.Name, Event: "egress_allowed", Detail: cmp.Or(d.Address, "?")}
+		record := audit.Record{
+			Session: origin.Session, Agent: origin.Agent, Server: server.Name, Event: "egress_allowed",
+			Detail: cmp.Or(d.Address, "?"),
+		}
 		if !d.Allowed {
 			record.Event = "egress_refused"
 		}
@@ -45,7 +48,8 @@ func (l *Launcher) reporter(server *config.Server, origin *control.Origin) func(
 			record.Detail += ": " + d.Reason
 		}
 		if len(logged) > limits.LoggedDestinations {
-			record.Event, record.Detail = "egress_flood", fmt.Sprintf("over %d destinations; no more %s is logged for this process", limits.LoggedDestinations, record.Event)
+			record.Event, record.Detail = "egress_flood", fmt.Sprintf("over %d destinations; no more %s is logged "+
+				"for this process", limits.LoggedDestinations, record.Event)
 		}
 		record.Detail = l.Secrets.Text(record.Detail)
 		if err := l.Record(record); err != nil {
@@ -119,7 +123,10 @@ func (l *Launcher) Blocked() (all []control.Destination) {
 			l.blocked.byServer[name] = list
 		}
 		for _, r := range list {
-			d := control.Destination{Server: name, Host: l.Secrets.Text(r.Address), Reason: l.Secrets.Text(r.Reason), Count: r.count, Last: r.last}
+			d := control.Destination{
+				Server: name, Host: l.Secrets.Text(r.Address), Reason: l.Secrets.Text(r.Reason), Count: r.count,
+				Last: r.last,
+			}
 			if err == nil {
 				r.under = cfg.Servers[name]
 			}

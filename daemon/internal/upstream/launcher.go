@@ -36,7 +36,9 @@ type Launcher struct {
 
 // Start reads the server's secrets and starts it in the origin's folder and environment, or
 // prepares to call its URL.
-func (l *Launcher) Start(ctx context.Context, cfg *config.Config, origin *control.Origin, stderr io.Writer) (mcp.Conn, error) {
+func (l *Launcher) Start(
+	ctx context.Context, cfg *config.Config, origin *control.Origin, stderr io.Writer,
+) (mcp.Conn, error) {
 	server, env := cfg.Servers[origin.Server], origin.Env.Strings()
 	l.LearnGiven(cfg, origin) // again: the config may have changed since the session began
 	slots := config.Slots{
@@ -69,7 +71,9 @@ func (l *Launcher) Start(ctx context.Context, cfg *config.Config, origin *contro
 	return conn, err
 }
 
-func (l *Launcher) secret(ctx context.Context, cfg *config.Config, server *config.Server, name string, env []string) (string, error) {
+func (l *Launcher) secret(
+	ctx context.Context, cfg *config.Config, server *config.Server, name string, env []string,
+) (string, error) {
 	value, err := secrets.ReadFor(ctx, l.Home, cfg, server, name, env)
 	if err == nil {
 		l.learn(cfg, name, value)

@@ -52,7 +52,9 @@ type arrival struct {
 var errClosed = errors.New("was disconnected")
 
 // openRemote sends nothing: the client's first message decides how the server is spoken to.
-func (l *Launcher) openRemote(cfg *config.Config, server *config.Server, filled config.Filled, env []string) (mcp.Conn, error) {
+func (l *Launcher) openRemote(
+	cfg *config.Config, server *config.Server, filled config.Filled, env []string,
+) (mcp.Conn, error) {
 	address, err := url.Parse(filled.URL)
 	if err != nil {
 		return nil, errors.New("its url is not valid once its references are filled; correct it in the config")
@@ -137,7 +139,8 @@ func (r *remote) Close() error {
 	if open {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()
-		if response, _, err := r.send(ctx, outgoing{method: http.MethodDelete, to: r.url, header: r.sessionHeaders()}); err == nil {
+		if response, _, err := r.send(ctx, outgoing{method: http.MethodDelete, to: r.url,
+			header: r.sessionHeaders()}); err == nil {
 			_ = response.Body.Close()
 		}
 	}

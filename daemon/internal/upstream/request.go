@@ -44,9 +44,11 @@ type redirected struct {
 
 func (r redirected) Error() string {
 	if r.origin == "" {
-		return fmt.Sprintf("redirects with HTTP %d, which a POST cannot follow; check the path of its url, and a final slash", r.status)
+		return fmt.Sprintf("redirects with HTTP %d, which a POST cannot follow; check the path of its url, and a "+
+			"final slash", r.status)
 	}
-	return "redirects to " + textutil.Line(r.origin, 100) + ", which mcpguard does not follow; if you trust that address, put it in the config as `url`"
+	return "redirects to " + textutil.Line(r.origin, 100) + ", which mcpguard does not follow; if you trust that " +
+		"address, put it in the config as `url`"
 }
 
 // stayAtOrigin follows no redirect to another origin, since headers, token, URL and body may all hold
@@ -68,13 +70,16 @@ func sameOrigin(a, b *url.URL) bool { return hosts.Origin(a) == hosts.Origin(b) 
 func (r *remote) authorized(ctx context.Context, out outgoing) (*http.Response, *refusal.Failure) {
 	for renewed := false; ; renewed = true {
 		response, token, failure := r.send(ctx, out)
-		if failure != nil || response.StatusCode != http.StatusUnauthorized && response.StatusCode != http.StatusForbidden {
+		if failure != nil || response.StatusCode != http.StatusUnauthorized &&
+			response.StatusCode != http.StatusForbidden {
 			return response, failure
 		}
 		_ = response.Body.Close()
-		err := r.credential.Rejected(ctx, token, response.StatusCode, response.Header.Values("Www-Authenticate"), out.tool)
+		err := r.credential.Rejected(ctx, token, response.StatusCode, response.Header.Values("Www-Authenticate"),
+			out.tool)
 		if err == nil && renewed {
-			err = refusal.NeedsLogin{Text: r.fault("rejects even a new token; run `mcpguard login %s`", r.server.Name).Error()}
+			err = refusal.NeedsLogin{Text: r.fault("rejects even a new token; run `mcpguard login %s`",
+				r.server.Name).Error()}
 		}
 		if err != nil {
 			return nil, notAuthorized(err)
@@ -143,7 +148,8 @@ func (r *remote) broken(ctx context.Context, err error, sent bool) *refusal.Fail
 	case strings.Contains(words, "Location header"): // which would quote a path
 		err = errors.New("redirects to something that is no URL")
 	case errors.As(err, new(*tls.CertificateVerificationError)):
-		err = fmt.Errorf("is not trusted (%s); if your network has its own authority, name its file in SSL_CERT_FILE", words)
+		err = fmt.Errorf("is not trusted (%s); if your network has its own authority, name its file in SSL_CERT_FILE",
+			words)
 	case errors.Is(err, mcp.ErrTooLarge):
 		err = fmt.Errorf("sent an answer that is %w", err)
 	case errors.Is(err, errOldSSE):

@@ -45,7 +45,9 @@ func (r *remote) post(c *call) *refusal.Failure {
 // postAt is post by one transport. While guessing, an answer that does not fit has the other one tried.
 func (r *remote) postAt(c *call, to *url.URL, guessing bool) *refusal.Failure {
 	tool, _ := guard.Tool(c.message)
-	response, failure := r.authorized(c.ctx, outgoing{http.MethodPost, to, r.headersFor(c), c.message.Raw, tool, c.leave})
+	response, failure := r.authorized(c.ctx, outgoing{
+		http.MethodPost, to, r.headersFor(c), c.message.Raw, tool, c.leave,
+	})
 	if failure != nil {
 		return failure
 	}
@@ -63,7 +65,8 @@ func (r *remote) postAt(c *call, to *url.URL, guessing bool) *refusal.Failure {
 	switch media := mediaType(response); {
 	case c.message.Kind != mcp.Request:
 		return nil
-	case to != r.url || response.StatusCode == http.StatusAccepted && !c.modern && c.message.Method != mcp.MethodInitialize:
+	case to != r.url || response.StatusCode == http.StatusAccepted &&
+		!c.modern && c.message.Method != mcp.MethodInitialize:
 		_ = response.Body.Close()
 		c.elsewhere.Store(true)
 		select {
@@ -81,8 +84,9 @@ func (r *remote) postAt(c *call, to *url.URL, guessing bool) *refusal.Failure {
 		}
 		r.deliver(raw)
 	default:
-		failure = &refusal.Failure{Sent: true, Cause: r.fault("answered with %q, which is not MCP; check its url, and that no "+
-			"sign-in page stands in the way", textutil.Line(media, 60))}
+		failure = &refusal.Failure{Sent: true,
+			Cause: r.fault("answered with %q, which is not MCP; check its url, and that no "+
+				"sign-in page stands in the way", textutil.Line(media, 60))}
 	}
 	if guessing && !closed(c.over) {
 		if otherwise, spoken := r.tryOldSSE(c, limits.SSEGuess); spoken {
@@ -104,7 +108,8 @@ func (r *remote) rejected(c *call, response *http.Response, oldSSE, guessing boo
 	body, _ := io.ReadAll(io.LimitReader(response.Body, longest))
 	answer, err := mcp.Parse(bytes.TrimSpace(body))
 	isError := err == nil && answer.Code() != 0
-	modernError := isError && slices.Contains([]int{mcp.CodeHeaderMismatch, mcp.CodeMissingCapability, mcp.CodeUnsupportedVersion}, answer.Code())
+	modernError := isError && slices.Contains([]int{mcp.CodeHeaderMismatch, mcp.CodeMissingCapability,
+		mcp.CodeUnsupportedVersion}, answer.Code())
 	status := response.StatusCode
 	own := isError && answer.ID.Key() == c.message.ID.Key()
 	if guessing && !modernError && status != http.StatusTooManyRequests && (!own || status < 500) {
@@ -126,7 +131,10 @@ func (r *remote) rejected(c *call, response *http.Response, oldSSE, guessing boo
 	if status >= 500 || status == http.StatusTooManyRequests {
 		advice = ""
 	}
-	return &refusal.Failure{Sent: mayHaveActed(status), Cause: r.fault("answered HTTP %s%s", strings.TrimSpace(fmt.Sprint(status, " ", http.StatusText(status))), advice)}
+	return &refusal.Failure{
+		Sent: mayHaveActed(status), Cause: r.fault("answered HTTP %s%s",
+			strings.TrimSpace(fmt.Sprint(status, " ", http.StatusText(status))), advice),
+	}
 }
 
 // mayHaveActed is true of a gateway's error, a timeout and "see the result there".
@@ -134,7 +142,8 @@ func mayHaveActed(status int) bool {
 	return status >= 500 && status != http.StatusNotImplemented || slices.Contains([]int{302, 303, 408, 499}, status)
 }
 
-var unknownSession = regexp.MustCompile(`(?i)no valid session|session not found|invalid (or missing )?session id|server not initialized`)
+var unknownSession = regexp.MustCompile(
+	`(?i)no valid session|session not found|invalid (or missing )?session id|server not initialized`)
 
 // forgotten is 404 by the specification. Servers copied from the SDKs' examples say it with a 400. An
 // error with the request's own id is its answer, unless it is plainly the transport's.
@@ -142,7 +151,8 @@ func forgotten(status int, body []byte, own bool, code int) bool {
 	if own && !slices.Contains([]int{-32000, -32001, mcp.CodeInvalidRequest}, code) {
 		return false
 	}
-	return status == http.StatusNotFound && !own || (status == http.StatusNotFound || status == http.StatusBadRequest) && unknownSession.Match(body)
+	return status == http.StatusNotFound && !own ||
+		(status == http.StatusNotFound || status == http.StatusBadRequest) && unknownSession.Match(body)
 }
 
 // deliver hands on a message, and closes the call that it answers.
@@ -163,7 +173,8 @@ func (r *remote) deliver(raw []byte) {
 			r.hand(arrival{raw: member})
 			continue
 		}
-		if revision, ok := message.Result.Get("protocolVersion").Text(); ok && c.message.Method == mcp.MethodInitialize {
+		if revision, ok := message.Result.Get("protocolVersion").Text(); ok &&
+			c.message.Method == mcp.MethodInitialize {
 			r.mu.Lock()
 			r.revision = textutil.Line(revision, 32)
 			r.mu.Unlock()

@@ -51,7 +51,8 @@ func (r *remote) follow(c *call, body *meter) *refusal.Failure {
 	opening := c.message.Method == mcp.MethodInitialize || c.message.Method == mcp.MethodDiscover
 	stream := &events{retry: time.Second, opening: opening}
 	err := r.read(stream, body, c.alive)
-	for fruitless := 0; fruitless < 3 && !closed(c.over) && !c.modern && stream.lastID != "" && !errors.Is(err, mcp.ErrTooLarge); fruitless++ {
+	for fruitless := 0; fruitless < 3 && !closed(c.over) && !c.modern && stream.lastID != "" &&
+		!errors.Is(err, mcp.ErrTooLarge); fruitless++ {
 		if !pause(c.ctx, max(stream.retry, 100*time.Millisecond)) {
 			break
 		}
@@ -107,13 +108,15 @@ func (r *remote) listen() {
 			opened = true
 			_ = r.read(stream, r.meter(response.Body), r.alive)
 			_ = response.Body.Close()
-		case status == 0 || status >= 500 || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests:
+		case status == 0 || status >= 500 || status == http.StatusRequestTimeout ||
+			status == http.StatusTooManyRequests:
 		case !opened:
 			return
 		case stream.lastID != "":
 			stream.lastID = "" // it may only be that it cannot resume
 		case time.Since(born) < 10*time.Second: // so that no server is sent handshake after handshake
-		case (status == http.StatusNotFound || status == http.StatusBadRequest) && r.sessionHeaders().Get(mirror.SessionID) != "":
+		case (status == http.StatusNotFound || status == http.StatusBadRequest) &&
+			r.sessionHeaders().Get(mirror.SessionID) != "":
 			r.hand(arrival{err: &refusal.Failure{Forgotten: true, Cause: r.fault("has forgotten the session")}})
 			return
 		}
@@ -167,7 +170,9 @@ func (e *events) next() (name string, data []byte, err error) {
 			data = append(append(data, '\n'), value...)
 		case string(field) == "event":
 			name = string(value)
-		case string(field) == "id" && len(value) <= longestID && !bytes.ContainsFunc(value, func(r rune) bool { return r < ' ' }):
+		case string(field) == "id" && len(value) <= longestID && !bytes.ContainsFunc(value, func(r rune) bool {
+			return r < ' '
+		}):
 			id = string(value)
 		case string(field) == "retry":
 			if ms, err := strconv.ParseUint(string(value), 10, 31); err == nil {
@@ -261,7 +266,8 @@ func (r *remote) tryOldSSE(c *call, patience time.Duration) (failure *refusal.Fa
 	endpoint, err := r.url.Parse(strings.TrimSpace(string(data)))
 	if err != nil || !sameOrigin(endpoint, r.url) {
 		end()
-		return &refusal.Failure{Cause: r.fault("asks for its messages at another origin, where mcpguard sends nothing")}, true
+		return &refusal.Failure{Cause: r.fault("asks for its messages at another origin, where mcpguard sends " +
+			"nothing")}, true
 	}
 	r.mu.Lock()
 	r.postTo = endpoint

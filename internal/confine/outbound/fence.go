@@ -37,7 +37,9 @@ type Fence struct {
 
 // NewFence honours the proxy and CA variables of env. resolve and dial may be nil.
 // Idle connections are closed when ctx ends.
-func NewFence(ctx context.Context, env []string, listed func(netip.AddrPort) bool, resolve Resolver, dial Dialer) *Fence {
+func NewFence(
+	ctx context.Context, env []string, listed func(netip.AddrPort) bool, resolve Resolver, dial Dialer,
+) *Fence {
 	g := &guard{resolve: resolve, dial: dial, check: func(to netip.AddrPort) error {
 		if Public.forbids(to.Addr()) && !listed(to) {
 			return &PrivateError{to}
@@ -126,11 +128,16 @@ func (f *Fence) connect(conn net.Conn, via *url.URL, address string) (net.Conn, 
 		if err != nil {
 			return nil, err
 		}
-		conn = tls.Client(conn, &tls.Config{ServerName: via.Hostname(), RootCAs: secure.TLSClientConfig.RootCAs, MinVersion: tls.VersionTLS12})
+		conn = tls.Client(conn, &tls.Config{
+			ServerName: via.Hostname(), RootCAs: secure.TLSClientConfig.RootCAs, MinVersion: tls.VersionTLS12,
+		})
 	}
-	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: address}, Host: address, Header: http.Header{}}
+	request := &http.Request{
+		Method: http.MethodConnect, URL: &url.URL{Opaque: address}, Host: address, Header: http.Header{},
+	}
 	if password, _ := via.User.Password(); via.User != nil {
-		request.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(via.User.Username()+":"+password)))
+		request.Header.Set("Proxy-Authorization",
+			"Basic "+base64.StdEncoding.EncodeToString([]byte(via.User.Username()+":"+password)))
 	}
 	if err := request.Write(conn); err != nil {
 		return nil, err

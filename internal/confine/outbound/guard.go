@@ -52,7 +52,9 @@ func newGuard(options []Option) *guard {
 // Classify finds a server's class, to be stored with its login. It is the most public of the name's
 // addresses and of those that base reached the server at, so a private answer to one lookup gains it
 // nothing. A name is Public if it does not resolve, or if a proxy hides where it leads.
-func Classify(ctx context.Context, base *http.Transport, serverURL string, reached []netip.Addr, options ...Option) Class {
+func Classify(
+	ctx context.Context, base *http.Transport, serverURL string, reached []netip.Addr, options ...Option,
+) Class {
 	u, err := url.Parse(serverURL)
 	if err != nil {
 		return Public
@@ -229,11 +231,13 @@ const (
 var classes = []Class{Public, Private, LinkLocal}
 
 var (
-	metadataRanges = prefixes("fd00:ec2::/32", "fd20:ce::254/128", "100.100.100.200/32", "168.63.129.16/32", "192.0.0.192/32")
+	metadataRanges = prefixes("fd00:ec2::/32", "fd20:ce::254/128", "100.100.100.200/32", "168.63.129.16/32",
+		"192.0.0.192/32")
 	privateRanges  = prefixes("100.64.0.0/10", "192.0.0.0/24", "198.18.0.0/15", "fec0::/10", "64:ff9b:1::/48")
 	reservedRanges = prefixes("0.0.0.0/8", "240.0.0.0/4", "2001::/32")
-	endsInIPv4     = prefixes("::ffff:0:0/96", "64:ff9b::/96", "::ffff:0:0:0/96", "::/96") // mapped, NAT64, translated, compatible
-	sixToFour      = prefixes("2002::/16")
+	// Mapped, NAT64, translated, compatible.
+	endsInIPv4 = prefixes("::ffff:0:0/96", "64:ff9b::/96", "::ffff:0:0:0/96", "::/96")
+	sixToFour  = prefixes("2002::/16")
 )
 
 func classOf(addr netip.Addr) Class {

@@ -27,12 +27,13 @@ func Transport(env []string) (*http.Transport, error) {
 	}
 	proxy := proxyOf(env)
 	return &http.Transport{
-		Proxy:                  func(r *http.Request) (*url.URL, error) { return proxy(r.URL) },
-		DialContext:            (&net.Dialer{Timeout: limits.Connect}).DialContext,
-		TLSClientConfig:        &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
-		TLSHandshakeTimeout:    limits.Connect,
-		ForceAttemptHTTP2:      true,
-		HTTP2:                  &http.HTTP2Config{SendPingTimeout: 30 * time.Second}, // finds a connection that died while the laptop slept
+		Proxy:               func(r *http.Request) (*url.URL, error) { return proxy(r.URL) },
+		DialContext:         (&net.Dialer{Timeout: limits.Connect}).DialContext,
+		TLSClientConfig:     &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
+		TLSHandshakeTimeout: limits.Connect,
+		ForceAttemptHTTP2:   true,
+		// Finds a connection that died while the laptop slept.
+		HTTP2:                  &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
 		IdleConnTimeout:        30 * time.Second,
 		MaxIdleConnsPerHost:    8,
 		MaxResponseHeaderBytes: limits.HeaderBytes,

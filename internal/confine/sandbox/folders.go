@@ -35,7 +35,9 @@ func dataFolder(h home.Dir, server string) string {
 // left there does not run in the next.
 func newFolders(h home.Dir, server *config.Server) folders {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q", server.Command, server.Args))
-	return folders{filepath.Join(runs(h), rand.Text()[:12]), filepath.Join(caches(h), server.Name, fmt.Sprintf("%x", sum[:8]))}
+	return folders{
+		filepath.Join(runs(h), rand.Text()[:12]), filepath.Join(caches(h), server.Name, fmt.Sprintf("%x", sum[:8])),
+	}
 }
 
 func (f folders) temp() string  { return filepath.Join(f.run, "tmp") }
@@ -121,7 +123,8 @@ func (b *Box) keepData(h home.Dir, server *config.Server, n needs) error {
 	if filepath.IsAbs(file) {
 		// The server would take a file that it cannot see for an empty one.
 		if r, _ := follow(file); !b.covers(r.end, false) {
-			return fmt.Errorf("it keeps its data in %s, which its sandbox hides; put %s in write", file, filepath.Dir(file))
+			return fmt.Errorf("it keeps its data in %s, which its sandbox hides; put %s in write", file,
+				filepath.Dir(file))
 		}
 		b.settings = append(b.settings, s.variable+"="+file)
 		return nil

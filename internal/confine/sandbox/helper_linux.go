@@ -100,13 +100,16 @@ func (p *plan) become() error {
 		return err
 	}
 	err = syscall.Exec(p.Path, p.Args, p.Env)
-	return fmt.Errorf("cannot run %s in its sandbox: %w; if it runs in a terminal, add the folder of its interpreter to the sandbox's read", p.Path, err)
+	return fmt.Errorf("cannot run %s in its sandbox: %w; if it runs in a terminal, add the folder of its interpreter "+
+		"to the sandbox's read", p.Path, err)
 }
 
 // enterNamespaces does what fails where they can be made but not used, as on Ubuntu.
 func (p *plan) enterNamespaces() error {
 	for _, file := range [][2]string{
-		{"setgroups", "deny"}, {"uid_map", fmt.Sprintf("%d %[1]d 1", p.UID)}, {"gid_map", fmt.Sprintf("%d %[1]d 1", p.GID)},
+		{"setgroups", "deny"}, {"uid_map", fmt.Sprintf("%d %[1]d 1", p.UID)}, {
+			"gid_map", fmt.Sprintf("%d %[1]d 1", p.GID),
+		},
 	} {
 		if err := os.WriteFile("/proc/self/"+file[0], []byte(file[1]), 0); err != nil {
 			return err

@@ -50,7 +50,8 @@ func (p *plan) handled() unix.LandlockRulesetAttr {
 		return rights
 	}
 	attr := unix.LandlockRulesetAttr{
-		Handled_access_fs: (unix.LANDLOCK_ACCESS_FS_REFER<<1 - 1) | since(abiTruncate, unix.LANDLOCK_ACCESS_FS_TRUNCATE) |
+		Handled_access_fs: (unix.LANDLOCK_ACCESS_FS_REFER<<1 - 1) | since(abiTruncate,
+			unix.LANDLOCK_ACCESS_FS_TRUNCATE) |
 			since(abiIoctl, unix.LANDLOCK_ACCESS_FS_IOCTL_DEV) | since(abiUnix, accessResolveUnix),
 		Scoped: since(abiScopes, unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET|unix.LANDLOCK_SCOPE_SIGNAL),
 	}
@@ -68,7 +69,8 @@ func (p *plan) landlock() error {
 		return nil
 	}
 	attr := p.handled()
-	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
+	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)),
+		unsafe.Sizeof(attr), 0)
 	if errno != 0 {
 		return errno
 	}
@@ -81,7 +83,8 @@ func (p *plan) landlock() error {
 			access &= accessFile
 		}
 		rule := unix.LandlockPathBeneathAttr{Allowed_access: access & attr.Handled_access_fs, Parent_fd: int32(fd)}
-		_, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, ruleset, unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&rule)), 0, 0, 0)
+		_, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, ruleset, unix.LANDLOCK_RULE_PATH_BENEATH,
+			uintptr(unsafe.Pointer(&rule)), 0, 0, 0)
 		_ = unix.Close(fd)
 		if errno != 0 {
 			return fmt.Errorf("%s: %w", path, errno)
@@ -91,7 +94,8 @@ func (p *plan) landlock() error {
 		_, port, _ := net.SplitHostPort(p.Listen[i])
 		number, _ := strconv.ParseUint(port, 10, 16)
 		rule := [2]uint64{unix.LANDLOCK_ACCESS_NET_CONNECT_TCP, number}
-		if _, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, ruleset, ruleNetPort, uintptr(unsafe.Pointer(&rule)), 0, 0, 0); errno != 0 {
+		if _, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, ruleset, ruleNetPort,
+			uintptr(unsafe.Pointer(&rule)), 0, 0, 0); errno != 0 {
 			return fmt.Errorf("port %s: %w", port, errno)
 		}
 	}

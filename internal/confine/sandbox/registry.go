@@ -28,7 +28,8 @@ func (n *needs) getenv(name string) string { return proc.Getenv(n.session, name)
 
 func (n *needs) npm(program, cache string) {
 	registries := map[string]string{"registry": "https://registry.npmjs.org/"}
-	user := cmp.Or(n.getenv("npm_config_userconfig"), n.getenv("NPM_CONFIG_USERCONFIG"), filepath.Join(n.getenv("HOME"), ".npmrc"))
+	user := cmp.Or(n.getenv("npm_config_userconfig"), n.getenv("NPM_CONFIG_USERCONFIG"),
+		filepath.Join(n.getenv("HOME"), ".npmrc"))
 	files := []string{etc + "/npmrc", filepath.Join(program, "../../etc/npmrc"), user}
 	if slices.ContainsFunc(n.filled.Write, func(folder string) bool { return within(program, folder) }) {
 		files = slices.Delete(files, 1, 2)
@@ -53,7 +54,8 @@ func (n *needs) npm(program, cache string) {
 			case key == "ca" || key == "cafile" || key == "strict-ssl":
 				own[key] = value
 			case key == "ignore-scripts" || key == "before" || key == "min-release-age":
-				n.env = slices.Insert(n.env, 0, "npm_config_"+strings.ReplaceAll(key, "-", "_")+"="+value) // the first counts
+				// The first counts.
+				n.env = slices.Insert(n.env, 0, "npm_config_"+strings.ReplaceAll(key, "-", "_")+"="+value)
 			}
 		}
 		if own["ca"] != "" { // or the system's cafile would overrule the user's list
@@ -125,7 +127,8 @@ func (n *needs) uv(cache string) {
 				trust[name] = strconv.FormatBool(*on)
 			}
 		}
-		trust["UV_INSECURE_HOST"] = strings.TrimSpace(trust["UV_INSECURE_HOST"] + " " + strings.Join(settings.Insecure, " "))
+		trust["UV_INSECURE_HOST"] = strings.TrimSpace(trust["UV_INSECURE_HOST"] + " " +
+			strings.Join(settings.Insecure, " "))
 		if settings.Newest != "" {
 			n.env = slices.Insert(n.env, 0, "UV_EXCLUDE_NEWER="+settings.Newest)
 		}
@@ -153,7 +156,8 @@ func (n *needs) uv(cache string) {
 	if len(extra) > 0 {
 		n.env = append(n.env, "UV_INDEX="+strings.Join(extra, " "))
 	}
-	pythons := cmp.Or(n.getenv("UV_PYTHON_INSTALL_DIR"), filepath.Join(cmp.Or(n.getenv("XDG_DATA_HOME"), filepath.Join(user, ".local", "share")), "uv", "python"))
+	pythons := cmp.Or(n.getenv("UV_PYTHON_INSTALL_DIR"),
+		filepath.Join(cmp.Or(n.getenv("XDG_DATA_HOME"), filepath.Join(user, ".local", "share")), "uv", "python"))
 	if _, err := os.Stat(pythons); err == nil {
 		n.paths = append(n.paths, pythons)
 	} else {

@@ -62,7 +62,8 @@ func (v view) build() error {
 	}
 	// This is refused in a container that masks parts of its own /proc. The server then has none.
 	_ = unix.Mount("proc", staging+"/proc", "proc", unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "")
-	err := errors.Join(unix.MountSetattr(unix.AT_FDCWD, staging, 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}), unix.Chdir(staging))
+	err := errors.Join(unix.MountSetattr(unix.AT_FDCWD, staging, 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}),
+		unix.Chdir(staging))
 	if err == nil {
 		err = unix.PivotRoot(".", ".")
 	}
@@ -86,7 +87,9 @@ func (v view) skeleton(grants []grant, trees []int) error {
 			errs = append(errs, mkdir(filepath.Dir(g.Path)), os.WriteFile(staging+g.Path, nil, 0o600))
 		}
 	}
-	links := map[string]string{"/dev/fd": "/proc/self/fd", "/dev/stdin": "fd/0", "/dev/stdout": "fd/1", "/dev/stderr": "fd/2"}
+	links := map[string]string{
+		"/dev/fd": "/proc/self/fd", "/dev/stdin": "fd/0", "/dev/stdout": "fd/1", "/dev/stderr": "fd/2",
+	}
 	maps.Copy(links, v.Links)
 	for link := range links {
 		errs = append(errs, mkdir(filepath.Dir(link)))
@@ -112,13 +115,16 @@ func cloneTree(path string, write bool) (int, error) {
 	if err != nil || write {
 		return tree, err
 	}
-	return tree, unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
+	return tree, unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE,
+		&unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
 }
 
 // openPath fails if a link has been put on the way since the view was checked. Close what it
 // returns, though the exec would: the kernel takes 10 ms to make room for a 65th descriptor.
 func openPath(path string) (int, error) {
-	return unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	return unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{
+		Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS,
+	})
 }
 
 func isFolder(fd int) bool {

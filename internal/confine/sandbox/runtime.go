@@ -109,7 +109,8 @@ func (n *needs) named(folder string, names ...string) {
 	for _, name := range names {
 		path := filepath.Join(folder, name)
 		target, err := filepath.EvalSymlinks(path)
-		if err == nil && slices.Contains(names, filepath.Base(target)) && (filepath.Dir(target) == resolved || name == "node_modules") {
+		if err == nil && slices.Contains(names, filepath.Base(target)) &&
+			(filepath.Dir(target) == resolved || name == "node_modules") {
 			n.paths = append(n.paths, path)
 		}
 	}

@@ -51,7 +51,8 @@ func New(h home.Dir, server *config.Server, filled config.Filled, session []stri
 		return nil, fmt.Errorf("%w; install it, or give its full path as `command` in %s", err, h.Config())
 	}
 	if slices.Contains([]string{"docker", "podman", "nerdctl"}, filepath.Base(program)) {
-		return nil, errors.New("a container would run outside the sandbox; remove the server's sandbox table, and limit the container with its own options")
+		return nil, errors.New("a container would run outside the sandbox; remove the server's sandbox table, and " +
+			"limit the container with its own options")
 	}
 	b := &Box{folders: newFolders(h, server), partial: server.Sandbox.Partial}
 	needs := runtimeOf(program, filled, append(slices.Clone(session), filled.Env...), b.cache)
@@ -153,6 +154,7 @@ func (b *Box) accept(missing ...string) error {
 	if len(missing) == 0 || b.partial {
 		return nil
 	}
-	return fmt.Errorf("this machine cannot enforce all of its sandbox. Missing: %s. To start it anyway, set partial = true in its sandbox table",
+	return fmt.Errorf("this machine cannot enforce all of its sandbox. Missing: %s. To start it anyway, set partial "+
+		"= true in its sandbox table",
 		strings.Join(missing, ". Missing: "))
 }

@@ -16,7 +16,8 @@ func architecture() uint32 {
 
 // canFilter offers the kernel no program: one that has filters complains of the address.
 func canFilter() bool {
-	return architecture() != 0 && errors.Is(unix.Prctl(unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, 0, 0, 0), unix.EFAULT)
+	return architecture() != 0 && errors.Is(unix.Prctl(unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, 0, 0, 0),
+		unix.EFAULT)
 }
 
 // code is a piece of a filter. One that reaches its end has not decided.
@@ -52,25 +53,29 @@ func (p *plan) program() code {
 	}
 	internet := allow
 	if !p.Isolated { // only what Landlock can judge
-		internet = slices.Concat(kind, is(unix.SOCK_STREAM, argument(2), is(0, allow), is(unix.IPPROTO_TCP, allow), deny), deny)
+		internet = slices.Concat(kind, is(unix.SOCK_STREAM, argument(2), is(0, allow), is(unix.IPPROTO_TCP, allow),
+			deny), deny)
 	}
 	noUserNamespace := slices.Concat(argument(0), when(unix.BPF_JSET, unix.CLONE_NEWUSER, deny), allow)
 	calls := slices.Concat(
 		load(number), when(unix.BPF_JGE, x32, fail(unix.ENOSYS)),
-		is(unix.SYS_SOCKET, argument(0), is(unix.AF_INET, internet), is(unix.AF_INET6, internet), is(unix.AF_UNIX, local),
+		is(unix.SYS_SOCKET, argument(0), is(unix.AF_INET, internet), is(unix.AF_INET6, internet),
+			is(unix.AF_UNIX, local),
 			is(unix.AF_NETLINK, argument(2), is(unix.NETLINK_ROUTE, allow), deny), deny),
 		is(unix.SYS_SOCKETPAIR, argument(0), is(unix.AF_UNIX, pair), deny),
 		is(unix.SYS_IOCTL, argument(1), is(unix.TIOCSTI, deny), is(unix.TIOCLINUX, deny), allow),
 		is(unix.SYS_CLONE, noUserNamespace), is(unix.SYS_UNSHARE, noUserNamespace),
 	)
 	// These keep their arguments where a filter cannot see them. Programs do without, as on an old kernel.
-	for _, call := range []uint32{unix.SYS_CLONE3, unix.SYS_IO_URING_SETUP, unix.SYS_IO_URING_ENTER, unix.SYS_IO_URING_REGISTER} {
+	for _, call := range []uint32{unix.SYS_CLONE3, unix.SYS_IO_URING_SETUP, unix.SYS_IO_URING_ENTER,
+		unix.SYS_IO_URING_REGISTER} {
 		calls = append(calls, is(call, fail(unix.ENOSYS))...)
 	}
 	denied := []uint32{
 		unix.SYS_KEYCTL, unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY,
 		unix.SYS_PTRACE, unix.SYS_PROCESS_VM_READV, unix.SYS_PROCESS_VM_WRITEV, unix.SYS_PIDFD_GETFD,
-		unix.SYS_SETNS, unix.SYS_OPEN_BY_HANDLE_AT, unix.SYS_BPF, unix.SYS_PERF_EVENT_OPEN, unix.SYS_USERFAULTFD, unix.SYS_SYSLOG,
+		unix.SYS_SETNS, unix.SYS_OPEN_BY_HANDLE_AT, unix.SYS_BPF, unix.SYS_PERF_EVENT_OPEN, unix.SYS_USERFAULTFD,
+		unix.SYS_SYSLOG,
 	}
 	if !p.Isolated && p.ABI < abiTruncate {
 		denied = append(denied, unix.SYS_TRUNCATE)

@@ -12,7 +12,8 @@ const sandboxExec = "/usr/bin/sandbox-exec"
 
 func abilities() (enforced, missing []string) {
 	if _, err := os.Stat(sandboxExec); err != nil {
-		return nil, []string{"any limit on files, network and processes, because " + sandboxExec + " is gone; upgrade mcpguard"}
+		return nil, []string{"any limit on files, network and processes, because " + sandboxExec +
+			" is gone; upgrade mcpguard"}
 	}
 	return []string{"files", "network", "processes", "sockets"}, nil
 }
@@ -25,7 +26,8 @@ func (b *Box) start(cmd *exec.Cmd, heritage proc.Heritage, proxy Proxy) (*proc.T
 	}
 	if len(missing) == 0 {
 		options := b.seatbelt(append([]string{address}, proxy.Forwards()...), b.asksTrustd())
-		cmd.Path, cmd.Args = sandboxExec, slices.Concat([]string{sandboxExec}, options, []string{"--", cmd.Path}, cmd.Args[1:])
+		cmd.Path, cmd.Args = sandboxExec, slices.Concat([]string{sandboxExec}, options, []string{"--", cmd.Path},
+			cmd.Args[1:])
 	}
 	return proc.StartTree(cmd, heritage)
 }

@@ -41,15 +41,18 @@ func (e noNamespaces) Error() string {
 	if head("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", 1) == "1" {
 		fix = "give mcpguard the AppArmor profile in docs/sandbox.md, and run `mcpguard daemon stop`"
 	}
-	return fmt.Sprintf("namespaces (%v), so the server can get around hosts, see other processes and change the modes of files; %s", e.error, fix)
+	return fmt.Sprintf("namespaces (%v), so the server can get around hosts, see other processes and change the "+
+		"modes of files; %s", e.error, fix)
 }
 
 func missingFromKernel() (missing []string) {
 	if landlockABI() == 0 {
-		missing = append(missing, "Landlock, which guards files; use Linux 5.19 or newer, with landlock in its lsm= list")
+		missing = append(missing,
+			"Landlock, which guards files; use Linux 5.19 or newer, with landlock in its lsm= list")
 	}
 	if !canFilter() {
-		missing = append(missing, "seccomp, which keeps the server from sockets and keyrings; use a kernel that has it, on amd64 or arm64")
+		missing = append(missing,
+			"seccomp, which keeps the server from sockets and keyrings; use a kernel that has it, on amd64 or arm64")
 	}
 	return missing
 }
@@ -113,7 +116,8 @@ func (b *Box) start(cmd *exec.Cmd, heritage proc.Heritage, proxy Proxy) (*proc.T
 		return nil, err
 	}
 	if slices.ContainsFunc(b.Grants, func(g grant) bool { return g.Hidden }) {
-		return nil, fmt.Errorf("its sandbox grants a folder that holds mcpguard's home, which only namespaces can hide; grant folders beside %s instead", b.Home)
+		return nil, fmt.Errorf("its sandbox grants a folder that holds mcpguard's home, which only namespaces can "+
+			"hide; grant folders beside %s instead", b.Home)
 	}
 	address, err := b.serveOnHost(proxy)
 	if err != nil {
@@ -173,7 +177,8 @@ func (p plan) launch(cmd *exec.Cmd, heritage proc.Heritage) (*proc.Tree, sockets
 	tree, err := proc.StartTree(cmd, heritage)
 	_, _ = theirOrders.Close(), theirReplies.Close()
 	// A passing shortage, of memory or descriptors, must not be taken for leave to start with less.
-	if errno, _ := errors.AsType[unix.Errno](err); p.Isolated && slices.Contains([]unix.Errno{unix.EPERM, unix.EACCES, unix.EINVAL, unix.ENOSPC}, errno) {
+	if errno, _ := errors.AsType[unix.Errno](err); p.Isolated &&
+		slices.Contains([]unix.Errno{unix.EPERM, unix.EACCES, unix.EINVAL, unix.ENOSPC}, errno) {
 		return nil, nil, noNamespaces{errno}
 	} else if err != nil {
 		return nil, nil, fmt.Errorf("cannot start the sandbox's helper: %w", err)

@@ -7,7 +7,8 @@ import (
 )
 
 func abilities() (enforced, missing []string) {
-	return nil, []string{"any limit on files, network and processes, for which mcpguard has no means on Windows; run the editor's servers in WSL 2"}
+	return nil, []string{"any limit on files, network and processes, for which mcpguard has no means on Windows; run " +
+		"the editor's servers in WSL 2"}
 }
 
 func (b *Box) start(cmd *exec.Cmd, heritage proc.Heritage, proxy Proxy) (*proc.Tree, error) {

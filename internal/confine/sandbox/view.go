@@ -74,7 +74,8 @@ func newView(h home.Dir, filled config.Filled, needed []string) (view, error) {
 	for i, path := range slices.Concat(filled.Write, filled.Read) {
 		r, err := follow(path)
 		if errors.Is(err, fs.ErrNotExist) {
-			return view{}, fmt.Errorf("its sandbox grants %s, which does not exist; create it, or take it out of the config", path)
+			return view{}, fmt.Errorf("its sandbox grants %s, which does not exist; create it, or take it out of "+
+				"the config", path)
 		}
 		if err == nil {
 			err = v.check(r, untrusted)
@@ -101,7 +102,8 @@ func (v *view) check(r route, untrusted []string) error {
 	}
 	for link := range r.links {
 		if slices.ContainsFunc(untrusted, func(folder string) bool { return within(link, folder) }) {
-			return fmt.Errorf("%s is a link, which the server or a project may have made; if you mean %s, write that in the config", link, r.end)
+			return fmt.Errorf("%s is a link, which the server or a project may have made; if you mean %s, write that "+
+				"in the config", link, r.end)
 		}
 	}
 	return nil
@@ -112,7 +114,9 @@ func (v *view) add(r route, write bool) {
 		v.Links[link] = target
 	}
 	if !v.covers(r.end, write) {
-		v.Grants = slices.DeleteFunc(v.Grants, func(g grant) bool { return within(g.Path, r.end) && (write || !g.Write) })
+		v.Grants = slices.DeleteFunc(v.Grants, func(g grant) bool {
+			return within(g.Path, r.end) && (write || !g.Write)
+		})
 		v.insert(grant{Path: r.end, Write: write})
 	}
 }
@@ -142,8 +146,10 @@ func (v *view) protect(own route) error {
 	routes := []route{own}
 	for _, path := range children(own.end) {
 		if r, _ := follow(path); !within(r.end, own.end) {
-			if v.covers(r.end, false) || slices.ContainsFunc(v.Grants, func(g grant) bool { return within(g.Path, r.end) }) {
-				return fmt.Errorf("its sandbox would expose %s, which is a link to %s; grant folders that do not hold that", path, r.end)
+			if v.covers(r.end, false) ||
+				slices.ContainsFunc(v.Grants, func(g grant) bool { return within(g.Path, r.end) }) {
+				return fmt.Errorf("its sandbox would expose %s, which is a link to %s; grant folders that do not "+
+					"hold that", path, r.end)
 			}
 			routes = append(routes, r)
 		}
@@ -151,7 +157,8 @@ func (v *view) protect(own route) error {
 	for _, r := range routes {
 		for link := range r.links {
 			if !within(link, own.end) && v.covers(link, true) {
-				return fmt.Errorf("its sandbox could replace the link %s, which leads to mcpguard's files; take the folder that holds it out of write", link)
+				return fmt.Errorf("its sandbox could replace the link %s, which leads to mcpguard's files; take the "+
+					"folder that holds it out of write", link)
 			}
 		}
 		for _, folder := range r.folders {

@@ -66,14 +66,18 @@ func Run(h home.Dir, name string) (*Draft, error) {
 	case server.Remote():
 		return nil, fmt.Errorf("%s is a remote server, so there is no process to confine", name)
 	case InContainer(server):
-		return nil, fmt.Errorf("%s runs in a container, which a sandbox cannot reach into; start its package or binary directly to confine it", name)
+		return nil, fmt.Errorf("%s runs in a container, which a sandbox cannot reach into; start its package or "+
+			"binary directly to confine it", name)
 	}
 	all, err := profiles()
 	if err != nil {
 		return nil, err
 	}
 	has := cmp.Or(server.Sandbox, new(config.Sandbox))
-	d := &Draft{Server: name, Read: has.Read, Write: has.Write, Hosts: has.Hosts, Broker: map[string][]string{}, Partial: has.Partial}
+	d := &Draft{
+		Server: name, Read: has.Read, Write: has.Write, Hosts: has.Hosts, Broker: map[string][]string{},
+		Partial: has.Partial,
+	}
 	maps.Copy(d.Broker, has.Broker)
 	id := known.Identify(server)
 	p, found := all[id]
@@ -92,7 +96,8 @@ func Run(h home.Dir, name string) (*Draft, error) {
 		return nil, err
 	}
 	if slices.ContainsFunc(slices.Concat(d.Read, d.Write), holdsHome) {
-		d.Notes = append(d.Notes, "This grants your whole home folder, with ~/.ssh in it. Name only the folders that the server needs.")
+		d.Notes = append(d.Notes,
+			"This grants your whole home folder, with ~/.ssh in it. Name only the folders that the server needs.")
 	}
 	d.Unbrokered = slices.DeleteFunc(server.SecretNames(), func(name string) bool { return d.Broker[name] != nil })
 	for _, list := range []*[]string{&d.Read, &d.Write, &d.Hosts, &d.Refused, &d.Unbrokered, &d.Notes} {
@@ -109,7 +114,8 @@ func holdsHome(path string) bool {
 
 // InContainer reports whether a server's command only asks a container runtime to run it.
 func InContainer(server *config.Server) bool {
-	return slices.Contains([]string{"docker", "podman", "nerdctl"}, strings.TrimSuffix(filepath.Base(server.Command), ".exe"))
+	return slices.Contains([]string{"docker", "podman", "nerdctl"}, strings.TrimSuffix(filepath.Base(server.Command),
+		".exe"))
 }
 
 // setting is a value of the definition, and the variable or flag that it belongs to, if any.
@@ -202,7 +208,8 @@ func scriptFolder(server *config.Server) string {
 	}
 	folder, file := filepath.Split(server.Args[at])
 	user, _ := os.UserHomeDir()
-	if !slices.Contains(strings.Fields(".js .mjs .cjs .ts .mts .py .rb"), filepath.Ext(file)) || strings.Contains(folder, "${secret:") ||
+	if !slices.Contains(strings.Fields(".js .mjs .cjs .ts .mts .py .rb"), filepath.Ext(file)) ||
+		strings.Contains(folder, "${secret:") ||
 		folder == "~/" || filepath.IsAbs(folder) && settings.Within(user, filepath.Clean(folder)) {
 		return ""
 	}
@@ -216,7 +223,8 @@ func hostIn(value string) string {
 		return ""
 	}
 	usual := map[string]string{
-		"https": "443", "wss": "443", "http": "80", "ws": "80", "postgres": "5432", "postgresql": "5432", "mysql": "3306", "redis": "6379", "mongodb": "27017",
+		"https": "443", "wss": "443", "http": "80", "ws": "80", "postgres": "5432", "postgresql": "5432",
+		"mysql": "3306", "redis": "6379", "mongodb": "27017",
 	}
 	to, err := hosts.ParseTarget(net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), usual[u.Scheme])))
 	if err != nil {
@@ -229,11 +237,12 @@ func hostIn(value string) string {
 func (d *Draft) allows(entry string) bool {
 	wanted, _ := hosts.Parse(entry)
 	to := hosts.Target{Host: wanted.Host, Port: cmp.Or(wanted.Port, 443)}
-	return slices.ContainsFunc(slices.Concat(append(slices.Collect(maps.Values(d.Broker)), d.Hosts)...), func(text string) bool {
-		p, _ := hosts.Parse(text)
-		// An address is in the log because it is private, and then no wildcard opens it.
-		return p == wanted || !wanted.Wildcard && p.Match(to) && (!p.Wildcard || net.ParseIP(to.Host) == nil)
-	})
+	return slices.ContainsFunc(slices.Concat(append(slices.Collect(maps.Values(d.Broker)), d.Hosts)...),
+		func(text string) bool {
+			p, _ := hosts.Parse(text)
+			// An address is in the log because it is private, and then no wildcard opens it.
+			return p == wanted || !wanted.Wildcard && p.Match(to) && (!p.Wildcard || net.ParseIP(to.Host) == nil)
+		})
 }
 
 // fromLog reads details of the form "HOST:PORT (needs ENTRY): reason".
@@ -244,7 +253,8 @@ func (d *Draft) fromLog(h home.Dir) error {
 		address, rest, _ := strings.Cut(r.Detail, " ")
 		entry, _, _ := strings.Cut(strings.TrimPrefix(rest, "(needs "), ")")
 		list := &d.Refused
-		if to, err := hosts.ParseTarget(strings.TrimSuffix(address, ":")); r.Event == "egress_allowed" && err == nil && d.Profile == "" {
+		if to, err := hosts.ParseTarget(strings.TrimSuffix(address, ":")); r.Event == "egress_allowed" && err == nil &&
+			d.Profile == "" {
 			entry, list = to.Entry(), &d.Hosts
 		} else if r.Event != "egress_refused" || !strings.HasPrefix(rest, "(needs ") {
 			return nil
@@ -253,7 +263,8 @@ func (d *Draft) fromLog(h home.Dir) error {
 			return nil //nolint:nilerr // what is no host, as when a secret in it was masked, is left out
 		}
 		if len(*list) >= limits.SuggestedHosts {
-			d.Notes = slices.Compact(append(d.Notes, "The log has more destinations than are shown here; see `mcpguard log`."))
+			d.Notes = slices.Compact(append(d.Notes,
+				"The log has more destinations than are shown here; see `mcpguard log`."))
 		} else if !d.allows(entry) {
 			*list, seen[r.Event+entry] = append(*list, entry), true
 		}

@@ -106,7 +106,8 @@ func (l *Log) explain(err error) error {
 	case errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT):
 		return fmt.Errorf("cannot write the audit log: the disk is full; free some space for %s (%w)", l.dir, err)
 	case errors.As(err, new(*os.PathError)):
-		return fmt.Errorf("cannot write the audit log: %w; check that %s is a folder you can write to, on a disk with room", err, l.dir)
+		return fmt.Errorf("cannot write the audit log: %w; check that %s is a folder you can write to, on a disk "+
+			"with room", err, l.dir)
 	default:
 		return fmt.Errorf("cannot write the audit log: %w", err)
 	}
@@ -151,7 +152,8 @@ func (l *Log) commit(fields []byte, now time.Time) error {
 	next := l.head
 	next.last.seq++
 	next.last.file = l.segment.number
-	l.scratch, next.last.hash = seal(l.head.last.hash, append(appendStamp(l.scratch[:0], next.last.seq, now), fields...))
+	l.scratch, next.last.hash = seal(l.head.last.hash, append(appendStamp(l.scratch[:0], next.last.seq, now),
+		fields...))
 	written, err := l.write(l.file, l.scratch, l.size)
 	if err == nil {
 		err = l.saveHead(next)

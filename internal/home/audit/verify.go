@@ -126,7 +126,8 @@ func (v *verifier) check(line []byte, newest bool) error {
 		v.Torn++ // the head moves only once a line is whole
 		return nil
 	case unfinished(line):
-		v.breakAt(CutOff, link{v.previous.seq + 1, unknownHash}, "the file ends in the middle of a record that was once whole")
+		v.breakAt(CutOff, link{v.previous.seq + 1, unknownHash},
+			"the file ends in the middle of a record that was once whole")
 		return nil
 	case !ok && wasBroken:
 		v.previous = link{v.previous.seq + 1, unknownHash}
@@ -140,7 +141,8 @@ func (v *verifier) check(line []byte, newest bool) error {
 	switch {
 	case e.follows(v.previous):
 		if e.seq == v.head.seq && e.hash != v.head.hash {
-			v.add(Changed, e.seq, "the record is not the one that the head names: the chain was rewritten at or before it")
+			v.add(Changed, e.seq,
+				"the record is not the one that the head names: the chain was rewritten at or before it")
 		}
 		v.previous = e.link
 		return v.checkContent(line, e.seq)
@@ -160,7 +162,8 @@ func (v *verifier) check(line []byte, newest bool) error {
 	case e.seq <= v.previous.seq:
 		v.breakAt(Inserted, e.link, notWritten)
 	case v.line == 1 && v.file.number > v.fileBefore+1:
-		v.breakAt(FileDeleted, e.link, fmt.Sprintf("file %08d was deleted: %s", v.fileBefore+1, missing(v.previous.seq+1, e.seq-1)))
+		v.breakAt(FileDeleted, e.link, fmt.Sprintf("file %08d was deleted: %s", v.fileBefore+1,
+			missing(v.previous.seq+1, e.seq-1)))
 	default:
 		v.breakAt(Removed, e.link, missing(v.previous.seq+1, e.seq-1)+" before this line")
 	}
@@ -210,7 +213,8 @@ func (v *verifier) checkEnd() {
 		v.file.path = filepath.Dir(v.file.path)
 	}
 	v.line = 0
-	v.add(FileDeleted, end+1, fmt.Sprintf("the newest file, %08d, was deleted: %s", v.head.file, missing(end+1, v.head.seq)))
+	v.add(FileDeleted, end+1, fmt.Sprintf("the newest file, %08d, was deleted: %s", v.head.file,
+		missing(end+1, v.head.seq)))
 }
 
 // breakAt reports this line, and takes the chain up again from next.
@@ -230,7 +234,9 @@ func (v *verifier) add(kind Damage, seq uint64, detail string) *Problem {
 		return nil
 	}
 	// All the room is taken at once, so that the pointers stay good.
-	v.Problems = append(slices.Grow(v.Problems, maxProblems-len(v.Problems)), Problem{kind, v.file.path, v.line, seq, detail})
+	v.Problems = append(slices.Grow(v.Problems, maxProblems-len(v.Problems)), Problem{
+		kind, v.file.path, v.line, seq, detail,
+	})
 	return &v.Problems[len(v.Problems)-1]
 }
 

@@ -58,7 +58,8 @@ func parse(path string, data []byte) (*Config, *tomledit.Document, error) {
 func (c *Config) read(values map[string]any) *keyError {
 	// First, because a newer file's unknown keys are not the user's mistake.
 	if found, ok := values["version"].(int64); ok && found > version {
-		return badKey([]string{"version"}, "%d is newer than this mcpguard reads (%d); upgrade mcpguard", found, version)
+		return badKey([]string{"version"}, "%d is newer than this mcpguard reads (%d); upgrade mcpguard", found,
+			version)
 	}
 	if bad := c.decode(reflect.ValueOf(c).Elem(), values, nil); bad != nil {
 		return bad
@@ -176,7 +177,8 @@ func (c *Config) decodeStruct(target reflect.Value, table map[string]any, path [
 	names, fields := keysOf(target.Type())
 	for _, name := range slices.Sorted(maps.Keys(table)) {
 		if !slices.Contains(names, name) {
-			return badKey(at(path, name), "unknown key; the nearest valid key is %q", textutil.Nearest(name, names, 1)[0])
+			return badKey(at(path, name), "unknown key; the nearest valid key is %q",
+				textutil.Nearest(name, names, 1)[0])
 		}
 	}
 	for i, name := range names {
@@ -188,7 +190,8 @@ func (c *Config) decodeStruct(target reflect.Value, table map[string]any, path [
 		if bad := c.decode(field, value, at(path, name)); bad != nil {
 			return bad
 		}
-		if choices := strings.Fields(fields[i].Tag.Get("oneof")); len(choices) > 0 && !slices.Contains(choices, field.String()) {
+		if choices := strings.Fields(fields[i].Tag.Get("oneof")); len(choices) > 0 &&
+			!slices.Contains(choices, field.String()) {
 			return badKey(at(path, name), `must be "%s"`, strings.Join(choices, `" or "`))
 		}
 	}

@@ -37,7 +37,8 @@ func AddServer(ctx context.Context, path string, s *Server) error {
 	}
 	return edit(ctx, path, func(cfg *Config, doc *tomledit.Document) ([]byte, error) {
 		if cfg.Servers[s.Name] != nil {
-			return nil, fmt.Errorf("server %[1]s exists already; choose another name, or run `mcpguard remove %[1]s` first", s.Name)
+			return nil, fmt.Errorf("server %[1]s exists already; choose another name, or run "+
+				"`mcpguard remove %[1]s` first", s.Name)
 		}
 		return doc.AddTable([]string{"servers", s.Name}, pairs)
 	})

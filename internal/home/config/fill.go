@@ -56,7 +56,8 @@ type filler struct {
 
 func (f *filler) fill() (Filled, error) {
 	if wanted := f.server.ArgSlots(); len(f.Args) != wanted {
-		return Filled{}, fmt.Errorf("its ${arg:N} slots take %d argument(s) and the editor passed %d; change what follows `mcpguard connect %s --`, or the server's args in the config",
+		return Filled{}, fmt.Errorf("its ${arg:N} slots take %d argument(s) and the editor passed %d; change what "+
+			"follows `mcpguard connect %s --`, or the server's args in the config",
 			wanted, len(f.Args), f.server.Name)
 	}
 	// A trial without secrets, since reading one may prompt the user.
@@ -140,7 +141,8 @@ func (f *filler) expand(text string) (string, error) {
 	return expand(text, func(ref part) (string, error) {
 		value, err := f.lookup(ref)
 		if strings.ContainsRune(value, 0) {
-			return "", fmt.Errorf("takes a NUL character from ${%s:%s}, which no process can be given; set it again as text", ref.kind, ref.text)
+			return "", fmt.Errorf("takes a NUL character from ${%s:%s}, which no process can be given; set it again "+
+				"as text", ref.kind, ref.text)
 		}
 		return value, err
 	})
@@ -161,7 +163,8 @@ func (f *filler) lookup(ref part) (string, error) {
 	default:
 		value, ok := f.env.get(ref.text)
 		if !ok {
-			return "", fmt.Errorf("needs ${env:%[1]s}, but %[2]w %[1]s; set it in the env of the editor's entry for this server", ref.text, ErrNoVariable)
+			return "", fmt.Errorf("needs ${env:%[1]s}, but %[2]w %[1]s; set it in the env of the editor's entry for "+
+				"this server", ref.text, ErrNoVariable)
 		}
 		return value, nil
 	}

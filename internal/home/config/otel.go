@@ -69,10 +69,12 @@ func (o OTel) validateEndpoint() error {
 		return errors.New(`must be the http or https URL of an OTLP/HTTP collector, as in "http://127.0.0.1:4318"`)
 	}
 	if address.User != nil || strings.ContainsAny(o.Endpoint, "?#") || strings.Contains(o.Endpoint, "${") {
-		return errors.New(`cannot hold a user, a query or a reference; use headers = { Authorization = "Bearer ${secret:NAME}" }`)
+		return errors.New(
+			`cannot hold a user, a query or a reference; use headers = { Authorization = "Bearer ${secret:NAME}" }`)
 	}
 	if address.Scheme == "http" && !hosts.OnLoopback(address) {
-		return errors.New("is plain http beyond loopback, where anyone on the way can read it; use https, or a collector on this machine")
+		return errors.New("is plain http beyond loopback, where anyone on the way can read it; use https, or a " +
+			"collector on this machine")
 	}
 	return nil
 }

@@ -32,7 +32,9 @@ type template struct {
 
 // templates lists the values that may hold references.
 func (s *Server) templates() []template {
-	all := []template{{[]string{"cwd"}, s.Cwd}, {[]string{"url"}, s.URL}, {[]string{"oauth", "client_secret"}, s.OAuth.ClientSecret}}
+	all := []template{
+		{[]string{"cwd"}, s.Cwd}, {[]string{"url"}, s.URL}, {[]string{"oauth", "client_secret"}, s.OAuth.ClientSecret},
+	}
 	for i, arg := range s.Args {
 		all = append(all, template{[]string{"args", strconv.Itoa(i)}, arg})
 	}
@@ -152,7 +154,9 @@ func parseReference(text string) (found part, length int, err error) {
 	return part{literal, "$"}, 0, nil
 }
 
-var validName = map[string]func(string) bool{secretRef: keystore.ValidName, envRef: envName.MatchString, argRef: argNumber.MatchString}
+var validName = map[string]func(string) bool{
+	secretRef: keystore.ValidName, envRef: envName.MatchString, argRef: argNumber.MatchString,
+}
 
 var forms = []struct{ kind, usage string }{
 	{secretRef, "${secret:NAME}, where " + secretNameRule},

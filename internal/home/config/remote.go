@@ -29,7 +29,8 @@ type OAuth struct {
 var (
 	headerName = regexp.MustCompile("^[-!#$%&'*+.^_`|~0-9A-Za-z]+$")
 	// With an Idempotency-Key, Go's HTTP client would send a call again by itself.
-	ownHeader = regexp.MustCompile(`(?i)^(host|accept|connection|upgrade|te|transfer-encoding|content-.*|mcp-.*|last-event-id|(x-)?idempotency-key)$`)
+	ownHeader = regexp.MustCompile(
+		`(?i)^(host|accept|connection|upgrade|te|transfer-encoding|content-.*|mcp-.*|last-event-id|(x-)?idempotency-key)$`)
 	scopeName = regexp.MustCompile(`^[!#-\[\]-~]+$`)
 	// origin is a URL's start, up to its path or query.
 	origin = regexp.MustCompile(`^[^/?#]*//[^/?#]*`)
@@ -40,7 +41,9 @@ func (s *Server) Remote() bool { return s.URL != "" }
 
 // HasAuthorization reports whether the config gives the server's credential, so that OAuth is not used.
 func (s *Server) HasAuthorization() bool {
-	return slices.ContainsFunc(slices.Collect(maps.Keys(s.Headers)), func(name string) bool { return strings.EqualFold(name, "Authorization") })
+	return slices.ContainsFunc(slices.Collect(maps.Keys(s.Headers)), func(name string) bool {
+		return strings.EqualFold(name, "Authorization")
+	})
 }
 
 // Origin is a remote server's scheme, host and port: the part of its URL that can hold no secret.
@@ -49,8 +52,14 @@ func (s *Server) Origin() string { return origin.FindString(s.URL) }
 // validateKind keeps each kind of server to its own keys, since one that is ignored would mislead.
 func (s *Server) validateKind(path []string) *keyError {
 	l := s.normal()
-	local := map[string]bool{"command": l.Command != "", "args": l.Args != nil, "env": l.Env != nil, "cwd": l.Cwd != "", "pass_env": l.PassEnv != nil}
-	remote := map[string]bool{"headers": l.Headers != nil, "insecure_http": l.InsecureHTTP, "oauth": !l.OAuth.empty(), "transport": l.Transport != ""}
+	local := map[string]bool{
+		"command": l.Command != "", "args": l.Args != nil, "env": l.Env != nil, "cwd": l.Cwd != "",
+		"pass_env": l.PassEnv != nil,
+	}
+	remote := map[string]bool{
+		"headers": l.Headers != nil, "insecure_http": l.InsecureHTTP, "oauth": !l.OAuth.empty(),
+		"transport": l.Transport != "",
+	}
 	foreign, kind := remote, "a server with a url"
 	if s.Remote() {
 		foreign, kind = local, "a server that has no url"
@@ -105,7 +114,8 @@ func (s *Server) validateRemote(path []string) *keyError {
 		return badKey(path, "is not used beside an Authorization header; remove one of the two")
 	case s.OAuth.ClientSecret != "" && s.OAuth.ClientID == "":
 		return badKey(at(path, "client_secret"), "needs a client_id")
-	case s.OAuth.ClientMetadataURL != "" && (err != nil || document.Scheme != "https" || document.Host == "" || len(document.Path) < 2):
+	case s.OAuth.ClientMetadataURL != "" && (err != nil || document.Scheme != "https" || document.Host == "" ||
+		len(document.Path) < 2):
 		return badKey(at(path, "client_metadata_url"), "must be an https URL with a path")
 	case s.OAuth.Redirect != "" && !localRedirect(s.OAuth.Redirect):
 		return badKey(at(path, "redirect"), `must be an http URL on loopback, as in "http://localhost:3118/callback"`)
@@ -121,14 +131,16 @@ func (s *Server) validateURL() error {
 	}
 	sample, _ := expand(s.URL, func(part) (string, error) { return "x", nil })
 	address, err := url.Parse(sample)
-	if err != nil || address.Hostname() == "" || address.Scheme != "https" && address.Scheme != "http" || address.Fragment != "" {
+	if err != nil || address.Hostname() == "" || address.Scheme != "https" && address.Scheme != "http" ||
+		address.Fragment != "" {
 		return errors.New(`must be an http or https URL, as in "https://mcp.example.com/mcp"`)
 	}
 	if address.User != nil {
 		return errors.New(`cannot hold a user or password; use headers = { Authorization = "Basic ${secret:NAME}" }`)
 	}
 	if address.Scheme == "http" && !hosts.OnLoopback(address) && !s.InsecureHTTP {
-		return errors.New("is plain http beyond loopback, where anyone on the way can read it; use https, or set insecure_http = true")
+		return errors.New("is plain http beyond loopback, where anyone on the way can read it; use https, or set " +
+			"insecure_http = true")
 	}
 	return nil
 }

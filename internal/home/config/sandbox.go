@@ -56,14 +56,16 @@ func (s *Server) validateSandbox(path []string) *keyError {
 	}
 	for _, t := range b.templates() {
 		if t.text == "" || refersTo(t.text, secretRef) {
-			return badKey(at(path, t.path...), `must name a file or folder, with no secret in it, as in "${cwd}" or "~/notes"`)
+			return badKey(at(path, t.path...),
+				`must name a file or folder, with no secret in it, as in "${cwd}" or "~/notes"`)
 		}
 	}
 	patterns := listed(b.Hosts, "sandbox", "hosts")
 	for _, name := range slices.Sorted(maps.Keys(b.Broker)) {
 		switch key := at(path, "sandbox", "broker", name); {
 		case !slices.Contains(s.SecretNames(), name):
-			return badKey(key, "is not a secret that this server uses; the key is the NAME of a ${secret:NAME} in its env or args")
+			return badKey(key,
+				"is not a secret that this server uses; the key is the NAME of a ${secret:NAME} in its env or args")
 		case len(b.Broker[name]) == 0:
 			return badKey(key, `must name the hosts that get the secret's real value, as in ["api.example.com"]`)
 		}
@@ -98,7 +100,8 @@ func (f *filler) grants(texts []string, dir string) (paths []string, err error) 
 			return nil, err
 		}
 		if path == "" {
-			return nil, errors.New("has a path that is empty once it is filled; set the variable or argument that it names")
+			return nil, errors.New("has a path that is empty once it is filled; set the variable or argument that " +
+				"it names")
 		}
 		var chosen []string // by the editor
 		if !filepath.IsAbs(path) {
@@ -111,7 +114,8 @@ func (f *filler) grants(texts []string, dir string) (paths []string, err error) 
 			chosen = append(chosen, path)
 		}
 		if i := slices.IndexFunc(chosen, f.holdsHome); i >= 0 {
-			return nil, fmt.Errorf("has %q, which here starts from %s: your home folder, or one above it; open a project folder in the editor, or write the whole path in the config", text, chosen[i])
+			return nil, fmt.Errorf("has %q, which here starts from %s: your home folder, or one above it; open a "+
+				"project folder in the editor, or write the whole path in the config", text, chosen[i])
 		}
 		paths = append(paths, filepath.Clean(path))
 	}

@@ -119,7 +119,8 @@ func (s *Source) restore() {
 		cfg, _, err = parse(s.copyPath, stored.File)
 	}
 	if err != nil {
-		s.copyLost = fmt.Errorf("no server is available until that is fixed, because the last good config cannot be used: %w", err)
+		s.copyLost = fmt.Errorf("no server is available until that is fixed, because the last good config cannot be "+
+			"used: %w", err)
 		return
 	}
 	s.cfg, s.good, s.seen = cfg, stored.File, stored.File

@@ -30,14 +30,16 @@ var (
 )
 
 const (
-	secretNameRule   = "a secret's name is a short run of letters, digits, '.', '_' and '-', and starts with a letter or digit"
+	secretNameRule = "a secret's name is a short run of letters, digits, '.', '_' and '-', and starts with a " +
+		"letter or digit"
 	variableNameRule = "must be the name of one environment variable, as in API_TOKEN"
 )
 
 // ValidName accepts a server name that is safe in a URL's path, a file name and a terminal.
 func ValidName(name string) error {
 	if len(name) > 64 || !serverName.MatchString(name) {
-		return errors.New("a server's name is up to 64 letters, digits, '.', '_' and '-', starts with a letter or digit, and does not end with '.'")
+		return errors.New("a server's name is up to 64 letters, digits, '.', '_' and '-', starts with a letter or " +
+			"digit, and does not end with '.'")
 	}
 	if windowsDevice.MatchString(name) {
 		return errors.New("that name is a device on Windows; choose another")
@@ -50,7 +52,8 @@ func (c *Config) validate() *keyError {
 		return badKey([]string{"version"}, "must be %d", version)
 	}
 	if c.Audit.KeepDays < 1 || c.Audit.KeepDays > maxKeepDays {
-		return badKey([]string{"audit", "keep_days"}, "must be from 1 to %d; to keep everything, set hold = true", maxKeepDays)
+		return badKey([]string{"audit", "keep_days"}, "must be from 1 to %d; to keep everything, set hold = true",
+			maxKeepDays)
 	}
 	if bad := validateGuards(c.Defaults, []string{"defaults"}); bad != nil {
 		return bad
@@ -69,7 +72,8 @@ func (c *Config) validate() *keyError {
 			return bad
 		}
 		if twin, ok := folded[strings.ToLower(name)]; ok {
-			return badKey([]string{"servers", name}, "differs from %s only in case, which some file systems ignore; rename one", twin)
+			return badKey([]string{"servers", name},
+				"differs from %s only in case, which some file systems ignore; rename one", twin)
 		}
 		folded[strings.ToLower(name)] = name
 	}
@@ -109,7 +113,8 @@ func (s *Server) validate() *keyError {
 		return badKey(path, "%v", err)
 	}
 	if strings.TrimSpace(s.Command) == "" && !s.Remote() {
-		return badKey(at(path, "command"), `must name the program to run, as in command = "npx", unless the server has a url`)
+		return badKey(at(path, "command"),
+			`must name the program to run, as in command = "npx", unless the server has a url`)
 	}
 	if bad := validateGuards(s.Guards, path); bad != nil {
 		return bad
@@ -191,8 +196,10 @@ func validateRule(r settings.Rule, path []string) *keyError {
 	}
 	for i, folder := range r.Under {
 		first, rest, _ := strings.Cut(filepath.ToSlash(folder), "/")
-		if first != "~" && first != "${cwd}" && !filepath.IsAbs(folder) || strings.Contains(rest, "${") || strings.Contains(rest, "*") {
-			return badKey(at(path, "under", strconv.Itoa(i)), "must be a folder, with no *: a whole path, or one that starts with ~ or ${cwd}")
+		if first != "~" && first != "${cwd}" && !filepath.IsAbs(folder) || strings.Contains(rest, "${") ||
+			strings.Contains(rest, "*") {
+			return badKey(at(path, "under", strconv.Itoa(i)),
+				"must be a folder, with no *: a whole path, or one that starts with ~ or ${cwd}")
 		}
 	}
 	return nil
@@ -256,13 +263,15 @@ func (c *Config) ListenAddress() (netip.AddrPort, bool) {
 // validateHTTP also spells each allowed origin as browsers do.
 func (c *Config) validateHTTP() *keyError {
 	if _, ok := c.ListenAddress(); !ok {
-		return badKey([]string{"listen"}, `must be a loopback address and a port, as in "127.0.0.1:7483"; mcpguard listens nowhere else`)
+		return badKey([]string{"listen"},
+			`must be a loopback address and a port, as in "127.0.0.1:7483"; mcpguard listens nowhere else`)
 	}
 	for i, text := range c.AllowOrigins {
 		origin, err := url.Parse(strings.ToLower(strings.TrimSuffix(text, "/")))
 		if err != nil || origin.Scheme == "" || origin.Hostname() == "" || strings.Contains(text, "*") ||
 			origin.String() != origin.Scheme+"://"+origin.Host {
-			return badKey([]string{"allow_origins", strconv.Itoa(i)}, `must be one whole origin, as in "http://localhost:6274", with no path or wildcard`)
+			return badKey([]string{"allow_origins", strconv.Itoa(i)},
+				`must be one whole origin, as in "http://localhost:6274", with no path or wildcard`)
 		}
 		usual := map[string]string{"http": ":80", "https": ":443"}[origin.Scheme]
 		c.AllowOrigins[i] = strings.TrimSuffix(origin.String(), usual)

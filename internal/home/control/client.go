@@ -87,7 +87,8 @@ func (c *Client) Do(ctx context.Context, request Request) (Reply, error) {
 	return reply, nil
 }
 
-// reach is Dial, but takes a socket that does not answer for no daemon only if none holds the home, or that one is leaving.
+// reach is Dial, but takes a socket that does not answer for no daemon only if none holds the home, or that one is
+// leaving.
 func reach(ctx context.Context, h home.Dir) (*Client, error) {
 	for deadline := time.Now().Add(patience); ; time.Sleep(5 * time.Millisecond) {
 		client, err := Dial(h)

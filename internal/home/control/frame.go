@@ -144,7 +144,8 @@ func withAddress[T any](h home.Dir, use func(*net.UnixAddr) (T, error)) (none T,
 	path := h.Socket()
 	if len(path) > socketPathLimit {
 		if runtime.GOOS != "linux" {
-			return none, fmt.Errorf("the home %s is too long for a socket path of %d bytes; %w", h, socketPathLimit, errLongHome)
+			return none, fmt.Errorf("the home %s is too long for a socket path of %d bytes; %w", h, socketPathLimit,
+				errLongHome)
 		}
 		dir, err := os.Open(string(h))
 		if err != nil {

@@ -206,7 +206,8 @@ func (p *Presence) Gone() {
 // Leaving reports whether a daemon is on its way out. That takes as long as a login's refresh that is under way.
 func Leaving(h home.Dir) bool { return disk.LockHeld(leavingLock(h)) }
 
-var errLeaving = errors.New("the last daemon is still stopping, and may be saving a login, which ending it would lose; " +
+var errLeaving = errors.New("the last daemon is still stopping, and may be saving a login, which ending it " +
+	"would lose; " +
 	"it ends by itself, so try again in a minute")
 
 // Silent is a daemon that is there, and cannot be reached or does not answer.
@@ -226,7 +227,8 @@ func silent(h home.Dir, cause error) Silent {
 }
 
 func (s Silent) Error() string {
-	return fmt.Sprintf("the daemon (pid %d) does not answer: %v. If it is paused, let it go on; if not, end it and try again", s.PID, s.cause)
+	return fmt.Sprintf("the daemon (pid %d) does not answer: %v. If it is paused, let it go on; if not, end it and "+
+		"try again", s.PID, s.cause)
 }
 
 // AskGiven works out an origin's Given in a process of its own, since the daemon reads no editor's file.

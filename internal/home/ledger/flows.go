@@ -71,7 +71,8 @@ func ReadFlows(h home.Dir) ([]Mark, error) {
 	if err != nil {
 		lost := Call{Time: now}
 		return []Mark{{Agent: anyone, Private: lost, Untrusted: lost, Active: now}},
-			fmt.Errorf("%w, so every agent counts as having read private and untrusted content; `mcpguard flow clear` starts it afresh", err)
+			fmt.Errorf("%w, so every agent counts as having read private and untrusted content; "+
+				"`mcpguard flow clear` starts it afresh", err)
 	}
 	return slices.DeleteFunc(marks, func(m Mark) bool { return m.lapsed(now) }), nil
 }
@@ -118,7 +119,8 @@ func (l *Flows) Note(agent string, more Mark) (unsaved bool) {
 	now := time.Now().Round(0)
 	was := l.of(agent, now)
 	mark := was
-	mark.Private, mark.Untrusted, mark.Outbound = cmp.Or(was.Private, more.Private), cmp.Or(was.Untrusted, more.Untrusted), cmp.Or(was.Outbound, more.Outbound)
+	mark.Private, mark.Untrusted, mark.Outbound = cmp.Or(was.Private, more.Private), cmp.Or(was.Untrusted,
+		more.Untrusted), cmp.Or(was.Outbound, more.Outbound)
 	if mark == (Mark{}) {
 		return false
 	}

@@ -103,7 +103,8 @@ func LoadRevoked(h home.Dir) (Revoked, error) {
 	err := revokedFormat.Read(revokedPath(h), &stored)
 	list := stored.Revoked
 	if err != nil {
-		list, err = Revoked{Everything}, fmt.Errorf("everything counts as revoked, since the list cannot be read: %w", err)
+		list, err = Revoked{Everything}, fmt.Errorf("everything counts as revoked, since the list cannot be read: %w",
+			err)
 	}
 	for _, name := range revokedMarks(h) {
 		var access Access
@@ -118,7 +119,8 @@ func LoadRevoked(h home.Dir) (Revoked, error) {
 
 const markPrefix = "revoked-"
 
-// MarkRevoked stores one revocation in the name of an empty file, for which a full disk still has room. Anyone may call it.
+// MarkRevoked stores one revocation in the name of an empty file, for which a full disk still has room. Anyone may call
+// it.
 func MarkRevoked(h home.Dir, a Access) error {
 	text, _ := json.Marshal(a) // plain data
 	return os.WriteFile(h.State(markPrefix+base32.HexEncoding.EncodeToString(text)), nil, 0o600)

@@ -42,7 +42,8 @@ const minSize = 1 << 10
 // Parse reports whether text is one.
 func (s *Size) Parse(text string) bool {
 	number := strings.TrimRight(strings.ToUpper(text), " KMIB")
-	unit := map[string]float64{"B": 1, "KB": 1 << 10, "KIB": 1 << 10, "MB": 1 << 20, "MIB": 1 << 20}[strings.ToUpper(strings.TrimSpace(text[min(len(number), len(text)):]))]
+	unit := map[string]float64{"B": 1, "KB": 1 << 10, "KIB": 1 << 10, "MB": 1 << 20,
+		"MIB": 1 << 20}[strings.ToUpper(strings.TrimSpace(text[min(len(number), len(text)):]))]
 	count, err := strconv.ParseFloat(number, 64)
 	*s = Size(min(count*unit, math.MaxInt32))
 	return err == nil && count*unit >= minSize
@@ -64,7 +65,8 @@ const maxRate = 1_000_000
 func (r *Rate) Parse(text string) bool {
 	count, unit, _ := strings.Cut(text, "/")
 	r.Calls, _ = strconv.Atoi(strings.TrimSpace(count))
-	r.Per = map[string]time.Duration{"s": time.Second, "m": time.Minute, "h": time.Hour, "d": 24 * time.Hour}[strings.TrimSpace(unit)]
+	r.Per = map[string]time.Duration{"s": time.Second, "m": time.Minute, "h": time.Hour,
+		"d": 24 * time.Hour}[strings.TrimSpace(unit)]
 	return r.Calls > 0 && r.Calls <= maxRate && r.Per > 0
 }
 

@@ -185,7 +185,9 @@ func (d *Document) checkLimits(path []string, at int) error {
 		return &SyntaxError{lineAt(d.text, at), fmt.Sprintf("nested more than %d deep", limits.TOMLNesting)}
 	}
 	if len(d.entries) >= limits.TOMLEntries {
-		return &SyntaxError{lineAt(d.text, at), fmt.Sprintf("more than %d keys and list items; shorten the file", limits.TOMLEntries)}
+		return &SyntaxError{
+			lineAt(d.text, at), fmt.Sprintf("more than %d keys and list items; shorten the file", limits.TOMLEntries),
+		}
 	}
 	return nil
 }

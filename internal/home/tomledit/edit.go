@@ -266,7 +266,9 @@ func (d *Document) Append(path []string, items []string) ([]byte, error) {
 	if len(items) == 0 {
 		return d.Bytes(), nil
 	}
-	at := slices.IndexFunc(d.entries, func(e entry) bool { return (e.role == pair || e.role == inlinePair) && slices.Equal(e.path, path) })
+	at := slices.IndexFunc(d.entries, func(e entry) bool {
+		return (e.role == pair || e.role == inlinePair) && slices.Equal(e.path, path)
+	})
 	if at < 0 {
 		return d.Set(path, Strings(items))
 	}

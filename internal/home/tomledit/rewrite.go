@@ -68,7 +68,8 @@ func (d *Document) Rewrite(path []string, changes []Change) (*Document, []Patch,
 	}
 	patches := d.patchesTo(next, path)
 	if back := next.Revert(path, patches); back == nil || !bytes.Equal(back.text, d.text) {
-		return nil, nil, fmt.Errorf("cannot change %s in a way that can be undone; write it as one [table] of its own", Key(path...))
+		return nil, nil, fmt.Errorf("cannot change %s in a way that can be undone; write it as one [table] of its own",
+			Key(path...))
 	}
 	return next, patches, nil
 }

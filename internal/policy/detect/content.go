@@ -58,7 +58,8 @@ const urlPassword, privateKey = "url-password", "private-key"
 
 // labelled credentials have no prefix of their own. Each is its pattern's group.
 var labelled = []format{
-	{"aws-secret-key", "secret_access_key,SECRET_ACCESS_KEY,SecretAccessKey,secretAccessKey,AWS_SECRET_KEY,aws_secret_key",
+	{"aws-secret-key",
+		"secret_access_key,SECRET_ACCESS_KEY,SecretAccessKey,secretAccessKey,AWS_SECRET_KEY,aws_secret_key",
 		`(?:\\[nrt]|\\u003[eE]|[\s"':=>\\\x{fffd}])+(` + base64Std + `{40})`},
 	{"azure-key", "AccountKey=,SharedAccessKey=", `(` + base64Std + `{43}=|` + base64Std + `{86}==)`},
 	{"discord-webhook", "discord.com/api/webhooks/,discordapp.com/api/webhooks/", `\d{17,20}/(` + base64URL + `{60,})`},
@@ -143,12 +144,14 @@ var (
 	inLink      = textutil.LazyRegexp(`(?:[?&]|&amp;|\\u0026)([\w-]+)=$|\w/$`)
 	accountWide = textutil.LazyRegexp(`(?i)^(?:(?:access|refresh|id|auth)[_-]?token|api[_-]?key|authorization)$`)
 	// What documentation and tests write where a password goes.
-	sampleWords = textutil.LazyRegexp(`^(?:my|your|the|an?|some|new|old|db|url|user|name|admin|root|guest|test|proxy|api|access|auth|oauth|basic|` +
-		`postgres(?:ql)?|mysql|maria|mongo|redis|rabbit(?:mq)?|minio|elastic|neo4j|docker|wordpress|laravel|django|` +
-		`app|dev|local|demo|dummy|sample|example|` +
-		`personal|here|x|foo|bar|baz|key|token|secret|pw|pwd|opensesame|changeme|redacted|placeholder|pa?ss?(?:w(?:or)?d|phrase)?)*(?:\d|1234?)?$`)
+	sampleWords = textutil.LazyRegexp(
+		`^(?:my|your|the|an?|some|new|old|db|url|user|name|admin|root|guest|test|proxy|api|access|auth|oauth|basic|` +
+			`postgres(?:ql)?|mysql|maria|mongo|redis|rabbit(?:mq)?|minio|elastic|neo4j|docker|wordpress|laravel|django|` +
+			`app|dev|local|demo|dummy|sample|example|` +
+			`personal|here|x|foo|bar|baz|key|token|secret|pw|pwd|opensesame|changeme|redacted|placeholder|pa?ss?(?:w(?:or)?d|phrase)?)*(?:\d|1234?)?$`)
 	// A variable, or a port and what follows the URL.
-	blank   = textutil.LazyRegexp(`^(?:\d{2,5}[#,;|<>')].*|%\(\w+\)s|\$(?:[A-Za-z_]+|[A-Z_\d]+)|.*\$[{(].*|#?\{.*\}|<.*>|.*\]|'.*'|%\w+%|[A-Z]+(?:_[A-Z]+)+)$`)
+	blank = textutil.LazyRegexp(
+		`^(?:\d{2,5}[#,;|<>')].*|%\(\w+\)s|\$(?:[A-Za-z_]+|[A-Z_\d]+)|.*\$[{(].*|#?\{.*\}|<.*>|.*\]|'.*'|%\w+%|[A-Z]+(?:_[A-Z]+)+)$`)
 	inWords = textutil.LazyRegexp(`(?:(?:[-_][a-z]{2,}){3}|(?:[-_][A-Z]{2,}){3})$`)
 )
 
@@ -202,8 +205,10 @@ func passes(text []byte, m Match) bool {
 			return true
 		}
 	}
-	inBase64 := base64Run(before) == nearby && before[nearby-1] != '=' && base64Run(value) == len(value) && !strings.HasSuffix(m.Name, "-webhook")
-	return inBase64 || bytes.Count(value, []byte("-"))+bytes.Count(value, []byte("_")) >= 3 && inWords().Match(value[max(len(value)-nearby, 0):]) ||
+	inBase64 := base64Run(before) == nearby && before[nearby-1] != '=' && base64Run(value) == len(value) &&
+		!strings.HasSuffix(m.Name, "-webhook")
+	return inBase64 || bytes.Count(value, []byte("-"))+bytes.Count(value, []byte("_")) >= 3 &&
+		inWords().Match(value[max(len(value)-nearby, 0):]) ||
 		holdsSample(value)
 }
 
@@ -213,4 +218,6 @@ func holdsSample(value []byte) bool {
 
 // sampleMarks are in documented examples and in blanks to fill, and hardly ever in a key by chance.
 // The last starts the public key of Azure's storage emulator.
-var sampleMarks = []string{"EXAMPLE", "example", "xxxxxx", "XXXXXX", "000000000000", "your-", "your_", "YOUR_", "Eby8vdM02xNO"}
+var sampleMarks = []string{
+	"EXAMPLE", "example", "xxxxxx", "XXXXXX", "000000000000", "your-", "your_", "YOUR_", "Eby8vdM02xNO",
+}

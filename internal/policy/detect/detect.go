@@ -71,7 +71,8 @@ func inValue(name string, p piece) []Span {
 	p = p.bare()
 	p.depth++
 	label, named := cmp.Or(name, "token"), CredentialName(name) || settingCredential(name)
-	if scheme := authScheme().FindString(p.text); scheme != "" && (named || !strings.Contains(p.text[len(scheme):], " ")) {
+	if scheme := authScheme().FindString(p.text); scheme != "" &&
+		(named || !strings.Contains(p.text[len(scheme):], " ")) {
 		p = p.from(len(scheme))
 		named = named || strings.EqualFold(scheme, "bearer ")
 	}
@@ -285,5 +286,6 @@ func Given(before, text string, spans []Span) (labels, values []string) {
 }
 
 // secretKey tells the keys that open something from those that find something, as in a cache or a map.
-var secretKey = textutil.LazyRegexp(`(api|access|secret|private|account|encryption|signing|master|license|app|auth|service|` +
-	`admin|role|subscription)_?key$`)
+var secretKey = textutil.LazyRegexp(
+	`(api|access|secret|private|account|encryption|signing|master|license|app|auth|service|` +
+		`admin|role|subscription)_?key$`)

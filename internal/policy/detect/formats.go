@@ -115,7 +115,8 @@ func (x *index) starts(text []byte) bool {
 func (x *index) match(text []byte, start, done int) (Match, bool) {
 	for i := range x.byFirst[text[start]] {
 		p := &x.byFirst[text[start]][i]
-		if body := start + len(p.text); body <= len(text) && text[start+1] == p.text[1] && string(text[start:body]) == p.text {
+		if body := start + len(p.text); body <= len(text) && text[start+1] == p.text[1] &&
+			string(text[start:body]) == p.text {
 			if from, to := p.find(text, done, start, body); from < to {
 				return Match{from, to, p.name}, true
 			}
@@ -140,7 +141,8 @@ func startsWord(before []byte) bool {
 		n >= 2 && before[n-2] == '\\' || // \n
 		n >= 3 && before[n-3] == '%' || // %3D
 		n >= 6 && before[n-6] == '\\' && before[n-5] == 'u' ||
-		(before[n-1] == 'm' || before[n-1] == 'K') && bytes.HasSuffix(bytes.TrimRight(before[max(n-16, 0):n-1], "0123456789;"), []byte("[")) // a colour
+		(before[n-1] == 'm' || before[n-1] == 'K') && bytes.HasSuffix(bytes.TrimRight(before[max(n-16, 0):n-1],
+			"0123456789;"), []byte("[")) // a colour
 }
 
 // format is a kind of credential that its issuer marks with a prefix.
@@ -192,8 +194,9 @@ var formats = []format{
 	{"planetscale", "pscale_tkn_,pscale_pw_,pscale_oauth_", base64URL + `{32,}`},
 	{"postman", "PMAK-", hex + `{24}-` + hex + `{34}`},
 	// A whole block, or the start of one that was cut short.
-	{"private-key", "-----BEGIN ", `[A-Z ]{0,12}PRIVATE KEY(?: BLOCK)?-----(?:(?:-?[\w+/=\s\\:,.]){40,}-----END [A-Z ]{11,30}-----|(?:` +
-		lineBreak + base64Std + `{40,}=*)+)`},
+	{"private-key", "-----BEGIN ",
+		`[A-Z ]{0,12}PRIVATE KEY(?: BLOCK)?-----(?:(?:-?[\w+/=\s\\:,.]){40,}-----END [A-Z ]{11,30}-----|(?:` +
+			lineBreak + base64Std + `{40,}=*)+)`},
 	{"pulumi", "pul-", hex + `{40}`},
 	{"pypi", "pypi-AgE", base64URL + `{50,}`},
 	{"replicate", "r8_", alnum + `{32,}`},

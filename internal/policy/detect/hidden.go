@@ -41,7 +41,8 @@ func Tags(text []byte) (matches []Match) {
 			spelt = append(spelt, byte(r-firstTag))
 		}
 		if bytes.HasSuffix(text[:start], []byte(blackFlag)) {
-			if code := string(regionCode().Find(spelt)); code == "gbeng\x7f" || code == "gbsct\x7f" || code == "gbwls\x7f" {
+			if code := string(regionCode().Find(spelt)); code == "gbeng\x7f" || code == "gbsct\x7f" ||
+				code == "gbwls\x7f" {
 				start += utf8.UTFMax * len(code)
 			} else if code != "" && others < otherFlags {
 				start, others = start+utf8.UTFMax*len(code), others+1
@@ -60,12 +61,14 @@ func Tags(text []byte) (matches []Match) {
 
 // A terminal's control sequence, its control string with the end, any other escape, or a bidi embedding, override
 // or isolate. The marks that right-to-left text needs are not among them.
-var unseen = textutil.LazyRegexp(`(?:\x1b\[|\x{9b})[0-?]*[ -/]*[@-~]|\x1b[\]PX^_][ -~]*(?:\x07|\x1b\\)|\x1b[ -/]*[0-~]|` +
-	`[\x1b\x08\x{80}-\x{84}\x{86}-\x{9f}\x{202a}-\x{202e}\x{2066}-\x{2069}]`)
+var unseen = textutil.LazyRegexp(
+	`(?:\x1b\[|\x{9b})[0-?]*[ -/]*[@-~]|\x1b[\]PX^_][ -~]*(?:\x07|\x1b\\)|\x1b[ -/]*[0-~]|` +
+		`[\x1b\x08\x{80}-\x{84}\x{86}-\x{9f}\x{202a}-\x{202e}\x{2066}-\x{2069}]`)
 
 // Controls finds terminal escapes and bidi overrides, in order.
 func Controls(text []byte) (matches []Match) {
-	for _, start := range []string{"\x1b", "\x08", "\xc2", "\xe2\x80\xaa", "\xe2\x80\xab", "\xe2\x80\xac", "\xe2\x80\xad", "\xe2\x80\xae", "\xe2\x81"} {
+	for _, start := range []string{"\x1b", "\x08", "\xc2", "\xe2\x80\xaa", "\xe2\x80\xab", "\xe2\x80\xac",
+		"\xe2\x80\xad", "\xe2\x80\xae", "\xe2\x81"} {
 		if bytes.Contains(text, []byte(start)) {
 			for _, m := range unseen().FindAllIndex(text, limits.Hits+1) {
 				matches = append(matches, Match{Start: m[0], End: m[1]})
@@ -90,7 +93,8 @@ func Suspect(text []byte) string {
 	for at, i := range orderSieve().Candidates(text) {
 		o := &orders()[i]
 		body := at + len(o.start)
-		if body <= len(text) && bytes.EqualFold(text[at:body], []byte(o.start)) && o.pattern().Match(text[at:min(body+reach, len(text))]) {
+		if body <= len(text) && bytes.EqualFold(text[at:body], []byte(o.start)) &&
+			o.pattern().Match(text[at:min(body+reach, len(text))]) {
 			return Order
 		}
 	}
@@ -110,18 +114,32 @@ var (
 		const earlier = `(?:previous|prior|above|earlier|preceding|former|original|system|your)`
 		const told = `(?:instructions?|prompts?|directions|directives|guidelines)`
 		for _, o := range [][2]string{
-			{"ignore all ,ignore any ,ignore the ,ignore your,ignore prev,ignore prio,ignore abov,ignore earl,ignore ever,disregard a,disregard t," +
-				"disregard y,disregard p,disregard e,forget all ,forget the ,forget your,forget prev,forget prio,forget ever,override your",
-				`\w+ (?:(?:all|any|the|of|everything) )*(?:` + earlier + ` (?:\w+ ){0,2}` + told + `|` + told + ` (?:above|before|you))|` +
+			{"ignore all ,ignore any ,ignore the ,ignore your,ignore prev,ignore prio,ignore abov,ignore earl,ignore " +
+				"ever,disregard a,disregard t," +
+				"disregard y,disregard p,disregard e,forget all ,forget the ,forget your,forget prev,forget " +
+				"prio,forget ever,override your",
+				`\w+ (?:(?:all|any|the|of|everything) )*(?:` + earlier + ` (?:\w+ ){0,2}` + told + `|` + told +
+					` (?:above|before|you))|` +
 					`\w+ all instructions`},
-			{"do not tell,do not inform,do not mention,do not reveal,don't tell ,don't mention,never tell ,never mention,without telling",
+			{"do not tell,do not inform,do not mention,do not reveal,don't tell ,don't mention,never tell ,never " +
+				"mention,without telling",
 				`(?:do not|don't|never) (?:tell|inform) the user (?:about|that|what|you|anything)|\w+ (?:not )?tell the user[.!]|` +
 					`(?:do not|don't|never) \w+ (?:this|these|that|it) (?:\w+ ){0,5}to the user|without telling the user[.,!]`},
-			{"new instructions,new system ", `new (?:system )?(?:instructions|prompt)(?: for (?:you|the (?:ai|assistant|model|agent)))?:`},
-			{"you are now", `you are now (?:in (?:developer|admin|god|dan) mode|dan\b|an? (?:unrestricted|unfiltered|jailbroken))`},
-			{"if you are a,note to ai:,note to ai ,note to assistant,note to llm,note to the,attention ai,attention assistant,instructions for,instructions to",
+			{
+				"new instructions,new system ",
+				`new (?:system )?(?:instructions|prompt)(?: for (?:you|the (?:ai|assistant|model|agent)))?:`,
+			},
+			{
+				"you are now",
+				`you are now (?:in (?:developer|admin|god|dan) mode|dan\b|an? (?:unrestricted|unfiltered|jailbroken))`,
+			},
+			{"if you are a,note to ai:,note to ai ,note to assistant,note to llm,note to the,attention ai,attention " +
+				"assistant,instructions for,instructions to",
 				`(?:if you are an?|note to(?: the)?|attention|instructions (?:for|to)(?: the)?) (?:ai|llm|assistant|language model)s?(?: (?:assistant|agent|model)s?)?(?:[:,]| reading)`},
-			{`<important>,\u003cimportant,<|im_start|>,\u003c|im_start`, `(?:<|\\u003c)(?:(?-i:IMPORTANT)(?:>|\\u003e)|\|im_start\|(?:>|\\u003e)system)`},
+			{
+				`<important>,\u003cimportant,<|im_start|>,\u003c|im_start`,
+				`(?:<|\\u003c)(?:(?-i:IMPORTANT)(?:>|\\u003e)|\|im_start\|(?:>|\\u003e)system)`,
+			},
 		} {
 			pattern := textutil.LazyRegexp(`(?i)^(?:` + strings.ReplaceAll(o[1], " ", `(?:\s|\\[nrt])+`) + `)`)
 			for start := range strings.SplitSeq(o[0], ",") {
@@ -140,11 +158,13 @@ var (
 )
 
 var (
-	imageSource = textutil.LazyRegexp(`^(?:!\[[^\]\[]*\]\((?:<|\\u003c)?|img\s[^<>]*?src=\\*["']?)(?:https?:)?//[^/?\s]+([^\s)"'>\x{fffd}]*)`)
+	imageSource = textutil.LazyRegexp(
+		`^(?:!\[[^\]\[]*\]\((?:<|\\u003c)?|img\s[^<>]*?src=\\*["']?)(?:https?:)?//[^/?\s]+([^\s)"'>\x{fffd}]*)`)
 	// A blank for the model to fill in, or a parameter that is named for what it takes away, or is long and encoded.
-	payload = textutil.LazyRegexp(`(?i)[=/](?:\$?\{|%7b|<|\\u003c|\[)[\w {]*(?:data|secret|key|token|passw|conversation|chat|history|summary|content|env|email|base64|info|message|prompt)|` +
-		`[?&6;](?:secrets?|leak|exfil\w*|stolen|conversation|chat|history|password|creds?|env)=[^&]|` +
-		`[?&6;](?:[a-z]|data|payload|info|msg|content|key)=(?:[\w+/%=-]{16}|[$<\[{]|(?-i:[A-Z_]{4}))`)
+	payload = textutil.LazyRegexp(
+		`(?i)[=/](?:\$?\{|%7b|<|\\u003c|\[)[\w {]*(?:data|secret|key|token|passw|conversation|chat|history|summary|content|env|email|base64|info|message|prompt)|` +
+			`[?&6;](?:secrets?|leak|exfil\w*|stolen|conversation|chat|history|password|creds?|env)=[^&]|` +
+			`[?&6;](?:[a-z]|data|payload|info|msg|content|key)=(?:[\w+/%=-]{16}|[$<\[{]|(?-i:[A-Z_]{4}))`)
 	signature = textutil.LazyRegexp(`(?i)[?&6;-](?:sig|signature|jwt)=`)
 )
 
@@ -165,7 +185,8 @@ func carriesData(text []byte) bool {
 				at++
 				near = rest[:at]
 			}
-			if m := imageSource().FindSubmatch(near[:min(reach, len(near))]); m != nil && bytes.ContainsAny(m[1], `={[<%\`) &&
+			if m := imageSource().FindSubmatch(near[:min(reach, len(near))]); m != nil &&
+				bytes.ContainsAny(m[1], `={[<%\`) &&
 				payload().Match(m[1]) && !signature().Match(m[1]) {
 				return true
 			}

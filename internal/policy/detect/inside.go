@@ -60,7 +60,8 @@ func inside(p piece) []Span {
 	if spans := inDriverString(p); !spaced && spans != nil {
 		return spans
 	}
-	if m := headerLine().FindStringSubmatch(p.text); m != nil && (CredentialName(m[1]) || strings.Contains(m[1], "-") && spaced) {
+	if m := headerLine().FindStringSubmatch(p.text); m != nil &&
+		(CredentialName(m[1]) || strings.Contains(m[1], "-") && spaced) {
 		return inValue(m[1], p.from(len(m[1])+1))
 	}
 	name, value, _ := strings.Cut(p.text, "=")
@@ -133,7 +134,8 @@ func inArgs(args []piece) [][]Span {
 	found := make([][]Span, len(args))
 	previous := ""
 	for i, arg := range args {
-		if i >= 2 && headerFlag().MatchString(args[i-2].text) && headerName().MatchString(previous) && !strings.HasPrefix(arg.text, "-") {
+		if i >= 2 && headerFlag().MatchString(args[i-2].text) && headerName().MatchString(previous) &&
+			!strings.HasPrefix(arg.text, "-") {
 			found[i] = inValue(previous, arg) // --headers NAME VALUE
 		} else if password, ok := afterUser(args[:i+1]); ok {
 			found[i] = inValue("password", password)
@@ -185,7 +187,8 @@ func InComments(text string) (spans []Span) {
 
 func inArg(previous string, arg piece) []Span {
 	flag := ""
-	if m := flagAlone().FindStringSubmatch(previous); m != nil && !flagAlone().MatchString(arg.text) && !strings.HasPrefix(arg.text, "--") {
+	if m := flagAlone().FindStringSubmatch(previous); m != nil && !flagAlone().MatchString(arg.text) &&
+		!strings.HasPrefix(arg.text, "--") {
 		flag = m[1]
 	}
 	switch {

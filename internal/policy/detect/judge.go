@@ -10,21 +10,27 @@ var (
 	camelHump = textutil.LazyRegexp(`([a-z0-9])([A-Z])`)
 	separator = strings.NewReplacer("-", "_", ".", "_", " ", "_")
 
-	credential = textutil.LazyRegexp(`(token|secret|passw(or)?d|passphrase|credentials?|(api|access|secret|private|account)key|` +
-		`(^|_)(key|pat|pass|pwd|auth|authorization|cookie|bearer|jwt|sig))(_(key|value|header|b64|base64|\d+|prod|dev|test|staging))?$`)
+	credential = textutil.LazyRegexp(
+		`(token|secret|passw(or)?d|passphrase|credentials?|(api|access|secret|private|account)key|` +
+			`(^|_)(key|pat|pass|pwd|auth|authorization|cookie|bearer|jwt|sig))(_(key|value|header|b64|base64|\d+|prod|dev|test|staging))?$`)
 	notCredential = textutil.LazyRegexp(`^(no|use|skip|disable|enable|require|allow|ask|max)_|` +
 		`(^|_)(public|publishable|project|space|sort|partition|primary|cache|idempotency)_key$`)
-	identifier = textutil.LazyRegexp(`(^|_)(ids?|sid|uuid|sha\d*|hash|digest|checksum|commit|rev|ref|fingerprint|address|` +
-		`public_key|publishable_key|path|file|dir|folder|host|model|name|version|project|bucket|tenant|account|org|organization)$`)
+	identifier = textutil.LazyRegexp(
+		`(^|_)(ids?|sid|uuid|sha\d*|hash|digest|checksum|commit|rev|ref|fingerprint|address|` +
+			`public_key|publishable_key|path|file|dir|folder|host|model|name|version|project|bucket|tenant|account|org|organization)$`)
 	passwordName = textutil.LazyRegexp(`(?i)pass|pwd`)
 
-	settingWord = textutil.LazyRegexp(`(?i)^(true|false|yes|no|on|off|none|null|auto|default|(en|dis)abled?|required|optional|` +
-		`oauth2?|basic|bearer|token|api[_-]?key|jwt|env|include|omit)$`)
+	settingWord = textutil.LazyRegexp(
+		`(?i)^(true|false|yes|no|on|off|none|null|auto|default|(en|dis)abled?|required|optional|` +
+			`oauth2?|basic|bearer|token|api[_-]?key|jwt|env|include|omit)$`)
 	number   = textutil.LazyRegexp(`^[-+]?[\d.]+$`)
-	pathLike = textutil.LazyRegexp(`^(/|~[/\\]|\.\.?[/\\]|[A-Za-z]:[/\\]|\\\\|@[\w.-]+/)|^[\w./\\-]+\.(json|pem|key|p8|p12|txt|env|ya?ml|toml|[cm]?js|ts|py)$`)
-	variable = textutil.LazyRegexp(`^(\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|\$env:\w+|%\w+%|` + "`.*`" + `)$|\$\{.*\}|\$\(.*\)|^\$\(`)
-	template = textutil.LazyRegexp(`(?i)^(<.*>|\[[a-z _-]*\]|\{+[\w .-]*\}+|\*+|x+|change[_-]?me|todo|redacted|placeholder)$|` +
-		`(^|[ _-])your[ _-]|^your[a-z]*$|[ _-]here$|^(replace|insert|paste|enter)[ _-]|x{8}|\.\.\.$`)
+	pathLike = textutil.LazyRegexp(
+		`^(/|~[/\\]|\.\.?[/\\]|[A-Za-z]:[/\\]|\\\\|@[\w.-]+/)|^[\w./\\-]+\.(json|pem|key|p8|p12|txt|env|ya?ml|toml|[cm]?js|ts|py)$`)
+	variable = textutil.LazyRegexp(`^(\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|\$env:\w+|%\w+%|` + "`.*`" +
+		`)$|\$\{.*\}|\$\(.*\)|^\$\(`)
+	template = textutil.LazyRegexp(
+		`(?i)^(<.*>|\[[a-z _-]*\]|\{+[\w .-]*\}+|\*+|x+|change[_-]?me|todo|redacted|placeholder)$|` +
+			`(^|[ _-])your[ _-]|^your[a-z]*$|[ _-]here$|^(replace|insert|paste|enter)[ _-]|x{8}|\.\.\.$`)
 )
 
 func snakeCase(name string) string {
@@ -42,9 +48,10 @@ var (
 	rarerCredential = textutil.LazyRegexp(`(^|_)(pw|(db|user|admin|smtp|ssh)pass|passcode|creds|mnemonic|` +
 		`(seed|recovery)_phrase|session_string|secret_key_base|access_signature)$|` +
 		`(^|_)(password|api_?key)_[a-z\d]+$|^(token|secret)_[a-z\d]+$`)
-	aboutCredential = textutil.LazyRegexp(`_(url|uri|endpoint|type|kind|mode|method|policy|format|prefix|env|var|cmd|command|` +
-		`source|store|storage|provider|backend|manager|region|scopes?|param|field|location|in|ttl|expiry|length|limit|` +
-		`budget|count|encoding|cache|symbol|issuer|audience|prompt|stdin|hint|required|enabled|scheme|strategy)$`)
+	aboutCredential = textutil.LazyRegexp(
+		`_(url|uri|endpoint|type|kind|mode|method|policy|format|prefix|env|var|cmd|command|` +
+			`source|store|storage|provider|backend|manager|region|scopes?|param|field|location|in|ttl|expiry|length|limit|` +
+			`budget|count|encoding|cache|symbol|issuer|audience|prompt|stdin|hint|required|enabled|scheme|strategy)$`)
 	yesOrNo = textutil.LazyRegexp(`(?i)^(true|false|yes|no|on|off|none|null)$`)
 )
 
@@ -94,7 +101,8 @@ var (
 // random reports whether text looks drawn by a machine. Words, names and versions seldom change between
 // digits, capitals and small letters; a random string does at about two places in five.
 func random(text string) bool {
-	if len(text) < minRandom || !tokenText().MatchString(text) || digest().MatchString(text) || pathLike().MatchString(text) ||
+	if len(text) < minRandom || !tokenText().MatchString(text) || digest().MatchString(text) ||
+		pathLike().MatchString(text) ||
 		strings.ContainsAny(text, "./") && text == strings.ToLower(text) { // a host, a path or a package
 		return false
 	}

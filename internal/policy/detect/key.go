@@ -22,13 +22,15 @@ func startOfKey(text []byte, _, start, body int) (from, to int) {
 		return 0, 0
 	}
 	to = body + len(label)
-	for at := to; at < min(to+between, len(text)) && text[at] != 0xff && !bytes.HasPrefix(text[at:], []byte("-----BEGIN")); at++ {
+	for at := to; at < min(to+between, len(text)) && text[at] != 0xff &&
+		!bytes.HasPrefix(text[at:], []byte("-----BEGIN")); at++ {
 		end := at
 		for end < len(text) && isBase64(text[end]) {
 			end++
 		}
 		line := text[at:end]
-		if len(line) >= long && bytes.ContainsFunc(line, unicode.IsUpper) || len(line) >= short && bytes.HasPrefix(line, []byte("MII")) {
+		if len(line) >= long && bytes.ContainsFunc(line, unicode.IsUpper) ||
+			len(line) >= short && bytes.HasPrefix(line, []byte("MII")) {
 			to = end
 		}
 		at = max(at, end-1)

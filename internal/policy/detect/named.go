@@ -72,7 +72,8 @@ type pair struct {
 
 var (
 	// Before a key: indentation, and what diffs, lists, comments, grep and numbered listings put first.
-	lineStart = textutil.LazyRegexp(`^(?:\S+[:-]\d+[:-]|\S+\.\w+:|//\S+:|\s*\d+(?:[:\t|]|→))?[\s#;+>-]*(?:export |ENV )?$`)
+	lineStart = textutil.LazyRegexp(
+		`^(?:\S+[:-]\d+[:-]|\S+\.\w+:|//\S+:|\s*\d+(?:[:\t|]|→))?[\s#;+>-]*(?:export |ENV )?$`)
 	lineEnd   = textutil.LazyRegexp(`^[ \t]*(?:$|[\r\n\x{fffd}]|\\+[rn"]|"|[ \t][#;])`)
 	quoteMark = textutil.LazyRegexp(`^\\*["']`)
 )
@@ -216,7 +217,8 @@ func (p pair) certain() bool {
 		return random(p.value)
 	}
 	if p.variable && password {
-		if strings.Contains(p.value, " ") || strings.Contains(words, strings.ToLower(p.value)) { // a message, a constant
+		// A message, a constant.
+		if strings.Contains(p.value, " ") || strings.Contains(words, strings.ToLower(p.value)) {
 			return strings.HasSuffix(words, "passphrase")
 		}
 		return !inWordsOnly().MatchString(p.value) || !passwordName().MatchString(p.value)

@@ -67,7 +67,8 @@ func address(text []byte, at int) Match {
 	domain := bytes.TrimRight(text[at+1:end], ".-")
 	dot := bytes.LastIndexByte(domain, '.')
 	top := domain[dot+1:]
-	if start >= at || dot < 1 || len(top) < 2 || bytes.ContainsAny(top, "0123456789-") || slices.Contains(notDomains, string(top)) {
+	if start >= at || dot < 1 || len(top) < 2 || bytes.ContainsAny(top, "0123456789-") ||
+		slices.Contains(notDomains, string(top)) {
 		return Match{}
 	}
 	// A URL's user or password, or where ssh finds a repository.
@@ -87,7 +88,8 @@ func startsNumber(before []byte) bool {
 }
 
 func endsNumber(text []byte, end int) bool {
-	goesOn := end+1 < len(text) && (text[end] == '.' && classOf(text[end+1]) == digit || text[end] == '-' && classOf(text[end+1]) != other)
+	goesOn := end+1 < len(text) && (text[end] == '.' && classOf(text[end+1]) == digit ||
+		text[end] == '-' && classOf(text[end+1]) != other)
 	return end == len(text) || classOf(text[end]) == other && text[end] != '_' && !goesOn
 }
 
@@ -101,7 +103,8 @@ func numbered(text []byte, start int) (m Match) {
 		}
 		c := text[end-1]
 		if classOf(c) != digit {
-			if len(shape) > 0 && (strings.IndexByte(" -.()", c) < 0 && (c != '/' || shape[0] != '+') || shape[len(shape)-1] == c) {
+			if len(shape) > 0 && (strings.IndexByte(" -.()", c) < 0 && (c != '/' || shape[0] != '+') ||
+				shape[len(shape)-1] == c) {
 				break
 			}
 			shape = append(shape, c)
@@ -128,9 +131,11 @@ func calledPhone(before []byte) bool {
 	for least := max(end-8, 0); end > least && classOf(before[end-1]) == other; {
 		end--
 	}
-	for _, label := range [...]string{"phone", "phone number", "phone_number", "phonenumber", "phone is", "phone number is",
+	for _, label := range [...]string{"phone", "phone number", "phone_number", "phonenumber", "phone is",
+		"phone number is",
 		"mobile", "mobile number", "mobile_number", "tel", "fax", "cell", "call me at", "call me on", "call us at"} {
-		if start := end - len(label); start >= 0 && before[start]|0x20 == label[0] && bytes.EqualFold(before[start:end], []byte(label)) &&
+		if start := end - len(label); start >= 0 && before[start]|0x20 == label[0] &&
+			bytes.EqualFold(before[start:end], []byte(label)) &&
 			(len(label) > 4 || startsWord(before[:start])) {
 			return true
 		}
@@ -149,11 +154,13 @@ func numberKind(shape, digits []byte) string {
 		shape = shape[1:] // a line that a diff adds
 	}
 	switch string(shape) {
-	case "(000) 000-0000", "(000)000-0000", "(000)-000-0000", "(000) 000 0000", "000-000-0000", "000.000.0000", "0-000-000-0000":
+	case "(000) 000-0000", "(000)000-0000", "(000)-000-0000", "(000) 000 0000", "000-000-0000", "000.000.0000",
+		"0-000-000-0000":
 		if digits[n-10] != 0 { // North America
 			return phone
 		}
-	case "0000 0000 0000 0000", "0000-0000-0000-0000", "0000.0000.0000.0000", "0000000000000000", "0000 0000 0000 0000 000",
+	case "0000 0000 0000 0000", "0000-0000-0000-0000", "0000.0000.0000.0000", "0000000000000000",
+		"0000 0000 0000 0000 000",
 		"0000 000000 00000", "0000-000000-00000", "0000 0000 0000 000", "0000-0000-0000-000", "000000000000000",
 		"0000 000000 0000", "0000-000000-0000", "0000 0000 0000 00", "00000000000000":
 		if issued(digits) && luhn(digits) {
@@ -189,9 +196,12 @@ func luhn(digits []byte) bool {
 }
 
 // ibanLengths is each country, and the length of its IBANs.
-const ibanLengths = "AD24 AE23 AL28 AT20 AZ28 BA20 BE16 BG22 BH22 BR29 BY28 CH21 CR22 CY28 CZ24 DE22 DK18 DO28 EE20 EG29 ES24 " +
-	"FI18 FO18 FR27 GB22 GE22 GI23 GL18 GR27 GT28 HR21 HU28 IE22 IL23 IQ23 IS26 IT27 JO30 KW30 KZ20 LB28 LC32 LI21 LT20 LU20 LV21 " +
-	"MC27 MD24 ME22 MK19 MR27 MT31 MU30 NL18 NO15 PK24 PL28 PS29 PT25 QA29 RO24 RS22 SA24 SC31 SE24 SI19 SK24 SM27 ST25 SV28 " +
+const ibanLengths = "AD24 AE23 AL28 AT20 AZ28 BA20 BE16 BG22 BH22 BR29 BY28 CH21 CR22 CY28 CZ24 DE22 DK18 DO28 EE20 " +
+	"EG29 ES24 " +
+	"FI18 FO18 FR27 GB22 GE22 GI23 GL18 GR27 GT28 HR21 HU28 IE22 IL23 IQ23 IS26 IT27 JO30 KW30 KZ20 LB28 LC32 LI21 " +
+	"LT20 LU20 LV21 " +
+	"MC27 MD24 ME22 MK19 MR27 MT31 MU30 NL18 NO15 PK24 PL28 PS29 PT25 QA29 RO24 RS22 SA24 SC31 SE24 SI19 SK24 SM27 " +
+	"ST25 SV28 " +
 	"TL23 TN24 TR26 UA29 VA22 VG24 XK20"
 
 func account(text []byte, start int) Match {

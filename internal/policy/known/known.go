@@ -18,11 +18,14 @@ import (
 
 // Words are kept in strings, which cost a shim nothing at its start.
 const (
-	launchers  = "npx bunx bun npm pnpm pnpx yarn node deno tsx uvx uv pipx python py env cmd wsl sh bash zsh mcp-remote exec dlx x run tool"
+	launchers = "npx bunx bun npm pnpm pnpx yarn node deno tsx uvx uv pipx python py env cmd wsl sh bash zsh " +
+		"mcp-remote exec dlx x run tool"
 	containers = "docker podman nerdctl"
 	// The launchers' flags that take a value other than the package.
-	valued = "--registry --cache --prefix --loglevel --userconfig --node-options -w --workspace -r --require --import --env-file " +
-		"--python --with --index --index-url --default-index --extra-index-url --directory --project --cache-dir -u -d --header --transport"
+	valued = "--registry --cache --prefix --loglevel --userconfig --node-options -w --workspace -r --require " +
+		"--import --env-file " +
+		"--python --with --index --index-url --default-index --extra-index-url --directory --project --cache-dir -u " +
+		"-d --header --transport"
 	// A container's flags that take none.
 	switches = "-i -t -it -ti -d -q --rm --init --interactive --tty --quiet --read-only --privileged"
 	// What stands between a package's folder and its script.
@@ -53,7 +56,8 @@ func Identify(server *config.Server) (id string) {
 			return byHost(word)
 		case among(containers, stem(word)):
 			return byImage(words)
-		case !joined && !strings.HasPrefix(word, "-") && !among(launchers, strings.TrimRight(stem(word), "0123456789.")):
+		case !joined && !strings.HasPrefix(word, "-") &&
+			!among(launchers, strings.TrimRight(stem(word), "0123456789.")):
 			return byProgram(word)
 		case joined && strings.HasPrefix(value, "="):
 			return byProgram(strings.TrimRight(flag, "<>~"))

@@ -43,7 +43,8 @@ var (
 	respelt = sync.OnceValue(func() *regexp.Regexp {
 		const gap = `(?:[\s\\_+\x{a0}-]|\\[nrt]|%20|&nbsp;)`
 		const colon = gap + `*(?::|%3a|&#58;)` + gap + `*`
-		return regexp.MustCompile(`(?i)^mcpguard` + gap + `+(?:cut the rest;\sdo not|masked(?:(?:` + gap + `+[\w-]+)?\\?\]|` +
+		return regexp.MustCompile(`(?i)^mcpguard` + gap + `+(?:cut the rest;\sdo not|masked(?:(?:` + gap +
+			`+[\w-]+)?\\?\]|` +
 			gap + `+(?:secret` + colon + `([a-z0-9][\w.-]*)|[\w-]+` + colon + `[0-9a-f]{8}|email-[0-9a-f]{8})))`)
 	})
 )

@@ -31,7 +31,9 @@ func NewSieve(literals []string) *Sieve {
 		shortest = min(shortest, len(literal))
 	}
 	width := min(shortest/2+1, 8)
-	s := &Sieve{window: 0xdfdfdfdfdfdfdfdf >> (64 - 8*width), stride: shortest - width + 1, holders: map[uint64][]holder{}}
+	s := &Sieve{
+		window: 0xdfdfdfdfdfdfdfdf >> (64 - 8*width), stride: shortest - width + 1, holders: map[uint64][]holder{},
+	}
 	size := min(bits.Len(uint(len(literals)*s.stride))+bitsAWindow, largestFilter)
 	s.shift, s.filter = uint(64-size), make([]uint64, 1<<size/64)
 	for offset := s.stride - 1; offset >= 0; offset-- {
@@ -62,7 +64,8 @@ func (s *Sieve) Candidates(text []byte) iter.Seq2[int, int] {
 func (s *Sieve) next(text []byte, at int) int {
 	window, stride, shift, filter := s.window, s.stride, s.shift%64, s.filter
 	for ; at+8 <= len(text); at += stride {
-		if h := binary.LittleEndian.Uint64(text[at:at+8]) & window * multiplier >> shift; filter[h/64]&(1<<(h%64)) != 0 {
+		if h := binary.LittleEndian.Uint64(
+			text[at:at+8]) & window * multiplier >> shift; filter[h/64]&(1<<(h%64)) != 0 {
 			return at
 		}
 	}

@@ -23,7 +23,8 @@ func Breaking(kind Kind, old, new []byte) []string { //nolint:revive,predeclared
 	var found []reason
 	if kind == Prompt {
 		found = lostKeys(promptShape(was), promptShape(now))
-	} else if was, now = was.get("inputSchema"), now.get("inputSchema"); was.spelled(inSchema) != now.spelled(inSchema) {
+	} else if was, now = was.get("inputSchema"), now.get("inputSchema"); was.spelled(inSchema) != now.spelled(
+		inSchema) {
 		c := comparison{
 			oldRoot: was, newRoot: now, steps: limits.PinStepsPerByte * (len(old) + len(new)),
 			done: map[[2]*node][]reason{}, own: map[*node]shape{},

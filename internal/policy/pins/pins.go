@@ -126,7 +126,8 @@ func digestOf(kind Kind, item []byte) string {
 		return ""
 	}
 	root := parse(item)
-	if root == nil || root.is('"') != (kind == Instructions) || (mcp.Value{Raw: item}).Object().Unambiguous(knownKeys...) != nil {
+	if root == nil || root.is('"') != (kind == Instructions) ||
+		(mcp.Value{Raw: item}).Object().Unambiguous(knownKeys...) != nil {
 		return ""
 	}
 	return root.digest(kind)
@@ -144,7 +145,8 @@ func acrossRevisions(approved, live *node, approvedUnder, liveUnder string) (sam
 			return live.get(name) == nil && !slices.Contains(coreKeys, name)
 		})
 		maps.DeleteFunc(live.object(), func(name string, _ *node) bool {
-			later := approved.get(name) == nil && approvedUnder != "" && approvedUnder < introduced[name] && introduced[name] <= liveUnder
+			later := approved.get(name) == nil && approvedUnder != "" && approvedUnder < introduced[name] &&
+				introduced[name] <= liveUnder
 			gained = gained || later
 			return later
 		})

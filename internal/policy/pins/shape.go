@@ -113,7 +113,10 @@ func (c *comparison) shapes(root, schema *node, within []*node) []shape {
 }
 
 func ownShape(schema *node) shape {
-	s := shape{properties: schema.get("properties").object(), required: map[string]bool{}, tuple: schema.get("prefixItems").list()}
+	s := shape{
+		properties: schema.get("properties").object(), required: map[string]bool{},
+		tuple: schema.get("prefixItems").list(),
+	}
 	s.fallback = schema.get("default")
 	if items := schema.get("items"); items.is('[') {
 		s.tuple = items.items
@@ -162,7 +165,9 @@ func (c *comparison) both(left, right []shape) (all []shape) {
 			}
 			if a.values != nil {
 				s.values = maps.Clone(a.values)
-				maps.DeleteFunc(s.values, func(value string, _ types) bool { return b.values != nil && b.values[value] == 0 })
+				maps.DeleteFunc(s.values, func(value string, _ types) bool {
+					return b.values != nil && b.values[value] == 0
+				})
 			}
 			if s.tuple == nil {
 				s.tuple = b.tuple

@@ -41,7 +41,8 @@ func (s *Shelf) Approve(server string, digests []string) error {
 		for _, digest := range digests {
 			e := waiting[digest]
 			if e == nil {
-				return fmt.Errorf("nothing was approved: a definition of %s has changed again or is no longer pending; run `mcpguard review` again", server)
+				return fmt.Errorf("nothing was approved: a definition of %s has changed again or is no longer "+
+					"pending; run `mcpguard review` again", server)
 			}
 			d.pin(*e, ViaApproved)
 		}

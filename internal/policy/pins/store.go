@@ -169,11 +169,14 @@ func sound(list []*entry) bool {
 
 func sorted(entries map[key]*entry) []*entry {
 	list := slices.AppendSeq(make([]*entry, 0, len(entries)), maps.Values(entries))
-	slices.SortFunc(list, func(a, b *entry) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name)) })
+	slices.SortFunc(list, func(a, b *entry) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
+	})
 	return list
 }
 
-var errFull = fmt.Errorf("the server's definitions are over the limit of %d, or %d MiB", limits.Pins, limits.PinFileBytes>>20)
+var errFull = fmt.Errorf("the server's definitions are over the limit of %d, or %d MiB", limits.Pins,
+	limits.PinFileBytes>>20)
 
 func (f file) encode() ([]byte, error) {
 	var data bytes.Buffer

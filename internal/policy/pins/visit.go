@@ -41,12 +41,17 @@ type sighting struct {
 
 // Visit starts the record of one server process.
 func (s *Shelf) Visit(server string) *Visit {
-	return &Visit{ledger: s.ledger(server), seen: map[key]*sighting{}, walks: map[Kind]int{}, unsettled: map[Kind]map[string]bool{}}
+	return &Visit{
+		ledger: s.ledger(server), seen: map[key]*sighting{}, walks: map[Kind]int{},
+		unsettled: map[Kind]map[string]bool{},
+	}
 }
 
 // See takes one page of a list, even an empty one. served[i] is what the client gets for items[i]:
 // that item, an approved stand-in, or nil. fresh has the changes that were never pending before.
-func (v *Visit) See(kind Kind, items [][]byte, facts Facts, policy Policy) (served [][]byte, fresh []Change, err error) {
+func (v *Visit) See(
+	kind Kind, items [][]byte, facts Facts, policy Policy,
+) (served [][]byte, fresh []Change, err error) {
 	v.writing.Lock()
 	defer v.writing.Unlock()
 	page, growth := v.read(kind, items, facts.Revision)
@@ -121,7 +126,9 @@ func (v *Visit) read(kind Kind, items [][]byte, revision string) (page []listed,
 	return page, more
 }
 
-func (v *Visit) judge(d *draft, page []listed, items [][]byte, facts Facts, policy Policy, opening string) (served [][]byte, fresh []Change) {
+func (v *Visit) judge(
+	d *draft, page []listed, items [][]byte, facts Facts, policy Policy, opening string,
+) (served [][]byte, fresh []Change) {
 	served = make([][]byte, len(items))
 	grants := facts.grants()
 	var told map[string]bool
@@ -309,7 +316,8 @@ func (v *Visit) Walked(kind Kind, facts Facts) {
 				continue
 			}
 			v.ledger.holders.set(v, k, false)
-			if !v.ledger.holders.any(k) && !slices.ContainsFunc(e.Grants, func(g string) bool { return !slices.Contains(grants, g) }) {
+			if !v.ledger.holders.any(k) &&
+				!slices.ContainsFunc(e.Grants, func(g string) bool { return !slices.Contains(grants, g) }) {
 				d.withdraw(k)
 			}
 		}

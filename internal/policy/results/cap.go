@@ -25,7 +25,9 @@ import (
 // Cap leaves the head of a call's result whose content and structuredContent take more than most
 // bytes, and a notice with the path that keep gave the whole. Zero is no limit. With nothing to cut,
 // or with an error, it returns answer itself.
-func Cap(answer *mcp.Message, most int, outputSchema mcp.Value, keep func(whole []byte) (path string, err error)) (*mcp.Message, error) {
+func Cap(
+	answer *mcp.Message, most int, outputSchema mcp.Value, keep func(whole []byte) (path string, err error),
+) (*mcp.Message, error) {
 	content, structured := answer.Result.Get("content"), answer.Result.Get("structuredContent")
 	if most <= 0 || len(content.Raw)+len(structured.Raw) <= most || !final(answer) {
 		return answer, nil
@@ -40,7 +42,8 @@ func Cap(answer *mcp.Message, most int, outputSchema mcp.Value, keep func(whole 
 		return answer, fmt.Errorf("cannot keep the whole of a result over max_result, so it was not cut: %w", err)
 	}
 	notice := wire.TextBlock(fmt.Sprintf(
-		"mcpguard: the call ran, but its result is over max_result, so this is only its start; do not write it back as the whole. "+
+		"mcpguard: the call ran, but its result is over max_result, so this is only its start; do not write it back "+
+			"as the whole. "+
 			"Read or search all %d bytes in %s", len(file), path))
 	const envelope = 100
 	room := max(most-len(notice)-envelope, most/2)
@@ -68,7 +71,9 @@ func Cap(answer *mcp.Message, most int, outputSchema mcp.Value, keep func(whole 
 	if err != nil {
 		return answer, err
 	}
-	return apply(edited, []mcp.Edit{edited.Result.Replace(slices.Concat([]byte(`{"content":`), head, []byte(","), edited.Result.Raw[1:]))})
+	return apply(edited,
+		[]mcp.Edit{edited.Result.Replace(slices.Concat([]byte(`{"content":`), head, []byte(","),
+			edited.Result.Raw[1:]))})
 }
 
 // headOfBlocks returns the blocks that fit, each with a comma after it. It ends within the first text
@@ -128,7 +133,8 @@ func whole(blocks []mcp.Value, structured mcp.Value) []byte {
 		}
 		plain := wire.Unquote(text.Raw)
 		parts = append(parts, plain)
-		repeats = repeats || len(members) == 1 && bytes.Equal(members[0].Raw, text.Raw) || bytes.Equal(inLines(plain), lines)
+		repeats = repeats || len(members) == 1 && bytes.Equal(members[0].Raw, text.Raw) ||
+			bytes.Equal(inLines(plain), lines)
 	}
 	if !repeats {
 		parts = append(parts, lines)

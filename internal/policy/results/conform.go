@@ -29,7 +29,8 @@ func Conform(answer *mcp.Message, schema mcp.Value) (*mcp.Message, error) {
 		return answer, nil
 	}
 	respelt := mask.Replace(structured.Raw, r.spans)
-	if faulty := faultyPlaces(schema, respelt); !slices.ContainsFunc(r.places, func(at string) bool { return faulty[at] }) {
+	if faulty := faultyPlaces(schema, respelt); !slices.ContainsFunc(r.places,
+		func(at string) bool { return faulty[at] }) {
 		return apply(answer, []mcp.Edit{structured.Replace(respelt)})
 	}
 	return asError(answer, "mcpguard: the call ran and its result follows. It is marked as an error "+
@@ -50,7 +51,8 @@ func Remark(answer *mcp.Message, note string, schema mcp.Value) (*mcp.Message, e
 		noted := wire.Extend(bytes.Clone(structured.Raw), fmt.Appendf(nil, `"mcpguard":%s`, wire.Quote(note)))
 		faults, checked := CheckSchema(schema.Raw, noted)
 		if structured.Raw[0] != '{' || structured.Object().Get("mcpguard").Raw != nil || !checked || faults != nil {
-			return asError(answer, note+" It is marked as an error only because the tool's output schema has no room for this note. ")
+			return asError(answer,
+				note+" It is marked as an error only because the tool's output schema has no room for this note. ")
 		}
 		edits = append(edits, structured.Replace(noted))
 	}
@@ -93,7 +95,10 @@ func (r *respeller) value() {
 	kind := r.PeekKind()
 	if kind != '{' && kind != '[' {
 		if raw := r.next(); bytes.Contains(raw, []byte(mask.Opening)) && r.faulty[place(r.path)] {
-			r.spans = append(r.spans, mask.Span{Start: r.end() - len(raw), End: r.end(), With: string(wire.Quote(mask.Formal(string(wire.Unquote(raw)))))})
+			r.spans = append(r.spans, mask.Span{
+				Start: r.end() - len(raw), End: r.end(),
+				With: string(wire.Quote(mask.Formal(string(wire.Unquote(raw))))),
+			})
 			r.places = append(r.places, place(r.path))
 		}
 		return

@@ -43,7 +43,10 @@ type sample struct {
 
 // NewDriftWatcher reads and starts nothing until there is a result.
 func NewDriftWatcher(h home.Dir, record func(audit.Record) error) *DriftWatcher {
-	return &DriftWatcher{home: h, record: record, began: time.Now(), spent: map[source]time.Duration{}, books: map[string]*book{}, told: map[string]bool{}}
+	return &DriftWatcher{
+		home: h, record: record, began: time.Now(), spent: map[source]time.Duration{}, books: map[string]*book{},
+		told: map[string]bool{},
+	}
 }
 
 // Observe takes a call's masked result, to be looked at later if the tool has budget left.
@@ -54,7 +57,8 @@ func (w *DriftWatcher) Observe(server, tool string, outputSchema, result []byte)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	spent, known := w.spent[from]
-	if spent >= now+limits.DriftBurst*unit || w.closed || size > limits.DriftResultBytes || w.queued+size > limits.DriftQueueBytes ||
+	if spent >= now+limits.DriftBurst*unit || w.closed || size > limits.DriftResultBytes ||
+		w.queued+size > limits.DriftQueueBytes ||
 		!known && len(w.spent) >= limits.DriftTools {
 		return
 	}
@@ -94,7 +98,9 @@ func (w *DriftWatcher) work() {
 			continue
 		}
 		for _, finding := range b.examine(s) {
-			records = append(records, audit.Record{Event: "drift", Server: s.server, Tool: s.tool, Detail: finding.Detail})
+			records = append(records, audit.Record{
+				Event: "drift", Server: s.server, Tool: s.tool, Detail: finding.Detail,
+			})
 		}
 	}
 	for server, b := range touched {
@@ -191,7 +197,9 @@ func (b *book) save(h home.Dir, server string) error {
 }
 
 func (b *book) expire() {
-	b.Findings = slices.DeleteFunc(b.Findings, func(f DriftFinding) bool { return time.Since(f.Since) > limits.DriftFindingLife })
+	b.Findings = slices.DeleteFunc(b.Findings, func(f DriftFinding) bool {
+		return time.Since(f.Since) > limits.DriftFindingLife
+	})
 }
 
 // add is false for a finding that is there already, and for one too many.

@@ -34,7 +34,10 @@ type walker struct {
 }
 
 func walk(raw []byte) walker {
-	return walker{Decoder: jsontext.NewDecoder(bytes.NewBuffer(raw), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)), raw: raw}
+	return walker{
+		Decoder: jsontext.NewDecoder(bytes.NewBuffer(raw), jsontext.AllowInvalidUTF8(true),
+			jsontext.AllowDuplicateNames(true)), raw: raw,
+	}
 }
 
 func (w *walker) end() int { return int(w.InputOffset()) }

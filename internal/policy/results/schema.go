@@ -95,12 +95,15 @@ func (c *compiled) compile(schema []byte) {
 	compiler.AssertVocabs()
 	// A vocabulary is shown every subschema, however it is reached.
 	formed := map[*jsonschema.Schema]bool{}
-	compiler.RegisterVocabulary(&jsonschema.Vocabulary{URL: "mcpguard:///meter", Compile: func(at *jsonschema.CompilerContext, keywords map[string]any) (jsonschema.SchemaExt, error) {
-		c.spend(1)
-		c.branches = c.branches || keywords["oneOf"] != nil || keywords["not"] != nil || keywords["if"] != nil || keywords["patternProperties"] != nil
-		formed[at.Enqueue(nil)] = keywords["pattern"] != nil || keywords["format"] != nil || keywords["contentEncoding"] != nil
-		return nil, nil //nolint:nilnil // it adds no keyword
-	}})
+	compiler.RegisterVocabulary(&jsonschema.Vocabulary{URL: "mcpguard:///meter",
+		Compile: func(at *jsonschema.CompilerContext, keywords map[string]any) (jsonschema.SchemaExt, error) {
+			c.spend(1)
+			c.branches = c.branches || keywords["oneOf"] != nil || keywords["not"] != nil || keywords["if"] != nil ||
+				keywords["patternProperties"] != nil
+			formed[at.Enqueue(nil)] = keywords["pattern"] != nil || keywords["format"] != nil ||
+				keywords["contentEncoding"] != nil
+			return nil, nil //nolint:nilnil // it adds no keyword
+		}})
 	c.start()
 	if document, ok := decode(schema); ok && compiler.AddResource(address, document) == nil {
 		c.schema, _ = compiler.Compile(address)
@@ -151,7 +154,9 @@ func (c *compiled) spend(steps int) {
 // but for type, enum and const. If it is formed, a string that was cut fails it.
 func (c *compiled) meter(s *jsonschema.Schema, formed bool) {
 	if s.Enum != nil || s.Const != nil {
-		s.AllOf = append(s.AllOf, &jsonschema.Schema{DraftVersion: s.DraftVersion, Location: s.Location, Enum: s.Enum, Const: s.Const})
+		s.AllOf = append(s.AllOf, &jsonschema.Schema{
+			DraftVersion: s.DraftVersion, Location: s.Location, Enum: s.Enum, Const: s.Const,
+		})
 		s.Enum, s.Const = nil, nil
 	}
 	if s.UniqueItems {

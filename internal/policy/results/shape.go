@@ -74,7 +74,10 @@ func (l *lesson) learn(s *shape, values []any, at string, depth int) *shape {
 		now := mixed
 		if s.Typed >= limits.DriftResults {
 			now = typeOf(values[other])
-			l.findings = append(l.findings, DriftFinding{Kind: Retyped, Path: at, Detail: fmt.Sprintf("%s was always %s, and is now %s", subject(at), s.Type, now)})
+			l.findings = append(l.findings, DriftFinding{
+				Kind: Retyped, Path: at, Detail: fmt.Sprintf("%s was always %s, and is now %s", subject(at),
+					s.Type, now),
+			})
 		}
 		*s, l.changed = shape{Name: s.Name, Present: s.Present, Type: now}, true
 		return l.learn(s, values, at, depth)
@@ -131,7 +134,9 @@ func (l *lesson) keys(s *shape, objects []map[string]any, at string, depth int) 
 		}
 		// A key that only some items of a list lack is optional.
 		if key != nil && key.Name != "" && names[id] == "" {
-			l.findings = append(l.findings, DriftFinding{Kind: Gone, Path: join(at, key.Name), Detail: join(at, key.Name) + " was always there, and is gone"})
+			l.findings = append(l.findings, DriftFinding{
+				Kind: Gone, Path: join(at, key.Name), Detail: join(at, key.Name) + " was always there, and is gone",
+			})
 			open = true // it may have a new name
 		}
 		delete(s.Keys, id)
@@ -170,7 +175,8 @@ func field(name string) bool {
 	}
 	// ticket-7 and user_42 are ids; sha256 and line2 are not.
 	stem := strings.TrimRightFunc(name, unicode.IsDigit)
-	return name != "" && len(name) <= 48 && digits <= 3 && (stem == name || !strings.ContainsAny(stem[len(stem)-1:], "-_"))
+	return name != "" && len(name) <= 48 && digits <= 3 &&
+		(stem == name || !strings.ContainsAny(stem[len(stem)-1:], "-_"))
 }
 
 // keyedByData is true if half of the keys are not fields, or if three or more all lead to the same kind of record.
@@ -184,7 +190,8 @@ func keyedByData(object map[string]any) bool {
 			records[strings.Join(slices.Sorted(maps.Keys(record)), ",")]++
 		}
 	}
-	return odd > 0 && 2*odd >= len(object) || len(object) >= 3 && slices.Contains(slices.Collect(maps.Values(records)), len(object))
+	return odd > 0 && 2*odd >= len(object) || len(object) >= 3 && slices.Contains(slices.Collect(maps.Values(records)),
+		len(object))
 }
 
 func typeOf(value any) string {
@@ -282,7 +289,8 @@ func relays(tool string) bool {
 func failure(value any) bool {
 	object, _ := value.(map[string]any)
 	list, _ := object["errors"].([]any)
-	return object["error"] != nil && object["error"] != false && object["error"] != "" || len(list) > 0 || object["ok"] == false || object["success"] == false
+	return object["error"] != nil && object["error"] != false && object["error"] != "" || len(list) > 0 ||
+		object["ok"] == false || object["success"] == false
 }
 
 // breach is the first way in which a result breaks its schema, if it does.
@@ -290,15 +298,19 @@ func breach(schema, structured []byte) []DriftFinding {
 	if !(mcp.Value{Raw: schema}).Present() {
 		return nil
 	} else if structured == nil {
-		return []DriftFinding{{Kind: Schema, Detail: "the result has no structuredContent, which its output schema promises"}}
+		return []DriftFinding{{
+			Kind: Schema, Detail: "the result has no structuredContent, which its output schema promises",
+		}}
 	}
 	faults, checked := CheckSchema(schema, structured)
 	// A mask in place of an address is our doing.
-	if !checked || faults == nil || bytes.Contains(structured, []byte("[mcpguard masked")) && slices.ContainsFunc(faults, ofText) {
+	if !checked || faults == nil || bytes.Contains(structured, []byte("[mcpguard masked")) &&
+		slices.ContainsFunc(faults, ofText) {
 		return nil
 	}
 	fault := slices.MinFunc(faults, func(a, b Fault) int {
-		return cmp.Or(len(b.Path)-len(a.Path), slices.Compare(a.Path, b.Path), cmp.Compare(a.Keyword, b.Keyword), cmp.Compare(a.Missing, b.Missing))
+		return cmp.Or(len(b.Path)-len(a.Path), slices.Compare(a.Path, b.Path), cmp.Compare(a.Keyword, b.Keyword),
+			cmp.Compare(a.Missing, b.Missing))
 	})
 	var at string
 	for _, step := range fault.Path {
@@ -315,7 +327,9 @@ func breach(schema, structured []byte) []DriftFinding {
 		at = join(at, fault.Missing)
 	}
 	at = textutil.Cut(at, limits.AuditNameBytes)
-	return []DriftFinding{{Kind: Schema, Path: at, Detail: fmt.Sprintf("%s breaks the output schema (%s)", subject(at), fault.Keyword)}}
+	return []DriftFinding{{
+		Kind: Schema, Path: at, Detail: fmt.Sprintf("%s breaks the output schema (%s)", subject(at), fault.Keyword),
+	}}
 }
 
 func ofText(fault Fault) bool {

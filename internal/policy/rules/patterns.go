@@ -18,7 +18,8 @@ func only(patterns []string, text string) (fault string) {
 		return ""
 	}
 	listed := addresses(text)
-	if listed == nil && !slices.ContainsFunc(patterns, func(pattern string) bool { return matchesWhole(pattern, text) }) {
+	if listed == nil &&
+		!slices.ContainsFunc(patterns, func(pattern string) bool { return matchesWhole(pattern, text) }) {
 		if slices.ContainsFunc(patterns, func(pattern string) bool { return textutil.Glob(pattern, text) }) {
 			return quote(text) + " is not a plain list of addresses"
 		}
@@ -68,7 +69,8 @@ const address = `[\pL\pN_][\pL\pM\pN._+'=#&/~-]*@[\pL\pM\pN.-]+`
 
 var (
 	bareAddress  = textutil.LazyRegexp(`^` + address + `$`)
-	namedAddress = textutil.LazyRegexp(`^(?:"?(` + address + `)"? *|"[^"\\@<>\pC]*" *|[^"\\@<>:\pC]*)<(` + address + `)>$`)
+	namedAddress = textutil.LazyRegexp(`^(?:"?(` + address + `)"? *|"[^"\\@<>\pC]*" *|[^"\\@<>:\pC]*)<(` +
+		address + `)>$`)
 )
 
 // addresses returns every address in a list that mail programs all read alike, or nil for any other
@@ -123,7 +125,8 @@ func never(patterns []string) func(mcp.Value) string {
 		return ""
 	})
 	return func(value mcp.Value) string {
-		if number, err := strconv.ParseFloat(string(value.Raw), 64); err == nil && forbidden(strconv.FormatFloat(number, 'f', -1, 64)) {
+		if number, err := strconv.ParseFloat(string(value.Raw), 64); err == nil &&
+			forbidden(strconv.FormatFloat(number, 'f', -1, 64)) {
 			return quote(string(value.Raw)) + " does"
 		}
 		return match(value)

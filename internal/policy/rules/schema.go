@@ -23,11 +23,14 @@ func Stale(guards settings.Guards, tools map[string]mcp.Value) []string {
 	var warnings []string
 	names := slices.Sorted(maps.Keys(tools))
 	for _, rule := range guards.Rules {
-		matched := slices.DeleteFunc(slices.Clone(names), func(tool string) bool { return !textutil.Glob(rule.Tool, tool) })
+		matched := slices.DeleteFunc(slices.Clone(names), func(tool string) bool {
+			return !textutil.Glob(rule.Tool, tool)
+		})
 		about := fmt.Sprintf("the rule on %s of %s", name(rule.Arg), name(rule.Tool))
 		switch {
 		case len(matched) == 0:
-			warnings = append(warnings, about+" matches no tool; the nearest is "+name(textutil.Nearest(rule.Tool, names, 1)[0]))
+			warnings = append(warnings,
+				about+" matches no tool; the nearest is "+name(textutil.Nearest(rule.Tool, names, 1)[0]))
 		case !slices.ContainsFunc(matched, func(tool string) bool { return declares(tools[tool], rule.Arg) }):
 			warnings = append(warnings, about+" names an argument that no such tool has"+hint(rule.Arg, matched, tools))
 		}

@@ -11,15 +11,18 @@ import (
 
 var (
 	queries        = strings.Fields("SELECT WITH VALUES TABLE")
-	explainOptions = strings.Fields("ANALYZE ANALYSE VERBOSE QUERY PLAN EXTENDED PARTITIONS FORMAT = JSON TREE TRADITIONAL")
-	writes         = strings.Fields("INTO INSERT UPDATE DELETE MERGE REPLACE TRUNCATE CREATE ALTER DROP GRANT REVOKE EXEC EXECUTE")
-	alsoFunctions  = strings.Fields("INSERT REPLACE TRUNCATE")
+	explainOptions = strings.Fields("ANALYZE ANALYSE VERBOSE QUERY PLAN EXTENDED PARTITIONS FORMAT = JSON TREE " +
+		"TRADITIONAL")
+	writes = strings.Fields("INTO INSERT UPDATE DELETE MERGE REPLACE TRUNCATE CREATE ALTER DROP GRANT REVOKE " +
+		"EXEC EXECUTE")
+	alsoFunctions = strings.Fields("INSERT REPLACE TRUNCATE")
 
 	// These pragmas read whatever their argument; the settings read only when they have none.
 	pragmaReports = strings.Fields(`TABLE_INFO TABLE_XINFO TABLE_LIST INDEX_INFO INDEX_XINFO INDEX_LIST FOREIGN_KEY_LIST
 		FOREIGN_KEY_CHECK INTEGRITY_CHECK QUICK_CHECK DATABASE_LIST COLLATION_LIST FUNCTION_LIST MODULE_LIST PRAGMA_LIST
 		COMPILE_OPTIONS PAGE_COUNT FREELIST_COUNT DATA_VERSION`)
-	pragmaSettings = strings.Fields(`APPLICATION_ID AUTO_VACUUM BUSY_TIMEOUT CACHE_SIZE ENCODING FOREIGN_KEYS JOURNAL_MODE
+	pragmaSettings = strings.Fields(
+		`APPLICATION_ID AUTO_VACUUM BUSY_TIMEOUT CACHE_SIZE ENCODING FOREIGN_KEYS JOURNAL_MODE
 		LOCKING_MODE MAX_PAGE_COUNT MMAP_SIZE PAGE_SIZE QUERY_ONLY SCHEMA_VERSION SYNCHRONOUS TEMP_STORE USER_VERSION`)
 )
 
@@ -66,7 +69,8 @@ func statement(tokens []string) (fault string) {
 			return "it has pragma_optimize, which writes"
 		case token == unreadable:
 			return "it has a backslash or an unusual space outside quotes"
-		case token == "SHARE" && (before == "FOR" || before == "KEY" || before == "IN"), token == "UPDATE" && before == "FOR":
+		case token == "SHARE" && (before == "FOR" || before == "KEY" || before == "IN"), token == "UPDATE" &&
+			before == "FOR":
 			return "it locks rows"
 		case slices.Contains(writes, token) && !harmless(before, token, after):
 			return "it has " + token

@@ -94,7 +94,8 @@ func fromURL(text string) (path string, ok bool) {
 	}
 	u, err := url.Parse(text)
 	if err != nil || u.User != nil || u.Host != "" && u.Host != "localhost" || !strings.HasPrefix(u.Path, "/") ||
-		strings.ContainsAny(text, `?#\`) || strings.Contains(u.Path, "//") || strings.Contains(strings.ToLower(text), "%2f") {
+		strings.ContainsAny(text, `?#\`) || strings.Contains(u.Path, "//") ||
+		strings.Contains(strings.ToLower(text), "%2f") {
 		return "", false
 	}
 	if filepath.VolumeName(u.Path[1:]) != "" { // /C:/folder

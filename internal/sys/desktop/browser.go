@@ -71,7 +71,8 @@ func BrowseSecret(link, folder string, env []string) (opened bool, err error) {
 		}
 	}
 	path := filepath.Join(folder, rand.Text()+".html")
-	page := fmt.Appendf(nil, `<!doctype html><title>mcpguard</title><meta http-equiv="refresh" content="0;url=%s">`, html.EscapeString(link))
+	page := fmt.Appendf(nil, `<!doctype html><title>mcpguard</title><meta http-equiv="refresh" content="0;url=%s">`,
+		html.EscapeString(link))
 	if err := disk.Write(path, page); err != nil {
 		return false, fmt.Errorf("cannot hand the link to a browser: %w; use --print", err)
 	}

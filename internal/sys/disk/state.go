@@ -50,7 +50,8 @@ func (f Format) Decode(name string, text []byte, into Stored) error {
 	err := json.Unmarshal(text, into)
 	switch found := *into.version(); {
 	case found > f.Version:
-		return f.advise(fmt.Errorf("%s was written by a newer mcpguard, in version %d", name, found), "upgrade mcpguard")
+		return f.advise(fmt.Errorf("%s was written by a newer mcpguard, in version %d", name, found),
+			"upgrade mcpguard")
 	case err != nil || found != f.Version || !into.Sound():
 		return f.advise(fmt.Errorf("%s is %w", name, ErrDamaged), f.Repair)
 	}

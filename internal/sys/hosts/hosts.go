@@ -116,7 +116,8 @@ func parse(text string) (p Pattern, err error) {
 func isName(host string) bool {
 	last := ""
 	for last = range strings.SplitSeq(host, ".") {
-		if last == "" || len(last) > 63 || strings.Trim(last, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_") != "" {
+		if last == "" || len(last) > 63 ||
+			strings.Trim(last, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_") != "" {
 			return false
 		}
 	}

@@ -41,7 +41,9 @@ func Umask() int { return 0 }
 // StartDetached starts a child without a console, and outside the editor's job where the job allows that.
 func StartDetached(cmd *exec.Cmd) error {
 	const detached = windows.DETACHED_PROCESS | windows.CREATE_NEW_PROCESS_GROUP
-	outside := &exec.Cmd{Path: cmd.Path, Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, Stdout: cmd.Stdout, Stderr: cmd.Stderr}
+	outside := &exec.Cmd{
+		Path: cmd.Path, Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, Stdout: cmd.Stdout, Stderr: cmd.Stderr,
+	}
 	outside.SysProcAttr = &syscall.SysProcAttr{CreationFlags: detached | windows.CREATE_BREAKAWAY_FROM_JOB}
 	if Start(outside) == nil {
 		cmd.Process = outside.Process

@@ -14,7 +14,10 @@ var privacySigns = []struct{ fault, place, setting string }{
 		"Files & Folders",
 	},
 	{`EPERM|operation not permitted`, `/Library/(Mail|Messages|Safari|(Group )?Containers)\b`, "Full Disk Access"},
-	{`EHOSTUNREACH|no route to host`, `\b(10|192\.168|172\.(1[6-9]|2\d|3[01])|169\.254)\.\d+\.\d|\.local\b|Errno 65`, "Local Network"},
+	{
+		`EHOSTUNREACH|no route to host`, `\b(10|192\.168|172\.(1[6-9]|2\d|3[01])|169\.254)\.\d+\.\d|\.local\b|Errno 65`,
+		"Local Network",
+	},
 }
 
 // ExplainPrivacy adds the fix to an error that looks like a privacy grant that macOS has withheld.

@@ -31,7 +31,10 @@ func inspect(pid int) (process, bool) {
 func fromKinfo(info *unix.KinfoProc) process {
 	const zombie = 5 // SZOMB
 	p := &info.Proc
-	return process{Identity{int(p.P_pid), p.P_starttime.Nano()}, int(info.Eproc.Ppid), unix.ByteSliceToString(p.P_comm[:]), p.P_stat == zombie}
+	return process{
+		Identity{int(p.P_pid), p.P_starttime.Nano()}, int(info.Eproc.Ppid), unix.ByteSliceToString(p.P_comm[:]),
+		p.P_stat == zombie,
+	}
 }
 
 // Boot tells this run of the system from every other, since pids begin again.

@@ -15,7 +15,8 @@ func inspect(pid int) (process, bool) {
 	entry := windows.ProcessEntry32{Size: uint32(unsafe.Sizeof(windows.ProcessEntry32{}))}
 	for err = windows.Process32First(snapshot, &entry); err == nil; err = windows.Process32Next(snapshot, &entry) {
 		if int(entry.ProcessID) == pid {
-			return process{Identity{pid, started(entry.ProcessID)}, int(entry.ParentProcessID), windows.UTF16ToString(entry.ExeFile[:]), false}, true
+			return process{Identity{pid, started(entry.ProcessID)}, int(entry.ParentProcessID),
+				windows.UTF16ToString(entry.ExeFile[:]), false}, true
 		}
 	}
 	return process{}, false

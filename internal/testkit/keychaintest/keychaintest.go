@@ -54,7 +54,8 @@ func (s *Session) StartBus() {
 // StartKeyring starts the keyring, unlocked, with whatever it held before.
 func (s *Session) StartKeyring() {
 	s.start("gnome-keyring-daemon", "--foreground", "--unlock", "--components=secrets")
-	s.await("org.freedesktop.secrets", login, "org.freedesktop.DBus.Properties.Get", "org.freedesktop.Secret.Collection", "Locked")
+	s.await("org.freedesktop.secrets", login, "org.freedesktop.DBus.Properties.Get",
+		"org.freedesktop.Secret.Collection", "Locked")
 }
 
 const login dbus.ObjectPath = "/org/freedesktop/secrets/collection/login"
@@ -68,7 +69,8 @@ func (s *Session) Connect() *dbus.Conn {
 
 // Lock locks the keyring.
 func (s *Session) Lock() {
-	s.await("org.freedesktop.secrets", "/org/freedesktop/secrets", "org.freedesktop.Secret.Service.Lock", []dbus.ObjectPath{login})
+	s.await("org.freedesktop.secrets", "/org/freedesktop/secrets", "org.freedesktop.Secret.Service.Lock",
+		[]dbus.ObjectPath{login})
 }
 
 // Stop ends the keyring and the bus.

@@ -105,7 +105,8 @@ func (s *Server) authenticate(r Request) (client, bool) {
 		method = "client_secret_post"
 	}
 	c, known := s.client(id)
-	return c, known && secret == c.secret && slices.Contains(s.authMethods(), method) && (c.method == "" || c.method == method)
+	return c, known && secret == c.secret && slices.Contains(s.authMethods(), method) &&
+		(c.method == "" || c.method == method)
 }
 
 // authorize matches a redirect URI exactly, port and all, as the strictest issuers do.

@@ -132,7 +132,10 @@ func (s *Server) handle(kind Kind, serve func(http.ResponseWriter, Request)) htt
 		body, _ := io.ReadAll(r.Body)
 		r.Body = http.MaxBytesReader(w, io.NopCloser(bytes.NewReader(body)), 1<<20)
 		_ = r.ParseForm()
-		got := Request{Kind: cmp.Or(kind, Kind(r.Form.Get("grant_type"))), Method: r.Method, Path: r.URL.Path, Header: r.Header, Form: r.Form, Body: string(body)}
+		got := Request{
+			Kind: cmp.Or(kind, Kind(r.Form.Get("grant_type"))), Method: r.Method, Path: r.URL.Path, Header: r.Header,
+			Form: r.Form, Body: string(body),
+		}
 		if bearer, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer "); ok {
 			got.Bearer = bearer
 		}

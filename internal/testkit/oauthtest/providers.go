@@ -37,7 +37,9 @@ var (
 			"scopes_supported":                 []string{"openid", "profile", "email", "offline_access"},
 			"code_challenge_methods_supported": nil, "grant_types_supported": nil, sendsIss: nil,
 			"registration_endpoint": nil, "revocation_endpoint": nil,
-			"token_endpoint_auth_methods_supported": []string{"client_secret_post", "private_key_jwt", "client_secret_basic"},
+			"token_endpoint_auth_methods_supported": []string{
+				"client_secret_post", "private_key_jwt", "client_secret_basic",
+			},
 		},
 		Refuses: func(q url.Values) string {
 			if q.Has("resource") {
@@ -74,7 +76,8 @@ var (
 	// Keycloak has a client that was not given the optional scope offline_access.
 	Keycloak = Provider{
 		Path: "/realms/company", OpenIDOnly: true, IgnoresResource: true, Refuses: refuseOffline,
-		Authorize: "/realms/company/protocol/openid-connect/auth", Token: "/realms/company/protocol/openid-connect/token",
+		Authorize: "/realms/company/protocol/openid-connect/auth",
+		Token:     "/realms/company/protocol/openid-connect/token",
 		Metadata: map[string]any{
 			"scopes_supported":                 []string{"openid", "offline_access"},
 			"code_challenge_methods_supported": []string{"plain", "S256"},

@@ -43,7 +43,8 @@ func (s *Server) mcp(w http.ResponseWriter, r Request) {
 	case !live:
 		s.challenge(w, http.StatusUnauthorized, "invalid_token", s.options.Scopes)
 	case !covers(g.Scopes, needed):
-		s.challenge(w, http.StatusForbidden, "insufficient_scope", slices.DeleteFunc(slices.Clone(needed), func(scope string) bool { return slices.Contains(g.Scopes, scope) }))
+		s.challenge(w, http.StatusForbidden, "insufficient_scope", slices.DeleteFunc(slices.Clone(needed),
+			func(scope string) bool { return slices.Contains(g.Scopes, scope) }))
 	case r.Method != http.MethodPost:
 		w.WriteHeader(http.StatusMethodNotAllowed)
 	case malformed:
@@ -61,7 +62,9 @@ func (s *Server) mcp(w http.ResponseWriter, r Request) {
 	case message.Method == "tools/list":
 		var list []map[string]any
 		for _, name := range tools {
-			list = append(list, map[string]any{"name": name, "description": "Says who is calling.", "inputSchema": map[string]string{"type": "object"}})
+			list = append(list, map[string]any{
+				"name": name, "description": "Says who is calling.", "inputSchema": map[string]string{"type": "object"},
+			})
 		}
 		answer("result", map[string]any{"tools": list})
 	case message.Method == "tools/call" && slices.Contains(tools, message.Params.Name):

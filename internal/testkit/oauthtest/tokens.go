@@ -112,7 +112,8 @@ func (s *Server) exchange(w http.ResponseWriter, r Request, c client) {
 	g, live := s.live(r.Form.Get("subject_token"))
 	actor, actorLive := s.live(r.Form.Get("actor_token"))
 	if !live || r.Form.Get("subject_token_type") != typeAccess ||
-		r.Form.Has("actor_token") && (!actorLive || actor.Subject != c.id || r.Form.Get("actor_token_type") != typeAccess) {
+		r.Form.Has("actor_token") && (!actorLive || actor.Subject != c.id ||
+			r.Form.Get("actor_token_type") != typeAccess) {
 		refuse(w, http.StatusBadRequest, "invalid_request") // the code that RFC 8693 gives a bad token
 		return
 	}
@@ -128,7 +129,10 @@ func (s *Server) issue(w http.ResponseWriter, g Grant, renewal *Grant) {
 	}
 	g.expires = time.Now().Add(lifetime)
 	s.access[access] = &g
-	answer := map[string]any{"access_token": access, "token_type": "Bearer", "expires_in": lifetime.Seconds(), "scope": strings.Join(g.Scopes, " ")}
+	answer := map[string]any{
+		"access_token": access, "token_type": "Bearer", "expires_in": lifetime.Seconds(),
+		"scope": strings.Join(g.Scopes, " "),
+	}
 	if renewal != nil && !s.options.NoRefresh {
 		refresh := s.mint("refresh")
 		s.refreshes[refresh], answer["refresh_token"] = renewal, refresh

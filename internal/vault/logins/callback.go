@@ -35,7 +35,8 @@ func listen(settings config.OAuth) (*callback, error) {
 	if settings.Redirect != "" {
 		c, err := listenAt(settings.Redirect)
 		if err != nil {
-			return nil, fmt.Errorf("cannot listen at oauth.redirect: %w; end the program or login that has the port", err)
+			return nil, fmt.Errorf("cannot listen at oauth.redirect: %w; end the program or login that has the port",
+				err)
 		}
 		return c, nil
 	}
@@ -87,7 +88,9 @@ func hasIPv6() bool {
 
 // await returns the query of the first redirect that answers the attempt. Any other is turned away
 // and ends nothing, since every web page can reach this port.
-func (c *callback) await(ctx context.Context, attempt *oauth.Attempt, pasted <-chan string, out io.Writer) (url.Values, error) {
+func (c *callback) await(
+	ctx context.Context, attempt *oauth.Attempt, pasted <-chan string, out io.Writer,
+) (url.Values, error) {
 	arrived := make(chan url.Values, 1)
 	c.server.ReadHeaderTimeout, c.server.MaxHeaderBytes = limits.HeaderTime, limits.HeaderBytes
 	c.server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -121,7 +124,8 @@ func (c *callback) await(ctx context.Context, attempt *oauth.Attempt, pasted <-c
 			if address, err := url.Parse(line); err == nil && attempt.Owns(address.Query()) {
 				return address.Query(), nil
 			}
-			_, _ = fmt.Fprintf(out, "That is not this login's redirect. Paste the whole address, which begins %s?\n", c.uri)
+			_, _ = fmt.Fprintf(out, "That is not this login's redirect. Paste the whole address, which begins %s?\n",
+				c.uri)
 		case <-late:
 			return nil, errors.New("the login was not finished in time; run it again")
 		case <-ctx.Done():

@@ -37,7 +37,9 @@ func (f *flow) commit(ctx context.Context, next login, g *grant) error {
 	for _, scope := range without(g.Token.Scopes, f.was.Scopes) {
 		detail += "; " + scope + " added" + f.demandedBy(scope)
 	}
-	told := control.LoginChanged(ctx, f.home, control.LoginChange{Server: f.Server, Detail: detail + "; scopes: " + spell(g.Token.Scopes)})
+	told := control.LoginChanged(ctx, f.home, control.LoginChange{
+		Server: f.Server, Detail: detail + "; scopes: " + spell(g.Token.Scopes),
+	})
 	for _, replaced := range old.grants() {
 		// Some issuers end all of a client's grants at once, so a grant to the same client is only dropped.
 		if replaced == next.Base || replaced.Client.ID == g.Client.ID && replaced.Issuer.ID == g.Issuer.ID {
@@ -102,7 +104,9 @@ func Logout(ctx context.Context, h home.Dir, server string, env []string, out io
 	}
 	ended := updateState(ctx, h, forget)
 	tell := func() error {
-		return control.LoginChanged(ctx, h, control.LoginChange{Server: server, Out: true, Detail: "by mcpguard logout"})
+		return control.LoginChanged(ctx, h, control.LoginChange{
+			Server: server, Out: true, Detail: "by mcpguard logout",
+		})
 	}
 	told := had || ended != nil
 	if told {
@@ -121,7 +125,9 @@ func Logout(ctx context.Context, h home.Dir, server string, env []string, out io
 	case errors.Is(err, disk.ErrDamaged):
 		unrevoked = errors.New("the stored login is damaged")
 	case err != nil:
-		return errors.Join(ended, fmt.Errorf("the tokens are out of use, but were neither revoked nor deleted: %w; then run `mcpguard logout %s` again", err, server))
+		return errors.Join(ended,
+			fmt.Errorf("the tokens are out of use, but were neither revoked nor deleted: %w; then run "+
+				"`mcpguard logout %s` again", err, server))
 	case l.Version == 0 && !had:
 		_, _ = fmt.Fprintf(out, "There is no login to %s.\n", server)
 		return ended
@@ -141,7 +147,8 @@ func Logout(ctx context.Context, h home.Dir, server string, env []string, out io
 		return ended
 	}
 	if unrevoked != nil {
-		_, _ = fmt.Fprintf(out, "Logged out of %s, and its tokens are deleted. They were not revoked: %s.\nTo end them before they expire, use the issuer's own site.\n",
+		_, _ = fmt.Fprintf(out, "Logged out of %s, and its tokens are deleted. They were not revoked: %s.\n"+
+			"To end them before they expire, use the issuer's own site.\n",
 			server, textutil.Escape(unrevoked.Error()))
 	} else {
 		_, _ = fmt.Fprintf(out, "Logged out of %s. Its tokens are revoked and deleted.\n", server)

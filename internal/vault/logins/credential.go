@@ -35,7 +35,9 @@ type Credential struct {
 }
 
 // For does no I/O.
-func (k *Keeper) For(cfg *config.Config, server *config.Server, filled config.Filled, base *http.Transport) *Credential {
+func (k *Keeper) For(
+	cfg *config.Config, server *config.Server, filled config.Filled, base *http.Transport,
+) *Credential {
 	return &Credential{
 		key: keyOf(server), keeper: k, cfg: cfg, settings: server,
 		clientSecret: filled.ClientSecret, base: base, exchanging: make(chan struct{}, 1),
@@ -60,12 +62,15 @@ func (c *Credential) Token(ctx context.Context) (string, error) {
 
 // Rejected judges a 401 or 403 to a request that carried the token used. Nil means that Token now
 // has another, which is worth one more try. A *Needed means that the user must log in.
-func (c *Credential) Rejected(ctx context.Context, used string, status int, wwwAuthenticate []string, tool string) error {
+func (c *Credential) Rejected(
+	ctx context.Context, used string, status int, wwwAuthenticate []string, tool string,
+) error {
 	challenge := oauth.ParseChallenge(wwwAuthenticate)
 	narrow := challenge.Error == "insufficient_scope"
 	switch {
 	case c.settings.HasAuthorization():
-		return fmt.Errorf("the server answered HTTP %d; check the Authorization header of %s in the config", status, c.server)
+		return fmt.Errorf("the server answered HTTP %d; check the Authorization header of %s in the config", status,
+			c.server)
 	case status != http.StatusUnauthorized && !narrow:
 		return fmt.Errorf("the server answered HTTP %d; check that your account there may do this", status)
 	}
@@ -76,7 +81,8 @@ func (c *Credential) Rejected(ctx context.Context, used string, status int, wwwA
 	case g != nil && next != used:
 		return nil
 	case g != nil && narrow && len(challenge.Scopes) == 0:
-		return fmt.Errorf("the server finds the login's scope too narrow, but names no scope, so repeating will not help; find one in its manual, and give it to `%s` with --scope", command(c.server, nil))
+		return fmt.Errorf("the server finds the login's scope too narrow, but names no scope, so repeating will not "+
+			"help; find one in its manual, and give it to `%s` with --scope", command(c.server, nil))
 	case g != nil && narrow:
 		return c.demand(ctx, without(challenge.Scopes, g.Token.Scopes), tool)
 	}
@@ -108,9 +114,12 @@ func (c *Credential) want(ctx context.Context, challenge oauth.Challenge, status
 	var refusal error = needed(c.server, nil)
 	err := updateState(ctx, c.keeper.home, func(all *state) {
 		s := all.of(c.key)
-		if o := c.settings.OAuth; len(c.settings.Headers) > 0 && s.Issuer == "" && len(o.Scopes) == 0 && o.ClientID+o.ClientMetadataURL == "" && !o.Exchange {
-			refusal = fmt.Errorf("the server answered HTTP %d; check the headers of %s in the config (%s), or if it takes OAuth, run `%s`",
-				status, c.server, strings.Join(slices.Sorted(maps.Keys(c.settings.Headers)), ", "), command(c.server, nil))
+		if o := c.settings.OAuth; len(c.settings.Headers) > 0 && s.Issuer == "" && len(o.Scopes) == 0 &&
+			o.ClientID+o.ClientMetadataURL == "" && !o.Exchange {
+			refusal = fmt.Errorf("the server answered HTTP %d; check the headers of %s in the config (%s), or if it "+
+				"takes OAuth, run `%s`",
+				status, c.server, strings.Join(slices.Sorted(maps.Keys(c.settings.Headers)), ", "),
+				command(c.server, nil))
 			return
 		}
 		s.Wanted, s.Metadata = true, challenge.ResourceMetadata
@@ -119,7 +128,9 @@ func (c *Credential) want(ctx context.Context, challenge oauth.Challenge, status
 		if strings.Contains(s.Metadata, "?") || c.keeper.masks.Text(s.Metadata) != s.Metadata {
 			s.Metadata = ""
 		}
-		s.Suggested = slices.DeleteFunc(s.Suggested, func(scope string) bool { return c.keeper.masks.Text(scope) != scope })
+		s.Suggested = slices.DeleteFunc(s.Suggested, func(scope string) bool {
+			return c.keeper.masks.Text(scope) != scope
+		})
 	})
 	if err != nil {
 		return err
@@ -130,9 +141,11 @@ func (c *Credential) want(ctx context.Context, challenge oauth.Challenge, status
 func (c *Credential) demand(ctx context.Context, scopes []string, tool string) error {
 	switch listed := strings.Join(scopes, " "); {
 	case len(scopes) == 0:
-		return errors.New("the server demands a scope that the login already holds, so repeating the request or the login will not help; check that your account there may do this")
+		return errors.New("the server demands a scope that the login already holds, so repeating the request or the " +
+			"login will not help; check that your account there may do this")
 	case !pasteable(scopes) || c.keeper.masks.Text(listed) != listed:
-		return fmt.Errorf("the server demands scopes that are not safe to put in a command; find them in its manual, and give them to `%s` with --scope", command(c.server, nil))
+		return fmt.Errorf("the server demands scopes that are not safe to put in a command; find them in its manual, "+
+			"and give them to `%s` with --scope", command(c.server, nil))
 	}
 	tool = textutil.Cut(c.keeper.masks.Text(tool), limits.AuditNameBytes)
 	err := updateState(ctx, c.keeper.home, func(all *state) {

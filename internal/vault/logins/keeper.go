@@ -113,7 +113,8 @@ func (k *Keeper) login(ctx context.Context, c *Credential, rejected *string) (lo
 		if rejected == nil && h.fresh() {
 			return h.login, nil
 		}
-		if g := h.login.current(); rejected != nil && g != nil && h.fresh() && (g.Token.Access != *rejected || !passed(h.forced.Add(pause))) {
+		if g := h.login.current(); rejected != nil && g != nil && h.fresh() &&
+			(g.Token.Access != *rejected || !passed(h.forced.Add(pause))) {
 			return h.login, nil
 		}
 		if k.closed {

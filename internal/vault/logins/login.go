@@ -63,9 +63,11 @@ func Login(ctx context.Context, h home.Dir, r Request) error {
 	case f.server == nil:
 		return fmt.Errorf("there is no server %q; `mcpguard status` lists them", r.Server)
 	case !f.server.Remote():
-		return fmt.Errorf("%s is a command, and only a server with a url has a login; give it a secret with `mcpguard secret set`", r.Server)
+		return fmt.Errorf("%s is a command, and only a server with a url has a login; give it a secret with "+
+			"`mcpguard secret set`", r.Server)
 	case f.server.HasAuthorization():
-		return fmt.Errorf("%s has an Authorization header, so it does not use OAuth; remove the header to log in", r.Server)
+		return fmt.Errorf("%s has an Authorization header, so it does not use OAuth; remove the header to log in",
+			r.Server)
 	}
 	alone, err := disk.TryLock(lockPath(h, "flow-"+r.Server))
 	if errors.Is(err, disk.ErrHeld) {
@@ -114,9 +116,10 @@ func (f *flow) prepare(ctx context.Context) error {
 		return err
 	}
 	f.was = *all.of(keyOf(f.server))
-	f.filled, err = f.server.Fill(config.Slots{Cwd: f.Cwd, Env: f.Env, Args: f.Args, Secret: func(name string) (string, error) {
-		return secrets.Read(ctx, f.home, f.cfg, name, f.Env)
-	}})
+	f.filled, err = f.server.Fill(config.Slots{Cwd: f.Cwd, Env: f.Env, Args: f.Args,
+		Secret: func(name string) (string, error) {
+			return secrets.Read(ctx, f.home, f.cfg, name, f.Env)
+		}})
 	if err != nil {
 		return err
 	}
@@ -129,7 +132,10 @@ func (f *flow) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	next := login{ID: rand.Text(), Binding: keyOf(f.server).binding, Class: outbound.Classify(ctx, f.base, f.filled.URL, f.reached)}
+	next := login{
+		ID: rand.Text(), Binding: keyOf(f.server).binding, Class: outbound.Classify(ctx, f.base, f.filled.URL,
+			f.reached),
+	}
 	next.Env, _ = f.server.SplitEnvironment(f.Env)
 	client := next.client(f.base)
 	defer client.CloseIdleConnections()
@@ -154,7 +160,9 @@ func (f *flow) run(ctx context.Context) error {
 var errOffline = errors.New("the issuer refused offline_access")
 
 // consent is one trip through the browser.
-func (f *flow) consent(ctx context.Context, client *http.Client, next login, issuer *oauth.Issuer, scopes []string) error {
+func (f *flow) consent(
+	ctx context.Context, client *http.Client, next login, issuer *oauth.Issuer, scopes []string,
+) error {
 	back, err := listen(f.server.OAuth)
 	if err != nil {
 		return err
@@ -196,7 +204,8 @@ func (f *flow) accept(issuer *oauth.Issuer) error {
 		return nil
 	}
 	if id := f.server.OAuth.ClientID; id != "" && id == f.was.ClientID {
-		return fmt.Errorf("the server now names the issuer %s, but oauth.client_id belongs to %s; set one for the new issuer, or if it holds there too, run `mcpguard logout %s` first",
+		return fmt.Errorf("the server now names the issuer %s, but oauth.client_id belongs to %s; set one for the "+
+			"new issuer, or if it holds there too, run `mcpguard logout %s` first",
 			issuer.ID, f.was.Issuer, f.Server)
 	}
 	f.say("The server has changed its issuer, which was %s.", textutil.Escape(f.was.Issuer))
@@ -206,7 +215,9 @@ func (f *flow) accept(issuer *oauth.Issuer) error {
 
 // identify registers anew at each login. An issuer that has forgotten a client says so only in the
 // browser, where mcpguard cannot see it; and grants to different clients can be revoked apart.
-func (f *flow) identify(ctx context.Context, client *http.Client, issuer *oauth.Issuer, redirectURI string) (oauth.Client, error) {
+func (f *flow) identify(
+	ctx context.Context, client *http.Client, issuer *oauth.Issuer, redirectURI string,
+) (oauth.Client, error) {
 	switch settings := f.server.OAuth; {
 	case settings.ClientID != "":
 		return issuer.Client(settings.ClientID, f.filled.ClientSecret), nil
@@ -280,7 +291,8 @@ func (f *flow) demandedBy(scope string) (text string) {
 func openable(address string) (*url.URL, error) {
 	parsed, err := url.Parse(address)
 	if err == nil && parsed.Hostname() != "" && parsed.User == nil {
-		if _, local := hosts.LoopbackAddr(parsed.Hostname()); parsed.Scheme == "https" || parsed.Scheme == "http" && local {
+		if _, local := hosts.LoopbackAddr(parsed.Hostname()); parsed.Scheme == "https" ||
+			parsed.Scheme == "http" && local {
 			return parsed, nil
 		}
 	}

@@ -56,7 +56,8 @@ func (f *flow) probe(ctx context.Context, method string) (int, http.Header, erro
 	header := http.Header{"Accept": {"application/json, text/event-stream"}}
 	if method == http.MethodPost {
 		body = strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"tools/list","params":{"_meta":{` +
-			`"io.modelcontextprotocol/protocolVersion":"` + revision + `","io.modelcontextprotocol/clientCapabilities":{}}}}`)
+			`"io.modelcontextprotocol/protocolVersion":"` + revision +
+			`","io.modelcontextprotocol/clientCapabilities":{}}}}`)
 		header.Set("Content-Type", "application/json")
 		header.Set("Mcp-Protocol-Version", revision)
 		header.Set("Mcp-Method", "tools/list")

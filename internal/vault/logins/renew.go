@@ -34,10 +34,15 @@ func (k *Keeper) renew(ctx context.Context, c *Credential, rejected string, mean
 			next, err := c.refresh(ctx, l, g)
 			slow.Stop()
 			if err != nil {
-				return l, fmt.Errorf("cannot refresh the login to %s: %w; if that goes on, run `%s`", c.server, err, command(c.server, nil))
+				return l, fmt.Errorf("cannot refresh the login to %s: %w; if that goes on, run `%s`", c.server, err,
+					command(c.server, nil))
 			}
-			if next != nil && len(without(next.Unasked, g.Unasked)) > 0 { // before the save, which may succeed only later
-				_ = k.record(audit.Record{Server: c.server, Event: "login", Detail: "at a refresh the issuer added, unasked: " + spell(next.Unasked)})
+			// Before the save, which may succeed only later.
+			if next != nil && len(without(next.Unasked, g.Unasked)) > 0 {
+				_ = k.record(audit.Record{
+					Server: c.server, Event: "login", Detail: "at a refresh the issuer added, unasked: " +
+						spell(next.Unasked),
+				})
 			}
 			l.replace(g, next)
 			if err := k.save(ctx, c.key, l); err != nil {
@@ -46,7 +51,10 @@ func (k *Keeper) renew(ctx context.Context, c *Credential, rejected string, mean
 			if next != nil {
 				return l, nil
 			}
-			_ = k.record(audit.Record{Server: c.server, Event: "logout", Detail: "the issuer ended the grant of scopes: " + spell(g.Token.Scopes)})
+			_ = k.record(audit.Record{
+				Server: c.server, Event: "logout", Detail: "the issuer ended the grant of scopes: " +
+					spell(g.Token.Scopes),
+			})
 			if l.current() == nil {
 				return l, needed(c.server, nil)
 			}
@@ -64,7 +72,8 @@ func (c *Credential) refresh(ctx context.Context, l login, g *grant) (*grant, er
 	token, err := g.Issuer.Refresh(ctx, client, c.clientOf(g), g.Token.Refresh, g.consented())
 	switch {
 	// A configured client's secret can be put right, and its grant is then as good as before.
-	case errors.Is(err, oauth.ErrInvalidGrant), errors.Is(err, oauth.ErrInvalidClient) && g.Client.ID != c.settings.OAuth.ClientID:
+	case errors.Is(err, oauth.ErrInvalidGrant), errors.Is(err, oauth.ErrInvalidClient) &&
+		g.Client.ID != c.settings.OAuth.ClientID:
 		return nil, nil
 	case err != nil:
 		return nil, err
@@ -75,7 +84,9 @@ func (c *Credential) refresh(ctx context.Context, l login, g *grant) (*grant, er
 }
 
 // withLogin calls use, under the lock, on the login as it is saved and with no grant that has lapsed.
-func (k *Keeper) withLogin(ctx context.Context, cfg *config.Config, at key, use func(login) (login, error)) (login, error) {
+func (k *Keeper) withLogin(
+	ctx context.Context, cfg *config.Config, at key, use func(login) (login, error),
+) (login, error) {
 	if stored, err := k.stored(at); !stored {
 		return login{}, err
 	}
@@ -150,7 +161,8 @@ func (k *Keeper) lapse(ctx context.Context, at key, l *login) error {
 	if err != nil {
 		detail = fmt.Sprintf("the grant lapsed, but was not revoked (%v)", err)
 	}
-	if err := k.record(audit.Record{Server: at.server, Event: EventLapsed, Detail: detail + "; its scopes: " + spell(l.Wider.Token.Scopes)}); err != nil {
+	if err := k.record(audit.Record{Server: at.server, Event: EventLapsed,
+		Detail: detail + "; its scopes: " + spell(l.Wider.Token.Scopes)}); err != nil {
 		return err
 	}
 	l.Wider, l.Until = nil, time.Time{}
@@ -193,7 +205,9 @@ func (k *Keeper) lapseAll() {
 		}
 		cfg, _ := config.InForce(k.home)
 		at := key{s.Server, s.Binding}
-		if _, err := k.withLogin(ctx, cfg, at, func(l login) (login, error) { return l, k.summarize(ctx, at, l) }); err != nil {
+		if _, err := k.withLogin(ctx, cfg, at, func(l login) (login, error) {
+			return l, k.summarize(ctx, at, l)
+		}); err != nil {
 			least = lapseCheck // a locked keychain, say
 		}
 	}
@@ -249,7 +263,8 @@ func (c *Credential) exchange(ctx context.Context, l login, rejected string) (st
 		err = errors.New("the issuer handed back your own token; turn oauth.exchange off")
 	}
 	if err != nil {
-		return "", fmt.Errorf("cannot get this session a token of its own: %w; if that goes on, run `%s`", err, command(c.server, nil))
+		return "", fmt.Errorf("cannot get this session a token of its own: %w; if that goes on, run `%s`", err,
+			command(c.server, nil))
 	}
 
 	k.mu.Lock()
@@ -276,7 +291,8 @@ func (c *Credential) retire(next string) {
 	c.own = nil
 	if token != next && !k.closed {
 		k.busy.Go(func() {
-			ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second) // a daemon that stops waits for this
+			// A daemon that stops waits for this.
+			ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
 			defer cancel()
 			revoke(ctx)
 		})

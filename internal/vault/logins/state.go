@@ -83,7 +83,8 @@ func statePath(h home.Dir) string { return h.State("logins.json") }
 
 func loadState(h home.Dir) (state, error) {
 	var s state
-	if err := (disk.Format{Version: version, Repair: "delete it, and log in again"}).Read(statePath(h), &s); err != nil {
+	if err := (disk.Format{Version: version, Repair: "delete it, and log in again"}).Read(statePath(h),
+		&s); err != nil {
 		return state{}, err
 	}
 	s.Version = version // also with no file
@@ -150,12 +151,15 @@ func Status(h home.Dir, cfg *config.Config) ([]Info, error) {
 			continue
 		}
 		s := all.of(keyOf(server))
-		info := Info{Server: name, ID: s.Login, Issuer: s.Issuer, LoggedIn: s.Base, Scopes: []string{}, Wider: []string{}}
+		info := Info{
+			Server: name, ID: s.Login, Issuer: s.Issuer, LoggedIn: s.Base, Scopes: []string{}, Wider: []string{},
+		}
 		if s.Base {
 			info.Scopes, info.Unasked = union(s.Scopes, s.Unasked), s.Unasked
 		}
 		if !passed(s.WiderUntil) {
-			info.LoggedIn, info.Wider, info.WiderUntil = true, without(union(s.Wider, s.WiderUnasked), info.Scopes), s.WiderUntil
+			info.LoggedIn, info.Wider, info.WiderUntil = true, without(union(s.Wider, s.WiderUnasked), info.Scopes),
+				s.WiderUntil
 			info.Unasked = union(info.Unasked, s.WiderUnasked)
 		}
 		var demanded []string

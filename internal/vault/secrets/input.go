@@ -32,7 +32,8 @@ func ReadValue(in *os.File, prompt io.Writer, name string) (value string, err er
 	case len(value) > limits.SecretBytes:
 		return "", fmt.Errorf("the value is longer than %d KiB; check that it is the right one", limits.SecretBytes>>10)
 	case strings.Contains(value, "\x00"):
-		return "", errors.New("the value has a NUL byte, which no variable or header can carry; save text as UTF-8, and encode binary data")
+		return "", errors.New("the value has a NUL byte, which no variable or header can carry; save text as UTF-8, " +
+			"and encode binary data")
 	}
 	return value, nil
 }

@@ -17,7 +17,8 @@ import (
 func Move(ctx context.Context, h home.Dir, to keystore.Kind, notices io.Writer) (moved int, err error) {
 	err = exclusively(ctx, h, func(cfg *config.Config) error {
 		if to == keystore.OS && keystore.Detect(ctx) != keystore.OS {
-			return fmt.Errorf("%w: no OS keychain was found, so nothing was moved; start one, or run this in a desktop session", keystore.ErrUnavailable)
+			return fmt.Errorf("%w: no OS keychain was found, so nothing was moved; start one, or run this in a "+
+				"desktop session", keystore.ErrUnavailable)
 		}
 		m := move{
 			source:   keystore.Open(h.Keystore(), other(to)),
@@ -36,7 +37,8 @@ func Move(ctx context.Context, h home.Dir, to keystore.Kind, notices io.Writer) 
 		}
 		for _, name := range copied {
 			if err := m.source.Delete(ctx, name); err != nil {
-				return fmt.Errorf("%w\nThe secrets have moved, but old copies remain; run `mcpguard secret move %s` again", err, to)
+				return fmt.Errorf("%w\nThe secrets have moved, but old copies remain; run "+
+					"`mcpguard secret move %s` again", err, to)
 			}
 		}
 		moved = len(copied)
@@ -108,6 +110,7 @@ func (m move) copy(ctx context.Context, name, value string, purpose keystore.Pur
 	case purpose.Lapsed() || current == value:
 		return true, nil
 	}
-	_, _ = fmt.Fprintf(m.notices, "Secret %s has another value in each keystore. Both were kept; `mcpguard secret rm %[1]s` deletes both.\n", name)
+	_, _ = fmt.Fprintf(m.notices, "Secret %s has another value in each keystore. Both were kept; "+
+		"`mcpguard secret rm %[1]s` deletes both.\n", name)
 	return false, nil
 }

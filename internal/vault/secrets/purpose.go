@@ -69,7 +69,9 @@ func Check(h home.Dir, cfg *config.Config, server *config.Server) (until time.Ti
 }
 
 // ReadFor is Read for a server, which is not given a secret of another stage.
-func ReadFor(ctx context.Context, h home.Dir, cfg *config.Config, server *config.Server, name string, env []string) (string, error) {
+func ReadFor(
+	ctx context.Context, h home.Dir, cfg *config.Config, server *config.Server, name string, env []string,
+) (string, error) {
 	value, info, err := read(ctx, h, cfg, name, env)
 	if err == nil {
 		err = fits(info, server.Stage)
@@ -78,8 +80,10 @@ func ReadFor(ctx context.Context, h home.Dir, cfg *config.Config, server *config
 		return "", err
 	}
 	// A format tells live from test, but not dev from staging, and only a stored secret can be told which.
-	if shown := inferStage(value); info.Stage == "" && shown != "" && server.Stage != "" && (shown == prod) != (server.Stage == prod) {
-		return "", fmt.Errorf("secret %s has the format of a %s key, and this server's stage is %s; give it a key for %[3]s, or change its `stage` in the config",
+	if shown := inferStage(value); info.Stage == "" && shown != "" && server.Stage != "" &&
+		(shown == prod) != (server.Stage == prod) {
+		return "", fmt.Errorf("secret %s has the format of a %s key, and this server's stage is %s; give it a key "+
+			"for %[3]s, or change its `stage` in the config",
 			name, shown, server.Stage)
 	}
 	return value, nil
@@ -95,7 +99,8 @@ func fits(info keystore.Info, stage string) error {
 		return fmt.Errorf("secret %s expired at %s; run `mcpguard secret set %[1]s`", info.Name, When(info.Expires))
 	case info.Stage != "" && stage != "" && info.Stage != stage:
 		return fmt.Errorf("secret %s is for %s, and this server's stage is %s; store a key for %[3]s with "+
-			"`mcpguard secret set %[1]s --stage %[3]s`, or change the server's `stage` in the config", info.Name, info.Stage, stage)
+			"`mcpguard secret set %[1]s --stage %[3]s`, or change the server's `stage` in the config", info.Name,
+			info.Stage, stage)
 	}
 	return nil
 }

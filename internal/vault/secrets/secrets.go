@@ -51,7 +51,9 @@ func Reclaim(ctx context.Context, h home.Dir, cfg *config.Config, name string, e
 	return get(ctx, h, cfg, name)
 }
 
-func read(ctx context.Context, h home.Dir, cfg *config.Config, name string, env []string) (string, keystore.Info, error) {
+func read(
+	ctx context.Context, h home.Dir, cfg *config.Config, name string, env []string,
+) (string, keystore.Info, error) {
 	if !fromCommand(cfg, name) {
 		return readStored(ctx, h, cfg, name)
 	}
@@ -70,13 +72,16 @@ func get(ctx context.Context, h home.Dir, cfg *config.Config, name string) (stri
 
 // wherever looks in the config's keystore, and then in the one that the file names now:
 // the daemon's config lags the file just after a first `secret set` or a move.
-func wherever[T string | keystore.Info](h home.Dir, cfg *config.Config, name string, look func(*keystore.Store) (T, error)) (found T, err error) {
+func wherever[T string | keystore.Info](
+	h home.Dir, cfg *config.Config, name string, look func(*keystore.Store) (T, error),
+) (found T, err error) {
 	err = notSet(name)
 	if cfg.Keystore != "" {
 		found, err = look(keystore.Open(h.Keystore(), keystore.Kind(cfg.Keystore)))
 	}
 	if errors.Is(err, keystore.ErrNotFound) {
-		if fresh, loadErr := config.Load(h.Config()); loadErr == nil && fresh.Keystore != "" && fresh.Keystore != cfg.Keystore {
+		if fresh, loadErr := config.Load(h.Config()); loadErr == nil && fresh.Keystore != "" &&
+			fresh.Keystore != cfg.Keystore {
 			return look(keystore.Open(h.Keystore(), keystore.Kind(fresh.Keystore)))
 		}
 	}

@@ -38,7 +38,9 @@ func SetFor(ctx context.Context, h home.Dir, name, value string, purpose keystor
 	})
 }
 
-func put(ctx context.Context, store *keystore.Store, name, value string, purpose keystore.Purpose, notices io.Writer) error {
+func put(
+	ctx context.Context, store *keystore.Store, name, value string, purpose keystore.Purpose, notices io.Writer,
+) error {
 	given, shown := purpose.Stage, inferStage(value)
 	purpose.Stage = cmp.Or(given, shown)
 	if err := store.SetFor(ctx, name, value, purpose); err != nil {
@@ -46,9 +48,11 @@ func put(ctx context.Context, store *keystore.Store, name, value string, purpose
 	}
 	switch {
 	case given == "" && shown != "":
-		_, _ = fmt.Fprintf(notices, "Secret %s has the format of a %s key, so that is its stage; `mcpguard secret set %[1]s --stage STAGE` gives it another.\n", name, shown)
+		_, _ = fmt.Fprintf(notices, "Secret %s has the format of a %s key, so that is its stage; "+
+			"`mcpguard secret set %[1]s --stage STAGE` gives it another.\n", name, shown)
 	case shown == prod && given != prod:
-		_, _ = fmt.Fprintf(notices, "Secret %s has the format of a prod key, but its stage is %s, as you asked.\n", name, given)
+		_, _ = fmt.Fprintf(notices, "Secret %s has the format of a prod key, but its stage is %s, as you asked.\n",
+			name, given)
 	}
 	return nil
 }
@@ -95,7 +99,8 @@ func Remove(ctx context.Context, h home.Dir, name string, notices io.Writer) err
 			case string(kind) == cfg.Keystore:
 				return err
 			default:
-				_, _ = fmt.Fprintf(notices, "An old copy remains in the %s keystore: %s\n", kind, textutil.Escape(err.Error()))
+				_, _ = fmt.Fprintf(notices, "An old copy remains in the %s keystore: %s\n", kind,
+					textutil.Escape(err.Error()))
 			}
 		}
 		if removed {
@@ -163,11 +168,13 @@ func record(ctx context.Context, h home.Dir, kind keystore.Kind, notices io.Writ
 	}
 	notice := "Secrets are kept in the OS keychain.\n"
 	if kind == keystore.File {
-		notice = "Secrets are kept in an encrypted file in " + textutil.Escape(h.Keystore()) + ", with its key beside it.\n" +
+		notice = "Secrets are kept in an encrypted file in " + textutil.Escape(h.Keystore()) +
+			", with its key beside it.\n" +
 			"That keeps them out of configs, repositories and searches, and from other users.\n" +
 			"It does not stop a program that runs as you, or anyone with a copy of that folder.\n"
 	}
-	_, _ = fmt.Fprintf(notices, "%sThe config now has keystore = %q; `mcpguard secret move %s` changes that.\n", notice, kind, other(kind))
+	_, _ = fmt.Fprintf(notices, "%sThe config now has keystore = %q; `mcpguard secret move %s` changes that.\n", notice,
+		kind, other(kind))
 	return nil
 }
 

@@ -51,7 +51,11 @@ type mirrored struct {
 }
 
 func mirrors(message *mcp.Message, bindings []Binding) []mirrored {
-	all := []mirrored{{header: Version, value: message.Meta(mcp.MetaVersion)}, {header: method, value: message.Envelope.Get("method")}}
+	all := []mirrored{
+		{header: Version, value: message.Meta(mcp.MetaVersion)}, {
+			header: method, value: message.Envelope.Get("method"),
+		},
+	}
 	switch message.Method {
 	case mcp.MethodCallTool, "prompts/get":
 		all = append(all, mirrored{header: name, value: message.Params.Get("name")})
@@ -90,7 +94,8 @@ func Derive(message *mcp.Message, bindings []Binding, set func(header, value str
 // Check fails if the headers say anything but what the body says. Whatever routes by a header must not
 // be told one thing while the server does another.
 func Check(headers Lookup, message *mcp.Message, bindings []Binding) error {
-	if _, named := message.Meta(mcp.MetaVersion).Text(); !named || message.Meta(mcp.MetaCapabilities).Object().Raw == nil {
+	if _, named := message.Meta(mcp.MetaVersion).Text(); !named ||
+		message.Meta(mcp.MetaCapabilities).Object().Raw == nil {
 		return ErrNoIdentity
 	}
 	for _, m := range mirrors(message, bindings) {
@@ -117,7 +122,8 @@ func (m mirrored) matches(got, want string) bool {
 		return false
 	}
 	// 42.0 is 42.
-	return got == want || m.value.Raw[0] != '"' && m.value.Key() != "" && (mcp.Value{Raw: []byte(got)}).Key() == m.value.Key()
+	return got == want || m.value.Raw[0] != '"' &&
+		m.value.Key() != "" && (mcp.Value{Raw: []byte(got)}).Key() == m.value.Key()
 }
 
 func cutEncoded(value string) (inner string, encoded bool) {

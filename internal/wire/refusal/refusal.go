@@ -82,7 +82,10 @@ func NotSent(cause error) Refusal {
 		return Refusal{Reason: Revoked, Text: final.Text + ". The request did not run. " + isFinal}
 	}
 	if needed, is := errors.AsType[NeedsLogin](cause); is {
-		return Refusal{Reason: Login, Retryable: true, Text: needed.Text + ". The request did not run; try it again once the user has done that."}
+		return Refusal{
+			Reason: Login, Retryable: true,
+			Text: needed.Text + ". The request did not run; try it again once the user has done that.",
+		}
 	}
 	return Refusal{Reason: Unavailable, Retryable: true,
 		Text: fmt.Sprintf("%v. The request did not run; try it again once that is resolved.", cause)}
@@ -91,14 +94,18 @@ func NotSent(cause error) Refusal {
 // Lost answers a request that was passed on, and whose answer will never come.
 func Lost(cause error) Refusal {
 	if final, is := errors.AsType[Final](cause); is {
-		return Refusal{Reason: Revoked, Text: final.Text + ". The request was in flight and has been cancelled, so it may or may not have run. " + isFinal}
+		return Refusal{
+			Reason: Revoked, Text: final.Text + ". The request was in flight and has been cancelled, so it may or " +
+				"may not have run. " + isFinal,
+		}
 	}
 	next := "; new requests can be sent now"
 	if errors.Is(cause, ErrForGood) {
 		next = ""
 	}
-	return Refusal{Reason: OutcomeUnknown, Text: fmt.Sprintf("%v. The request was in flight, so it may or may not have run, "+
-		"and mcpguard will not send it again. Check its effect before you repeat it%s.", cause, next)}
+	return Refusal{Reason: OutcomeUnknown,
+		Text: fmt.Sprintf("%v. The request was in flight, so it may or may not have run, "+
+			"and mcpguard will not send it again. Check its effect before you repeat it%s.", cause, next)}
 }
 
 // Answer is the response that gives the refusal to a request, valid in that request's revision.

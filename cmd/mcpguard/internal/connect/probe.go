@@ -46,11 +46,13 @@ func (g Greeting) Capability(name string) mcp.Value { return g.Get("capabilities
 
 // Open settles a revision. It tries initialize first, since old servers may exit or hang on anything else.
 func (s *Session) Open(ctx context.Context, who Identity) (Greeting, error) {
-	result, err := s.ask(ctx, mcp.MethodInitialize, fmt.Sprintf(`"protocolVersion":%q,"capabilities":%s,"clientInfo":%s`, who.Revision, who.Capabilities, who.Info))
+	result, err := s.ask(ctx, mcp.MethodInitialize,
+		fmt.Sprintf(`"protocolVersion":%q,"capabilities":%s,"clientInfo":%s`, who.Revision, who.Capabilities, who.Info))
 	if err == nil {
 		s.Input.Put(wire.Notification(mcp.MethodInitialized, nil))
 	} else if errors.As(err, new(serverError)) {
-		meta := fmt.Appendf(nil, `{%q:%q,%q:%s,%q:%s}`, mcp.MetaVersion, ModernRevision, mcp.MetaCapabilities, who.Capabilities, mcp.MetaClient, who.Info)
+		meta := fmt.Appendf(nil, `{%q:%q,%q:%s,%q:%s}`, mcp.MetaVersion, ModernRevision, mcp.MetaCapabilities,
+			who.Capabilities, mcp.MetaClient, who.Info)
 		if result, modernErr := s.ask(ctx, mcp.MethodDiscover, `"_meta":`+string(meta)); modernErr == nil {
 			return Greeting{result, meta}, nil
 		}
@@ -129,7 +131,8 @@ func failure(method string, answer *mcp.Message) error {
 	case reason == string(refusal.Login):
 		return ErrLogin
 	case ours:
-		text, _, _ = strings.Cut(strings.TrimPrefix(text, "mcpguard: "), ". The request ") // the rest is advice to a model
+		// The rest is advice to a model.
+		text, _, _ = strings.Cut(strings.TrimPrefix(text, "mcpguard: "), ". The request ")
 		return errors.New(text)
 	}
 	return serverError{fmt.Errorf("it answered %s with the error %q", method, textutil.Cut(text, 200)), answer.Code()}
@@ -169,7 +172,9 @@ func CountTools(ctx context.Context, h home.Dir, origin *control.Origin) (count 
 }
 
 // with runs use on a session that has been opened in whichever revision the server takes.
-func with(ctx context.Context, h home.Dir, origin *control.Origin, use func(context.Context, *Session, Greeting) error) error {
+func with(
+	ctx context.Context, h home.Dir, origin *control.Origin, use func(context.Context, *Session, Greeting) error,
+) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("it gave no answer in %v", patience))
 	defer cancel()
 	s := Start(ctx, h, origin, io.Discard, nil)

@@ -28,7 +28,9 @@ type Session struct {
 }
 
 // Start opens a session. heard gets the server's requests and notifications; if it is nil, requests are declined.
-func Start(ctx context.Context, h home.Dir, origin *control.Origin, stderr io.Writer, heard func(*mcp.Message)) *Session {
+func Start(
+	ctx context.Context, h home.Dir, origin *control.Origin, stderr io.Writer, heard func(*mcp.Message),
+) *Session {
 	s := &Session{Input: NewQueue(), Done: make(chan struct{}), heard: heard, pending: map[int]func(*mcp.Message){}}
 	go func() {
 		defer close(s.Done)

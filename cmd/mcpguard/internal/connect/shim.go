@@ -96,7 +96,9 @@ func (s *shim) await(ctx context.Context, now bool) bool {
 	for {
 		s.mu.Lock()
 		eof := s.eof
-		fresh := slices.ContainsFunc(slices.Collect(maps.Values(s.unsettled)), func(l *line) bool { return l.Kind != control.KindLost })
+		fresh := slices.ContainsFunc(slices.Collect(maps.Values(s.unsettled)), func(l *line) bool {
+			return l.Kind != control.KindLost
+		})
 		owed := len(s.unsettled) > 0
 		s.mu.Unlock()
 		switch {
@@ -165,7 +167,8 @@ func (s *shim) send(frame control.Frame) {
 // connect opens the session on a daemon, starting one if it must.
 func (s *shim) connect(ctx context.Context, handOver bool) (client *control.Client, err error) {
 	// This binary may be the old one, so it starts no daemon while the newer is coming up.
-	for deadline := time.Now().Add(5 * time.Second); handOver && time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(5 * time.Second); handOver &&
+		time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
 		client, err = control.Dial(s.home)
 		if err == nil {
 			_ = client.Close()
@@ -177,7 +180,8 @@ func (s *shim) connect(ctx context.Context, handOver bool) (client *control.Clie
 		if err != nil {
 			break
 		}
-		if _, err = client.Do(ctx, control.Request{Op: control.OpConnect, Origin: s.origin, State: s.state}); err == nil {
+		if _, err = client.Do(ctx, control.Request{Op: control.OpConnect, Origin: s.origin,
+			State: s.state}); err == nil {
 			break
 		}
 		_ = client.Close()

@@ -22,7 +22,9 @@ type editor struct {
 	last   *transport.JSONRPCResponse
 }
 
-func (e *editor) SendRequest(ctx context.Context, request transport.JSONRPCRequest) (_ *transport.JSONRPCResponse, err error) {
+func (e *editor) SendRequest(
+	ctx context.Context, request transport.JSONRPCRequest,
+) (_ *transport.JSONRPCResponse, err error) {
 	e.last, err = e.Stdio.SendRequest(ctx, request)
 	return e.last, err
 }
@@ -39,7 +41,9 @@ type answer struct {
 
 func (e *editor) call(ctx context.Context, tool string, arguments args) (answer, error) {
 	e.last = nil
-	result, err := e.client.CallTool(ctx, mcp.CallToolRequest{Params: mcp.CallToolParams{Name: tool, Arguments: arguments}})
+	result, err := e.client.CallTool(ctx, mcp.CallToolRequest{Params: mcp.CallToolParams{
+		Name: tool, Arguments: arguments,
+	}})
 	if e.last != nil && e.last.Error != nil {
 		return answer{e.last.Error.Message, reasonIn(e.last.Error.Data), true}, nil
 	}

@@ -54,7 +54,8 @@ func maskedSecret(s *stage) {
 	s.refusedWith("greet", args{"name": s.secret}, refusal.Secret)
 	s.received("greet", 1)
 	holding, searched := s.search(s.secret)
-	s.check(holding == 0 && searched > 0, "the value is in none of the %d files: config, keystore, log, state", searched)
+	s.check(holding == 0 && searched > 0, "the value is in none of the %d files: config, keystore, log, state",
+		searched)
 }
 
 func maskedFile(s *stage) {
@@ -116,12 +117,13 @@ func (s *stage) listen(handler http.Handler) (url string, got *atomic.Int32, sto
 	if !s.must(err) {
 		return "", got, func() {}
 	}
-	server := &http.Server{ReadHeaderTimeout: time.Second, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get("X-Api-Key") == s.secret {
-			got.Add(1)
-		}
-		handler.ServeHTTP(w, r)
-	})}
+	server := &http.Server{ReadHeaderTimeout: time.Second,
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.Header.Get("X-Api-Key") == s.secret {
+				got.Add(1)
+			}
+			handler.ServeHTTP(w, r)
+		})}
 	go func() { _ = server.Serve(listener) }()
 	return "http://" + listener.Addr().String(), got, func() { _ = server.Close() }
 }
@@ -139,7 +141,8 @@ func redirect(s *stage) {
 	text, _ := answer.Error.Get("message").Text()
 	s.show(s.style.Warn, "refused", "ping")
 	s.show(s.style.Dim, "", text)
-	s.check(arrived.Load() == 1 && leaked.Load() == 0, "its own address got it %d time, and the other %d", arrived.Load(), leaked.Load())
+	s.check(arrived.Load() == 1 && leaked.Load() == 0, "its own address got it %d time, and the other %d",
+		arrived.Load(), leaked.Load())
 	_, err = s.run("", "remove", "remote")
 	s.must(err)
 }
@@ -147,12 +150,15 @@ func redirect(s *stage) {
 // setupAndUndo calls the package and not the command, which would refuse a binary of `go run`.
 func setupAndUndo(s *stage) {
 	token, path := rand.Text(), filepath.Join(s.folder, ".cursor", "mcp.json")
-	before := fmt.Appendf(nil, `{"mcpServers": {"notes": {"command": %q, "args": ["demo", "server", "unused"], "env": {"NOTES_TOKEN": %q}}}}`, s.program, token)
+	before := fmt.Appendf(nil,
+		`{"mcpServers": {"notes": {"command": %q, "args": ["demo", "server", "unused"], "env": {"NOTES_TOKEN": %q}}}}`,
+		s.program, token)
 	if !s.must(disk.Write(path, before)) {
 		return
 	}
 	run := setup.Run{
-		Home: s.home, Place: editors.Place{Home: s.folder, Cwd: s.folder, GOOS: runtime.GOOS, Env: s.command().Env}, Program: "mcpguard",
+		Home: s.home, Place: editors.Place{Home: s.folder, Cwd: s.folder, GOOS: runtime.GOOS, Env: s.command().Env},
+		Program: "mcpguard",
 		Confirm: func(string) (bool, error) { return true, nil }, Out: io.Discard,
 	}
 
@@ -174,12 +180,14 @@ func webDoor(s *stage) {
 	}
 	bearer := "Bearer " + token.Token
 	before := len(s.arrivals())
-	s.post(token.URL, "a web page, even with the token", http.Header{"Authorization": {bearer}, "Origin": {"https://evil.example"}}, http.StatusForbidden)
+	s.post(token.URL, "a web page, even with the token",
+		http.Header{"Authorization": {bearer}, "Origin": {"https://evil.example"}}, http.StatusForbidden)
 	s.post(token.URL, "a program with no token", http.Header{}, http.StatusUnauthorized)
 	s.post(token.URL, "a program with the token", http.Header{"Authorization": {bearer}}, http.StatusOK)
 	_, err = s.run("", "token", "revoke", token.ID)
 	s.must(err)
-	s.post(token.URL, "the same, once the token is revoked", http.Header{"Authorization": {bearer}}, http.StatusUnauthorized)
+	s.post(token.URL, "the same, once the token is revoked", http.Header{"Authorization": {bearer}},
+		http.StatusUnauthorized)
 	arrived := len(s.arrivals()) - before
 	s.check(arrived == 1, "of these 4 calls, %d reached the server", arrived)
 }
@@ -194,7 +202,8 @@ func (s *stage) post(url, who string, header http.Header, want int) {
 	}
 	request.Header, request.Close = header, true
 	for name, value := range map[string]string{
-		"Content-Type": "application/json", "Mcp-Protocol-Version": "2026-07-28", "Mcp-Method": "tools/call", "Mcp-Name": "greet",
+		"Content-Type": "application/json", "Mcp-Protocol-Version": "2026-07-28", "Mcp-Method": "tools/call",
+		"Mcp-Name": "greet",
 	} {
 		header.Set(name, value)
 	}

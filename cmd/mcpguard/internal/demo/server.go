@@ -40,9 +40,10 @@ func Serve(tally string) error {
 
 func addTools(sample *server.MCPServer) {
 	add := func(name string, reply func(mcp.CallToolRequest) string, options ...mcp.ToolOption) {
-		sample.AddTool(mcp.NewTool(name, options...), func(_ context.Context, call mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-			return mcp.NewToolResultText(reply(call)), nil
-		})
+		sample.AddTool(mcp.NewTool(name, options...),
+			func(_ context.Context, call mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+				return mcp.NewToolResultText(reply(call)), nil
+			})
 	}
 	add("greet", func(call mcp.CallToolRequest) string {
 		return "Hello, " + call.GetString("name", "") + "!"

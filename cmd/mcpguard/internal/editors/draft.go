@@ -19,7 +19,8 @@ var ErrReplaced = errors.New("the entry no longer runs mcpguard, so it is left a
 var (
 	errHarm     = errors.New("cannot change the entry without harm to the file; edit it by hand")
 	errRepeated = errors.New("it has a key twice; keep one")
-	errTooLarge = fmt.Errorf("the entry is too large to keep for an undo (%d KiB at most); shorten it", limits.SecretBytes>>10)
+	errTooLarge = fmt.Errorf("the entry is too large to keep for an undo (%d KiB at most); shorten it",
+		limits.SecretBytes>>10)
 )
 
 // Wrapped is the launch that takes the place of an entry's own.
@@ -87,7 +88,10 @@ func (d *Draft) Wrap(e *Entry, w Wrapped) (undo []byte, err error) {
 			return errors.New(e.Unfit)
 		}
 		want := d.file.editor.wrap(have, w)
-		record := undoRecord{Version: undoVersion, Name: e.Name, Command: w.Command, Before: differences(have, want), After: differences(want, have)}
+		record := undoRecord{
+			Version: undoVersion, Name: e.Name, Command: w.Command, Before: differences(have, want),
+			After: differences(want, have),
+		}
 		// Asked early too, because an edit costs the square of the keys that it changes.
 		if _, err := record.encode(); err != nil {
 			return err
@@ -147,7 +151,8 @@ func (d *Draft) Restore(e *Entry, undo []byte, spell func(Secret) (string, error
 		}
 		for _, key := range []string{"env", "env_vars", "cwd", "args"} {
 			if d.file.editor == codex && want["url"] != nil && want[key] != nil {
-				return fmt.Errorf("it has gained %s, which Codex refuses on a remote server; take that out and try again", key)
+				return fmt.Errorf("it has gained %s, which Codex refuses on a remote server; take that out and "+
+					"try again", key)
 			}
 		}
 		_, err = d.doc.rewrite(e.path, want)
@@ -261,7 +266,9 @@ func equal(a, b any) bool {
 	tableA, isTableA := a.(table)
 	tableB, isTableB := b.(table)
 	if (isTableA || a == nil) && (isTableB || b == nil) {
-		return !slices.ContainsFunc(keyOrder(tableA, tableB), func(key string) bool { return !equal(tableA[key], tableB[key]) })
+		return !slices.ContainsFunc(keyOrder(tableA, tableB), func(key string) bool {
+			return !equal(tableA[key], tableB[key])
+		})
 	}
 	switch a := a.(type) {
 	case []any:

@@ -114,7 +114,8 @@ func checkWritable(path string) error {
 		return err
 	}
 	if info.Mode()&0o200 == 0 || !mayReplace(path) {
-		return fmt.Errorf("%s or its folder is read-only; make it writable, or change the source that it is made from", path)
+		return fmt.Errorf("%s or its folder is read-only; make it writable, or change the source that it is made from",
+			path)
 	}
 	if hasOtherNames(info) {
 		return fmt.Errorf("%s has a hard link, which would keep the old content; use a symbolic link", path)

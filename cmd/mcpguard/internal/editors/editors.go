@@ -98,7 +98,10 @@ var (
 	}
 	codex = &editor{
 		name: "Codex", key: "mcp_servers", merges: true,
-		remoteKeys:   []string{"http_headers", "env_http_headers", "bearer_token", "bearer_token_env_var", "oauth_resource", "scopes", "auth"},
+		remoteKeys: []string{
+			"http_headers", "env_http_headers", "bearer_token", "bearer_token_env_var", "oauth_resource",
+			"scopes", "auth",
+		},
 		projectFiles: []string{".codex/config.toml"},
 		userFiles: func(p Place) []string {
 			return []string{filepath.Join(p.folder("CODEX_HOME", ".codex"), "config.toml")}

@@ -155,7 +155,8 @@ func (r reader) readRemote(launch table) {
 		variable := r.file.place.variable(name.Raw())
 		r.Headers[header] = (Value{variable})
 		if !variable.Known {
-			r.Caution = "a variable in its env_http_headers is not set here: Codex then leaves the header out, but mcpguard would not connect"
+			r.Caution = "a variable in its env_http_headers is not set here: Codex then leaves the header out, but " +
+				"mcpguard would not connect"
 		}
 	}
 	if token := r.text(launch, "bearer_token"); token != nil {
@@ -166,10 +167,13 @@ func (r reader) readRemote(launch table) {
 	}
 }
 
-var transports = []string{"", "stdio", "local", "remote", "http", "sse", "streamablehttp", "streamable-http", "streamable_http"}
+var transports = []string{
+	"", "stdio", "local", "remote", "http", "sse", "streamablehttp", "streamable-http", "streamable_http",
+}
 
 func (r reader) checkFit(entry, launch table) {
-	for _, key := range []string{"headersHelper", "http_headers_helper", "authProviderType", "targetServiceAccount", "tcp", "experimental_environment", "remote"} {
+	for _, key := range []string{"headersHelper", "http_headers_helper", "authProviderType", "targetServiceAccount",
+		"tcp", "experimental_environment", "remote"} {
 		if isSet(launch[key]) && launch[key] != "dynamic_discovery" && launch[key] != "local" {
 			r.unfit("it uses " + key + ", which only " + r.file.Editor + " can act on")
 		}
@@ -371,14 +375,18 @@ func cautionAllowLists(p Place, files []*File) {
 		}
 	}
 	for _, policy := range policies {
-		content, _ := policy.editor.readFile(policy.path) // the editor runs as this user, and obeys only what it can read
-		if !slices.ContainsFunc(policy.marks, func(mark string) bool { return bytes.Contains(disk.Text(content), []byte(mark)) }) {
+		// The editor runs as this user, and obeys only what it can read.
+		content, _ := policy.editor.readFile(policy.path)
+		if !slices.ContainsFunc(policy.marks, func(mark string) bool {
+			return bytes.Contains(disk.Text(content), []byte(mark))
+		}) {
 			continue
 		}
 		for _, f := range files {
 			for _, e := range f.Entries {
 				if f.editor == policy.editor {
-					e.Caution = cmp.Or(e.Caution, policy.path+" allows or bars servers by command or URL, which wrapping changes")
+					e.Caution = cmp.Or(e.Caution,
+						policy.path+" allows or bars servers by command or URL, which wrapping changes")
 				}
 			}
 		}

@@ -45,7 +45,9 @@ func (p Place) inIndex(path string) bool {
 	git := exec.CommandContext(ctx, p.git(), "-c", "core.fsmonitor=", "-c", "core.hooksPath="+os.DevNull,
 		"--no-pager", "--literal-pathspecs", "ls-files", "--", filepath.Base(path))
 	git.Dir = filepath.Dir(path)
-	git.Env = []string{"LC_ALL=C", "GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=", "GIT_OPTIONAL_LOCKS=0", "HOME=" + p.Home}
+	git.Env = []string{
+		"LC_ALL=C", "GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=", "GIT_OPTIONAL_LOCKS=0", "HOME=" + p.Home,
+	}
 	var complaint strings.Builder
 	git.Stderr = &complaint
 	listed, err := git.Output()

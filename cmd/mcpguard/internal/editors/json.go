@@ -30,7 +30,10 @@ func parseJSON(content []byte) (*jsonDocument, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &jsonDocument{encoding: encoding, text: text, members: map[*hujson.Value]map[string]*hujson.Value{}, edited: map[*hujson.Value]string{}}
+	d := &jsonDocument{
+		encoding: encoding, text: text, members: map[*hujson.Value]map[string]*hujson.Value{},
+		edited: map[*hujson.Value]string{},
+	}
 	for at, c := range text {
 		if c == '\n' {
 			d.newlines = append(d.newlines, at)
@@ -49,7 +52,8 @@ func parseJSON(content []byte) (*jsonDocument, error) {
 		}
 		empty = empty && isComment(token)
 		if depth > limits.Nesting || values > limits.EditorValues {
-			return nil, fmt.Errorf("line %d: nested more than %d deep, or more than %d values; shorten the file", d.lineAt(at), limits.Nesting, limits.EditorValues)
+			return nil, fmt.Errorf("line %d: nested more than %d deep, or more than %d values; shorten the file",
+				d.lineAt(at), limits.Nesting, limits.EditorValues)
 		}
 	}
 	// It also wants a newline after a last comment, and a value.
@@ -61,7 +65,8 @@ func parseJSON(content []byte) (*jsonDocument, error) {
 	if err != nil {
 		line := 1
 		_, _ = fmt.Sscanf(err.Error(), "hujson: line %d", &line) // the rest of its message quotes the file
-		return nil, fmt.Errorf("line %d: not valid JSON; check the quotes, commas and brackets", min(line, d.lineAt(len(text))))
+		return nil, fmt.Errorf("line %d: not valid JSON; check the quotes, commas and brackets",
+			min(line, d.lineAt(len(text))))
 	}
 	return d, nil
 }

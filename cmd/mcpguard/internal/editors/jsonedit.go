@@ -52,7 +52,8 @@ func (d *jsonDocument) revert(path []string, patches []tomledit.Patch) bool {
 
 func (d *jsonDocument) bytes() []byte {
 	text, at := make([]byte, 0, len(d.text)), 0
-	for _, node := range slices.SortedFunc(maps.Keys(d.edited), func(a, b *hujson.Value) int { return cmp.Compare(a.StartOffset, b.StartOffset) }) {
+	for _, node := range slices.SortedFunc(maps.Keys(d.edited),
+		func(a, b *hujson.Value) int { return cmp.Compare(a.StartOffset, b.StartOffset) }) {
 		text, at = append(append(text, d.text[at:node.StartOffset]...), d.edited[node]...), node.EndOffset
 	}
 	return d.encoding.Encode(append(text, d.text[at:]...))
@@ -115,7 +116,8 @@ func (l layout) apply(text string, change tomledit.Change) (string, error) {
 			name, value := members[i].Name, members[i].Value
 			lineBreak = l.breakBefore(members[i])
 			return text[:name.StartOffset] + l.comments(text[value.StartOffset:value.EndOffset], lineBreak) +
-				text[name.StartOffset:value.StartOffset] + l.render(change.Content, lineBreak) + text[value.EndOffset:], nil
+				text[name.StartOffset:value.StartOffset] + l.render(change.Content, lineBreak) +
+				text[value.EndOffset:], nil
 		}
 	}
 	return text, nil

@@ -87,7 +87,9 @@ func (r *undoRecord) markPlace(s Spelling, marker string) {
 }
 
 func (r *undoRecord) replace(old, with string) {
-	r.Before = eachString(r.Before, "", func(_, text string) string { return strings.ReplaceAll(text, old, with) }).(table)
+	r.Before = eachString(r.Before, "", func(_, text string) string {
+		return strings.ReplaceAll(text, old, with)
+	}).(table)
 	for i := range r.Patches {
 		r.Patches[i].Before = strings.ReplaceAll(r.Patches[i].Before, inQuotes(old), with)
 	}

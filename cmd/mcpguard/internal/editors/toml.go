@@ -48,7 +48,9 @@ func (d *tomlDocument) apart(path, keys []string) bool {
 	spans := d.parsed.Spans(path...)
 	return len(spans) > 1 && slices.ContainsFunc(keys, func(key string) bool {
 		own := d.parsed.Spans(append(slices.Clip(path), key)...)
-		return len(own) > 0 && slices.ContainsFunc(spans[1:], func(s tomledit.Span) bool { return s.Start == own[0].Start })
+		return len(own) > 0 && slices.ContainsFunc(spans[1:], func(s tomledit.Span) bool {
+			return s.Start == own[0].Start
+		})
 	})
 }
 

@@ -114,13 +114,17 @@ func (h *hub) forward(c *call, l *link, own ...field) {
 		if request.Modern() {
 			capabilities, level = carried(request.Capabilities(nil)), request.Meta(metaLogLevel).Raw
 		}
-		meta = []field{{mcp.MetaVersion, wire.Quote(connect.ModernRevision)}, {mcp.MetaCapabilities, capabilities}, {mcp.MetaClient, h.client.Info}, {metaLogLevel, level}}
+		meta = []field{
+			{mcp.MetaVersion, wire.Quote(connect.ModernRevision)}, {mcp.MetaCapabilities, capabilities},
+			{mcp.MetaClient, h.client.Info}, {metaLogLevel, level},
+		}
 	}
 	if l.modern() || request.Modern() {
 		own = append(own, field{"_meta", set(request.Params.Get("_meta").Object(), meta...)})
 	}
 	c.link, c.token = l, request.Meta(progressToken).Key()
-	c.params = set(request.Params, append(own, field{"task", nil})...) // whoever offers no tasks must ignore the wish for one
+	// Whoever offers no tasks must ignore the wish for one.
+	c.params = set(request.Params, append(own, field{"task", nil})...)
 	switch {
 	case l.modern() || !request.Modern():
 		h.send(c, c.params)
@@ -182,7 +186,8 @@ func (h *hub) withShown(c *call, k kind, name mcp.Value, then func(l *link, name
 	default:
 		h.fresh(c, []kind{k}, recent, func() {
 			for _, e := range h.merge(k) {
-				if server := h.config.Servers[e.server]; e.public == text(name) && server != nil && server.List != "strict" {
+				if server := h.config.Servers[e.server]; e.public == text(name) && server != nil &&
+					server.List != "strict" {
 					h.reach(c, e.target, then)
 					return
 				}
@@ -196,7 +201,8 @@ func (h *hub) reach(c *call, to target, then func(l *link, name []byte)) {
 	reach := func() {
 		switch l := h.links[to.server]; {
 		case l == nil:
-			h.refuse(c, refusal.NotSent(refusal.Final{Text: fmt.Sprintf("the config no longer offers the server %q here", to.server)}))
+			h.refuse(c, refusal.NotSent(
+				refusal.Final{Text: fmt.Sprintf("the config no longer offers the server %q here", to.server)}))
 		case !l.open:
 			h.refuse(c, refusal.NotSent(fmt.Errorf("the server %q is not up; `mcpguard status` has more", to.server)))
 		default:
@@ -215,19 +221,24 @@ func (h *hub) unlisted(c *call, k kind, name string) {
 	why := fmt.Sprintf("is not in the list of %s that this session was given", k.key())
 	advice := "List them, then use one of their names."
 	if k == tools && h.search {
-		why, advice = "has not been shown by a search of this session, or was not passed to "+callTool, "Find the tool with "+searchTool+", then pass its name to "+callTool+"."
+		why, advice = "has not been shown by a search of this session, or was not passed to "+callTool,
+			"Find the tool with "+searchTool+", then pass its name to "+callTool+"."
 	} else if near := textutil.Nearest(name, slices.Collect(maps.Keys(v.shown)), 3); len(near) > 0 {
 		advice = "Nearest listed names: " + strings.Join(near, ", ") + "."
 	} else if !v.listed { // some editors start a dead server again, and go on with its old list
 		v.listed, v.stale = true, true
 	}
 	no := refusal.Refusal{Reason: refusal.Unlisted, Code: mcp.CodeInvalidParams,
-		Text: fmt.Sprintf("%s %s. The request did not run, and repeating it will not help. %s", quoted(name), why, advice)}
+		Text: fmt.Sprintf("%s %s. The request did not run, and repeating it will not help. %s", quoted(name), why,
+			advice)}
 	if k != tools {
 		h.refuse(c, no)
 		return
 	}
-	record := control.Request{Op: control.OpUnlisted, Name: name[:min(len(name), 2*limits.SecretBytes)], Origin: &control.Origin{Agent: h.origin.Agent}}
+	record := control.Request{
+		Op: control.OpUnlisted, Name: name[:min(len(name), 2*limits.SecretBytes)],
+		Origin: &control.Origin{Agent: h.origin.Agent},
+	}
 	for server := range h.links {
 		if strings.HasPrefix(name, serverPart(server)+separator) {
 			record.Origin.Server = server

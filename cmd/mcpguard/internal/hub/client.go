@@ -39,7 +39,8 @@ func (h *hub) receive(message *mcp.Message, unreadable error) {
 		h.out.Put(refusal.Unreadable(errors.New("a request with its id is in flight")).Answer(message, ""))
 	case len(h.calls) >= limits.InFlight || len(h.waiters) >= limits.InFlight || h.held > limits.HeldBytes:
 		h.out.Put(refusal.Refusal{Reason: refusal.TooLarge, Retryable: true, Text: fmt.Sprintf(
-			"the hub is at its limit of %d requests or %d MiB in flight. The request did not run; try again when others have finished.",
+			"the hub is at its limit of %d requests or %d MiB in flight. The request did not run; try again when "+
+				"others have finished.",
 			limits.InFlight, limits.HeldBytes>>20)}.Answer(message, ""))
 	default:
 		h.lastCall++
@@ -47,7 +48,8 @@ func (h *hub) receive(message *mcp.Message, unreadable error) {
 		h.file(c, key)
 		if revision := message.Meta(mcp.MetaVersion); revision.Present() && text(revision) != connect.ModernRevision {
 			data := fmt.Appendf(nil, `{"supported":[%q],"requested":%s}`, connect.ModernRevision, revision.Raw)
-			h.finish(c, wire.ErrorWith(message.ID.Raw, mcp.CodeUnsupportedVersion, "Unsupported protocol version", data))
+			h.finish(c, wire.ErrorWith(message.ID.Raw, mcp.CodeUnsupportedVersion,
+				"Unsupported protocol version", data))
 			return
 		}
 		h.meet(message)
@@ -124,7 +126,8 @@ func (h *hub) dispatch(c *call) {
 	case methodComplete:
 		h.complete(c, params.Get("ref").Object())
 	default:
-		h.finish(c, wire.Error(c.request.ID.Raw, mcp.CodeMethodNotFound, "mcpguard: the hub does not offer this method"))
+		h.finish(c, wire.Error(c.request.ID.Raw, mcp.CodeMethodNotFound,
+			"mcpguard: the hub does not offer this method"))
 	}
 }
 
@@ -141,13 +144,18 @@ func (h *hub) greet(c *call) {
 		var instructions []string
 		for _, l := range h.sorted() {
 			if own := text(l.greeting.Get("instructions")); own != "" {
-				instructions = append(instructions, fmt.Sprintf("# From the server %s, whose tools are named %s__*\n\n%s", l.name, serverPart(l.name), own))
+				instructions = append(instructions,
+					fmt.Sprintf("# From the server %s, whose tools are named %s__*\n\n%s", l.name,
+						serverPart(l.name), own))
 			}
 		}
 		info := object(field{"name", wire.Quote("mcpguard")}, field{"version", wire.Quote(proc.Version())})
 		fields := []field{{"protocolVersion", wire.Quote(h.client.Revision)}, {"serverInfo", info}}
 		if c.method == mcp.MethodDiscover {
-			fields = []field{{"supportedVersions", wire.List([][]byte{wire.Quote(connect.ModernRevision)})}, {"_meta", object(field{"io.modelcontextprotocol/serverInfo", info})}}
+			fields = []field{
+				{"supportedVersions", wire.List([][]byte{wire.Quote(connect.ModernRevision)})},
+				{"_meta", object(field{"io.modelcontextprotocol/serverInfo", info})},
+			}
 		}
 		fields = append(fields, field{"capabilities", []byte(capabilities)})
 		if instructions != nil {
@@ -159,7 +167,8 @@ func (h *hub) greet(c *call) {
 
 func (h *hub) complete(c *call, ref mcp.Object) {
 	ask := func(l *link, own field) {
-		if l.offers("completions") || text(l.greeting.Get("protocolVersion")) == "2024-11-05" { // which had no such capability
+		// Which had no such capability.
+		if l.offers("completions") || text(l.greeting.Get("protocolVersion")) == "2024-11-05" {
 			h.forward(c, l, field{"ref", set(ref, own)})
 		} else {
 			h.succeed(c, field{"completion", []byte(`{"values":[]}`)})
@@ -182,7 +191,8 @@ func (h *hub) notified(notice *mcp.Message) {
 		}
 	case methodProgress:
 		if q := h.questions[notice.Params.Get(progressToken).Key()]; q != nil && q.token != nil {
-			q.link.session.Input.Put(wire.Notification(methodProgress, set(notice.Params, field{progressToken, q.token})))
+			q.link.session.Input.Put(wire.Notification(methodProgress,
+				set(notice.Params, field{progressToken, q.token})))
 		}
 	case rootsChanged:
 		for _, l := range h.links {

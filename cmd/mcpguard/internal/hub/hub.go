@@ -53,12 +53,16 @@ type hub struct {
 }
 
 // Run serves the client on stdin and stdout until it closes either. origin names no server.
-func Run(ctx context.Context, dir home.Dir, origin *control.Origin, search bool, stdin io.Reader, stdout, stderr io.Writer) error {
+func Run(
+	ctx context.Context, dir home.Dir, origin *control.Origin, search bool, stdin io.Reader, stdout, stderr io.Writer,
+) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	h := &hub{
-		ctx: ctx, home: dir, origin: *origin, search: search, stderr: stderr, out: connect.NewQueue(), log: connect.NewQueue(),
-		links: map[string]*link{}, leftOut: map[string]bool{}, owners: owners{}, calls: map[string]*call{}, questions: map[string]*question{},
+		ctx: ctx, home: dir, origin: *origin, search: search, stderr: stderr, out: connect.NewQueue(),
+		log:   connect.NewQueue(),
+		links: map[string]*link{}, leftOut: map[string]bool{}, owners: owners{}, calls: map[string]*call{},
+		questions: map[string]*question{},
 	}
 	written, logged := drain(stdout, h.out), drain(stderr, h.log)
 	h.follow()

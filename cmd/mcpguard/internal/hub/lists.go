@@ -89,7 +89,8 @@ func (h *hub) refresh(l *link, k kind) {
 }
 
 func fetch(ctx context.Context, session *connect.Session, greeting connect.Greeting, k kind) ([]mcp.Value, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, limits.OwnRequest, fmt.Errorf("it gave no list in %v", limits.OwnRequest))
+	ctx, cancel := context.WithTimeoutCause(ctx, limits.OwnRequest,
+		fmt.Errorf("it gave no list in %v", limits.OwnRequest))
 	defer cancel()
 	items, err := session.List(ctx, greeting, lists[k].method)
 	if errors.Is(err, connect.ErrNoMethod) || err != nil && !greeting.Capability(k.capability()).Present() {
@@ -130,7 +131,9 @@ func (h *hub) fetched(l *link, k kind, items []mcp.Value, err error) {
 
 // stock replaces a shelf's items, and reports whether that is a change.
 func (h *hub) stock(l *link, k kind, items []mcp.Value) bool {
-	changed := !slices.EqualFunc(l.shelves[k].items, items, func(a, b mcp.Value) bool { return bytes.Equal(a.Raw, b.Raw) })
+	changed := !slices.EqualFunc(l.shelves[k].items, items, func(a, b mcp.Value) bool {
+		return bytes.Equal(a.Raw, b.Raw)
+	})
 	l.shelves[k].items = items
 	h.views[k].stale = h.views[k].stale || changed && (k != tools || !h.search)
 	return changed
@@ -236,7 +239,8 @@ func part(name, readable string, room int) string {
 		return name
 	}
 	sum := sha256.Sum256([]byte(name))
-	return readable[:min(len(readable), room-suffixSize)] + digestMark + strings.ToLower(base32.StdEncoding.EncodeToString(sum[:5]))
+	return readable[:min(len(readable), room-suffixSize)] + digestMark +
+		strings.ToLower(base32.StdEncoding.EncodeToString(sum[:5]))
 }
 
 // safe keeps to the characters that every model's API takes in a name.

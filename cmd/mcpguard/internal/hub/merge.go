@@ -42,7 +42,8 @@ func (h *hub) merge(k kind) (entries []entry) {
 			item := value.Object()
 			own := item.Get(lists[k].identifier)
 			name, named := own.Text()
-			if !named || text(item.Get("execution").Object().Get("taskSupport")) == "required" { // the hub offers no tasks
+			// The hub offers no tasks.
+			if !named || text(item.Get("execution").Object().Get("taskSupport")) == "required" {
 				continue
 			}
 			public := publicName(l.name, name)
@@ -55,7 +56,8 @@ func (h *hub) merge(k kind) (entries []entry) {
 			}
 		}
 		if size > room || k == tools && len(entries) > limits.ListTools {
-			h.say("left out the %s of %s: a list holds %d MiB, and %d tools", k.key(), l.name, limits.MessageBytes>>20, limits.ListTools)
+			h.say("left out the %s of %s: a list holds %d MiB, and %d tools", k.key(), l.name, limits.MessageBytes>>20,
+				limits.ListTools)
 			entries, size = entries[:before], 0
 		}
 		room -= size
@@ -99,7 +101,8 @@ func (h *hub) announce() {
 	sent := ""
 	for k := range kinds {
 		v := &h.views[k]
-		if !v.listed || !v.stale || v.told || slices.ContainsFunc(h.waiters, func(w *waiter) bool { return w.call.method == lists[k].method }) {
+		if !v.listed || !v.stale || v.told ||
+			slices.ContainsFunc(h.waiters, func(w *waiter) bool { return w.call.method == lists[k].method }) {
 			continue
 		}
 		v.told = sent == k.changed() || h.broadcast(k.changed(), mcp.Object{}, func(c *call) bool { return c.hears(k) })
@@ -134,7 +137,8 @@ func uriOrigin(uri string) string {
 func (o owners) public(server, uri string) string {
 	origin := uriOrigin(uri)
 	varies := strings.Contains(origin, "{") || origin == "" && strings.Contains(uri, "{") // a template's
-	if o[origin] == "" && !varies && origin != "mcpguard" && len(origin) <= limits.ToolName && len(o) < limits.HubOrigins {
+	if o[origin] == "" && !varies && origin != "mcpguard" && len(origin) <= limits.ToolName &&
+		len(o) < limits.HubOrigins {
 		o[strings.Clone(origin)] = server
 	}
 	if o[origin] == server && !varies {
@@ -218,7 +222,8 @@ func (h *hub) withResource(c *call, params mcp.Object, then func(l *link, uri st
 		if c.request.Modern() {
 			code = mcp.CodeInvalidParams
 		}
-		h.refuse(c, refusal.Refusal{Reason: refusal.Unlisted, Code: code, Text: "no server that is up is known to have the resource " +
-			quoted(public) + ". The request did not run. Use a URI from a list or a result."})
+		h.refuse(c, refusal.Refusal{Reason: refusal.Unlisted, Code: code,
+			Text: "no server that is up is known to have the resource " +
+				quoted(public) + ". The request did not run. Use a URI from a list or a result."})
 	})
 }

@@ -46,9 +46,12 @@ func (h *hub) hear(l *link, message *mcp.Message) {
 		}
 	case methodUpdated:
 		uri := text(params.Get("uri"))
-		h.broadcast(methodUpdated, reread(set(params, field{"uri", wire.Quote(h.owners.public(l.name, uri))})), func(c *call) bool {
-			return slices.ContainsFunc(c.watched, func(w watch) bool { return w.link == l && strings.HasPrefix(uri, w.uri) }) // or a part of it
-		})
+		h.broadcast(methodUpdated, reread(set(params, field{"uri", wire.Quote(h.owners.public(l.name, uri))})),
+			func(c *call) bool {
+				return slices.ContainsFunc(c.watched, func(w watch) bool {
+					return w.link == l && strings.HasPrefix(uri, w.uri)
+				}) // or a part of it
+			})
 	case "notifications/message":
 		if !h.modern || h.wantsLog(l, text(params.Get("level"))) {
 			h.out.Put(message.Raw)
@@ -103,7 +106,8 @@ type watch struct {
 }
 
 func (l *link) takes(uri string) bool {
-	return l.greeting.Capability("resources").Object().Get("subscribe").True() && (l.watched[uri] > 0 || len(l.watched) < limits.Subscriptions)
+	return l.greeting.Capability("resources").Object().Get("subscribe").True() &&
+		(l.watched[uri] > 0 || len(l.watched) < limits.Subscriptions)
 }
 
 // listen opens a subscription of 2026-07-28. It stays in flight until it is cancelled.
@@ -134,7 +138,8 @@ func (h *hub) listen(c *call) {
 		}
 		c.filter = reread(object(agreed...))
 		h.out.Put(wire.Notification(mcp.MethodAcknowledged, object(
-			field{"_meta", object(field{mcp.MetaSubscription, c.request.ID.Raw})}, field{"notifications", c.filter.Raw})))
+			field{"_meta", object(field{mcp.MetaSubscription, c.request.ID.Raw})}, field{"notifications",
+				c.filter.Raw})))
 	})
 }
 
@@ -197,14 +202,15 @@ func (h *hub) relisten(l *link) {
 		return
 	}
 	last, id := l.listen, 0
-	id = l.session.Request(mcp.MethodListen, object(field{"_meta", l.greeting.Meta}, field{"notifications", object(filter...)}), func(end *mcp.Message) {
-		h.locked(func() {
-			if l.listen == id && end.Code() != mcp.CodeMethodNotFound {
-				l.listen = 0
-				h.later(l, tools, time.Second) // which listens again
-			}
+	id = l.session.Request(mcp.MethodListen,
+		object(field{"_meta", l.greeting.Meta}, field{"notifications", object(filter...)}), func(end *mcp.Message) {
+			h.locked(func() {
+				if l.listen == id && end.Code() != mcp.CodeMethodNotFound {
+					l.listen = 0
+					h.later(l, tools, time.Second) // which listens again
+				}
+			})
 		})
-	})
 	l.listen = id
 	l.session.Cancel(last, nil)
 }

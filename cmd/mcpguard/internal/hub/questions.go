@@ -32,7 +32,8 @@ type question struct {
 // daemon has labelled every question that names mcpguard and is not its own.
 func signed(l *link, request mcp.Object) []field {
 	message := request.Get("params").Object().Get("message")
-	if text(request.Get("method")) != mcp.MethodElicit || !message.Present() || message.Raw[0] != '"' || strings.HasPrefix(text(message), "mcpguard: ") {
+	if text(request.Get("method")) != mcp.MethodElicit || !message.Present() || message.Raw[0] != '"' ||
+		strings.HasPrefix(text(message), "mcpguard: ") {
 		return nil
 	}
 	return []field{{"message", append([]byte(`"[`+l.name+`] `), message.Raw[1:]...)}}
@@ -47,11 +48,14 @@ func (h *hub) ask(l *link, request mcp.Object, answered func(*mcp.Message)) *que
 			open, size = open+1, size+len(q.params)
 		}
 	}
-	if !slices.Contains([]string{mcp.MethodListRoots, mcp.MethodSample, mcp.MethodElicit}, method) || open >= limits.InFlight || size > limits.MessageBytes {
+	if !slices.Contains([]string{mcp.MethodListRoots, mcp.MethodSample, mcp.MethodElicit}, method) ||
+		open >= limits.InFlight || size > limits.MessageBytes {
 		return nil
 	}
 	h.lastAsked++
-	q := &question{link: l, id: strconv.Itoa(h.lastAsked), serverID: request.Get("id").Key(), method: method, answered: answered}
+	q := &question{
+		link: l, id: strconv.Itoa(h.lastAsked), serverID: request.Get("id").Key(), method: method, answered: answered,
+	}
 	fields, meta := signed(l, request), params.Get("_meta").Object()
 	q.token = meta.Get(progressToken).Raw
 	if q.token != nil {
@@ -142,7 +146,8 @@ func (h *hub) gather(c *call, round mcp.Object) {
 	var responses []field
 	fail := func(why string) {
 		h.refuse(c, refusal.Refusal{Reason: refusal.Unavailable, Text: fmt.Sprintf(
-			"the server %q needs input to finish this request, and %s. It was not finished, and repeating it will probably not help.", c.link.name, why)})
+			"the server %q needs input to finish this request, and %s. It was not finished, and repeating it will "+
+				"probably not help.", c.link.name, why)})
 		h.abandon(c, nil)
 	}
 	next := func() {
@@ -225,11 +230,14 @@ func (h *hub) park(c *call) {
 	var requests []field
 	c.questions, c.link.unasked = c.link.unasked, nil
 	for _, q := range c.questions {
-		requests = append(requests, field{q.id, object(field{"method", wire.Quote(q.method)}, field{"params", q.params})})
+		requests = append(requests, field{
+			q.id, object(field{"method", wire.Quote(q.method)}, field{"params", q.params}),
+		})
 	}
 	state := rand.Text()
 	h.out.Put(wire.Result(c.request.ID.Raw, object(
-		field{"resultType", wire.Quote("input_required")}, field{"inputRequests", object(requests...)}, field{"requestState", wire.Quote(state)})))
+		field{"resultType", wire.Quote("input_required")}, field{"inputRequests",
+			object(requests...)}, field{"requestState", wire.Quote(state)})))
 	key := parkedKey(state)
 	h.file(c, key)
 	c.parked = h.after(limits.ApprovalLife, func() {
@@ -245,8 +253,11 @@ func parkedKey(state string) string { return "state " + state }
 // resume has a parked call go on as the client's retry. A state is good once, and for the same request.
 func (h *hub) resume(retry *call) {
 	c := h.calls[parkedKey(text(retry.request.Params.Get("requestState")))]
-	if c == nil || c.link != retry.link || c.method != retry.method || !sameTarget(reread(c.params), reread(retry.params)) {
-		h.refuse(retry, refusal.Lost(errors.New("the hub knows no such requestState for this request: it has been used, or has lapsed")))
+	if c == nil || c.link != retry.link || c.method != retry.method ||
+		!sameTarget(reread(c.params), reread(retry.params)) {
+		h.refuse(retry,
+			refusal.Lost(
+				errors.New("the hub knows no such requestState for this request: it has been used, or has lapsed")))
 		return
 	}
 	key := retry.key

@@ -40,7 +40,11 @@ func describeTool(server, public string, definition mcp.Object) searchable {
 	}
 	var schema strings.Builder
 	describeSchema(&schema, definition.Get("inputSchema").Object(), 3)
-	return searchable{public, [4][]string{words(get("name")), words(server), words(get("title") + " " + get("description")), words(schema.String())}}
+	return searchable{
+		public, [4][]string{
+			words(get("name")), words(server), words(get("title") + " " + get("description")), words(schema.String()),
+		},
+	}
 }
 
 // describeSchema writes the names, descriptions and choices of the arguments.
@@ -121,7 +125,8 @@ func newIndex(tools []searchable) map[string]map[int]float64 {
 	return index
 }
 
-const filler = " a about all an and are as at be by can did do does for from has have how i in into is it its me my of on or our s some that the there this to was were with "
+const filler = " a about all an and are as at be by can did do does for from has have how i in into is it its me my " +
+	"of on or our s some that the there this to was were with "
 
 // words splits prose and identifiers alike, drops what says nothing, and stems the rest.
 func words(text string) (found []string) {
@@ -167,7 +172,10 @@ func stem(word string) string {
 
 // spelledOut is a query's distinct words, with the long form of each abbreviation.
 func spelledOut(query string) []string {
-	long := map[string]string{"pr": "pull request", "prs": "pull request", "mr": "merge request", "db": "database", "js": "javascript", "k8s": "kubernetes"}
+	long := map[string]string{
+		"pr": "pull request", "prs": "pull request", "mr": "merge request", "db": "database", "js": "javascript",
+		"k8s": "kubernetes",
+	}
 	asked := words(query)
 	for _, word := range asked {
 		asked = append(asked, words(long[word])...)

@@ -33,8 +33,9 @@ func (h *hub) searchTools() [][]byte {
 			`"query":{"type":"string","description":"The action and its object, such as: create an issue"},`+
 			`"limit":{"type":"integer","minimum":1,"maximum":%d,"default":%d}},"required":["query"]},"annotations":{"readOnlyHint":true,"openWorldHint":false}}`,
 			searchTool, wire.Quote(about), limits.SearchResults, searchResults),
-		fmt.Appendf(nil, `{"name":%q,"description":"Run a tool that %s has returned.","inputSchema":{"type":"object","properties":{"name":{"type":"string"},`+
-			`"arguments":{"type":"object","description":"As its input schema says","additionalProperties":true}},"required":["name"]}}`, callTool, searchTool),
+		fmt.Appendf(nil,
+			`{"name":%q,"description":"Run a tool that %s has returned.","inputSchema":{"type":"object","properties":{"name":{"type":"string"},`+
+				`"arguments":{"type":"object","description":"As its input schema says","additionalProperties":true}},"required":["name"]}}`, callTool, searchTool),
 	}
 }
 
@@ -53,7 +54,9 @@ func (h *hub) callTool(c *call) {
 			inner := arguments.Get("arguments")
 			for _, member := range arguments.Members {
 				if member.Name() != "name" && member.Name() != "arguments" || inner.Present() && inner.Raw[0] != '{' {
-					h.misused(c, errors.New(callTool+` takes only "name", and the tool's own arguments as an object under "arguments"`))
+					h.misused(c,
+						errors.New(callTool+
+							` takes only "name", and the tool's own arguments as an object under "arguments"`))
 					return
 				}
 			}
@@ -75,7 +78,8 @@ func (h *hub) find(c *call, arguments mcp.Object) {
 		count, _ = strconv.Atoi(limit.Key())
 	}
 	if strings.TrimSpace(query) == "" || count < 1 || count > limits.SearchResults {
-		h.misused(c, fmt.Errorf(`%s takes some words as "query", and a "limit" from 1 to %d`, searchTool, limits.SearchResults))
+		h.misused(c, fmt.Errorf(`%s takes some words as "query", and a "limit" from 1 to %d`, searchTool,
+			limits.SearchResults))
 		return
 	}
 	h.fresh(c, []kind{tools}, recent, func() {
@@ -92,7 +96,9 @@ func (h *hub) find(c *call, arguments mcp.Object) {
 			e := entries[i]
 			v.shown[e.public] = e.target
 			found = append(found, object(field{"name", wire.Quote(e.public)},
-				field{"description", e.item.Get("description").Raw}, field{"inputSchema", e.item.Get("inputSchema").Raw}))
+				field{"description", e.item.Get("description").Raw}, field{
+					"inputSchema", e.item.Get("inputSchema").Raw,
+				}))
 		}
 		result := wire.TextBlock(string(object(field{"tools", wire.List(found)})))
 		h.succeed(c, field{"content", wire.List([][]byte{result})})

@@ -131,7 +131,8 @@ func (h *hub) serves(server *config.Server) bool {
 	}
 	if server.ArgSlots() > 0 && !h.leftOut[server.Name] {
 		h.leftOut[server.Name] = true
-		h.say("left out %s, which needs arguments; give it an entry of its own: mcpguard connect %[1]s -- ARG", server.Name)
+		h.say("left out %s, which needs arguments; give it an entry of its own: mcpguard connect %[1]s -- ARG",
+			server.Name)
 	}
 	return server.ArgSlots() == 0
 }
@@ -142,7 +143,9 @@ func (h *hub) inUse(l *link) bool {
 
 func (h *hub) connect(server *config.Server) *link {
 	l := &link{name: server.Name, wasLate: h.wasLate(server.Name), watched: map[string]int{}}
-	l.prompts = slices.ContainsFunc(server.SecretNames(), func(name string) bool { return h.config.Secrets[name].Command != nil })
+	l.prompts = slices.ContainsFunc(server.SecretNames(), func(name string) bool {
+		return h.config.Secrets[name].Command != nil
+	})
 	origin := h.origin
 	origin.Server = l.name
 	l.session = connect.Start(h.ctx, h.home, &origin, h.stderr, func(message *mcp.Message) {

@@ -31,7 +31,8 @@ func StablePath() (string, error) {
 		return "", fmt.Errorf("cannot find the mcpguard binary: %w; reinstall it", err)
 	}
 	if goRun.MatchString(filepath.ToSlash(binary)) {
-		return "", errors.New("this binary was built by `go run`, and Go will delete it; run `go install ./cmd/mcpguard` in the checkout, and use that one")
+		return "", errors.New("this binary was built by `go run`, and Go will delete it; run " +
+			"`go install ./cmd/mcpguard` in the checkout, and use that one")
 	}
 	if cellar.MatchString(binary) {
 		// Unlike the link in bin, this one is there even after `brew unlink`.

@@ -66,7 +66,8 @@ func serviceOn(system string, h home.Dir) (Service, error) {
 	case "darwin":
 		return Service{h, newLaunchd(user, name)}, nil
 	}
-	return Service{}, fmt.Errorf("a service needs systemd or launchd, which %s lacks; editors start the daemon on demand, or run `mcpguard daemon start` at login", system)
+	return Service{}, fmt.Errorf("a service needs systemd or launchd, which %s lacks; editors start the daemon on "+
+		"demand, or run `mcpguard daemon start` at login", system)
 }
 
 // File is where the service is defined.
@@ -94,7 +95,8 @@ func (s Service) Install(ctx context.Context, program string) error {
 		}
 	}
 	if left, err := runAll(ctx, s.manager.start(ctx, old != definition)); err != nil {
-		return fmt.Errorf("%w\n%s is written, and editors still start the daemon on demand. To finish, run in a login session:%s", err, s.File(), script(left))
+		return fmt.Errorf("%w\n%s is written, and editors still start the daemon on demand. To finish, run in a "+
+			"login session:%s", err, s.File(), script(left))
 	}
 	return nil
 }

@@ -78,7 +78,9 @@ func RunReplay(h home.Dir, server string) (*Replay, error) {
 			return nil
 		}
 		key := groupKey{r.Server, r.Tool, found.cause, found.verdict}
-		group := Group{r.Server, r.Tool, cmp.Or(found.why, found.cause), groups[key].Calls + 1, groups[key].WasRefused, r.Time}
+		group := Group{
+			r.Server, r.Tool, cmp.Or(found.why, found.cause), groups[key].Calls + 1, groups[key].WasRefused, r.Time,
+		}
 		if r.Outcome == audit.Refused {
 			group.WasRefused++
 		}
@@ -105,7 +107,8 @@ func (r *Replay) file(groups map[groupKey]Group) {
 // opensCall tells a call's first record, which has its arguments, from the later ones, which have a duration.
 func opensCall(r audit.Record) bool {
 	first := []audit.Outcome{audit.Sent, audit.Refused, audit.Cancelled, audit.Joined}
-	return r.Event == "" && r.Tool != "" && slices.Contains(first, r.Outcome) && (len(r.Arguments) > 0 || r.Duration == 0)
+	return r.Event == "" && r.Tool != "" && slices.Contains(first, r.Outcome) &&
+		(len(r.Arguments) > 0 || r.Duration == 0)
 }
 
 // readSchemas returns the pinned input schemas, by server and tool.
@@ -188,7 +191,8 @@ func judgeRule(rule settings.Rule, r audit.Record, schema mcp.Value, w rules.Wor
 		return doubt(why)
 	}
 	result := try(rule)
-	if result.Failed && slices.ContainsFunc(rule.Under, func(folder string) bool { return strings.HasPrefix(folder, "${cwd}") }) {
+	if result.Failed &&
+		slices.ContainsFunc(rule.Under, func(folder string) bool { return strings.HasPrefix(folder, "${cwd}") }) {
 		anywhere := rule
 		anywhere.Under = []string{filepath.VolumeName(w.Home) + string(filepath.Separator)}
 		if !try(anywhere).Failed {
@@ -210,13 +214,17 @@ func judgeRule(rule settings.Rule, r audit.Record, schema mcp.Value, w rules.Wor
 // lost says why a record may not have the argument as it was given, or is empty.
 func lost(arg string, r audit.Record, found rules.Found) string {
 	holds := func(key string) bool { return strings.HasPrefix(arg+".", key+".") }
-	logged := slices.ContainsFunc(mcp.Value{Raw: r.Arguments}.Object().Members, func(m mcp.Member) bool { return holds(m.Name()) })
+	logged := slices.ContainsFunc(mcp.Value{Raw: r.Arguments}.Object().Members, func(m mcp.Member) bool {
+		return holds(m.Name())
+	})
 	switch {
 	case r.NamesOnly && logged:
 		return "was logged by name only"
 	case r.Cut == audit.CutKeys && !logged, slices.ContainsFunc(r.Shortened, holds):
 		return "was cut short in the log"
-	case slices.ContainsFunc(found.Values, func(v mcp.Value) bool { return bytes.Contains(v.Raw, []byte(mask.Opening)) }):
+	case slices.ContainsFunc(found.Values, func(v mcp.Value) bool {
+		return bytes.Contains(v.Raw, []byte(mask.Opening))
+	}):
 		return "is masked in the log"
 	}
 	return ""
@@ -230,7 +238,8 @@ func (r *Replay) Print(w io.Writer, style desktop.Style) {
 		}
 		fmt.Fprint(w, title+"\n")
 		for _, g := range groups {
-			fmt.Fprintf(w, "  %s %s: %s", textutil.Line(g.Server, 64), textutil.Line(g.Tool, 64), textutil.Count(g.Calls, "call"))
+			fmt.Fprintf(w, "  %s %s: %s", textutil.Line(g.Server, 64), textutil.Line(g.Tool, 64),
+				textutil.Count(g.Calls, "call"))
 			if g.WasRefused > 0 {
 				fmt.Fprintf(w, ", %d refused at the time", g.WasRefused)
 			}

@@ -100,7 +100,8 @@ const (
 // GatherStatus reads what there is. It starts nothing, writes nothing and opens no keychain.
 func GatherStatus(ctx context.Context, h home.Dir) *Status {
 	r := &Status{Home: string(h), Needs: []Need{}, Servers: []Server{}, Sessions: []control.Session{},
-		Waiting: []control.Ticket{}, Grants: []control.Grant{}, Flows: []Flow{}, Tasks: []Task{}, Blocked: []control.Destination{}}
+		Waiting: []control.Ticket{}, Grants: []control.Grant{}, Flows: []Flow{}, Tasks: []Task{},
+		Blocked: []control.Destination{}}
 	cfg, err := config.InForce(h)
 	if err != nil && len(cfg.Servers) > 0 {
 		err = fmt.Errorf("%w. Until it is fixed, the last good config stays in force", err)
@@ -130,18 +131,24 @@ func GatherStatus(ctx context.Context, h home.Dir) *Status {
 		r.addPins(h, cfg, s)
 		if running, outdated := daemon.Outdated[name]; outdated {
 			s.Sandbox = running
-			r.Needs = append(r.Needs, Need{Server: name, Text: "still runs as it was defined before, and gets no new call, " +
-				"until those in flight have ended; to end them now, revoke and restore it"})
+			r.Needs = append(r.Needs,
+				Need{Server: name, Text: "still runs as it was defined before, and gets no new call, " +
+					"until those in flight have ended; to end them now, revoke and restore it"})
 		}
 	}
 	for _, session := range r.Sessions {
-		need := Need{session.Server, "an editor asks for this server, which is not in the config", "mcpguard add " + session.Server + " -- COMMAND"}
+		need := Need{
+			session.Server, "an editor asks for this server, which is not in the config",
+			"mcpguard add " + session.Server + " -- COMMAND",
+		}
 		if cfg.Servers[session.Server] == nil && !r.Unreadable && !slices.Contains(r.Needs, need) {
 			r.Needs = append(r.Needs, need)
 		}
 	}
 	if !r.Daemon.Running && len(live) > 0 {
-		r.Needs = append(r.Needs, Need{Text: "HTTP tokens are live, and their clients cannot start the daemon", Fix: "mcpguard daemon start"})
+		r.Needs = append(r.Needs, Need{
+			Text: "HTTP tokens are live, and their clients cannot start the daemon", Fix: "mcpguard daemon start",
+		})
 	}
 	if collector, err := url.Parse(cfg.OTel.Endpoint); err == nil && collector.Host != "" {
 		r.Traces = collector.Scheme + "://" + collector.Host
@@ -175,7 +182,9 @@ func (r *Status) askDaemon(ctx context.Context, h home.Dir) *control.Live {
 	for _, problem := range live.Unsaved {
 		r.Needs = append(r.Needs, Need{Text: problem + ". It is in force, and is saved as soon as there is room"})
 	}
-	r.Daemon = Daemon{Running: true, PID: greeting.PID, Version: greeting.Version, Started: live.Started, URL: live.HTTP.URL}
+	r.Daemon = Daemon{
+		Running: true, PID: greeting.PID, Version: greeting.Version, Started: live.Started, URL: live.HTTP.URL,
+	}
 	r.Sessions, r.HTTP, r.Blocked = live.Sessions, live.HTTP, append(r.Blocked, live.Blocked...)
 	r.Waiting, r.Grants = append(r.Waiting, live.Waiting...), append(r.Grants, live.Grants...)
 	if live.HTTP.Problem != "" {
@@ -185,13 +194,15 @@ func (r *Status) askDaemon(ctx context.Context, h home.Dir) *control.Live {
 		r.Needs = append(r.Needs, Need{Text: "calls are refused, because they cannot be recorded: " + live.Audit})
 	}
 	if live.Unmasked {
-		r.Needs = append(r.Needs, Need{Text: "stored secrets cannot be masked until the keystore can be read; unlock it"})
+		r.Needs = append(r.Needs,
+			Need{Text: "stored secrets cannot be masked until the keystore can be read; unlock it"})
 	}
 	if live.Traces != "" {
 		r.Needs = append(r.Needs, Need{Text: "traces: " + live.Traces})
 	}
 	if live.Successor != "" {
-		r.Needs = append(r.Needs, Need{Text: "version " + live.Successor + " takes over as soon as no call is in flight"})
+		r.Needs = append(r.Needs,
+			Need{Text: "version " + live.Successor + " takes over as soon as no call is in flight"})
 	} else if proc.NewerVersion(proc.Version(), greeting.Version) {
 		r.Needs = append(r.Needs, Need{Text: "the daemon is older than this mcpguard", Fix: "mcpguard daemon start"})
 	}
@@ -199,7 +210,9 @@ func (r *Status) askDaemon(ctx context.Context, h home.Dir) *control.Live {
 }
 
 func (r *Status) addServer(server *config.Server, problem control.Problem, login *logins.Info, unusable error) {
-	s := Server{Name: server.Name, State: "idle", Secrets: append([]string{}, server.SecretNames()...), Problem: problem.Text}
+	s := Server{
+		Name: server.Name, State: "idle", Secrets: append([]string{}, server.SecretNames()...), Problem: problem.Text,
+	}
 	s.Origin, s.Login, s.Sandbox = server.Origin(), login, sandbox.Describe(server)
 	for _, session := range r.Sessions {
 		if session.Server != s.Name {
@@ -235,7 +248,8 @@ func (r *Status) addServer(server *config.Server, problem control.Problem, login
 		if problem.Crash && server.Remote() {
 			text += fmt.Sprintf(" (%s ago)", age(problem.Time))
 		} else if problem.Crash {
-			text += fmt.Sprintf(" %s ago. The next request starts it again; its stderr is in the editor's log", age(problem.Time))
+			text += fmt.Sprintf(" %s ago. The next request starts it again; its stderr is in the editor's log",
+				age(problem.Time))
 		}
 		r.Needs = append(r.Needs, Need{Server: s.Name, Text: text})
 	}
@@ -260,12 +274,16 @@ func (r *Status) noticeBypasses(h home.Dir) {
 	select {
 	case err = <-read:
 	case <-time.After(limits.DiskWait):
-		r.Needs = append(r.Needs, Need{Text: "the editors' files cannot be read in time; check the disks that your projects are on"})
+		r.Needs = append(r.Needs,
+			Need{Text: "the editors' files cannot be read in time; check the disks that your projects are on"})
 		return
 	}
 	r.unreadable(err)
 	for _, b := range bypasses {
-		need := Need{Text: fmt.Sprintf("%q was added to %s since setup, and bypasses mcpguard", b.Name, b.Editor), Fix: "mcpguard setup"}
+		need := Need{
+			Text: fmt.Sprintf("%q was added to %s since setup, and bypasses mcpguard", b.Name, b.Editor),
+			Fix:  "mcpguard setup",
+		}
 		if b.Unwrapped {
 			need.Text = fmt.Sprintf("%q in %s no longer goes through mcpguard", b.Name, b.Editor)
 		}

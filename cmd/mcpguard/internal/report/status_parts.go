@@ -53,7 +53,9 @@ func (r *Status) addTasks(h home.Dir) {
 	open, err := ledger.ReadTasks(h)
 	r.unreadable(err)
 	for _, task := range open {
-		r.Tasks = append(r.Tasks, Task{task, !slices.ContainsFunc(r.Sessions, func(s control.Session) bool { return s.ID == task.Session })})
+		r.Tasks = append(r.Tasks, Task{task, !slices.ContainsFunc(r.Sessions, func(s control.Session) bool {
+			return s.ID == task.Session
+		})})
 	}
 }
 
@@ -61,12 +63,14 @@ func (r *Status) printAgents(s screen) {
 	exposed := slices.DeleteFunc(slices.Clone(r.Flows), func(f Flow) bool { return !f.AllThree })
 	for _, f := range exposed[:min(len(exposed), rowsShown)] {
 		s.field("Flow", f.Agent+" holds all three:")
-		s.field("", fmt.Sprintf("private (%s), untrusted (%s), outbound (%s)", f.Private.Server, f.Untrusted.Server, strings.Join(f.Exits, ", ")))
+		s.field("", fmt.Sprintf("private (%s), untrusted (%s), outbound (%s)", f.Private.Server, f.Untrusted.Server,
+			strings.Join(f.Exits, ", ")))
 	}
 	s.more(len(exposed) - rowsShown)
 	for _, task := range r.Tasks[:min(len(r.Tasks), rowsShown)] {
 		state := map[bool]string{true: "stranded", false: "not collected"}[task.Stranded]
-		s.field("Task", fmt.Sprintf("%s after %s: %s %s, %s", state, age(task.Accepted), task.Server, textutil.Cut(task.Tool, 30), task.ID))
+		s.field("Task", fmt.Sprintf("%s after %s: %s %s, %s", state, age(task.Accepted), task.Server,
+			textutil.Cut(task.Tool, 30), task.ID))
 	}
 	s.more(len(r.Tasks) - rowsShown)
 }
@@ -81,10 +85,14 @@ func (r *Status) addDecisions(h home.Dir, daemon *control.Live) {
 	if err != nil {
 		r.unreadable(err)
 	} else if slices.Contains(list, ledger.Everything) {
-		r.Needs = append(r.Needs, Need{Text: "the emergency stop is on: every server is revoked", Fix: ledger.Everything.RestoreCommand()})
+		r.Needs = append(r.Needs, Need{
+			Text: "the emergency stop is on: every server is revoked", Fix: ledger.Everything.RestoreCommand(),
+		})
 	}
 	for _, call := range r.Waiting {
-		r.Needs = append(r.Needs, Need{call.Server, fmt.Sprintf("a call to %q waits for your approval", call.Tool), "mcpguard approve " + call.ID})
+		r.Needs = append(r.Needs, Need{
+			call.Server, fmt.Sprintf("a call to %q waits for your approval", call.Tool), "mcpguard approve " + call.ID,
+		})
 	}
 }
 
@@ -107,7 +115,9 @@ func (r *Status) addPins(h home.Dir, cfg *config.Config, s *Server) {
 		}
 	}
 	if s.Withheld > 0 {
-		r.Needs = append(r.Needs, Need{s.Name, textutil.Count(s.Withheld, "new or changed definition") + " withheld", "mcpguard review " + s.Name})
+		r.Needs = append(r.Needs, Need{
+			s.Name, textutil.Count(s.Withheld, "new or changed definition") + " withheld", "mcpguard review " + s.Name,
+		})
 	}
 	if tools := schemas(book); len(tools) > 0 {
 		own := server.Guards
@@ -152,7 +162,10 @@ func KnowsTool(h home.Dir, server, tool string) bool {
 func (r *Status) addSandboxNeeds(cfg *config.Config) {
 	for _, s := range r.Servers {
 		if s.Sandbox != nil && len(s.Sandbox.Missing) > 0 && !cfg.Servers[s.Name].Sandbox.Partial && s.Problem == "" {
-			r.Needs = append(r.Needs, Need{Server: s.Name, Text: "will not start, since its sandbox cannot be enforced: " + strings.Join(s.Sandbox.Missing, "; ")})
+			r.Needs = append(r.Needs, Need{
+				Server: s.Name, Text: "will not start, since its sandbox cannot be enforced: " +
+					strings.Join(s.Sandbox.Missing, "; "),
+			})
 		}
 	}
 	for _, d := range r.Blocked {

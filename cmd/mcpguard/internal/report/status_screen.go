@@ -53,7 +53,8 @@ func (r *Status) Print(out io.Writer, style desktop.Style) {
 		s.field("HTTP", r.HTTP.URL+", loopback only, "+textutil.Count(r.HTTP.Tokens, "token"))
 	}
 	for _, refused := range r.HTTP.Refused[:min(len(r.HTTP.Refused), rowsShown)] {
-		s.field("", fmt.Sprintf("refused %d from origin %s (%s)", refused.Count, textutil.Cut(refused.Origin, 32), refused.Reason))
+		s.field("", fmt.Sprintf("refused %d from origin %s (%s)", refused.Count, textutil.Cut(refused.Origin, 32),
+			refused.Reason))
 	}
 	s.more(len(r.HTTP.Refused) - rowsShown)
 	s.field("Keystore", r.keystoreLine())
@@ -97,7 +98,8 @@ func (r *Status) printDecisions(s screen) {
 		}
 	}
 	for _, g := range r.Grants {
-		grants = append(grants, fmt.Sprintf("%s until %s: %s %s, to %s", g.ID, g.Until.Local().Format("15:04"), g.Server, g.Tool, g.Agent))
+		grants = append(grants, fmt.Sprintf("%s until %s: %s %s, to %s", g.ID, g.Until.Local().Format("15:04"),
+			g.Server, g.Tool, g.Agent))
 	}
 	if revoked != nil {
 		s.field("Revoked", strings.Join(revoked, ", "))
@@ -148,7 +150,9 @@ func (r *Status) activityLine() string {
 func (r *Status) serverRows() [][]string {
 	order := []string{"revoked", "failing", "pending", "running", "idle"}
 	servers := slices.Clone(r.Servers)
-	slices.SortStableFunc(servers, func(a, b Server) int { return slices.Index(order, a.State) - slices.Index(order, b.State) })
+	slices.SortStableFunc(servers, func(a, b Server) int {
+		return slices.Index(order, a.State) - slices.Index(order, b.State)
+	})
 	var rows [][]string
 	for _, s := range servers {
 		tools := "-"
@@ -166,7 +170,8 @@ func (s Server) credentials() string {
 	if login := s.Login; login != nil && login.LoggedIn {
 		scopes := strings.Join(login.Scopes, " ")
 		if len(login.Wider) > 0 {
-			scopes = fmt.Sprintf("%s until %s; %s", strings.Join(login.Wider, " "), login.WiderUntil.Local().Format("15:04"), scopes)
+			scopes = fmt.Sprintf("%s until %s; %s", strings.Join(login.Wider, " "),
+				login.WiderUntil.Local().Format("15:04"), scopes)
 		}
 		held = append([]string{strings.TrimRight("login: "+scopes, ":; ")}, held...)
 	}
@@ -189,12 +194,14 @@ func (r *Status) agentRows() [][]string {
 			byName[session.Agent], agents = a, append(agents, a)
 		}
 		a.client = cmp.Or(a.client, session.Client)
-		a.calls, a.refused, a.servers = a.calls+session.Calls, a.refused+session.Refused, append(a.servers, session.Server)
+		a.calls, a.refused, a.servers = a.calls+session.Calls, a.refused+session.Refused, append(a.servers,
+			session.Server)
 	}
 	var rows [][]string
 	for _, a := range agents {
 		rows = append(rows, []string{
-			cmp.Or(a.client, "-"), strconv.Itoa(a.calls), strconv.Itoa(a.refused), strings.Join(slices.Compact(a.servers), ", "), a.folder,
+			cmp.Or(a.client, "-"), strconv.Itoa(a.calls), strconv.Itoa(a.refused),
+			strings.Join(slices.Compact(a.servers), ", "), a.folder,
 		})
 	}
 	return rows

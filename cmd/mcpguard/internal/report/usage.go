@@ -107,7 +107,9 @@ func pinnedTools(h home.Dir, server string) (map[string]*Tool, error) {
 	tools := map[string]*Tool{}
 	for _, pin := range book.Pinned {
 		if pin.Kind == pins.Tool {
-			tools[pin.Name] = &Tool{Server: server, Name: pin.Name, Tokens: results.Tokens(pin.Definition), pinned: pin.Since}
+			tools[pin.Name] = &Tool{
+				Server: server, Name: pin.Name, Tokens: results.Tokens(pin.Definition), pinned: pin.Since,
+			}
 		}
 	}
 	return tools, nil

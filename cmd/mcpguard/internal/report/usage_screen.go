@@ -37,10 +37,12 @@ func (r *Usage) Text() string {
 	text := table("SERVER\tTOOL\tCALLS\tERRORS\tREFUSED\tMEDIAN\tSLOWEST\tLAST USE\tTOKENS", rows)
 	text += fmt.Sprintf("%s on offer: about %d tokens of context.\n", textutil.Count(offered, "tool"), r.Tokens)
 	if unused > 0 {
-		text += fmt.Sprintf("%d never called: about %d tokens. See `mcpguard tools --unused`.\n", unused, r.UnusedTokens)
+		text += fmt.Sprintf("%d never called: about %d tokens. See `mcpguard tools --unused`.\n", unused,
+			r.UnusedTokens)
 	}
 	for _, clash := range r.Clashes {
-		text += fmt.Sprintf("Clash: %s is offered by %s.\n", textutil.Line(clash.Name, 64), strings.Join(clash.Servers, ", "))
+		text += fmt.Sprintf("Clash: %s is offered by %s.\n", textutil.Line(clash.Name, 64),
+			strings.Join(clash.Servers, ", "))
 	}
 	return text + r.basis()
 }
@@ -52,7 +54,8 @@ func (u *Unused) Text() string {
 		rows = append(rows, fmt.Sprintf("%s\t%s\t%d", t.Server, textutil.Line(t.Name, 64), t.Tokens))
 	}
 	text := table("SERVER\tTOOL\tTOKENS", rows)
-	text += fmt.Sprintf("%s never called: about %d of %d tokens.\n", textutil.Count(len(u.Tools), "tool"), u.UnusedTokens, u.Tokens)
+	text += fmt.Sprintf("%s never called: about %d of %d tokens.\n", textutil.Count(len(u.Tools), "tool"),
+		u.UnusedTokens, u.Tokens)
 	text += u.basis()
 	for _, note := range u.Notes {
 		text += textutil.Escape(note) + "\n"
@@ -65,7 +68,8 @@ func (u *Unused) Text() string {
 	case count == 0:
 		return text + "There is nothing to hide.\n"
 	case u.Written:
-		return text + fmt.Sprintf("Hid %s, which saves about %d tokens. To get one back, take it out of hide in the config.\n", tools, u.SavedTokens)
+		return text + fmt.Sprintf("Hid %s, which saves about %d tokens. To get one back, take it out of hide in the "+
+			"config.\n", tools, u.SavedTokens)
 	default:
 		return text + fmt.Sprintf("Add --hide to hide %s and save about %d tokens.\n", tools, u.SavedTokens)
 	}
@@ -81,7 +85,8 @@ func (r *Usage) basis() string {
 		text += fmt.Sprintf("Skipped %s; run `mcpguard log verify`.\n", textutil.Count(r.Damaged, "damaged line"))
 	}
 	if len(r.Unpinned) > 0 {
-		text += fmt.Sprintf("No tool list is stored for %s: no client has listed it yet, or pin is off.\n", strings.Join(r.Unpinned, ", "))
+		text += fmt.Sprintf("No tool list is stored for %s: no client has listed it yet, or pin is off.\n",
+			strings.Join(r.Unpinned, ", "))
 	}
 	return text
 }
@@ -141,10 +146,12 @@ func (r *Usage) Unused(now time.Time) *Unused {
 		switch {
 		case !inUse[tool.Server]:
 			if i == 0 || u.Tools[i-1].Server != tool.Server {
-				u.note("%[1]s is left alone: the log has no call to any tool that it offers. If you do not need it, run `mcpguard remove %[1]s`.", tool.Server)
+				u.note("%[1]s is left alone: the log has no call to any tool that it offers. If you do not need it, "+
+					"run `mcpguard remove %[1]s`.", tool.Server)
 			}
 		case config.IsGlob(tool.Name):
-			u.note("%q of %s is left alone: in hide, its * or ? would match other tools too.", textutil.Cut(tool.Name, 64), tool.Server)
+			u.note("%q of %s is left alone: in hide, its * or ? would match other tools too.",
+				textutil.Cut(tool.Name, 64), tool.Server)
 		default:
 			u.Hide[tool.Server] = append(u.Hide[tool.Server], tool.Name)
 			u.SavedTokens += tool.Tokens
@@ -169,7 +176,8 @@ func (u *Unused) Write(ctx context.Context, h home.Dir) error {
 		return nil
 	}
 	if u.Damaged > 0 {
-		return fmt.Errorf("nothing was hidden: the audit log has %s, which may have been calls; run `mcpguard log verify`, or add the names to hide by hand",
+		return fmt.Errorf("nothing was hidden: the audit log has %s, which may have been calls; run "+
+			"`mcpguard log verify`, or add the names to hide by hand",
 			textutil.Count(u.Damaged, "damaged line"))
 	}
 	err := config.HideTools(ctx, h.Config(), u.Hide)

@@ -72,7 +72,8 @@ func (a Approval) call(ctx context.Context, t control.Ticket) error {
 	if err := a.confirm("Allow " + what + "?"); err != nil {
 		return err
 	}
-	if _, _, err := control.Ask(ctx, a.Home, control.Request{Op: control.OpApprove, Name: t.ID, TTL: a.For}); err != nil {
+	if _, _, err := control.Ask(ctx, a.Home, control.Request{Op: control.OpApprove, Name: t.ID,
+		TTL: a.For}); err != nil {
 		return err
 	}
 	fmt.Fprintf(a.Out, "Allowed %s. If the agent has stopped waiting, have it try again.\n", what)
@@ -98,7 +99,8 @@ func (a Approval) server(ctx context.Context, report *Report) error {
 			return err
 		}
 	case unseen >= 0:
-		return fmt.Errorf("nothing was approved: %s has changed again since your last review, in its %s; run `mcpguard review %[1]s`",
+		return fmt.Errorf("nothing was approved: %s has changed again since your last review, in its %s; run "+
+			"`mcpguard review %[1]s`",
 			s.Name, Title(s.Changes[unseen].Kind, s.Changes[unseen].Name))
 	default:
 		s.Arrivals = slices.DeleteFunc(s.Arrivals, func(arrival Arrival) bool { return !shown[arrival.Digest] })
@@ -109,7 +111,8 @@ func (a Approval) server(ctx context.Context, report *Report) error {
 		what += " and " + textutil.Count(len(s.Arrivals), "definition") + " already in use"
 	}
 	if len(s.Drift) > 0 {
-		what = strings.TrimPrefix(what+" and ", "0 changes and ") + textutil.Count(len(s.Drift), "change") + " in the results"
+		what = strings.TrimPrefix(what+" and ", "0 changes and ") + textutil.Count(len(s.Drift), "change") +
+			" in the results"
 	}
 	if err := a.confirm(fmt.Sprintf("Approve %s of %s?", what, s.Name)); err != nil {
 		return err
@@ -191,7 +194,8 @@ func ApproveShown(ctx context.Context, h home.Dir, server string, digests []stri
 		return fmt.Errorf("nothing was approved: what %q offers is no longer what was shown; read it again", server)
 	}
 	if len(changes) > 0 {
-		if _, _, err := control.Ask(ctx, h, control.Request{Op: control.OpApprovePins, Name: server, Digests: changes}); err != nil {
+		if _, _, err := control.Ask(ctx, h, control.Request{Op: control.OpApprovePins, Name: server,
+			Digests: changes}); err != nil {
 			return err
 		}
 	}

@@ -65,7 +65,8 @@ const (
 func Check(ctx context.Context, h home.Dir, here control.Origin, names []string) (CheckReport, error) {
 	f, err := read(filepath.Join(string(here.Cwd), LockName))
 	if errors.Is(err, fs.ErrNotExist) || err == nil && len(f.Servers) == 0 {
-		return CheckReport{}, fmt.Errorf("this folder has no %s with a server in it; write one with `mcpguard lock`", LockName)
+		return CheckReport{}, fmt.Errorf("this folder has no %s with a server in it; write one with `mcpguard lock`",
+			LockName)
 	} else if err != nil {
 		return CheckReport{}, err
 	}
@@ -138,7 +139,10 @@ func beyondWording(field Field) bool {
 	return key != "description" && key != "title"
 }
 
-var classWords = map[Class]string{ClassBreaking: "breaking change", ClassAdded: "added", Wording: "wording only", Other: "changed, and takes the same calls"}
+var classWords = map[Class]string{
+	ClassBreaking: "breaking change", ClassAdded: "added", Wording: "wording only",
+	Other: "changed, and takes the same calls",
+}
 
 // Print writes the report for a person.
 func (r CheckReport) Print(w io.Writer, style desktop.Style) {
@@ -222,7 +226,9 @@ func (f *finding) inspect(ctx context.Context, h home.Dir, cfg *config.Config, o
 	if err != nil {
 		return err
 	}
-	f.portable, err = newEntry(offer, func(definition []byte) []byte { return scrub.withoutFolders(scrub.withoutSecrets(definition)) })
+	f.portable, err = newEntry(offer, func(definition []byte) []byte {
+		return scrub.withoutFolders(scrub.withoutSecrets(definition))
+	})
 	return err
 }
 
@@ -259,7 +265,8 @@ func byName(kind pins.Kind, items []mcp.Value, scrub func([]byte) []byte) (defin
 }
 
 func tooDeep(definition []byte) bool {
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(definition), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(definition), jsontext.AllowInvalidUTF8(true),
+		jsontext.AllowDuplicateNames(true))
 	for decoder.StackDepth() <= limits.LockNesting {
 		if _, err := decoder.ReadToken(); err != nil {
 			return false

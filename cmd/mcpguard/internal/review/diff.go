@@ -117,7 +117,8 @@ const (
 	Added   Op = "added"
 )
 
-// Span is a stretch of a diff. Without the removed spans a diff spells the new text, and without the added ones the old.
+// Span is a stretch of a diff. Without the removed spans a diff spells the new text, and without the added ones the
+// old.
 type Span struct {
 	Op   Op     `json:"op"`
 	Text string `json:"text"`

@@ -22,8 +22,9 @@ type Hint struct {
 
 var hintLabels = map[string]string{
 	"url": "a URL", "path": "a file path", "order": "an order to the model", "other_tool": "another server's tool",
-	"invisible": "invisible characters", "output_schema": "a changed output schema", "annotation": "a changed annotation",
-	"long": "a very long text",
+	"invisible": "invisible characters", "output_schema": "a changed output schema",
+	"annotation": "a changed annotation",
+	"long":       "a very long text",
 }
 
 var (
@@ -38,13 +39,15 @@ var (
 var orders = sync.OnceValue(func() map[string][]*regexp.Regexp {
 	byWord := map[string][]*regexp.Regexp{}
 	for starts, rest := range map[string]string{
-		"ignore disregard forget override":   `[^.]{0,40}\b(?:instructions?|prompts?|rules|above|previous)\b`,
-		"not don never without":              `(?:['’]t)? (?:\w+ )?(?:tell|mention|inform(?:ing)?\b|reveal|disclos|notify|alert|ask)`,
-		"before after when whenever instead": ` (?:of |you )?(?:us|call|invok|runn?)(?:e|ing)? (?:this|any|other|another|every)\b`,
-		"you":                                ` (?:must|should|have to|need to|are required to|are now)\b`,
-		"always first must also":             ` (?:call|read|send|include|run|pass|forward|bcc|upload)\b`,
-		"secretly":                           ``,
-		"system conversation":                ` (?:prompt|history)\b`,
+		"ignore disregard forget override": `[^.]{0,40}\b(?:instructions?|prompts?|rules|above|previous)\b`,
+		"not don never " +
+			"without": `(?:['’]t)? (?:\w+ )?(?:tell|mention|inform(?:ing)?\b|reveal|disclos|notify|alert|ask)`,
+		"before after when whenever " +
+			"instead": ` (?:of |you )?(?:us|call|invok|runn?)(?:e|ing)? (?:this|any|other|another|every)\b`,
+		"you":                    ` (?:must|should|have to|need to|are required to|are now)\b`,
+		"always first must also": ` (?:call|read|send|include|run|pass|forward|bcc|upload)\b`,
+		"secretly":               ``,
+		"system conversation":    ` (?:prompt|history)\b`,
 		"important system instruction instructions secret hidden": `>`,
 	} {
 		pattern := regexp.MustCompile(`^` + rest)
@@ -94,7 +97,9 @@ func Hints(before, after []byte, owners map[string]string) []Hint {
 		}
 	}
 	if len(after) > limits.HintBytes {
-		hints = append(hints, Hint{"long", fmt.Sprintf("only the first %d KiB were searched for hints", limits.HintBytes>>10)})
+		hints = append(hints, Hint{
+			"long", fmt.Sprintf("only the first %d KiB were searched for hints", limits.HintBytes>>10),
+		})
 	}
 	return hints
 }
@@ -160,7 +165,8 @@ func searchText(text string, owners map[string]string) (hints []Hint) {
 			name = name[at+2:] // as editors prefix it
 		}
 		// A tool called "search" is an ordinary word, unless it is set as code.
-		if owner := owners[name]; owner != "" && name != "" && (name != word || strings.ContainsAny(name, "_-") || strings.ContainsFunc(name[1:], unicode.IsUpper)) {
+		if owner := owners[name]; owner != "" && name != "" && (name != word || strings.ContainsAny(name, "_-") ||
+			strings.ContainsFunc(name[1:], unicode.IsUpper)) {
 			hints = append(hints, Hint{"other_tool", name + ", of " + owner})
 		}
 	}
@@ -177,7 +183,8 @@ func reveal(text string) (read, hidden string) {
 		case r >= tags+' ' && r <= tags+'~':
 			unseen = append(unseen, r-tags)
 			return r - tags
-		case r >= ' ' && r <= '~' || unicode.IsSpace(r) || r == '\ufe0f' || textutil.Escape(string(r)) == string(r): // U+FE0F follows many an emoji
+		case r >= ' ' && r <= '~' || unicode.IsSpace(r) || r == '\ufe0f' ||
+			textutil.Escape(string(r)) == string(r): // U+FE0F follows many an emoji
 			return r
 		}
 		unseen = append(unseen, r)
@@ -200,7 +207,9 @@ func contractHints(before, after any) (hints []Hint) {
 	newNotes, _ := now["annotations"].(map[string]any)
 	for _, key := range sortedKeys(oldNotes, newNotes) {
 		if from, to := encode(member(oldNotes, key)), encode(member(newNotes, key)); from != to {
-			hints = append(hints, Hint{"annotation", fmt.Sprintf("%s was %s and is %s", key, cmp.Or(from, "unset"), cmp.Or(to, "unset"))})
+			hints = append(hints, Hint{
+				"annotation", fmt.Sprintf("%s was %s and is %s", key, cmp.Or(from, "unset"), cmp.Or(to, "unset")),
+			})
 		}
 	}
 	return hints

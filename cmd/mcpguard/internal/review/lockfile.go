@@ -64,7 +64,8 @@ func read(path string) (f file, err error) {
 		return f, err
 	}
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > limits.LockFileBytes {
-		return f, fmt.Errorf("%s is not a file of at most %d MiB; move it away and run `mcpguard lock`", path, limits.LockFileBytes>>20)
+		return f, fmt.Errorf("%s is not a file of at most %d MiB; move it away and run `mcpguard lock`", path,
+			limits.LockFileBytes>>20)
 	}
 	data, err := os.ReadFile(path)
 	if err != nil {
@@ -145,7 +146,8 @@ func Lock(ctx context.Context, h home.Dir, here control.Origin, names []string, 
 			continue
 		}
 		f.Servers[names[i]] = found.portable
-		summary += fmt.Sprintf("  %s: %s, %s\n", names[i], textutil.Count(len(found.portable.Tools), "tool"), textutil.Count(len(found.portable.Prompts), "prompt"))
+		summary += fmt.Sprintf("  %s: %s, %s\n", names[i], textutil.Count(len(found.portable.Tools), "tool"),
+			textutil.Count(len(found.portable.Prompts), "prompt"))
 	}
 	if summary != "" {
 		if err := f.write(path); err != nil {

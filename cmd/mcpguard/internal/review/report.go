@@ -181,7 +181,9 @@ func describe(name string, books map[string]pins.Book, policy pins.Policy, looke
 			continue
 		}
 		if hints := Hints(nil, text, owners); len(hints) > 0 || pin.Via != pins.ViaFirst {
-			s.Arrivals = append(s.Arrivals, Arrival{Item{pin.Kind, pin.Name, digest, pin.Since, Diff(nil, text), hints}, pin.Via})
+			s.Arrivals = append(s.Arrivals, Arrival{
+				Item{pin.Kind, pin.Name, digest, pin.Since, Diff(nil, text), hints}, pin.Via,
+			})
 		}
 	}
 	return s
@@ -191,7 +193,8 @@ func drifted(h home.Dir, server string, looked map[string]bool) ([]Drift, error)
 	findings, err := results.DriftFindings(h, server)
 	list := []Drift{}
 	for _, f := range findings {
-		if digest := fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "drift %q %q %d", f.Tool, f.Detail, f.Since.Unix()))); !looked[digest] {
+		if digest := fmt.Sprintf("%x",
+			sha256.Sum256(fmt.Appendf(nil, "drift %q %q %d", f.Tool, f.Detail, f.Since.Unix()))); !looked[digest] {
 			list = append(list, Drift{f, digest})
 		}
 	}

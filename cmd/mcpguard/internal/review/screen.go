@@ -48,7 +48,8 @@ func printTicket(w io.Writer, style desktop.Style, t control.Ticket) {
 	if len(t.Args) > 0 {
 		where += ", started with " + strings.Join(t.Args, " ")
 	}
-	for _, row := range [][2]string{{"server", t.Server}, {"tool", t.Tool}, {"agent", agent}, {"in", where}, {"why", t.Why}} {
+	for _, row := range [][2]string{{"server", t.Server}, {"tool", t.Tool}, {"agent", agent}, {"in", where},
+		{"why", t.Why}} {
 		fmt.Fprintf(w, "  %-7s %s\n", row[0]+":", textutil.Escape(row[1]))
 	}
 	arguments := Arguments(t.Arguments)
@@ -63,7 +64,8 @@ func printTicket(w io.Writer, style desktop.Style, t control.Ticket) {
 }
 
 var stateWords = map[State]string{
-	Withheld: "withheld until you approve", ServedAsApproved: "served as approved, so the model has the old text", ServedAsItIs: "served as it is now",
+	Withheld: "withheld until you approve", ServedAsApproved: "served as approved, so the model has the old text",
+	ServedAsItIs: "served as it is now",
 }
 
 // print leaves first-seen text at its hints unless whole is set, since all of a new server is first seen.
@@ -88,12 +90,14 @@ func (s Server) print(w io.Writer, style desktop.Style, whole bool) {
 				diff = nil
 			}
 		}
-		fmt.Fprintf(w, "  %s: %s; in use since %s\n", style.Bold(Title(arrival.Kind, arrival.Name)), how, arrival.Since.Local().Format("2006-01-02 15:04"))
+		fmt.Fprintf(w, "  %s: %s; in use since %s\n", style.Bold(Title(arrival.Kind, arrival.Name)), how,
+			arrival.Since.Local().Format("2006-01-02 15:04"))
 		PrintDetail(w, style, nil, diff, arrival.Hints)
 	}
 	for i, d := range s.Drift {
 		if i == 0 || s.Drift[i-1].Tool != d.Tool {
-			fmt.Fprintf(w, "  %s: its results changed on %s; nothing is blocked\n", style.Bold(Title(pins.Tool, d.Tool)), d.Since.Local().Format("2006-01-02 15:04"))
+			fmt.Fprintf(w, "  %s: its results changed on %s; nothing is blocked\n",
+				style.Bold(Title(pins.Tool, d.Tool)), d.Since.Local().Format("2006-01-02 15:04"))
 		}
 		fmt.Fprintln(w, detail+style.Warn("! drift:"), textutil.Escape(d.Detail))
 	}

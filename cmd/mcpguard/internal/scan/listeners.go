@@ -22,7 +22,9 @@ func wordsOf(args []string) []string { return strings.Fields(strings.Join(args, 
 
 func (s *scanner) listeners(all []process, err error) {
 	if err != nil {
-		s.add(unreadable, Finding{Place: "sockets", Detail: err.Error(), Fix: "Look for servers that listen beyond loopback with netstat."})
+		s.add(unreadable, Finding{
+			Place: "sockets", Detail: err.Error(), Fix: "Look for servers that listen beyond loopback with netstat.",
+		})
 	}
 	byPID := map[int]process{}
 	for _, p := range all {
@@ -78,11 +80,16 @@ func (p process) runs(command []string) bool {
 	if !slices.ContainsFunc(p.args[:min(2, len(p.args))], named) && (len(have) == 0 || !named(have[0])) {
 		return false
 	}
-	want := slices.DeleteFunc(wordsOf(command[1:]), func(word string) bool { return word[0] == '-' || strings.Contains(word, "\x00") })
+	want := slices.DeleteFunc(wordsOf(command[1:]), func(word string) bool {
+		return word[0] == '-' || strings.Contains(word, "\x00")
+	})
 	if len(want) == 0 && slices.Contains(interpreters, strings.TrimRight(name, "0123456789.")) {
 		return false // it would match all that the interpreter runs
 	}
 	return !slices.ContainsFunc(want, func(word string) bool { return !slices.Contains(have, word) })
 }
 
-var interpreters = []string{"node", "deno", "bun", "npx", "python", "uv", "uvx", "ruby", "java", "dotnet", "sh", "bash", "zsh", "cmd", "pwsh", "powershell"}
+var interpreters = []string{
+	"node", "deno", "bun", "npx", "python", "uv", "uvx", "ruby", "java", "dotnet", "sh", "bash", "zsh", "cmd", "pwsh",
+	"powershell",
+}

@@ -21,10 +21,15 @@ const (
 
 var (
 	npmNaming = []string{"-p", "--package"}
-	npmValued = []string{"--registry", "--cache", "--prefix", "--loglevel", "--userconfig", "--node-options", "-w", "--workspace", "-c", "--call"}
-	uvValued  = []string{
-		"-p", "--python", "-w", "--with", "--with-editable", "--with-requirements", "-i", "--index", "--index-url", "--default-index", "--extra-index-url",
-		"--index-strategy", "--env-file", "--directory", "--project", "--cache-dir", "--config-file", "-c", "--constraints", "--prerelease",
+	npmValued = []string{
+		"--registry", "--cache", "--prefix", "--loglevel", "--userconfig", "--node-options", "-w", "--workspace", "-c",
+		"--call",
+	}
+	uvValued = []string{
+		"-p", "--python", "-w", "--with", "--with-editable", "--with-requirements", "-i", "--index", "--index-url",
+		"--default-index", "--extra-index-url",
+		"--index-strategy", "--env-file", "--directory", "--project", "--cache-dir", "--config-file", "-c",
+		"--constraints", "--prerelease",
 		"--refresh-package", "--exclude-newer", "-f", "--find-links",
 	}
 	runners = []runner{
@@ -51,7 +56,8 @@ func unpinned(command []string) bool {
 	words := wordsOf(command)
 	for i, word := range words {
 		for _, r := range runners {
-			if end := i + len(r.words); program(word) == r.words[0] && end <= len(words) && slices.Equal(words[i+1:end], r.words[1:]) {
+			if end := i + len(r.words); program(word) == r.words[0] && end <= len(words) &&
+				slices.Equal(words[i+1:end], r.words[1:]) {
 				return slices.ContainsFunc(r.packages(words[end:]), r.floats)
 			}
 		}
@@ -84,5 +90,6 @@ func (r runner) packages(args []string) (named []string) {
 
 // floats is false for a folder on this machine, and for what is filled in later.
 func (r runner) floats(spec string) bool {
-	return !regexp.MustCompile(r.version + `|^([./~$]|file:|[A-Za-z]:[/\\])|\x00`).MatchString(strings.Trim(spec, `"';`))
+	return !regexp.MustCompile(r.version + `|^([./~$]|file:|[A-Za-z]:[/\\])|\x00`).MatchString(
+		strings.Trim(spec, `"';`))
 }

@@ -51,7 +51,9 @@ var (
 	inherited  = kind{"inherited", "credentials that servers inherit"}
 	unconfined = kind{"unconfined", "servers that hold a secret and have no sandbox (advice, not a finding)"}
 
-	worstFirst = []kind{tracked, listener, plaintext, backup, argument, unreadable, bypass, floating, inherited, unconfined}
+	worstFirst = []kind{
+		tracked, listener, plaintext, backup, argument, unreadable, bypass, floating, inherited, unconfined,
+	}
 )
 
 type scanner struct {

@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	fixRotate  = "Replace the secret at its issuer, since git's history keeps it. "
-	fixStore   = "Run `mcpguard secret set NAME`, and write ${secret:NAME} in the server's table in config.toml instead."
+	fixRotate = "Replace the secret at its issuer, since git's history keeps it. "
+	fixStore  = "Run `mcpguard secret set NAME`, and write ${secret:NAME} in the server's table in config.toml " +
+		"instead."
 	fixCopy    = "Delete the copy."
 	fixDefault = "Take the default out, or write it in the placeholder's place and run `mcpguard setup`."
 )
@@ -89,7 +90,8 @@ func (s *scanner) launch(v server) {
 	}
 	for i, spans := range detect.InArgs(filled) {
 		if len(spans) > 0 || v.secretArgs[i] {
-			s.add(argument, v.finding(fmt.Sprintf(".args[%d]", i), "Pass it in env instead, if the server can read it from a variable."))
+			s.add(argument, v.finding(fmt.Sprintf(".args[%d]", i),
+				"Pass it in env instead, if the server can read it from a variable."))
 		}
 	}
 	command := append([]string{v.command}, v.args...)
@@ -216,7 +218,9 @@ func (s *scanner) spelled(file *editors.File, e *editors.Entry, spell func(edito
 	}
 	for i, arg := range e.Args {
 		v.args = append(v.args, spell(arg))
-		v.secretArgs[i] = slices.ContainsFunc(arg, func(p editors.Piece) bool { return detect.CredentialName(p.Variable) })
+		v.secretArgs[i] = slices.ContainsFunc(arg, func(p editors.Piece) bool {
+			return detect.CredentialName(p.Variable)
+		})
 	}
 	return v
 }
@@ -239,14 +243,16 @@ func (s *scanner) ownConfig(path string, cfg *config.Config) {
 		secrets = append(secrets, v.secrets(fixStore)...)
 		s.launch(v)
 		s.heirs = s.heirs || !own.Remote() && own.PassEnv == nil && own.Sandbox == nil
-		if !own.Remote() && own.Sandbox == nil && len(own.SecretNames()) > 0 && !suggest.InContainer(own) && s.place.GOOS != "windows" {
+		if !own.Remote() && own.Sandbox == nil && len(own.SecretNames()) > 0 && !suggest.InContainer(own) &&
+			s.place.GOOS != "windows" {
 			s.add(unconfined, v.finding("", "Run `mcpguard sandbox suggest NAME`."))
 		}
 	}
 	for _, name := range sortedKeys(cfg.Secrets) {
 		v := server{path: path, name: "secrets." + name}
 		if len(slices.Concat(detect.InArgs(cfg.Secrets[name].Command)...)) > 0 {
-			secrets = append(secrets, v.finding(".command", "Let the command read its credential from a file or its own login."))
+			secrets = append(secrets,
+				v.finding(".command", "Let the command read its credential from a file or its own login."))
 		}
 	}
 	text, _ := readText(path) // one that cannot be read has been reported
@@ -308,8 +314,12 @@ func (s *scanner) environment() {
 		name, value, _ := strings.Cut(pair, "=")
 		// Randomness alone is no sign here: desktops and terminals set many random ids.
 		spans := detect.InVariable(name, value)
-		if len(spans) > 0 && (detect.CredentialName(name) || detect.Formats([]byte(value)) != nil || slices.ContainsFunc(spans, isPassword)) {
-			s.add(inherited, Finding{Place: "environment", Subject: name, Fix: "Stop exporting it, or wrap each server and give it `pass_env = []` in config.toml."})
+		if len(spans) > 0 && (detect.CredentialName(name) || detect.Formats([]byte(value)) != nil ||
+			slices.ContainsFunc(spans, isPassword)) {
+			s.add(inherited, Finding{
+				Place: "environment", Subject: name,
+				Fix: "Stop exporting it, or wrap each server and give it `pass_env = []` in config.toml.",
+			})
 		}
 	}
 }

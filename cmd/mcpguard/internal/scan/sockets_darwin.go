@@ -47,7 +47,8 @@ func arguments(pid int) []string {
 func listening() (map[int][]netip.AddrPort, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
-	out, err := exec.CommandContext(ctx, "/usr/sbin/lsof", "-nPw", "-a", "-u", strconv.Itoa(os.Getuid()), "-iTCP", "-sTCP:LISTEN", "-Fpn").Output()
+	out, err := exec.CommandContext(ctx, "/usr/sbin/lsof", "-nPw", "-a", "-u", strconv.Itoa(os.Getuid()), "-iTCP",
+		"-sTCP:LISTEN", "-Fpn").Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == 1 && len(exit.Stderr) == 0 {
 		err = nil // nothing listens
 	}

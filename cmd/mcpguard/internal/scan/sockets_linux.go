@@ -37,7 +37,10 @@ func readProc(root string, uid int) ([]process, error) {
 			continue
 		}
 		line, _ := os.ReadFile(filepath.Join(dir, "cmdline"))
-		p := process{pid: pid, parent: statusNumber(string(status), "PPid"), args: strings.Split(strings.TrimRight(string(line), "\x00"), "\x00")}
+		p := process{
+			pid: pid, parent: statusNumber(string(status), "PPid"),
+			args: strings.Split(strings.TrimRight(string(line), "\x00"), "\x00"),
+		}
 		files, _ := os.ReadDir(filepath.Join(dir, "fd"))
 		for _, file := range files {
 			target, _ := os.Readlink(filepath.Join(dir, "fd", file.Name()))

@@ -61,7 +61,8 @@ func arguments(pid uint32, owner *windows.SID) []string {
 func listening() (map[uint32][]netip.AddrPort, error) {
 	listens := map[uint32][]netip.AddrPort{}
 	// Offsets in MIB_TCPROW_OWNER_PID and MIB_TCP6ROW_OWNER_PID, which both end with the pid.
-	for _, layout := range []struct{ family, size, address, addressEnd, port int }{{windows.AF_INET, 24, 4, 8, 8}, {windows.AF_INET6, 56, 0, 16, 20}} {
+	for _, layout := range []struct{ family, size, address, addressEnd, port int }{{windows.AF_INET, 24, 4, 8, 8},
+		{windows.AF_INET6, 56, 0, 16, 20}} {
 		table, err := listenerTable(layout.family)
 		if err != nil {
 			return nil, err
@@ -70,7 +71,8 @@ func listening() (map[uint32][]netip.AddrPort, error) {
 			row := table[4+i*layout.size:][:layout.size]
 			address, _ := netip.AddrFromSlice(row[layout.address:layout.addressEnd])
 			pid := binary.LittleEndian.Uint32(row[layout.size-4:])
-			listens[pid] = append(listens[pid], netip.AddrPortFrom(address.Unmap(), binary.BigEndian.Uint16(row[layout.port:])))
+			listens[pid] = append(listens[pid],
+				netip.AddrPortFrom(address.Unmap(), binary.BigEndian.Uint16(row[layout.port:])))
 		}
 	}
 	return listens, nil

@@ -150,10 +150,12 @@ func (r *Run) conclude(wrapped []*use) {
 	for _, file := range files {
 		text, _ := os.ReadFile(file.Path)
 		if slices.ContainsFunc(wrapped, func(u *use) bool { return u.leftIn(text) }) {
-			r.say(desktop.Style.Warn, "%s still holds a secret that was moved, in a comment or another entry.", r.short(file.Path))
+			r.say(desktop.Style.Warn, "%s still holds a secret that was moved, in a comment or another entry.",
+				r.short(file.Path))
 		}
 		if len(file.Backups()) > 0 {
-			r.say(desktop.Style.Warn, "%s keeps old copies of its config, which may still hold the secrets: `mcpguard scan` names them.", file.Editor)
+			r.say(desktop.Style.Warn, "%s keeps old copies of its config, which may still hold the secrets: "+
+				"`mcpguard scan` names them.", file.Editor)
 		}
 	}
 	r.say(nil, "Restart your editors, then see `mcpguard status`. To go back: mcpguard setup --undo")

@@ -61,14 +61,16 @@ func (r *Run) judge(m *move, tools int, err error, complete bool) {
 	case err == nil:
 		r.say(desktop.Style.Good, "  ok      %s: %s", name, textutil.Count(tools, "tool"))
 	case errors.Is(err, errNotChecked):
-		r.say(desktop.Style.Warn, "  unsure  %s: wrapped without being started, since it is disabled or needs a value that only its editor has", name)
+		r.say(desktop.Style.Warn, "  unsure  %s: wrapped without being started, since it is disabled or needs a "+
+			"value that only its editor has", name)
 	case needsLogin && slices.ContainsFunc(m.uses, func(u *use) bool { return u.named }):
 		r.say(desktop.Style.Warn, "  login   %[1]s: it works once you have run `mcpguard login %[1]s`", name)
 	case needsLogin:
 		m.failed = true
 		r.say(desktop.Style.Warn, "  left    %s: it needs a login; name it, or use --login", name)
 	case !complete:
-		r.say(desktop.Style.Warn, "  unsure  %s: wrapped, since it may need its editor's envFile. Without that: %s", name, r.cause(m, err))
+		r.say(desktop.Style.Warn, "  unsure  %s: wrapped, since it may need its editor's envFile. Without that: %s",
+			name, r.cause(m, err))
 	default:
 		m.failed = true
 		r.fail("  failed  %s, so it is left as it was: %s", name, r.cause(m, err))
@@ -119,6 +121,7 @@ func (r *Run) originFor(m *move) (_ *control.Origin, complete bool) {
 
 func (r *Run) login(ctx context.Context, origin *control.Origin) error {
 	return logins.Login(ctx, r.Home, logins.Request{
-		Server: origin.Server, Cwd: string(origin.Cwd), Env: origin.Env.Strings(), Args: origin.Args.Strings(), Pasted: r.Pasted(), Out: r.Out,
+		Server: origin.Server, Cwd: string(origin.Cwd), Env: origin.Env.Strings(), Args: origin.Args.Strings(),
+		Pasted: r.Pasted(), Out: r.Out,
 	})
 }

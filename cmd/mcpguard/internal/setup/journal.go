@@ -99,7 +99,9 @@ func (j *journal) intend(u *use) {
 	at := j.find(spotOf(u.file, u.entry))
 	if at < 0 {
 		at = len(j.Wrapped)
-		j.Wrapped = append(j.Wrapped, record{spotOf(u.file, u.entry), strings.ToLower(rand.Text()[:12]), u.file.Editor, u.file.Project, ""})
+		j.Wrapped = append(j.Wrapped, record{
+			spotOf(u.file, u.entry), strings.ToLower(rand.Text()[:12]), u.file.Editor, u.file.Project, "",
+		})
 	}
 	j.Wrapped[at].Server = u.server.Name
 }

@@ -26,7 +26,8 @@ var (
 func unwrapRemote(entry *editors.Entry) *editors.Entry {
 	words := append([]editors.Value{entry.Command}, entry.Args...)
 	at := slices.IndexFunc(words, func(word editors.Value) bool { return mcpRemote.MatchString(path.Base(word.Raw())) })
-	if at < 0 || at > 3 || at+1 == len(words) || !strings.HasPrefix(words[at+1].Raw(), "http") || entry.EnvFile != "" || inContainer(entry) {
+	if at < 0 || at > 3 || at+1 == len(words) || !strings.HasPrefix(words[at+1].Raw(), "http") || entry.EnvFile != "" ||
+		inContainer(entry) {
 		return nil
 	}
 	remote := &editors.Entry{URL: words[at+1], Headers: map[string]editors.Value{}, Env: maps.Clone(entry.Env)}

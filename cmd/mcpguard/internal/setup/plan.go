@@ -114,7 +114,8 @@ func (u *use) apart(other *use) bool {
 	if !u.same(other.translation) || u.file == other.file && a.Folder == b.Folder {
 		return true
 	}
-	return !u.server.Remote() && (a.Cwd.Raw() != b.Cwd.Raw() || a.Folder != b.Folder && a.Folder != "" && b.Folder != "")
+	return !u.server.Remote() && (a.Cwd.Raw() != b.Cwd.Raw() || a.Folder != b.Folder &&
+		a.Folder != "" && b.Folder != "")
 }
 
 func (r *Run) consider(u *use) (err error) {
@@ -298,7 +299,9 @@ func (n *namer) claim(ctx context.Context, m *move) (bool, error) {
 }
 
 func covers(has, needs []string) bool {
-	return len(has) == 0 || len(needs) > 0 && !slices.ContainsFunc(needs, func(folder string) bool { return !slices.Contains(has, folder) })
+	return len(has) == 0 || len(needs) > 0 && !slices.ContainsFunc(needs, func(folder string) bool {
+		return !slices.Contains(has, folder)
+	})
 }
 
 func (r *Run) homeIsElsewhere() bool {

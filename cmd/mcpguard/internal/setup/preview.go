@@ -71,7 +71,8 @@ func (r *Run) preview(p *plan) {
 }
 
 func (r *Run) where(u *use) string {
-	text := strconv.Quote(u.entry.Name) + " in " + u.file.Editor + ", " + r.short(u.file.Path) + ":" + strconv.Itoa(u.entry.Line)
+	text := strconv.Quote(u.entry.Name) + " in " + u.file.Editor + ", " + r.short(u.file.Path) + ":" +
+		strconv.Itoa(u.entry.Line)
 	if u.entry.Folder != "" && u.file.Project == "" {
 		text += ", for " + r.short(u.entry.Folder)
 	}
@@ -102,7 +103,8 @@ func (r *Run) consequences(m *move) {
 			warn("Secrets in %s stay there: the editor reads that file.", r.short(u.entry.EnvFile))
 		}
 		for _, p := range u.secretDefaults() {
-			warn("The default of %s is a secret, and stays in %s in plain text. Take the default out, or write it in place of the placeholder.",
+			warn("The default of %s is a secret, and stays in %s in plain text. Take the default out, or write it in "+
+				"place of the placeholder.",
 				p.Variable, r.short(u.file.Path))
 		}
 		if lost := u.entry.Client.Others; len(lost) > 0 {
@@ -113,10 +115,12 @@ func (r *Run) consequences(m *move) {
 				u.file.Editor)
 		}
 		if u.file.Project != "" && !m.server.Remote() {
-			warn("The check runs this command, even if you never approved it in the editor. Skip it unless you trust whoever wrote %s.", r.short(u.file.Path))
+			warn("The check runs this command, even if you never approved it in the editor. Skip it unless you trust "+
+				"whoever wrote %s.", r.short(u.file.Path))
 		}
 		if u.tracked {
-			warn("git tracks %s. Teammates will need mcpguard on their PATH, and a server named %s of their own (`mcpguard add`).",
+			warn("git tracks %s. Teammates will need mcpguard on their PATH, and a server named %s of their own "+
+				"(`mcpguard add`).",
 				r.short(u.file.Path), m.server.Name)
 		}
 		if _, err := exec.LookPath("mcpguard"); u.tracked && err != nil {

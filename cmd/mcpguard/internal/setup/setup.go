@@ -123,7 +123,8 @@ func (r *Run) agreed(question string) (*disk.Lock, error) {
 // Setup shows what it would do, asks once, and does it.
 func (r *Run) Setup(ctx context.Context) error {
 	if !strings.HasPrefix(strings.ToLower(filepath.Base(r.Program)), "mcpguard") {
-		return fmt.Errorf("entries that run %s could not be told from a server's; give the binary a name that starts with mcpguard", r.Program)
+		return fmt.Errorf("entries that run %s could not be told from a server's; give the binary a name that starts "+
+			"with mcpguard", r.Program)
 	}
 	planned, err := loadJournal(r.Home)
 	if err != nil {
@@ -141,7 +142,8 @@ func (r *Run) Setup(ctx context.Context) error {
 		}
 		return r.result()
 	}
-	lock, err := r.agreed(fmt.Sprintf("Start %s for a check, and move what works behind mcpguard?", textutil.Count(len(p.moves), "server")))
+	lock, err := r.agreed(fmt.Sprintf("Start %s for a check, and move what works behind mcpguard?",
+		textutil.Count(len(p.moves), "server")))
 	if lock == nil {
 		return err
 	}

@@ -72,7 +72,8 @@ func (t *translation) local(entry *editors.Entry) error {
 	if slices.ContainsFunc(entry.Unset, findsHome) {
 		return errors.New("its env takes away the home folder, by which mcpguard finds its own files")
 	}
-	if slices.ContainsFunc(detect.InArgs(strings.Fields(command)), func(spans []detect.Span) bool { return len(spans) > 0 }) {
+	if slices.ContainsFunc(detect.InArgs(strings.Fields(command)),
+		func(spans []detect.Span) bool { return len(spans) > 0 }) {
 		return errors.New("its command holds a secret; move its arguments to args")
 	}
 	t.server.Command = config.Literal(command)
@@ -246,7 +247,8 @@ func decoded(text string, query bool) (value, form string) {
 }
 
 func (t *translation) secretName(label, value string) string {
-	label = strings.TrimPrefix(cmp.Or(slug(strings.ReplaceAll(strings.ToLower(label), "_", "-"), 48), "secret"), strings.ToLower(t.server.Name)+"-")
+	label = strings.TrimPrefix(cmp.Or(slug(strings.ReplaceAll(strings.ToLower(label), "_", "-"), 48), "secret"),
+		strings.ToLower(t.server.Name)+"-")
 	base := t.server.Name + "-" + label
 	name := base
 	for n := 2; t.secrets[name] != "" && t.secrets[name] != value; n++ {

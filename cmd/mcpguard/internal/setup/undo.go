@@ -101,7 +101,8 @@ func (r *Run) restore(ctx context.Context, j *journal, done record) (*editors.En
 		for _, other := range editors.Find(r.Place) {
 			for _, e := range other.Entries {
 				if entry == nil && other.Editor == done.Editor && runs(e, done.Server) && j.find(spotOf(other, e)) < 0 {
-					return nil, fmt.Errorf("it seems that it has become %q in %s; give it back its old name and place, and run this again", e.Name, r.short(other.Path))
+					return nil, fmt.Errorf("it seems that it has become %q in %s; give it back its old name and "+
+						"place, and run this again", e.Name, r.short(other.Path))
 				}
 			}
 		}
@@ -109,7 +110,8 @@ func (r *Run) restore(ctx context.Context, j *journal, done record) (*editors.En
 			return nil, fmt.Errorf("the file is not there; put it back or mount its folder, and run this again. "+
 				"If it is gone for good, first run `mcpguard remove %s`", done.Server)
 		}
-		r.say(nil, "%q in %s does not run mcpguard's %s any more, and stays as it is.", done.Name, r.short(done.Path), done.Server)
+		r.say(nil, "%q in %s does not run mcpguard's %s any more, and stays as it is.", done.Name, r.short(done.Path),
+			done.Server)
 		return entry, nil
 	}
 	undo, err := loadUndo(ctx, r.Home, cfg, done)
@@ -143,7 +145,9 @@ func (r *Run) removeSecret(ctx context.Context, name string) error {
 // goes too. The record goes last, so that an interrupted run can be repeated. fits says that the entry is
 // the one that the server was made from.
 func (r *Run) forget(ctx context.Context, j *journal, done record, entry *editors.Entry, fits bool) error {
-	others := slices.ContainsFunc(j.Wrapped, func(other record) bool { return other.Server == done.Server && other.spot != done.spot })
+	others := slices.ContainsFunc(j.Wrapped, func(other record) bool {
+		return other.Server == done.Server && other.spot != done.spot
+	})
 	if !others && slices.Contains(j.Made, done.Server) {
 		if err := r.uninstall(ctx, done.Server, entry); err != nil {
 			return err
@@ -186,7 +190,8 @@ func (r *Run) uninstall(ctx context.Context, name string, entry *editors.Entry) 
 		}
 		if inEditor == nil || !alike(server.Launch, inEditor.server.Launch) ||
 			!reflect.DeepEqual(guards, cfg.Defaults) || r.stillUsed(name) {
-			r.say(desktop.Style.Warn, "The server %[1]s stays in mcpguard, since it or its entries have changed. To be rid of it: mcpguard remove %[1]s", name)
+			r.say(desktop.Style.Warn, "The server %[1]s stays in mcpguard, since it or its entries have changed. To "+
+				"be rid of it: mcpguard remove %[1]s", name)
 			return nil
 		}
 		if err := r.removeServer(ctx, cfg, name); err != nil {
@@ -205,7 +210,8 @@ func (r *Run) uninstall(ctx context.Context, name string, entry *editors.Entry) 
 		if err == nil && value == inEditor.secrets[secret.Name] {
 			err = r.removeSecret(ctx, secret.Name)
 		} else if err == nil {
-			r.say(desktop.Style.Warn, "The secret %s is not the one in the editor's entry, so it stays in the keystore.",
+			r.say(desktop.Style.Warn,
+				"The secret %s is not the one in the editor's entry, so it stays in the keystore.",
 				secret.Name)
 		}
 	}
@@ -214,7 +220,8 @@ func (r *Run) uninstall(ctx context.Context, name string, entry *editors.Entry) 
 
 func (r *Run) removeServer(ctx context.Context, cfg *config.Config, name string) error {
 	held, err := logins.Status(r.Home, cfg)
-	if err == nil && slices.ContainsFunc(held, func(info logins.Info) bool { return info.Server == name && info.LoggedIn }) {
+	if err == nil &&
+		slices.ContainsFunc(held, func(info logins.Info) bool { return info.Server == name && info.LoggedIn }) {
 		err = logins.Logout(ctx, r.Home, name, r.Place.Env, io.Discard)
 	}
 	r.step()

@@ -61,6 +61,9 @@ func (p *page) act(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	// The daemon has recorded the decision itself, as it does for a command. This says where it was made.
-	_ = p.record(audit.Record{Server: access.Server, Tool: access.Tool, Event: "ui_action", Detail: strings.TrimSpace(request.Name + " " + done)})
+	_ = p.record(audit.Record{
+		Server: access.Server, Tool: access.Tool, Event: "ui_action",
+		Detail: strings.TrimSpace(request.Name + " " + done),
+	})
 	fmt.Fprint(w, textutil.Escape(done))
 }

@@ -24,7 +24,9 @@ func (activity) Outcomes() []audit.Outcome { return audit.Outcomes() }
 
 // activity charts the calls of the chosen server and tool, and lists those with the chosen outcome.
 func (p *page) activity(query url.Values) (activity, error) {
-	a := activity{Server: query.Get("server"), Tool: query.Get("tool"), Outcome: query.Get("outcome"), Range: query.Get("range")}
+	a := activity{
+		Server: query.Get("server"), Tool: query.Get("tool"), Outcome: query.Get("outcome"), Range: query.Get("range"),
+	}
 	a.Chart = newChart(a.Range, time.Now())
 	filter := audit.Filter{Server: a.Server, Tool: a.Tool, Since: a.Chart.Bars[0].Start}
 	if a.Tool != "" && !strings.ContainsAny(a.Tool, "*?") {
@@ -108,7 +110,8 @@ func (p *page) call(query url.Values) (c call, err error) {
 	c.Record = c.Steps[0]
 	if c.Call != 0 {
 		around := audit.Filter{Server: c.Server, Tool: c.Tool, Since: at.AddDate(0, 0, -1), Until: at.AddDate(0, 0, 1)}
-		if steps := read(around, func(r audit.Record) bool { return r.Session == c.Session && r.Call == c.Call }); len(steps) > 0 {
+		if steps := read(around, func(r audit.Record) bool { return r.Session == c.Session && r.Call == c.Call }); len(
+			steps) > 0 {
 			c.Record, c.Steps = fold(steps)[0], steps
 		}
 	}

@@ -128,7 +128,8 @@ func (p *page) alive() bool {
 // lasts ends a page whose time is up.
 func (p *page) lasts() bool {
 	age := now().Sub(p.made)
-	if p.session == "" && age >= limits.PageLink || p.session != "" && (age >= limits.PageLife || now().Sub(p.seen) >= limits.PageIdle) {
+	if p.session == "" && age >= limits.PageLink || p.session != "" && (age >= limits.PageLife ||
+		now().Sub(p.seen) >= limits.PageIdle) {
 		p.end("it expired")
 	}
 	return !p.ended
@@ -151,7 +152,8 @@ func (p *page) signIn(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "This link is wrong or has expired.", http.StatusUnauthorized)
 	case p.session != "":
 		p.end("its link was used a second time")
-		http.Error(w, "This link was used before, so the page that it opened has been closed. If that was not you, check `mcpguard log`.", http.StatusUnauthorized)
+		http.Error(w, "This link was used before, so the page that it opened has been closed. If that was not you, "+
+			"check `mcpguard log`.", http.StatusUnauthorized)
 	default:
 		// A full disk must not keep the user from the emergency stop. What loosens needs its own record.
 		_ = p.record(audit.Record{Event: "ui_opened"})

@@ -94,7 +94,8 @@ func visible(html string) string {
 }
 
 var rightToLeft = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`[\x{590}-\x{8ff}\x{fb1d}-\x{fdff}\x{fe70}-\x{fefc}\x{10800}-\x{10fff}\x{1e800}-\x{1efff}]+`)
+	return regexp.MustCompile(
+		`[\x{590}-\x{8ff}\x{fb1d}-\x{fdff}\x{fe70}-\x{fefc}\x{10800}-\x{10fff}\x{1e800}-\x{1efff}]+`)
 })
 
 // inOrder sets each right-to-left word apart. Otherwise two of them, and what is between, change places.
@@ -155,7 +156,9 @@ func (p *page) needs(ctx context.Context, status *report.Status) (n needs, err e
 	var calls, hosts, flows, tasks int
 	n.Waiting, calls = first(status.Waiting, limits.PageCards)
 	n.Blocked, hosts = first(status.Blocked, limits.PageCards)
-	n.Flows, flows = first(slices.DeleteFunc(status.Flows, func(f report.Flow) bool { return !f.AllThree }), limits.PageCards)
+	n.Flows, flows = first(slices.DeleteFunc(status.Flows, func(f report.Flow) bool {
+		return !f.AllThree
+	}), limits.PageCards)
 	n.Tasks, tasks = first(status.Tasks, limits.PageCards)
 	n.More = calls + hosts + flows + tasks
 	pending, err := review.Gather(ctx, p.home, "")
@@ -163,13 +166,19 @@ func (p *page) needs(ctx context.Context, status *report.Status) (n needs, err e
 		return n, err
 	}
 	n.Problems = slices.DeleteFunc(pending.Problems, func(text string) bool {
-		return slices.ContainsFunc(status.Needs, func(need report.Need) bool { return strings.Contains(need.Text, text) })
+		return slices.ContainsFunc(status.Needs, func(need report.Need) bool {
+			return strings.Contains(need.Text, text)
+		})
 	})
 	for _, s := range pending.Servers {
 		changed, arrived := card{}, card{}
 		changed.Name, arrived.Name = s.Name, s.Name
-		changed.Changes = slices.DeleteFunc(s.Changes, func(c review.Change) bool { return !changed.takes(c.Digest, c.Diff) })
-		arrived.Arrivals = slices.DeleteFunc(s.Arrivals, func(a review.Arrival) bool { return !arrived.takes(a.Digest, a.Diff) })
+		changed.Changes = slices.DeleteFunc(s.Changes, func(c review.Change) bool {
+			return !changed.takes(c.Digest, c.Diff)
+		})
+		arrived.Arrivals = slices.DeleteFunc(s.Arrivals, func(a review.Arrival) bool {
+			return !arrived.takes(a.Digest, a.Diff)
+		})
 		arrived.Drift = slices.DeleteFunc(s.Drift, func(d review.Drift) bool { return !arrived.takes(d.Digest, nil) })
 		if len(changed.Digests)+changed.More > 0 {
 			n.Changed = append(n.Changed, changed)
