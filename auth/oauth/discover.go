@@ -136,23 +136,34 @@ func covers(resource string, server *url.URL) bool {
 // issuer returns nil if the issuer that the server names publishes no metadata. One that the user names
 // speaks for itself where it can, since a copy under its name could send the code to another token endpoint.
 func (d discovery) issuer(ctx context.Context, named string) (*Issuer, error) {
-	if d.trust.Issuer == "" {
-		return d.metadata(ctx, named, named)
+	name := cmp.Or(d.trust.Issuer, named)
+	own, err := d.metadata(ctx, name, name)
+	if own != nil || err != nil || d.trust.Issuer == "" {
+		return own, err
 	}
-	own, ownErr := d.metadata(ctx, d.trust.Issuer, d.trust.Issuer)
-	if own != nil {
-		return own, ownErr
-	}
-	copied, err := d.metadata(ctx, named, d.trust.Issuer)
-	if copied == nil {
-		return nil, cmp.Or(ownErr, err,
-			errors.New("the issuer in oauth.issuer publishes no OAuth metadata; correct it"))
+	copied, err := d.metadata(ctx, named, name)
+	if err == nil && (copied == nil || !copied.atHome()) {
+		return nil, errors.New("the issuer in oauth.issuer publishes no OAuth metadata, and the server has no copy " +
+			"whose endpoints are all at that issuer; correct it")
 	}
 	return copied, err
 }
 
+// atHome reports whether every endpoint is at the origin of the issuer's name.
+func (i *Issuer) atHome() bool {
+	origin := func(address string) string {
+		u, err := url.Parse(cmp.Or(address, i.ID))
+		if err != nil {
+			return ""
+		}
+		return hosts.Origin(u)
+	}
+	endpoints := []string{i.AuthorizationEndpoint, i.TokenEndpoint, i.RegistrationEndpoint, i.RevocationEndpoint}
+	return !slices.ContainsFunc(endpoints, func(endpoint string) bool { return origin(endpoint) != origin(i.ID) })
+}
+
 // metadata reads the document that belongs to the address id, which must call its issuer name.
-// The result is nil only if no document was read.
+// If there is no such document, the result is nil.
 func (d discovery) metadata(ctx context.Context, id, name string) (*Issuer, error) {
 	u, err := url.Parse(id)
 	if err != nil || !secure(u) || strings.ContainsAny(id, "?#") {
@@ -172,15 +183,13 @@ func (d discovery) metadata(ctx context.Context, id, name string) (*Issuer, erro
 		case !found || doc.ID == "" && doc.TokenEndpoint == "":
 			continue
 		case !sameIssuer(doc.ID, name):
-			return &doc.Issuer, fmt.Errorf("the metadata at %s is for another issuer than the server names or you "+
-				"do: %s; "+
+			return nil, fmt.Errorf("the metadata at %s is for another issuer than the server names or you do: %s; "+
 				"only if you know that to be right, name it in oauth.issuer", hostOf(id), d.hide.show(doc.ID))
 		case len(doc.ChallengeMethods) == 0 && !d.trust.PKCE:
-			return &doc.Issuer, fmt.Errorf("the issuer at %s does not say that it checks PKCE with S256, without "+
-				"which a login can "+
-				"be stolen; if it does, as Entra and Cognito do, set oauth.assume_pkce = true", hostOf(id))
+			return nil, fmt.Errorf("the issuer at %s does not say that it checks PKCE with S256, without which a "+
+				"login can be stolen; if it does, as Entra and Cognito do, set oauth.assume_pkce = true", hostOf(id))
 		case len(doc.ChallengeMethods) > 0 && !slices.Contains(doc.ChallengeMethods, "S256"):
-			return &doc.Issuer, fmt.Errorf("the issuer at %s does not offer PKCE with S256, without which a login "+
+			return nil, fmt.Errorf("the issuer at %s does not offer PKCE with S256, without which a login "+
 				"can be stolen; tell its operator", hostOf(id))
 		}
 		doc.adapt()
@@ -230,7 +239,7 @@ func (d discovery) withoutResourceMetadata(ctx context.Context) (*Issuer, error)
 }
 
 // The providers that depart from the standards are known by their endpoints' paths. Those are the same
-// in every national cloud, under a company's own domain, and in a server's copy of the metadata.
+// in every national cloud, and under a company's own domain.
 const (
 	entraPath  = "/oauth2/v2.0/authorize"
 	googlePath = "/o/oauth2/"
@@ -240,7 +249,9 @@ const (
 func (m *issuerMetadata) adapt() {
 	m.OfflineAccess = slices.Contains(m.Scopes, offlineAccess)
 	// Entra takes the audience from the scopes, and refuses a resource that is not their application's ID.
-	m.NoResource = strings.Contains(m.AuthorizationEndpoint, entraPath)
+	// Only an issuer may say so of itself: a server would get a token that is bound to no resource.
+	endpoint, _ := cutAny(m.AuthorizationEndpoint, "?#")
+	m.NoResource = strings.HasSuffix(endpoint, entraPath) && m.atHome()
 	// There a forced prompt overrides an administrator's consent, and stops a user who may not give any.
 	m.NoConsentPrompt = m.NoResource || m.EntraCloud != "" || m.Prompts != nil && !slices.Contains(m.Prompts, "consent")
 }
@@ -263,8 +274,9 @@ func (i *Issuer) askOffline(query url.Values, scopes []string) []string {
 }
 
 func (i *Issuer) setResource(params url.Values) {
-	if !i.NoResource {
-		params.Set("resource", i.Resource)
+	params.Set("resource", i.Resource)
+	if i.NoResource {
+		params.Del("resource")
 	}
 }
 

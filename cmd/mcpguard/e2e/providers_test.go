@@ -35,7 +35,7 @@ func TestProviders(t *testing.T) {
 		provider     oauthtest.Provider
 		keys, scopes string
 	}{
-		"Entra":   {oauthtest.Entra, "assume_pkce = true", "read offline_access"},
+		"Entra":   {oauthtest.Entra, "assume_pkce = true\nscopes = ['read']", "read offline_access"},
 		"Cognito": {oauthtest.Cognito, "assume_pkce = true", "read"},
 		"Okta":    {oauthtest.Okta, "", "read offline_access"},
 		"Auth0":   {oauthtest.Auth0, "", "read offline_access"},
@@ -63,6 +63,12 @@ func TestProviderThatRefusesOfflineAccessIsAskedWithout(t *testing.T) {
 func TestProviderSilentOnPKCENamesTheKey(t *testing.T) {
 	w, _ := newProviderWorld(t, oauthtest.Cognito, "")
 	w.contains(w.startLogin().exits(1), "oauth.assume_pkce = true")
+	w.count(oauthtest.Authorize, 0)
+}
+
+func TestProviderThatTakesNoResourceGetsOnlyTheUsersScopes(t *testing.T) {
+	w, _ := newProviderWorld(t, oauthtest.Entra, "assume_pkce = true")
+	w.contains(w.startLogin().exits(1), "oauth.scopes", `"read"`)
 	w.count(oauthtest.Authorize, 0)
 }
 

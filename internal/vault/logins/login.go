@@ -148,6 +148,10 @@ func (f *flow) run(ctx context.Context) error {
 		return err
 	}
 	scopes := f.scopes(issuer, challenge)
+	if issuer.NoResource && len(union(f.was.Scopes, f.server.OAuth.Scopes)) == 0 {
+		return fmt.Errorf("at this issuer the scopes alone say which service a token opens, so the server may not "+
+			"choose them. It asks for %q; put those that are its own in oauth.scopes", strings.Join(scopes, " "))
+	}
 	err = f.consent(ctx, client, next, issuer, scopes)
 	if errors.Is(err, errOffline) {
 		f.say("The issuer refused a scope. Trying once more, without offline_access.")
