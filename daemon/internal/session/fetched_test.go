@@ -99,6 +99,16 @@ func TestAnEmptyCursor(t *testing.T) {
 			calls(g, e)
 		})
 	}
+	for _, then := range []string{`"error":{"code":-32602,"message":"no"}`, `{}`, `{"tools":[],"nextCursor":"on"}`} {
+		story(t, "that leads to "+then+" still ends the window of the pins", "", func(g *rig) {
+			g.results[mcp.MethodListTools], g.results[mcp.MethodListTools+mcp.EmptyCursor] = first, then
+			e := g.connect()
+			e.use(g.server(), "a", "{}", text("done"))
+			g.results[mcp.MethodListTools] = strings.Replace(first, `}]`, `},{"name":"added"}]`, 1)
+			e.ask(mcp.MethodListTools, "")
+			e.refused(e.call("added", "{}"), "changed")
+		})
+	}
 	story(t, "from a client that means none", "", func(g *rig) {
 		e := g.connect()
 		for _, list := range []string{first, strings.Replace(first, `"a"`, `"b"`, 1)} {

@@ -27,6 +27,7 @@ func (u unchecked) Unwrap() error { return u.error }
 type listed struct {
 	request    *mcp.Message
 	mirrored   bool // the server's tools are called with headers
+	past       bool // it shows that mcpguard's own walk through the tools ended with the page before
 	server     *config.Server
 	unserved   error // why there is no server
 	initialize []byte
@@ -45,12 +46,13 @@ var pinned = map[string]string{
 }
 
 // listedBy is what pin needs to know of the session, or nil if a request's answer offers nothing.
-func (s *Session) listedBy(p *process, r *request) *listed {
+func (s *Session) listedBy(p *process, r *request, answer *mcp.Message) *listed {
 	if _, isList := mcp.Lists[r.message.Method]; !isList && pinned[r.message.Method] == "" {
 		return nil
 	}
 	l := &listed{request: r.message, mirrored: p.mirrors(r), initialize: s.state.Initialize, revision: s.state.Revision}
 	l.server, l.unserved = s.server(s.host.Config())
+	l.past = s.fetch != nil && s.fetch.page == r && s.fetch.walk.Past(answer)
 	return l
 }
 
@@ -76,6 +78,10 @@ func (s *Session) pin(p *process, in *incoming) {
 		err = unchecked{l.unserved}
 	default:
 		answer, err = s.screen(p, l, answer)
+	}
+	if l.past && !l.walked && l.unserved == nil && !s.origin.Inspect {
+		p.visit.Walked(pins.Tool, s.pinFacts(p, l, in.message))
+		l.walked = true
 	}
 	in.message, in.unreadable = cmp.Or(answer, in.message), err
 }

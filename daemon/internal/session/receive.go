@@ -109,7 +109,8 @@ func (s *Session) receive(p *process, in *incoming) {
 func (s *Session) match(p *process, in *incoming) {
 	in.flights = p.flights
 	if r := p.inFlight[in.message.ID.Key()]; r != nil && in.message.Kind == mcp.Response {
-		in.about, in.list = subject{method: r.method, tool: r.source, call: r.call}, s.listedBy(p, r)
+		in.about = subject{method: r.method, tool: r.source, call: r.call}
+		in.list = s.listedBy(p, r, in.message)
 	} else if task, named := s.task(in.message.Params); named {
 		in.about.tool = s.host.Tasks.Tool(task)
 	}
