@@ -49,6 +49,9 @@ func TestADaemonOfLowerPriorityMakesWay(t *testing.T) {
 	if w.accept(); w.status().Daemon.PID != first {
 		t.Error("it made way for an editor of still lower priority")
 	}
+	if w.run("ui", "--print"); w.status().Daemon.PID != first {
+		t.Error("it made way for a command that starts no server")
+	}
 	w.connect(under(512, 1000, 0))
 	w.gone(first)
 	w.eventually("a daemon of this priority", func() bool {

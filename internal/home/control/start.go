@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -25,9 +26,16 @@ import (
 const takeOverWait = time.Second
 
 // Ensure reaches the daemon, first starting one if none runs or the running one is older.
-func Ensure(ctx context.Context, h home.Dir) (*Client, error) {
+func Ensure(ctx context.Context, h home.Dir) (*Client, error) { return ensure(ctx, h, math.MaxInt) }
+
+// EnsureForEditor also replaces a daemon that could not give a server this process's priority.
+func EnsureForEditor(ctx context.Context, h home.Dir) (*Client, error) {
+	return ensure(ctx, h, proc.Nice())
+}
+
+func ensure(ctx context.Context, h home.Dir, nice int) (*Client, error) {
 	programs()
-	if client, _, err := dialCurrent(h); client != nil || err != nil {
+	if client, _, err := dialCurrent(h, nice); client != nil || err != nil {
 		return client, err
 	}
 	if err := h.Create(); err != nil {
@@ -39,7 +47,7 @@ func Ensure(ctx context.Context, h home.Dir) (*Client, error) {
 	if turn, err := disk.WaitLock(ctx, h.State("start.lock")); err == nil {
 		defer turn.Release()
 	}
-	client, older, err := dialCurrent(h)
+	client, older, err := dialCurrent(h, nice)
 	if client != nil || err != nil {
 		return client, err
 	}
@@ -57,7 +65,7 @@ func Ensure(ctx context.Context, h home.Dir) (*Client, error) {
 		case <-time.After(2 * time.Millisecond):
 			waiting = !older || time.Since(began) < takeOverWait
 		}
-		client, older, err = dialCurrent(h)
+		client, older, err = dialCurrent(h, nice)
 		if client != nil || err != nil {
 			return client, err
 		}
@@ -72,12 +80,12 @@ func Ensure(ctx context.Context, h home.Dir) (*Client, error) {
 }
 
 // dialCurrent reaches a daemon that need not make way for this process's own. That none runs is no error.
-func dialCurrent(h home.Dir) (client *Client, older bool, err error) {
+func dialCurrent(h home.Dir, nice int) (client *Client, older bool, err error) {
 	client, err = Dial(h)
 	switch {
 	case errors.Is(err, ErrNotRunning):
 		return nil, false, nil
-	case err == nil && client.Daemon.YieldsTo(proc.Version(), proc.Nice()):
+	case err == nil && client.Daemon.YieldsTo(proc.Version(), nice):
 		return nil, true, client.Close()
 	}
 	return client, false, err
@@ -207,8 +215,7 @@ func (p *Presence) Gone() {
 func Leaving(h home.Dir) bool { return disk.LockHeld(leavingLock(h)) }
 
 var errLeaving = errors.New("the last daemon is still stopping, and may be saving a login, which ending it " +
-	"would lose; " +
-	"it ends by itself, so try again in a minute")
+	"would lose; it ends by itself, so try again in a minute")
 
 // Silent is a daemon that is there, and cannot be reached or does not answer.
 type Silent struct {

@@ -176,7 +176,7 @@ func (s *shim) connect(ctx context.Context, handOver bool) (client *control.Clie
 		}
 	}
 	for range 3 { // a daemon may stop between its greeting and its reply
-		client, err = control.Ensure(ctx, s.home)
+		client, err = control.EnsureForEditor(ctx, s.home)
 		if err != nil {
 			break
 		}
