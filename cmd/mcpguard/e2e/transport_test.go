@@ -5,6 +5,9 @@ package e2e
 import (
 	"crypto/rand"
 	"testing"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 )
 
 const endpointEvent = "event: endpoint\ndata: /messages\n\n"
@@ -36,6 +39,13 @@ func TestTheTransportIsToldByTheFirstAnswer(t *testing.T) {
 			f.greetBySSE(e)
 		})
 	}
+	t.Run("a refused POST, and a stream that starts late", func(t *testing.T) {
+		e, f := newWorld(t).remote("")
+		e.send(initialize)
+		f.post("initialize").reply(405, "")
+		time.Sleep(limits.SSEGuess + time.Second)
+		f.greetBySSE(e)
+	})
 	t.Run("a probe that gets its stream", func(t *testing.T) {
 		w := newWorld(t)
 		e, f := w.remote("")
@@ -84,4 +94,12 @@ func TestCookiesStayWithTheirSession(t *testing.T) {
 		f.next(f.gets).has("Cookie", cookie).reply(405, "")
 		w.inNoFile(cookie)
 	}
+}
+
+func TestAConfiguredCookieIsNotTheServersToReplace(t *testing.T) {
+	e, f := newWorld(t).remote(`headers.cookie = "sid=mine"`)
+	e.send(initialize, initialized)
+	f.post("initialize").answer(welcome, "Set-Cookie", "sid=other")
+	f.post("notifications/initialized").has("Cookie", "sid=mine").reply(202, "", "Set-Cookie", "node=1")
+	f.next(f.gets).has("Cookie", "sid=mine; node=1").reply(405, "")
 }

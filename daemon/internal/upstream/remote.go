@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/cookiejar"
 	"net/url"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -63,15 +64,35 @@ func (l *Launcher) openRemote(
 	if err != nil {
 		return nil, err
 	}
-	cookies, _ := cookiejar.New(nil) // for a load balancer that pins a session by one; it cannot fail
 	r := &remote{
 		server: server, url: address, postTo: address, headers: filled.Headers,
-		client:     &http.Client{Transport: transport, CheckRedirect: stayAtOrigin, Jar: cookies},
+		client:     &http.Client{Transport: transport, CheckRedirect: stayAtOrigin, Jar: newJar(filled.Headers)},
 		credential: l.Logins.For(cfg, server, filled, transport),
 		incoming:   make(chan arrival), notices: make(chan struct{}, 16), calls: map[string]*call{},
 	}
 	r.ctx, r.cancel = context.WithCancelCause(context.Background())
 	return r, nil
+}
+
+// jar keeps cookies, for a load balancer that pins a session by one. Those that the config sets stay the user's.
+type jar struct {
+	*cookiejar.Jar
+	configured http.Request
+}
+
+func newJar(headers map[string]string) *jar {
+	j := &jar{configured: http.Request{Header: http.Header{}}}
+	j.Jar, _ = cookiejar.New(nil) // it cannot fail
+	for name, value := range headers {
+		j.configured.Header.Set(name, value)
+	}
+	return j
+}
+
+func (j *jar) Cookies(u *url.URL) []*http.Cookie {
+	return slices.DeleteFunc(j.Jar.Cookies(u), func(c *http.Cookie) bool {
+		return len(j.configured.CookiesNamed(c.Name)) > 0
+	})
 }
 
 func (r *remote) Read() ([]byte, error) {

@@ -113,7 +113,11 @@ func (r *remote) rejected(c *call, response *http.Response, oldSSE, guessing boo
 	status := response.StatusCode
 	own := isError && answer.ID.Key() == c.message.ID.Key()
 	if guessing && !modernError && status != http.StatusTooManyRequests && (!own || status < 500) {
-		if failure, spoken := r.tryOldSSE(c, limits.SSEGuess); spoken {
+		patience := limits.SSEGuess
+		if !isError && (status == http.StatusNotFound || status == http.StatusMethodNotAllowed) {
+			patience = limits.QuickAnswer // the usual sign, and the server may be starting cold
+		}
+		if failure, spoken := r.tryOldSSE(c, patience); spoken {
 			return failure
 		}
 	}
@@ -130,6 +134,8 @@ func (r *remote) rejected(c *call, response *http.Response, oldSSE, guessing boo
 	advice := "; check its url and headers"
 	if status >= 500 || status == http.StatusTooManyRequests {
 		advice = ""
+	} else if guessing {
+		advice += ", or name its `transport`"
 	}
 	return &refusal.Failure{
 		Sent: mayHaveActed(status), Cause: r.fault("answered HTTP %s%s",
