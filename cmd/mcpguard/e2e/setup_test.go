@@ -215,6 +215,22 @@ func TestSetupAndUndo(t *testing.T) {
 	d.asWritten()
 }
 
+func TestUndoLeavesAServerItsSandboxedData(t *testing.T) {
+	d := newDesk(t)
+	self, _ := os.Executable()
+	must(t, os.Symlink(self, d.user+"/mcp-server-memory"))
+	d.put(cursor, `{"mcpServers":{"memory":{"command":"<HOME>/mcp-server-memory","args":["plain"]}}}`)
+	d.run("setup", "--yes")
+	d.run("setup", "--undo", "--yes")
+	d.asWritten()
+
+	d.run("setup", "--yes")
+	const graph = ".mcpguard/sandbox/data/memory/memory.jsonl"
+	d.put(graph, "{}")
+	d.contains(d.run("setup", "--undo", "--yes"), graph)
+	d.contains(d.file(cursor), "MEMORY_FILE_PATH", d.user+"/"+graph)
+}
+
 func TestUndoKeepsWhatChangedSince(t *testing.T) {
 	d := newDesk(t)
 	d.usual()

@@ -160,6 +160,22 @@ func (d *Draft) Restore(e *Entry, undo []byte, spell func(Secret) (string, error
 	})
 }
 
+// SetVariable gives a local entry's server one more variable.
+func (d *Draft) SetVariable(e *Entry, name, value string) error {
+	return d.edit(e, func(e *Entry, have table) error {
+		s, want := d.file.editor.shapeOf(have), maps.Clone(have)
+		if s.under != "" {
+			want[s.under] = maps.Clone(s.launch(have))
+		}
+		old, _ := s.launch(have)[s.env].(table)
+		env := table{}
+		maps.Copy(env, old)
+		env[name], s.launch(want)[s.env] = value, env
+		_, err := d.doc.rewrite(e.path, want)
+		return err
+	})
+}
+
 // edit runs change on the draft's own entry of e's name, and then reads that again.
 func (d *Draft) edit(e *Entry, change func(current *Entry, content table) error) error {
 	if e == nil || d.Entry(e.Folder, e.Name) == nil {

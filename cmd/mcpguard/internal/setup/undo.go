@@ -8,8 +8,10 @@ import (
 	"io/fs"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/editors"
+	"github.com/mcpguard/mcpguard/internal/confine/sandbox"
 	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/home/control"
 	"github.com/mcpguard/mcpguard/internal/sys/desktop"
@@ -124,13 +126,32 @@ func (r *Run) restore(ctx context.Context, j *journal, done record) (*editors.En
 		if !runs(entry, done.Server) {
 			return errors.New("it was edited meanwhile; run this again")
 		}
-		return draft.Restore(entry, undo, r.today(ctx, cfg))
+		if err := draft.Restore(entry, undo, r.today(ctx, cfg)); err != nil {
+			return err
+		}
+		return r.keepData(draft, draft.Entry(done.Folder, done.Name), cfg.Servers[done.Server])
 	}); err != nil {
 		return nil, err
 	}
 	r.say(desktop.Style.Good, "Restored %q in %s", done.Name, r.short(done.Path))
 	file, entry = r.find(done)
 	return entry, file.Err
+}
+
+// keepData points a restored entry at what its server wrote in a sandbox.
+func (r *Run) keepData(draft *editors.Draft, entry *editors.Entry, server *config.Server) error {
+	if server == nil {
+		return nil
+	}
+	name := sandbox.DataVariable(server)
+	own, literal := entry.Env[name].Literal()
+	kept := sandbox.KeptData(r.Home, server, []string{name + "=" + own})
+	if len(kept) == 0 || !literal {
+		return nil
+	}
+	file := strings.TrimPrefix(kept[0], name+"=")
+	r.say(nil, "%q goes on with its data in %s, which %s now names.", entry.Name, r.short(file), name)
+	return draft.SetVariable(entry, name, file)
 }
 
 func (r *Run) removeSecret(ctx context.Context, name string) error {
