@@ -85,8 +85,9 @@ func (b *Box) ProxyEnv(env, own []string) []string {
 	if !strings.Contains(proxy, ":") || slices.ContainsFunc(env, names) { // "null" and "false" turn it off
 		return env
 	}
-	direct := append(slices.DeleteFunc(own, func(host string) bool { return host == "*" }), b.needs.unproxied)
-	return append(slices.Clone(env), "all_proxy="+proxy, "no_proxy="+strings.Join(direct, ","))
+	direct := strings.Join(append(slices.DeleteFunc(own, func(host string) bool { return host == "*" }),
+		b.needs.unproxied, proc.Getenv(env, "NO_PROXY"), proc.Getenv(env, "no_proxy")), ",")
+	return append(slices.Clone(env), "all_proxy="+proxy, "no_proxy="+direct)
 }
 
 // Start runs cmd in the sandbox, as the root of a tree. It rewrites cmd and may start it twice, so

@@ -211,3 +211,11 @@ func TestHomebrewsDatabasesAreNotTheSystems(t *testing.T) {
 		}
 	}
 }
+
+func TestTheProxyOfNpmKeepsTheUsersExceptions(t *testing.T) {
+	box := Box{needs: needs{proxy: "http://proxy.test:1"}}
+	env := box.ProxyEnv([]string{"NO_PROXY=inner.test"}, []string{"api.test"})
+	if last := env[len(env)-1]; !strings.HasPrefix(last, "no_proxy=api.test,") || !strings.Contains(last, "inner.test") {
+		t.Errorf("got %q", env)
+	}
+}
