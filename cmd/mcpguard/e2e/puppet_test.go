@@ -35,7 +35,7 @@ func puppet(socket string, args []string) {
 	_ = json.NewEncoder(conn).Encode(launch{os.Getpid(), dir, os.Environ(), args})
 	go func() {
 		_, _ = io.Copy(conn, os.Stdin)
-		os.Exit(0)
+		syscall.Exit(0) // os.Exit would wait a second for the race detector
 	}()
 	for orders := bufio.NewReader(conn); ; {
 		line, err := orders.ReadString('\n')

@@ -57,10 +57,10 @@ func FuzzJournal(f *testing.F) {
 			t.Fatal(err)
 		}
 		j, err := OpenJournal(path)
-		defer j.Close()
 		if known := len(data) == 0 || bytes.HasPrefix(data, []byte(journalHeader)); known != (err == nil) {
 			t.Errorf("opened with %v", err)
 		}
+		defer j.Close()
 		j.add(entry{Stage: stageSent})
 		if err := j.Flush(); err != nil {
 			t.Error(err)
