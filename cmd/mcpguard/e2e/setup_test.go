@@ -210,9 +210,45 @@ func TestSetupAndUndo(t *testing.T) {
 
 	d.run("setup", "--undo", "--yes", "gh")
 	d.worksAs(before)
-	d.contains(d.run("status"), "Nothing needs you")
+	if out := d.run("status"); strings.Contains(out, "mcpguard setup") {
+		t.Errorf("an entry that was given back is taken for a bypass:\n%s", out)
+	}
 	d.run("setup", "--undo", "--yes")
 	d.asWritten()
+}
+
+func TestStatusIsCalmOnlyWithNothingExposed(t *testing.T) {
+	d := newDesk(t)
+	d.contains(d.run("status"), "Nothing needs you", "mcpguard setup")
+	d.usual()
+	out := d.run("status")
+	if d.contains(out, "4 servers with no guard", "mcpguard setup", "5 secrets in plain text"); strings.Contains(out, d.token) {
+		t.Error("a secret was shown")
+	}
+	d.run("setup", "--yes")
+	d.contains(d.run("status"), "Nothing needs you")
+	d.run("setup", "--undo", "--yes", "gh")
+	d.contains(d.run("status"), "2 secrets in plain text, as in ~/"+codex, "mcpguard scan")
+	config := d.home + "/config.toml"
+	must(t, os.WriteFile(config, []byte(d.read(config)+"\n[scan]\nignore = ['plaintext:*']\n"), 0o600))
+	d.contains(d.run("status"), "Nothing needs you")
+}
+
+func TestStatusShowsEveryServerWithItsProtection(t *testing.T) {
+	w := newWorld(t)
+	config := w.puppetTable("s") + "[servers.far]\nurl = 'https://mcp.invalid/'\n[servers.boxed]\ncommand = 'sh'\n[servers.boxed.sandbox]\n"
+	for i := range 10 {
+		config += w.puppetTable(fmt.Sprint("z", i))
+	}
+	w.writeConfig(config)
+	w.pinned()
+	w.run("daemon", "stop")
+	boxed := "confined"
+	if len(w.status().Servers[0].Sandbox.Missing) > 0 {
+		boxed = "none"
+	}
+	w.contains(strings.Join(strings.Fields(w.run("status")), " "),
+		"boxed idle 0 - "+boxed, "far idle 0 - remote", " s idle 0 1 none", "z9 idle")
 }
 
 func TestUndoLeavesAServerItsSandboxedData(t *testing.T) {
@@ -280,7 +316,7 @@ func TestWhatFailsIsLeftAndTheRestIsDone(t *testing.T) {
 	if _, err := os.Stat(d.user + "/ran"); err == nil {
 		t.Error("a disabled server was started")
 	}
-	d.contains(d.run("status"), "Nothing needs you")
+	d.contains(d.run("status"), "1 secret in plain text")
 }
 
 func TestProjectsAndPlaceholders(t *testing.T) {

@@ -68,7 +68,7 @@ func (s *stage) play() error {
 		failed += min(len(s.faults), 1)
 	}
 	s.heading("$ mcpguard status")
-	report.GatherStatus(s.ctx, s.home).Print(s.out, s.style)
+	report.GatherHome(s.ctx, s.home).Print(s.out, s.style)
 	if failed > 0 {
 		return fmt.Errorf("a guard did not hold: %d of %d scenes failed; see FAILED above", failed, len(scenes))
 	}

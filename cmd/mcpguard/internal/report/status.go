@@ -10,14 +10,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/setup"
 	"github.com/mcpguard/mcpguard/internal/confine/sandbox"
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/home/audit"
 	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/home/control"
 	"github.com/mcpguard/mcpguard/internal/home/ledger"
-	"github.com/mcpguard/mcpguard/internal/sys/limits"
 	"github.com/mcpguard/mcpguard/internal/sys/proc"
 	"github.com/mcpguard/mcpguard/internal/vault/logins"
 	"github.com/mcpguard/mcpguard/internal/vault/secrets"
@@ -69,17 +67,19 @@ type Keystore struct {
 
 // Server is a server of the config in force.
 type Server struct {
-	Name     string               `json:"name"`
-	State    string               `json:"state"` // idle, running, pending (a restart), failing or revoked
-	Secrets  []string             `json:"secrets"`
-	Sessions int                  `json:"sessions"`
-	Tools    int                  `json:"tools"`
-	Changed  int                  `json:"changed"`  // definitions that differ from their pins
-	Withheld int                  `json:"withheld"` // of those
-	Problem  string               `json:"problem,omitempty"`
-	Origin   string               `json:"origin,omitempty"` // of a remote server
-	Login    *logins.Info         `json:"login,omitempty"`
-	Sandbox  *control.Confinement `json:"sandbox,omitempty"`
+	Name       string               `json:"name"`
+	State      string               `json:"state"`      // idle, running, pending (a restart), failing or revoked
+	Protection string               `json:"protection"` // none, confined or remote
+	Secrets    []string             `json:"secrets"`
+	Brokered   []string             `json:"brokered"` // of those
+	Sessions   int                  `json:"sessions"`
+	Tools      int                  `json:"tools"`
+	Changed    int                  `json:"changed"`  // definitions that differ from their pins
+	Withheld   int                  `json:"withheld"` // of those
+	Problem    string               `json:"problem,omitempty"`
+	Origin     string               `json:"origin,omitempty"` // of a remote server
+	Login      *logins.Info         `json:"login,omitempty"`
+	Sandbox    *control.Confinement `json:"sandbox,omitempty"`
 }
 
 // Activity sums up the newest records of the last day.
@@ -99,6 +99,13 @@ const (
 
 // GatherStatus reads what there is. It starts nothing, writes nothing and opens no keychain.
 func GatherStatus(ctx context.Context, h home.Dir) *Status {
+	r := GatherHome(ctx, h)
+	r.addExposures(h)
+	return r
+}
+
+// GatherHome is GatherStatus without a look at the editors' files.
+func GatherHome(ctx context.Context, h home.Dir) *Status {
 	r := &Status{Home: string(h), Needs: []Need{}, Servers: []Server{}, Sessions: []control.Session{},
 		Waiting: []control.Ticket{}, Grants: []control.Grant{}, Flows: []Flow{}, Tasks: []Task{},
 		Blocked: []control.Destination{}}
@@ -135,6 +142,7 @@ func GatherStatus(ctx context.Context, h home.Dir) *Status {
 				Need{Server: name, Text: "still runs as it was defined before, and gets no new call, " +
 					"until those in flight have ended; to end them now, revoke and restore it"})
 		}
+		s.sumUpProtection()
 	}
 	for _, session := range r.Sessions {
 		need := Need{
@@ -154,7 +162,6 @@ func GatherStatus(ctx context.Context, h home.Dir) *Status {
 		r.Traces = collector.Scheme + "://" + collector.Host
 	}
 	r.addSandboxNeeds(cfg)
-	r.noticeBypasses(h)
 	r.readActivity(h)
 	return r
 }
@@ -260,38 +267,6 @@ func (r *Status) addServer(server *config.Server, problem control.Problem, login
 		s.State = "revoked"
 	}
 	r.Servers = append(r.Servers, s)
-}
-
-func (r *Status) noticeBypasses(h home.Dir) {
-	var bypasses []setup.Bypass
-	read := make(chan error, 1)
-	go func() { // a project may be on a mount that hangs
-		var err error
-		bypasses, err = setup.Drift(h)
-		read <- err
-	}()
-	var err error
-	select {
-	case err = <-read:
-	case <-time.After(limits.DiskWait):
-		r.Needs = append(r.Needs,
-			Need{Text: "the editors' files cannot be read in time; check the disks that your projects are on"})
-		return
-	}
-	r.unreadable(err)
-	for _, b := range bypasses {
-		need := Need{
-			Text: fmt.Sprintf("%q was added to %s since setup, and bypasses mcpguard", b.Name, b.Editor),
-			Fix:  "mcpguard setup",
-		}
-		if b.Unwrapped {
-			need.Text = fmt.Sprintf("%q in %s no longer goes through mcpguard", b.Name, b.Editor)
-		}
-		if b.Project {
-			need.Fix += " --project"
-		}
-		r.Needs = append(r.Needs, need)
-	}
 }
 
 func (r *Status) readActivity(h home.Dir) {

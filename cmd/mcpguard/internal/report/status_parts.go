@@ -104,6 +104,13 @@ func (r *Status) addPins(h home.Dir, cfg *config.Config, s *Server) {
 		r.unreadable(err)
 		return
 	}
+	if s.Tools == 0 { // no session has listed
+		for _, pin := range book.Pinned {
+			if pin.Kind == pins.Tool && server.Shows(pin.Name) {
+				s.Tools++
+			}
+		}
+	}
 	policy := pins.Policy{Pin: server.Pin, NewTools: server.NewTools}
 	for _, change := range book.Pending {
 		if server.Pin == "off" || change.Kind == pins.Tool && !server.Shows(change.Name) {

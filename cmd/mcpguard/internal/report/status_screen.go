@@ -15,13 +15,12 @@ import (
 	"github.com/mcpguard/mcpguard/internal/vault/secrets"
 )
 
-// The most rows of each part, so that the whole fits a screen. --json has them all.
+// The most rows of each part but the servers, so that the whole fits a screen. --json has them all.
 const (
-	width        = 80
-	needsShown   = 4
-	serversShown = 8
-	rowsShown    = 3 // of any other list
-	agentsShown  = 4
+	width       = 80
+	needsShown  = 4
+	rowsShown   = 3 // of any other list
+	agentsShown = 4
 )
 
 // screen prints lines. Every string from outside passes termtext in need, table or field.
@@ -76,11 +75,13 @@ func (r *Status) Print(out io.Writer, style desktop.Style) {
 	s.line()
 	if len(r.Servers) == 0 {
 		if !r.Unreadable {
-			s.line("No servers yet. Add one: ", style.Bold("mcpguard add NAME -- COMMAND"))
+			s.line("No servers yet. Move your editors' servers here: ", style.Bold("mcpguard setup"))
+			s.line("Or add one: ", style.Bold("mcpguard add NAME -- COMMAND"))
 		}
 		return
 	}
-	s.table([]string{"SERVER", "STATE", "SESSIONS", "TOOLS", "CREDENTIALS"}, r.serverRows(), serversShown)
+	s.table([]string{"SERVER", "STATE", "SESSIONS", "TOOLS", "PROTECTION", "CREDENTIALS"}, r.serverRows(),
+		len(r.Servers))
 	if len(r.Sessions) > 0 {
 		s.line()
 		s.table([]string{"CLIENT", "CALLS", "REFUSED", "SERVERS", "FOLDER"}, r.agentRows(), agentsShown)
@@ -159,7 +160,7 @@ func (r *Status) serverRows() [][]string {
 		if s.Tools > 0 {
 			tools = strconv.Itoa(s.Tools)
 		}
-		rows = append(rows, []string{s.Name, s.State, strconv.Itoa(s.Sessions), tools, s.credentials()})
+		rows = append(rows, []string{s.Name, s.State, strconv.Itoa(s.Sessions), tools, s.Protection, s.credentials()})
 	}
 	return rows
 }

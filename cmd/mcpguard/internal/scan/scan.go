@@ -69,7 +69,22 @@ type scanner struct {
 func Run(place editors.Place, configPath string) Report { return run(place, configPath, listProcesses) }
 
 func run(place editors.Place, configPath string, processes func() ([]process, error)) Report {
-	s := scanner{place: place, found: map[kind][]Finding{}, envFiles: map[string]bool{}}
+	s, ignore := readFiles(place, configPath)
+	s.environment()
+	s.listeners(processes())
+	return s.report(ignore)
+}
+
+// Plaintext is the findings of secrets that are written out in a file.
+func Plaintext(place editors.Place, configPath string) []Finding {
+	s, ignore := readFiles(place, configPath)
+	return slices.DeleteFunc(s.report(ignore).Findings, func(f Finding) bool {
+		return f.Kind != tracked.name && f.Kind != plaintext.name && f.Kind != backup.name
+	})
+}
+
+func readFiles(place editors.Place, configPath string) (s *scanner, ignore []string) {
+	s = &scanner{place: place, found: map[kind][]Finding{}, envFiles: map[string]bool{}}
 	for _, file := range editors.Find(place) {
 		s.editorFile(file)
 	}
@@ -81,9 +96,7 @@ func run(place editors.Place, configPath string, processes func() ([]process, er
 		s.files++
 	}
 	s.ownConfig(configPath, cfg)
-	s.environment()
-	s.listeners(processes())
-	return s.report(cfg.Scan.Ignore)
+	return s, cfg.Scan.Ignore
 }
 
 func (s *scanner) add(k kind, f Finding) {

@@ -134,17 +134,12 @@ type Bypass struct {
 	Project      bool
 }
 
-// Drift lists the entries that were added or unwrapped since setup. Before any setup it reads no editor's file.
-func Drift(h home.Dir) ([]Bypass, error) {
+// Bypasses lists the entries that the user has not chosen to leave unguarded. ever is whether setup has run.
+func Bypasses(h home.Dir, place editors.Place) (found []Bypass, ever bool, err error) {
 	j, err := loadJournal(h)
-	if err != nil || len(j.Wrapped) == 0 {
-		return nil, err
-	}
-	place, err := editors.Here()
 	if err != nil {
-		return nil, nil //nolint:nilerr // with no home folder there is no editor's file to have changed
+		return nil, false, err
 	}
-	var found []Bypass
 	unguarded(editors.Find(place), func(file *editors.File, entry *editors.Entry) {
 		at := spotOf(file, entry)
 		// A project's file that setup never rewrote is the team's business, and scan's.
@@ -153,7 +148,7 @@ func Drift(h home.Dir) ([]Bypass, error) {
 			found = append(found, Bypass{file.Editor, entry.Name, j.find(at) >= 0, file.Project != ""})
 		}
 	})
-	return found, nil
+	return found, len(j.Wrapped)+len(j.Seen) > 0, nil
 }
 
 // The forms in which an entry can hold a secret, besides as it is. Undo records store them.
