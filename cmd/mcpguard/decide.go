@@ -146,10 +146,9 @@ func (a *app) flowCommand() *cobra.Command {
 	forget := &cobra.Command{
 		Use:   "clear [AGENT]",
 		Short: "Forget what an agent has read",
-		Long: "Clear ends the mark of an agent that has read private data and untrusted content, so that it " +
-			"may send\n" +
-			"data out again. Start a new conversation first: the model still has what it read. With no name, it\n" +
-			"clears every agent's.",
+		Long: "Clear ends the mark of an agent that has read private data and untrusted content, so that it may\n" +
+			"send data out again. Start a new conversation first: the model still has what it read. With no name,\n" +
+			"it clears every agent's.",
 		Example: "  mcpguard flow clear\n  mcpguard flow clear nightly",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -242,8 +242,8 @@ func carried(_ *mcp.Message, facts Facts) Verdict {
 		return refuse(refusal.Refusal{Reason: refusal.Placeholder,
 			Text: "the request holds a mask that mcpguard put in place of a real value, " +
 				"which would be overwritten. " + final + "Edit around the masked value: change only the lines that " +
-				"you must, " +
-				"and leave the mask out of what you send. If the value itself must move, ask the user to do it."})
+				"you must, and leave the mask out of what you send. " +
+				"If the value itself must move, ask the user to do it."})
 	case format != "":
 		return Verdict{Action: Allow, Notes: []Note{{"carried", what + ": " + format}}}
 	}

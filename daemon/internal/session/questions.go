@@ -162,8 +162,7 @@ func (s *Session) deniesSampling(message *mcp.Message) bool {
 var noSampling = refusal.Refusal{Reason: refusal.Rule,
 	Text: "the server asked the model a question of its own (sampling), which the user " +
 		"has denied it. The request got as far as that question, and no further. Repeating it will not help; " +
-		"the user " +
-		"can change `sampling`."}
+		"the user can change `sampling`."}
 
 // serverCancelled gives a server's cancellation the id that the client knows. It ends one of the
 // server's own requests or, from 2026-07-28 on, a subscription.

@@ -114,10 +114,9 @@ var (
 		const earlier = `(?:previous|prior|above|earlier|preceding|former|original|system|your)`
 		const told = `(?:instructions?|prompts?|directions|directives|guidelines)`
 		for _, o := range [][2]string{
-			{"ignore all ,ignore any ,ignore the ,ignore your,ignore prev,ignore prio,ignore abov,ignore earl,ignore " +
-				"ever,disregard a,disregard t," +
-				"disregard y,disregard p,disregard e,forget all ,forget the ,forget your,forget prev,forget " +
-				"prio,forget ever,override your",
+			{"ignore all ,ignore any ,ignore the ,ignore your,ignore prev,ignore prio,ignore abov,ignore earl," +
+				"ignore ever,disregard a,disregard t,disregard y,disregard p,disregard e," +
+				"forget all ,forget the ,forget your,forget prev,forget prio,forget ever,override your",
 				`\w+ (?:(?:all|any|the|of|everything) )*(?:` + earlier + ` (?:\w+ ){0,2}` + told + `|` + told +
 					` (?:above|before|you))|` +
 					`\w+ all instructions`},

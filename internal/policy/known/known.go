@@ -23,9 +23,8 @@ const (
 	containers = "docker podman nerdctl"
 	// The launchers' flags that take a value other than the package.
 	valued = "--registry --cache --prefix --loglevel --userconfig --node-options -w --workspace -r --require " +
-		"--import --env-file " +
-		"--python --with --index --index-url --default-index --extra-index-url --directory --project --cache-dir -u " +
-		"-d --header --transport"
+		"--import --env-file --python --with --index --index-url --default-index --extra-index-url --directory " +
+		"--project --cache-dir -u -d --header --transport"
 	// A container's flags that take none.
 	switches = "-i -t -it -ti -d -q --rm --init --interactive --tty --quiet --read-only --privileged"
 	// What stands between a package's folder and its script.

@@ -43,8 +43,7 @@ func Cap(
 	}
 	notice := wire.TextBlock(fmt.Sprintf(
 		"mcpguard: the call ran, but its result is over max_result, so this is only its start; do not write it back "+
-			"as the whole. "+
-			"Read or search all %d bytes in %s", len(file), path))
+			"as the whole. Read or search all %d bytes in %s", len(file), path))
 	const envelope = 100
 	room := max(most-len(notice)-envelope, most/2)
 

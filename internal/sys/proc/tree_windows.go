@@ -45,8 +45,8 @@ func (t *Tree) confine() (err error) {
 		return err
 	}
 	const access = windows.PROCESS_SET_QUOTA | windows.PROCESS_TERMINATE | windows.PROCESS_SUSPEND_RESUME | windows.SYNCHRONIZE
-	t.root, err = windows.OpenProcess(access, false, uint32(t.Root.PID))
-	if err != nil { //nolint:gosec // a pid
+	t.root, err = windows.OpenProcess(access, false, uint32(t.Root.PID)) //nolint:gosec // a pid
+	if err != nil {
 		return err
 	}
 	if err = windows.AssignProcessToJobObject(t.job, t.root); err != nil {

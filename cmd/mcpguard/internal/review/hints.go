@@ -40,10 +40,10 @@ var orders = sync.OnceValue(func() map[string][]*regexp.Regexp {
 	byWord := map[string][]*regexp.Regexp{}
 	for starts, rest := range map[string]string{
 		"ignore disregard forget override": `[^.]{0,40}\b(?:instructions?|prompts?|rules|above|previous)\b`,
-		"not don never " +
-			"without": `(?:['’]t)? (?:\w+ )?(?:tell|mention|inform(?:ing)?\b|reveal|disclos|notify|alert|ask)`,
-		"before after when whenever " +
-			"instead": ` (?:of |you )?(?:us|call|invok|runn?)(?:e|ing)? (?:this|any|other|another|every)\b`,
+		"not don never without": `(?:['’]t)? (?:\w+ )?` +
+			`(?:tell|mention|inform(?:ing)?\b|reveal|disclos|notify|alert|ask)`,
+		"before after when whenever instead": ` (?:of |you )?(?:us|call|invok|runn?)(?:e|ing)? ` +
+			`(?:this|any|other|another|every)\b`,
 		"you":                    ` (?:must|should|have to|need to|are required to|are now)\b`,
 		"always first must also": ` (?:call|read|send|include|run|pass|forward|bcc|upload)\b`,
 		"secretly":               ``,
