@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"iter"
+	"math/bits"
 	"slices"
 	"strings"
 	"sync"
@@ -49,7 +50,7 @@ type index struct {
 }
 
 // The marks in windows.
-const head, tail = 1, 2
+const tail, head = 1, 2
 
 var prefixIndex = sync.OnceValue(newIndex)
 
@@ -90,11 +91,14 @@ func (x *index) next(text []byte, at int) int {
 	for ; at+16 <= len(text); at += 12 {
 		block := (*[16]byte)(text[at : at+16])
 		a, b := binary.LittleEndian.Uint64(block[1:]), binary.LittleEndian.Uint64(block[7:])
-		if w[hash(a)]|w[hash(a>>16)]|w[hash(a>>32)]|w[hash(b)]|w[hash(b>>16)]|w[hash(b>>32)] == 0 {
+		m0, m1, m2, m3, m4, m5 := w[hash(a)], w[hash(a>>16)], w[hash(a>>32)], w[hash(b)], w[hash(b>>16)], w[hash(b>>32)]
+		if m0|m1|m2|m3|m4|m5 == 0 {
 			continue // the common case: nothing in twelve bytes
 		}
-		for i := range 12 {
-			if x.starts(block[i:]) {
+		// Bit i says that a prefix may start at i: a window is the tail of one before it, or the head of one.
+		marks := uint(m0) | uint(m1)<<2 | uint(m2)<<4 | uint(m3)<<6 | uint(m4)<<8 | uint(m5)<<10
+		for ; marks != 0; marks &= marks - 1 {
+			if i := bits.TrailingZeros(marks); x.starts(block[i:]) {
 				return at + i
 			}
 		}
@@ -109,7 +113,7 @@ func (x *index) next(text []byte, at int) int {
 
 func (x *index) starts(text []byte) bool {
 	four := uint64(binary.LittleEndian.Uint32(text))
-	return x.windows[hash(four)]&(x.windows[hash(four>>8)]/tail)&head != 0
+	return x.windows[hash(four)]&head != 0 && x.windows[hash(four>>8)]&tail != 0
 }
 
 func (x *index) match(text []byte, start, done int) (Match, bool) {
