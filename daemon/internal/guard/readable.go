@@ -120,8 +120,19 @@ type file struct {
 	media bool
 }
 
+// mayHoldFiles goes by the colon after a key, which is far rarer in text than any of the key's letters.
 func mayHoldFiles(doc []byte) bool {
-	return bytes.Contains(doc, []byte(`blob"`)) || bytes.Contains(doc, []byte(`data"`))
+	for {
+		colon := bytes.IndexByte(doc, ':')
+		if colon < 0 {
+			return false
+		}
+		key := bytes.TrimSpace(doc[:colon])
+		if bytes.HasSuffix(key, []byte(`blob"`)) || bytes.HasSuffix(key, []byte(`data"`)) {
+			return true
+		}
+		doc = doc[colon+1:]
+	}
 }
 
 // redactFiles masks inside the files of a message. One that is text is treated as text, whatever it is
