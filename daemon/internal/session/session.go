@@ -123,10 +123,14 @@ func (s *Session) Server() string { return s.origin.Server }
 
 // Wake has the session look again at what waits.
 func (s *Session) Wake() {
-	s.doAside(func() {
+	deliver := s.step(func() {
 		s.withdrawForms()
 		s.retries.Expire()
-	})
+	}, false)
+	go func() {
+		deliver() // a dialog closes before the writer, woken next, answers its call
+		s.do(func() {})
+	}()
 }
 
 func (s *Session) wakeIn(wait time.Duration) *time.Timer { return time.AfterFunc(wait, s.Wake) }
