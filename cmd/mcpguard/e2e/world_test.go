@@ -187,7 +187,7 @@ func (w *world) outcomes(want ...string) {
 	w.Helper()
 	var got []string
 	defer func() {
-		if !slices.Equal(got, want) {
+		if !slices.Equal(answersLast(got), answersLast(want)) {
 			w.Errorf("the log has %q", got)
 		}
 	}()
@@ -200,8 +200,22 @@ func (w *world) outcomes(want ...string) {
 				got = append(got, strings.TrimSpace(fmt.Sprint(record.Tool, " ", record.Outcome, " ", record.Reason)))
 			}
 		}
-		return slices.Equal(got, want)
+		return slices.Equal(answersLast(got), answersLast(want))
 	})
+}
+
+// answersLast sets the answered calls' records apart. An answer does not wait for the log, so the client's next call
+// may be recorded first.
+func answersLast(records []string) []string {
+	var others, answers []string
+	for _, record := range records {
+		if strings.HasSuffix(record, " ok") || strings.HasSuffix(record, " error") {
+			answers = append(answers, record)
+		} else {
+			others = append(others, record)
+		}
+	}
+	return append(others, answers...)
 }
 
 func (w *world) eventually(what string, holds func() bool) {
