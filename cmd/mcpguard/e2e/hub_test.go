@@ -31,7 +31,7 @@ func TestHubPassesCallsExactly(t *testing.T) {
 		if client {
 			w.contains(list, `"resultType":"complete"`, `"ttlMs":0`, `"cacheScope":"private"`)
 		}
-		if greeted, _, _ := a.seen(); strings.Contains(greeted+c.greeting, "tasks") {
+		if greeted, _ := a.seen(); strings.Contains(greeted+c.greeting, "tasks") {
 			w.Errorf("tasks are offered in %s or %s", greeted, c.greeting)
 		}
 		const arguments, content = `{"n": 9007199254740993,"s":"\u00e9\/", "f":1.0e3}`, `[ {"type":"novel","n":18446744073709551617} ]`
@@ -178,8 +178,8 @@ func TestHubServersComeAndGo(t *testing.T) {
 		after(func() {
 			a.set("tools/list", page("", "x", "y"))
 			meta := ""
-			if _, listen, _ := a.seen(); server {
-				meta = `"_meta":{"io.modelcontextprotocol/subscriptionId":` + field(listen, "id") + `}`
+			if server {
+				meta = `"_meta":{"io.modelcontextprotocol/subscriptionId":` + a.subscription("toolsListChanged") + `}`
 			}
 			a.send(notification(changed, meta))
 		}, "a__x", "a__y", "new__x", "slow__x")
@@ -205,10 +205,10 @@ func TestHubIsNotStormed(t *testing.T) {
 	a.set("after a list", "\n"+notification("notifications/tools/list_changed", ""))
 	c := w.start(false)
 	c.tools("a__x")
-	_, _, before := a.seen()
+	_, before := a.seen()
 	began := time.Now()
 	w.eventually("more lists", func() bool {
-		_, _, listed := a.seen()
+		_, listed := a.seen()
 		return listed >= before+6
 	})
 	if took := time.Since(began); took < 300*time.Millisecond { // a busy machine only makes it longer
@@ -289,9 +289,7 @@ func TestHubResourcesAndPrompts(t *testing.T) {
 		meta := ""
 		if server {
 			w.sameText(field(b.next(), "method"), `"notifications/cancelled"`) // of the subscription that this one replaces
-			_, listen, _ := b.seen()
-			w.contains(listen, `"resourceSubscriptions":["doc://1"]`)
-			meta = `,"_meta":{"io.modelcontextprotocol/subscriptionId":` + field(listen, "id") + `}`
+			meta = `,"_meta":{"io.modelcontextprotocol/subscriptionId":` + b.subscription(`"resourceSubscriptions":["doc://1"]`) + `}`
 		} else {
 			w.contains(b.answer("resources/subscribe", "{}"), `"doc://1"`)
 		}

@@ -45,10 +45,23 @@ func (s *spoke) set(method, body string) {
 	s.results[method] = body
 }
 
-func (s *spoke) seen() (greeted, listen string, listed int) {
+func (s *spoke) seen() (greeted string, listed int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.greeted, s.listen, s.listed
+	return s.greeted, s.listed
+}
+
+// subscription waits for one that asks for this, and returns its id.
+func (s *spoke) subscription(asked string) (id string) {
+	s.w.eventually("a subscription to "+asked, func() bool {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if strings.Contains(s.listen, asked) {
+			id = field(s.listen, "id")
+		}
+		return id != ""
+	})
+	return id
 }
 
 func (s *spoke) serve(process *peer) {
