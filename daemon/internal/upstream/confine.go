@@ -7,7 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/mcpguard/mcpguard/daemon/internal/egress"
+	"github.com/mcpguard/mcpguard/internal/confine/egress"
 	"github.com/mcpguard/mcpguard/internal/confine/sandbox"
 	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/home/control"
@@ -47,9 +47,9 @@ func (b *brokered) current(ctx context.Context) (string, error) {
 
 // confine prepares a server's sandbox, and fills its definition with stand-ins for the brokered secrets.
 func (l *Launcher) confine(
-	ctx context.Context, cfg *config.Config, origin *control.Origin, slots config.Slots,
+	ctx context.Context, cfg *config.Config, server *config.Server, origin *control.Origin, slots config.Slots,
 ) (*confinement, config.Filled, error) {
-	server, read, given := new(*cfg.Servers[origin.Server]), slots.Secret, map[string]string{}
+	read, given := slots.Secret, map[string]string{}
 	entries := origin.Given
 	if entries == nil && origin.Token == "" { // the sandbox was added after the editor had connected
 		var err error

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mcpguard/mcpguard/daemon/internal/egress"
+	"github.com/mcpguard/mcpguard/internal/confine/egress"
 	"github.com/mcpguard/mcpguard/internal/home/audit"
 	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/home/control"

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mcpguard/mcpguard/daemon/internal/egress"
+	"github.com/mcpguard/mcpguard/internal/confine/egress"
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/home/audit"
 	"github.com/mcpguard/mcpguard/internal/home/config"

@@ -40,6 +40,9 @@ func (l *Launcher) Start(
 	ctx context.Context, cfg *config.Config, origin *control.Origin, stderr io.Writer,
 ) (mcp.Conn, error) {
 	server, env := cfg.Servers[origin.Server], origin.Env.Strings()
+	if origin.Inspect && origin.Trial != nil {
+		server = server.With(*origin.Trial)
+	}
 	l.LearnGiven(cfg, origin) // again: the config may have changed since the session began
 	slots := config.Slots{
 		Cwd: string(origin.Cwd), Env: env, Args: origin.Args.Strings(),
@@ -52,7 +55,7 @@ func (l *Launcher) Start(
 		filled, err = server.Fill(slots)
 		filled.Env = append(filled.Env, sandbox.KeptData(l.Home, server, filled.Env)...) // the last counts
 	} else {
-		box, filled, err = l.confine(ctx, cfg, origin, slots)
+		box, filled, err = l.confine(ctx, cfg, new(*server), origin, slots)
 	}
 	if errors.Is(err, config.ErrNoVariable) && origin.Token != "" {
 		return nil, fmt.Errorf("server %s needs a variable, and a token keeps those only until the daemon restarts; "+

@@ -61,6 +61,7 @@ type Launch struct {
 	Cwd     string            `toml:"cwd"`
 	PassEnv []string          `toml:"pass_env"` // nil passes the whole environment; empty narrows it
 	Sandbox *Sandbox          `toml:"sandbox"`
+	Locked  string            `toml:"locked"` // the installed package that runs in the command's place
 
 	URL          string            `toml:"url"`
 	Headers      map[string]string `toml:"headers"`
@@ -76,7 +77,7 @@ func Default() *Config {
 		Audit:   Audit{KeepDays: 30, Arguments: "masked"},
 		Defaults: settings.Guards{
 			List: "auto", Pin: "keep", NewTools: "hold", Redact: []string{"secrets"}, Sampling: "allow", Flow: "log",
-			Loop: 5, Join: true, Start: "lazy",
+			Loop: 5, Join: true, Start: "lazy", Harden: true,
 		},
 	}
 }

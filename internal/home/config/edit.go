@@ -54,6 +54,63 @@ func RemoveServer(ctx context.Context, path, name string) error {
 	})
 }
 
+// SetHardening changes a server's hardening in one write. A key that stays the same keeps its text.
+func SetHardening(ctx context.Context, path, name string, h Hardening) error {
+	return edit(ctx, path, func(cfg *Config, doc *tomledit.Document) ([]byte, error) {
+		server, err := cfg.Server(name)
+		if err != nil {
+			return nil, err
+		}
+		at := []string{"servers", name}
+		doc, err = change(doc, at, Launch{Locked: server.Locked}, Launch{Locked: h.Locked})
+		if err != nil {
+			return nil, err
+		}
+		at = append(at, "sandbox")
+		switch {
+		case server.Sandbox == nil && h.Sandbox == nil:
+			return doc.Bytes(), nil
+		case h.Sandbox == nil:
+			return doc.Remove(at...)
+		case server.Sandbox == nil:
+			pairs, err := pairsOf(reflect.ValueOf(*h.Sandbox))
+			if err != nil {
+				return nil, err
+			}
+			return doc.AddTable(at, pairs)
+		}
+		doc, err = change(doc, at, *server.Sandbox, *h.Sandbox)
+		if err != nil {
+			return nil, err
+		}
+		return doc.Bytes(), nil
+	})
+}
+
+// change writes the keys in which two values of the table at path differ.
+func change[T any](doc *tomledit.Document, path []string, was, now T) (*tomledit.Document, error) {
+	old, oldErr := pairsOf(reflect.ValueOf(was))
+	pairs, err := pairsOf(reflect.ValueOf(now))
+	err = errors.Join(oldErr, err)
+	apply := func(file []byte, failure error) {
+		if err = failure; err == nil {
+			doc, err = tomledit.Parse(file)
+		}
+	}
+	for _, pair := range old { // first, since a table with a header of its own cannot be set
+		at := slices.IndexFunc(pairs, func(p tomledit.Pair) bool { return p.Key == pair.Key })
+		if err == nil && (at < 0 || pairs[at] != pair && pair.Value[0] == '{') {
+			apply(doc.Remove(append(slices.Clone(path), pair.Key)...))
+		}
+	}
+	for _, pair := range pairs {
+		if err == nil && !slices.Contains(old, pair) {
+			apply(doc.Set(append(slices.Clone(path), pair.Key), pair.Value))
+		}
+	}
+	return doc, err
+}
+
 // Server returns the server of this name, or an error that suggests another.
 func (c *Config) Server(name string) (*Server, error) {
 	if server := c.Servers[name]; server != nil {
@@ -102,7 +159,7 @@ func pairsOf(table reflect.Value) ([]tomledit.Pair, error) {
 	names, fields := keysOf(table.Type())
 	for i, name := range names {
 		field := table.FieldByIndex(fields[i].Index)
-		if field.IsZero() {
+		if field.IsZero() || field.Kind() == reflect.Map && field.Len() == 0 {
 			continue
 		}
 		pair := tomledit.Pair{Key: name}
@@ -115,6 +172,12 @@ func pairsOf(table reflect.Value) ([]tomledit.Pair, error) {
 			pair.Value = tomledit.Strings(value)
 		case map[string]string:
 			pair.Value = tomledit.StringMap(value)
+		case map[string][]string:
+			var inner []tomledit.Pair
+			for _, key := range slices.Sorted(maps.Keys(value)) {
+				inner = append(inner, tomledit.Pair{Key: key, Value: tomledit.Strings(value[key])})
+			}
+			pair.Value = tomledit.Inline(inner)
 		case OAuth:
 			inner, err := pairsOf(field)
 			if err != nil {
@@ -132,8 +195,8 @@ func pairsOf(table reflect.Value) ([]tomledit.Pair, error) {
 	return pairs, nil
 }
 
-// edit replaces the file with what change makes of it, provided that both load.
-func edit(ctx context.Context, path string, change func(*Config, *tomledit.Document) ([]byte, error)) error {
+// edit replaces the file with what rewrite makes of it, provided that both load.
+func edit(ctx context.Context, path string, rewrite func(*Config, *tomledit.Document) ([]byte, error)) error {
 	ctx, cancel := context.WithTimeout(ctx, lockPatience)
 	defer cancel()
 	lock, err := disk.WaitLock(ctx, path+".lock")
@@ -154,7 +217,7 @@ func edit(ctx context.Context, path string, change func(*Config, *tomledit.Docum
 	if err != nil {
 		return fmt.Errorf("%w\nFix that first; nothing was changed", err)
 	}
-	after, err := change(cfg, doc)
+	after, err := rewrite(cfg, doc)
 	if err != nil {
 		return err
 	}

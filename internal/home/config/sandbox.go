@@ -15,12 +15,35 @@ import (
 
 // Sandbox confines a server's process. References are not filled.
 type Sandbox struct {
+	Base    string              `toml:"base" oneof:"fence"` // empty starts from nothing
+	Profile string              `toml:"profile"`            // what harden drafted it from; empty if the user wrote it
 	Read    []string            `toml:"read"`
 	Write   []string            `toml:"write"`
 	Hosts   []string            `toml:"hosts"`
 	Broker  map[string][]string `toml:"broker"` // by secret, the only hosts that get its real value
 	Partial bool                `toml:"partial"`
+	// Fixed replaces those of the caller's variables that decide which code runs, and whom it trusts.
+	Fixed map[string]string `toml:"fixed"`
 }
+
+// Hardening is the keys of a server that harden sets.
+type Hardening struct {
+	Sandbox *Sandbox `json:"sandbox"`
+	Locked  string   `json:"locked"`
+}
+
+// Hardening is what the server has of them now.
+func (l Launch) Hardening() Hardening { return Hardening{l.Sandbox, l.Locked} }
+
+// With is a copy of the server that has these keys.
+func (s *Server) With(h Hardening) *Server {
+	with := *s
+	with.Sandbox, with.Locked = h.Sandbox, h.Locked
+	return &with
+}
+
+// Fenced reports whether the sandbox starts from all that the user can do.
+func (b *Sandbox) Fenced() bool { return b != nil && b.Base == "fence" }
 
 // Brokers reports whether the server gets only a stand-in for the secret.
 func (b *Sandbox) Brokers(secret string) bool { return b != nil && b.Broker[secret] != nil }

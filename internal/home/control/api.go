@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/home/ledger"
 	"github.com/mcpguard/mcpguard/internal/sys/proc"
 )
@@ -84,6 +85,8 @@ type Origin struct {
 	Given map[string][]string `json:"given,omitzero"`
 	// Inspect asks for the lists as the server gives them. Such a session pins nothing and can call nothing.
 	Inspect bool `json:"inspect,omitempty"`
+	// Trial has such a session start its server with these keys in place of the config's.
+	Trial *config.Hardening `json:"trial,omitempty"`
 	// Session is set in the daemon, for what a server's process leaves in the log.
 	Session string `json:"-"`
 }

@@ -14,6 +14,7 @@ type Guards struct {
 	List    string   `toml:"list" oneof:"auto strict"`
 	Folders []string `toml:"folders"`
 	ByName  bool     `toml:"by_name"` // nothing starts it unless it is named
+	Harden  bool     `toml:"harden"`  // false is the user's choice to leave it as it is
 
 	Allow []string `toml:"allow"` // nil is every tool; empty is none
 	Hide  []string `toml:"hide"`
