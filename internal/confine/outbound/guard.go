@@ -240,6 +240,9 @@ var (
 	sixToFour  = prefixes("2002::/16")
 )
 
+// IsPrivate reports whether an address is on this machine or a private network, and is no metadata service's.
+func IsPrivate(addr netip.Addr) bool { return classOf(addr.Unmap()) == Private }
+
 func classOf(addr netip.Addr) Class {
 	addr = addr.WithZone("") // no prefix contains an address with a zone
 	switch bytes := addr.As16(); {

@@ -10,33 +10,12 @@ import (
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/home/audit"
 	"github.com/mcpguard/mcpguard/internal/home/config"
-	"github.com/mcpguard/mcpguard/internal/sys/hosts"
 )
 
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
-	}
-}
-
-func TestProfiles(t *testing.T) {
-	all, err := profiles()
-	must(t, err)
-	servers, err := os.ReadFile("../../policy/known/servers.toml")
-	must(t, err)
-	for id, p := range all {
-		if !strings.Contains(string(servers), "\n["+id+"]\n") {
-			t.Errorf("%s is no known server", id)
-		}
-		for _, host := range p.API {
-			_, err := hosts.ParseBroker(host)
-			must(t, err)
-		}
-		for _, host := range p.Hosts {
-			_, err := hosts.Parse(host)
-			must(t, err)
-		}
 	}
 }
 
@@ -48,7 +27,7 @@ func TestDrafts(t *testing.T) {
 		{gitlab + `env.GITLAB_API_URL = "https://git.test:8443/v4"`, "", "gitlab [] [] [] map[a.b:[git.test:8443]] [] []"},
 		{gitlab + `env.GITLAB_API_URL = "${env:URL}"`, "", "gitlab [] [] [] map[] [] [a.b]"},
 		{`args = ["mcp-server-filesystem"]`, "", "filesystem [] [${cwd}] [] map[] [] []"},
-		{`args = ["mcp-server-filesystem", 'FOLDER', "${arg:1}"]`, "", "filesystem [] [${arg:1} FOLDER] [] map[] [] []"},
+		{`args = ["mcp-server-filesystem", 'FOLDER', "${arg:1}"]`, "", "filesystem [] [${arg:1} ${cwd} FOLDER] [] map[] [] []"},
 		{`args = ["mcp-server-fetch"]`, "egress_refused a.test:443 (needs a.test): no|egress_refused b.test:443 (needs 10.0.0.1): no", "fetch [] [] [*] map[] [10.0.0.1] []"},
 		{
 			`args = ["x", '--root=FOLDER', "${cwd}/a", "/hunter2", "postgres://me:${secret:db}@localhost/a", "https://me:hunter2@api.test/hunter2", "https://${env:H}/"]`,

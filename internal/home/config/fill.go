@@ -224,15 +224,15 @@ func (e environment) home() string {
 
 // passEnv is nil for the whole environment, which a sandbox never gets.
 func (s *Server) passEnv() []string {
-	if s.Sandbox != nil && s.PassEnv == nil {
-		return []string{}
+	if s.Sandbox != nil {
+		return append(append([]string{}, s.PassEnv...), s.Sandbox.PassEnv...)
 	}
 	return s.PassEnv
 }
 
 // narrowed is a copy with what pass_env lets through.
 func (e environment) narrowed(passEnv []string) environment {
-	kept := map[string]bool{}
+	kept := map[string]bool{"LC_*": true}
 	names := slices.Concat(alwaysPassed, passEnv)
 	if e.windows {
 		names = append(names, passedOnWindows...)
@@ -242,7 +242,12 @@ func (e environment) narrowed(passEnv []string) environment {
 	}
 	e.variables = maps.Clone(e.variables)
 	maps.DeleteFunc(e.variables, func(key string, _ variable) bool {
-		return passEnv != nil && !kept[key] && !strings.HasPrefix(key, "LC_")
+		for end := range len(key) + 1 {
+			if kept[key[:end]+"*"] {
+				return false
+			}
+		}
+		return passEnv != nil && !kept[key]
 	})
 	return e
 }
@@ -262,6 +267,6 @@ func (e environment) list() []string {
 func (s *Server) SplitEnvironment(list []string) (basic, named []string) {
 	env := newEnvironment(list, runtime.GOOS == "windows")
 	basic = env.narrowed([]string{}).list()
-	named = env.narrowed(append(append([]string{}, s.PassEnv...), s.referred(envRef)...)).list()
+	named = env.narrowed(append(append([]string{}, s.passEnv()...), s.referred(envRef)...)).list()
 	return basic, slices.DeleteFunc(named, func(entry string) bool { return slices.Contains(basic, entry) })
 }

@@ -22,6 +22,7 @@ type Sandbox struct {
 	Hosts   []string            `toml:"hosts"`
 	Broker  map[string][]string `toml:"broker"` // by secret, the only hosts that get its real value
 	Partial bool                `toml:"partial"`
+	PassEnv []string            `toml:"pass_env"` // adds to the server's; a name may end in *
 	// Fixed replaces those of the caller's variables that decide which code runs, and whom it trusts.
 	Fixed map[string]string `toml:"fixed"`
 }
@@ -83,6 +84,11 @@ func (s *Server) validateSandbox(path []string) *keyError {
 				`must name a file or folder, with no secret in it, as in "${cwd}" or "~/notes"`)
 		}
 	}
+	for _, t := range listed(b.PassEnv, "sandbox", "pass_env") {
+		if !variableName.MatchString(strings.TrimSuffix(t.text, "*")) {
+			return badKey(at(path, t.path...), variableNameRule)
+		}
+	}
 	patterns := listed(b.Hosts, "sandbox", "hosts")
 	for _, name := range slices.Sorted(maps.Keys(b.Broker)) {
 		switch key := at(path, "sandbox", "broker", name); {
@@ -115,8 +121,10 @@ func refersTo(text, kind string) bool {
 }
 
 // grants fills a sandbox's paths. Only the config itself can grant the home folder: an editor that
-// has no project open starts its servers there, or in the root.
+// has no project open starts its servers there, or in the root. What harden wrote must start
+// in any folder, so there a grant that cannot be given is left out.
 func (f *filler) grants(texts []string, dir string) (paths []string, err error) {
+	drafted := f.server.Sandbox.Profile != ""
 	for _, text := range texts {
 		path, err := f.path(text, f.expand)
 		if err != nil {
@@ -136,7 +144,11 @@ func (f *filler) grants(texts []string, dir string) (paths []string, err error) 
 		if chosen != nil || HasReference(text) {
 			chosen = append(chosen, path)
 		}
-		if i := slices.IndexFunc(chosen, f.holdsHome); i >= 0 {
+		i := slices.IndexFunc(chosen, f.holdsHome)
+		if _, err := os.Stat(path); drafted && (i >= 0 || err != nil) {
+			continue
+		}
+		if i >= 0 {
 			return nil, fmt.Errorf("has %q, which here starts from %s: your home folder, or one above it; open a "+
 				"project folder in the editor, or write the whole path in the config", text, chosen[i])
 		}

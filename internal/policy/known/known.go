@@ -134,7 +134,7 @@ func find(is func(entry) bool) string {
 //go:embed servers.toml
 var data string
 
-type entry struct{ Names, Hosts, Private, Untrusted, Outbound []string }
+type entry struct{ Names, Hosts, Chatter, Private, Untrusted, Outbound []string }
 
 var servers = sync.OnceValue(func() (byID map[string]entry) {
 	if err := toml.NewDecoder(strings.NewReader(data)).DisallowUnknownFields().Decode(&byID); err != nil {
@@ -142,6 +142,11 @@ var servers = sync.OnceValue(func() (byID map[string]entry) {
 	}
 	return byID
 })
+
+// Chatter reports whether a server contacts host only for telemetry or to look for updates.
+func Chatter(server *config.Server, host string) bool {
+	return covers(nil, servers()[Identify(server)].Chatter, host)
+}
 
 // Labels says what a call to a tool can do to an agent.
 type Labels struct {
