@@ -59,7 +59,9 @@ func (l *Launcher) confine(
 				err)
 		}
 	}
-	server.PassEnv = slices.Concat(server.PassEnv, entries[server.Name])
+	if server.PassEnv != nil || !server.Sandbox.Fenced() {
+		server.PassEnv = append(slices.Clone(server.PassEnv), entries[server.Name]...)
+	}
 	slots.Secret = func(name string) (_ string, err error) {
 		if !server.Sandbox.Brokers(name) {
 			given[name], err = read(name)

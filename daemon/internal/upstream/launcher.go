@@ -39,13 +39,14 @@ type Launcher struct {
 func (l *Launcher) Start(
 	ctx context.Context, cfg *config.Config, origin *control.Origin, stderr io.Writer,
 ) (mcp.Conn, error) {
-	server, env := cfg.Servers[origin.Server], origin.Env.Strings()
+	server := cfg.Servers[origin.Server]
 	if origin.Inspect && origin.Trial != nil {
 		server = server.With(*origin.Trial)
 	}
 	l.LearnGiven(cfg, origin) // again: the config may have changed since the session began
+	cwd, env := server.Sandbox.Steady(string(origin.Cwd), origin.Env.Strings())
 	slots := config.Slots{
-		Cwd: string(origin.Cwd), Env: env, Args: origin.Args.Strings(),
+		Cwd: cwd, Env: env, Args: origin.Args.Strings(),
 		Secret: func(name string) (string, error) { return l.secret(ctx, cfg, server, name, env) },
 	}
 	var filled config.Filled

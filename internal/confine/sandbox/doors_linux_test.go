@@ -255,7 +255,7 @@ func TestHomeInsideAGrant(t *testing.T) {
 
 // As in Docker.
 func TestNamespacesRefused(t *testing.T) {
-	withoutNamespaces(t, is(unix.SYS_CLONE, argument(0), when(unix.BPF_JSET, unix.CLONE_NEWNET, fail(unix.EPERM))))
+	withoutNamespaces(t, is(unix.SYS_CLONE, argument(0), when(unix.BPF_JSET, unix.CLONE_NEWUSER, fail(unix.EPERM))))
 }
 
 // As on Ubuntu.
@@ -295,6 +295,14 @@ func withoutNamespaces(t *testing.T, rule code) {
 		}
 		sandbox.Partial = true
 		w.doors(sandbox, []string{listed}, append(open, "dial tcp "+listed), closed)
+
+		w = newWorld(t)
+		open, closed = w.settleIn()
+		fence := config.Sandbox{Base: "fence", Partial: true}
+		box, _, err := w.plan([]string{"true"}, fence)
+		must(t, err)
+		must(t, box.Probe(t.Context()))
+		w.doors(fence, nil, open, append([]string{"write %/user/.zshenv"}, closed...))
 	})
 }
 

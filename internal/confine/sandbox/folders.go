@@ -22,7 +22,10 @@ import (
 )
 
 // folders are a server's own. They lie in mcpguard's home, which no sandbox can be granted.
-type folders struct{ run, cache string }
+type folders struct {
+	run, cache string
+	inUse      *disk.Lock
+}
 
 func runs(h home.Dir) string   { return filepath.Join(string(h), "sandbox", "run") }
 func caches(h home.Dir) string { return filepath.Join(string(h), "sandbox", "cache") }
@@ -36,22 +39,44 @@ func dataFolder(h home.Dir, server string) string {
 func newFolders(h home.Dir, server *config.Server) folders {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q", server.Command, server.Args))
 	return folders{
-		filepath.Join(runs(h), rand.Text()[:12]), filepath.Join(caches(h), server.Name, fmt.Sprintf("%x", sum[:8])),
+		run:   filepath.Join(runs(h), rand.Text()[:12]),
+		cache: filepath.Join(caches(h), server.Name, fmt.Sprintf("%x", sum[:8])),
 	}
 }
 
 func (f folders) temp() string  { return filepath.Join(f.run, "tmp") }
 func (f folders) trust() string { return filepath.Join(f.run, "trust") }
 
-func (f folders) create() error {
-	return errors.Join(os.MkdirAll(f.temp(), 0o700), os.MkdirAll(f.trust(), 0o700), os.MkdirAll(f.cache, 0o700),
+func (f *folders) create() (err error) {
+	f.inUse, err = disk.TryLock(f.run + ".lock") // a command has sandboxes too, while a daemon starts
+	return errors.Join(err, os.MkdirAll(f.temp(), 0o700), os.MkdirAll(f.trust(), 0o700), os.MkdirAll(f.cache, 0o700),
 		os.Chtimes(f.cache, time.Time{}, time.Now()))
 }
 
-// Sweep removes what earlier daemons left: temporary folders, and npm's archives in all but each server's
+func (f *folders) release() {
+	remove(f.run)
+	if f.inUse != nil {
+		_ = os.Remove(f.run + ".lock")
+		f.inUse.Release()
+	}
+}
+
+// Sweep removes what ended processes left: temporary folders, and npm's archives in all but each server's
 // latest cache. The rest of a cache stays, since a server may have written beside its own code.
 func Sweep(h home.Dir) {
-	remove(runs(h))
+	left := func(path string) bool {
+		return !disk.LockHeld(filepath.Join(runs(h), strings.TrimSuffix(filepath.Base(path), ".lock")+".lock"))
+	}
+	for _, folder := range children(shadows(h)) {
+		if left(folder) {
+			settle(folder)
+		}
+	}
+	for _, path := range children(runs(h)) {
+		if left(path) {
+			remove(path)
+		}
+	}
 	for _, server := range children(caches(h)) {
 		kept := children(server)
 		slices.SortFunc(kept, func(a, b string) int { return changed(b).Compare(changed(a)) })

@@ -15,7 +15,7 @@ import (
 )
 
 // The helper is this same program, started under another name. It confines itself, and then becomes
-// the server, so no process of ours stays.
+// the server or, behind the fence, its keeper.
 const helperName = "mcpguard-sandbox"
 
 const ordersFD, repliesFD = 3, 4
@@ -67,14 +67,9 @@ func (p *plan) become() error {
 			syscall.CloseOnExec(fd)
 		}
 	}
+	realHome, _ := openPath(unix.AT_FDCWD, p.View.Shadow.Real, false)
 	if p.Isolated {
-		if err := p.enterNamespaces(); err != nil {
-			return noNamespaces{err}
-		}
-		if err := p.View.build(); err != nil {
-			return err
-		}
-		if err := p.listen(); err != nil {
+		if err := p.isolate(); err != nil {
 			return err
 		}
 	}
@@ -84,6 +79,30 @@ func (p *plan) become() error {
 	if err := os.Chdir(p.View.Dir); err != nil {
 		return err
 	}
+	if p.Isolated && p.View.Kept && (p.View.Fenced || p.View.Shadow.Real != "" || len(p.View.walls()) > 0) {
+		return p.keep(realHome)
+	}
+	if err := p.restrict(); err != nil {
+		return err
+	}
+	if err := reply(replyConfined, ""); err != nil {
+		return err
+	}
+	return p.notRun(syscall.Exec(p.Path, p.Args, p.Env))
+}
+
+func (p *plan) isolate() error {
+	if err := p.enterNamespaces(); err != nil {
+		return noNamespaces{err}
+	}
+	if err := p.View.build(); err != nil || p.Online {
+		return err
+	}
+	return p.listen()
+}
+
+// restrict binds this thread, and what it goes on to run.
+func (p *plan) restrict() error {
 	// With no new privileges, not even root gets its capabilities back at the exec.
 	var none [2]unix.CapUserData
 	if err := errors.Join(unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0),
@@ -96,10 +115,13 @@ func (p *plan) become() error {
 	if err := p.filter(); err != nil {
 		return fmt.Errorf("cannot apply seccomp: %w", err)
 	}
-	if err := reply(replyConfined, ""); err != nil {
-		return err
+	return nil
+}
+
+func (p *plan) notRun(err error) error {
+	if err == nil {
+		return nil
 	}
-	err = syscall.Exec(p.Path, p.Args, p.Env)
 	return fmt.Errorf("cannot run %s in its sandbox: %w; if it runs in a terminal, add the folder of its interpreter "+
 		"to the sandbox's read", p.Path, err)
 }
@@ -120,6 +142,9 @@ func (p *plan) enterNamespaces() error {
 	}
 	if err := unix.MountSetattr(-1, "", 0, &unix.MountAttr{}); errors.Is(err, unix.ENOSYS) {
 		return errors.New("the kernel is older than 5.12")
+	}
+	if p.Online {
+		return nil
 	}
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {

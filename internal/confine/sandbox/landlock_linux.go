@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"strconv"
+	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -55,7 +56,11 @@ func (p *plan) handled() unix.LandlockRulesetAttr {
 			since(abiIoctl, unix.LANDLOCK_ACCESS_FS_IOCTL_DEV) | since(abiUnix, accessResolveUnix),
 		Scoped: since(abiScopes, unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET|unix.LANDLOCK_SCOPE_SIGNAL),
 	}
-	if !p.Isolated {
+	// Any rule for files would forbid the mounts of a nested sandbox. Mounts guard them, and a namespace the processes.
+	if p.Isolated && p.View.Fenced {
+		return unix.LandlockRulesetAttr{Scoped: since(abiScopes, unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET)}
+	}
+	if !p.Isolated && !p.Online {
 		attr.Handled_access_net = since(abiTCP, unix.LANDLOCK_ACCESS_NET_BIND_TCP|unix.LANDLOCK_ACCESS_NET_CONNECT_TCP)
 	}
 	return attr
@@ -65,18 +70,20 @@ func (p *plan) handled() unix.LandlockRulesetAttr {
 //
 //nolint:gosec // the system calls take addresses
 func (p *plan) landlock() error {
-	if p.ABI == 0 {
+	attr := p.handled()
+	if p.ABI == 0 || attr == (unix.LandlockRulesetAttr{}) {
 		return nil
 	}
-	attr := p.handled()
 	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)),
 		unsafe.Sizeof(attr), 0)
 	if errno != 0 {
 		return errno
 	}
 	for path, access := range p.rights() {
-		fd, err := openPath(path)
-		if err != nil {
+		fd, err := openPath(unix.AT_FDCWD, path, false)
+		if err != nil && p.View.Kept { // what gets no rule stays closed
+			continue
+		} else if err != nil {
 			return fmt.Errorf("%s: %w", path, err)
 		}
 		if !isFolder(fd) {
@@ -107,6 +114,9 @@ func (p *plan) landlock() error {
 
 func (p *plan) rights() map[string]uint64 {
 	rights := map[string]uint64{}
+	if p.Isolated && p.View.Fenced {
+		return nil
+	}
 	for _, path := range devices {
 		rights[path] = accessFile
 	}
@@ -118,11 +128,36 @@ func (p *plan) rights() map[string]uint64 {
 		}
 	}
 	for _, g := range p.View.Grants {
-		if g.Write {
-			rights[g.Path] = accessWrite
-		} else if !g.Hidden {
-			rights[g.Path] |= accessRead
+		if !g.Hidden && !g.Link {
+			p.give(rights, g)
 		}
 	}
 	return rights
+}
+
+// give grants a path. With no mount to make a hole in it, a folder that holds a wall gives only its other entries.
+func (p *plan) give(rights map[string]uint64, g grant) {
+	holed, hides := g.Path == "/" || g.Source != "", g.Path == "/"
+	at, _ := p.View.find(g.Path + "/")
+	for _, in := range p.View.Grants[at:] {
+		if !strings.HasPrefix(in.Path, g.Path+"/") {
+			break
+		}
+		if in.Wall && !in.Soft {
+			holed, hides = holed || in.Hidden || g.Write, hides || in.Hidden
+		}
+	}
+	switch whole := p.Isolated || !holed; {
+	case whole && g.Write:
+		rights[g.Path] = accessWrite
+	case whole:
+		rights[g.Path] |= accessRead
+	default:
+		rights[g.Path] |= map[bool]uint64{false: accessRead, true: unix.LANDLOCK_ACCESS_FS_READ_DIR}[hides]
+		for _, path := range children(g.Path) {
+			if _, own := p.View.find(path); !own && path != "/proc" && path != "/dev" {
+				p.give(rights, grant{Path: path, Write: g.Write})
+			}
+		}
+	}
 }

@@ -40,7 +40,8 @@ type Box struct {
 	needs    needs
 	defaults []string // variables that the server gets unless it has its own
 	settings []string // and those that replace its own
-	sockets  []io.Closer
+	online   bool     // it has the machine's network, and no proxy
+	held     []io.Closer
 }
 
 // New plans the sandbox of a server, and makes its folders. filled needs no secret in it, and
@@ -58,20 +59,49 @@ func New(h home.Dir, server *config.Server, filled config.Filled, session []stri
 	needs := runtimeOf(program, filled, append(slices.Clone(session), filled.Env...), b.cache)
 	b.needs, b.Hosts = needs, append(server.Sandbox.AllHosts(), needs.hosts...)
 	b.defaults = append(needs.env, "TMPDIR="+b.temp(), "XDG_CACHE_HOME="+b.cache)
-	b.view, err = newView(h, filled, needs.paths)
-	if err != nil {
-		return nil, err
+	fenced := server.Sandbox.Fenced()
+	if fenced {
+		b.defaults, b.online = needs.env, len(server.Sandbox.AllHosts()) == 0
 	}
-	if err := b.keepData(h, server, needs); err != nil {
+	var openings []opening
+	b.view, openings, err = newView(h, filled, needs.paths, fenced)
+	if err != nil {
 		return nil, err
 	}
 	if err := b.create(); err != nil {
 		return nil, fmt.Errorf("cannot make its private folders: %w", err)
 	}
+	b.Kept = fenced || server.Sandbox.Hardened()
+	if b.Kept {
+		err = b.fence(placesFor(h, session, append([]string{b.Dir}, filled.Write...)), openings)
+	} else {
+		err = b.protect(h)
+	}
+	if err == nil {
+		err = b.keepData(h, server, needs)
+	}
+	if err == nil {
+		err = b.finish(proc.Getenv(session, "HOME"))
+	}
+	if err != nil {
+		b.Close()
+		return nil, err
+	}
+	return b, nil
+}
+
+// finish grants the process its own folders.
+func (b *Box) finish(user string) error {
 	b.own(b.trust(), false)
 	b.own(b.temp(), true)
 	b.own(b.cache, true)
-	return b, nil
+	if !b.Kept {
+		return nil
+	}
+	if err := b.shade(user); err != nil {
+		return fmt.Errorf("cannot make a stand-in for your home folder: %w", err)
+	}
+	return nil
 }
 
 // ProxyEnv is env for the sandbox's proxy. If only npm's settings name a company proxy, it goes through that one to
@@ -108,19 +138,25 @@ func (b *Box) Start(cmd *exec.Cmd, heritage proc.Heritage, proxy Proxy) (*proc.T
 
 // Close is for when the server's processes are gone.
 func (b *Box) Close() {
-	for _, socket := range b.sockets {
-		_ = socket.Close()
+	for _, held := range b.held {
+		_ = held.Close()
 	}
-	remove(b.run)
+	if b.Shadow.Private != "" {
+		settle(filepath.Dir(b.Shadow.Private))
+	}
+	b.release()
 }
 
 // serveOnHost is for a server that shares the machine's network. It returns the proxy's address.
 func (b *Box) serveOnHost(proxy Proxy) (string, error) {
+	if b.online {
+		return "", nil
+	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return "", fmt.Errorf("cannot listen for the sandbox's proxy: %w", err)
 	}
-	b.sockets = append(b.sockets, listener)
+	b.held = append(b.held, listener)
 	go proxy.Serve(listener)
 	return listener.Addr().String(), nil
 }
@@ -143,11 +179,26 @@ func Describe(server *config.Server) *control.Confinement {
 		tried.enforced, tried.missing = abilities()
 		tried.at = time.Now()
 	}
-	return &control.Confinement{
-		Enforced: append(slices.Clone(tried.enforced), "environment"),
-		Missing:  append([]string{}, tried.missing...),
+	c := &control.Confinement{
+		Enforced: slices.Clone(tried.enforced), Missing: append([]string{}, tried.missing...),
 		Brokered: append([]string{}, slices.Sorted(maps.Keys(server.Sandbox.Broker))...),
 	}
+	walls := server.Sandbox
+	if !walls.Fenced() || server.PassEnv != nil {
+		c.Enforced = append(c.Enforced, "environment")
+	}
+	if walls.Fenced() && len(walls.AllHosts()) == 0 {
+		c.Enforced = slices.DeleteFunc(c.Enforced, func(part string) bool { return part == "network" })
+	}
+	has := func(part string) bool { return slices.Contains(tried.enforced, part) }
+	switch whole := has("files") && has("sockets") && has("processes"); {
+	case whole && !walls.Fenced():
+		c.Level = "confined"
+	// Landlock alone holds all that a fence promises, but for a project's hooks in a folder that may be written.
+	case whole, has("files") && has("sockets") && walls.Hardened() && !walls.Fenced() && len(walls.Write) == 0:
+		c.Level = "fenced"
+	}
+	return c
 }
 
 // accept fails if a part is missing, unless the config has said that it may be.

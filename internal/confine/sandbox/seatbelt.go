@@ -31,6 +31,18 @@ const seatbeltBase = `(version 1)
 (allow file-read* file-write-data (literal "/dev/null" "/dev/zero") (subpath "/dev/fd"))
 `
 
+// The fence leaves all open but the keychain, other processes, and the ways to have launchd start a program outside.
+const seatbeltFence = `(version 1)
+(allow default)
+(deny signal process-info* mach-task-name mach-priv-task-port)
+(allow signal process-info* mach-task-name (target self) (target same-sandbox))
+(deny sysctl-read (sysctl-name-prefix "kern.procargs"))
+(deny appleevent-send lsopen job-creation user-preference-write)
+(deny mach-lookup (global-name "com.apple.SecurityServer" "com.apple.securityd.xpc" "com.apple.secd"
+  "com.apple.security.agent" "com.apple.coreservices.appleevents"))
+(deny file-ioctl (ioctl-command TIOCSTI))
+`
+
 // asksTrustd reports whether the server can check a certificate only through macOS, as Go's programs do. No other
 // server may: trustd fetches the addresses in a certificate that it is given, from outside the sandbox.
 func (b *Box) asksTrustd() bool {
@@ -49,7 +61,10 @@ func (b *Box) asksTrustd() bool {
 // The last rule that matches decides, and a folder's comes before those of what is in it.
 func (v view) seatbelt(loopback []string, trustd bool) (options []string) {
 	var profile strings.Builder
-	profile.WriteString(seatbeltBase)
+	profile.WriteString(map[bool]string{false: seatbeltBase, true: seatbeltFence}[v.Fenced])
+	if v.Fenced && loopback != nil {
+		fmt.Fprintln(&profile, `(deny network-outbound (remote ip) (literal "/private/var/run/mDNSResponder"))`)
+	}
 	if trustd {
 		fmt.Fprintln(&profile, `(allow mach-lookup (global-name "com.apple.trustd.agent"))`)
 	}
@@ -60,7 +75,12 @@ func (v view) seatbelt(loopback []string, trustd bool) (options []string) {
 		rule := `(allow file-read* file-read-data file-map-executable (subpath (param "P%d")))`
 		if g.Hidden {
 			rule = `(deny file-read* file-read-data file-write* file-link (subpath (param "P%d")))` + "\n" +
-				`(allow file-read-metadata (subpath (param "P%[1]d")))`
+				`(allow file-read-metadata (subpath (param "P%[1]d")))` + "\n" +
+				`(deny network-outbound (subpath (param "P%[1]d")))`
+		} else if g.Link {
+			rule = `(deny file-write* (literal (param "P%d")))`
+		} else if v.Kept && !g.Write {
+			rule += "\n" + `(deny file-write* file-link (subpath (param "P%[1]d")))`
 		} else if g.Write {
 			rule = `(allow file-read* file-read-data file-write* file-link file-map-executable (subpath (param "P%d")))` + "\n" +
 				`(deny file-write-unlink (literal (param "P%[1]d")))`

@@ -48,20 +48,31 @@ func (p *plan) program() code {
 	kind := append(argument(1), unix.SockFilter{Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: 0xf})
 	// Before Landlock could judge the way to a socket file, only pairs that are connected for good are safe.
 	local, pair := deny, slices.Concat(kind, is(unix.SOCK_STREAM, allow), is(unix.SOCK_SEQPACKET, allow), deny)
-	if p.ABI >= abiUnix {
+	fenced := p.Isolated && p.View.Fenced // mounts hide the sockets, and no other process is in sight
+	if p.ABI >= abiUnix || fenced {
 		local, pair = allow, allow
 	}
 	internet := allow
-	if !p.Isolated { // only what Landlock can judge
+	if !p.Isolated && !p.Online { // only what Landlock can judge
 		internet = slices.Concat(kind, is(unix.SOCK_STREAM, argument(2), is(0, allow), is(unix.IPPROTO_TCP, allow),
 			deny), deny)
 	}
+	netlink := slices.Concat(argument(2), is(unix.NETLINK_ROUTE, allow), deny)
+	var debugOrNest code
+	if fenced { // browsers and agents have sandboxes of their own
+		netlink = allow
+		for _, call := range []uint32{
+			unix.SYS_CLONE, unix.SYS_CLONE3, unix.SYS_UNSHARE, unix.SYS_SETNS, unix.SYS_PTRACE, unix.SYS_PROCESS_VM_READV,
+		} {
+			debugOrNest = append(debugOrNest, is(call, allow)...)
+		}
+	}
 	noUserNamespace := slices.Concat(argument(0), when(unix.BPF_JSET, unix.CLONE_NEWUSER, deny), allow)
 	calls := slices.Concat(
-		load(number), when(unix.BPF_JGE, x32, fail(unix.ENOSYS)),
+		load(number), when(unix.BPF_JGE, x32, fail(unix.ENOSYS)), debugOrNest,
 		is(unix.SYS_SOCKET, argument(0), is(unix.AF_INET, internet), is(unix.AF_INET6, internet),
 			is(unix.AF_UNIX, local),
-			is(unix.AF_NETLINK, argument(2), is(unix.NETLINK_ROUTE, allow), deny), deny),
+			is(unix.AF_NETLINK, netlink), deny),
 		is(unix.SYS_SOCKETPAIR, argument(0), is(unix.AF_UNIX, pair), deny),
 		is(unix.SYS_IOCTL, argument(1), is(unix.TIOCSTI, deny), is(unix.TIOCLINUX, deny), allow),
 		is(unix.SYS_CLONE, noUserNamespace), is(unix.SYS_UNSHARE, noUserNamespace),

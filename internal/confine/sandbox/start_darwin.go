@@ -25,7 +25,11 @@ func (b *Box) start(cmd *exec.Cmd, heritage proc.Heritage, proxy Proxy) (*proc.T
 		return nil, err
 	}
 	if len(missing) == 0 {
-		options := b.seatbelt(append([]string{address}, proxy.Forwards()...), b.asksTrustd())
+		var loopback []string
+		if !b.online {
+			loopback = append([]string{address}, proxy.Forwards()...)
+		}
+		options := b.seatbelt(loopback, b.asksTrustd())
 		cmd.Path, cmd.Args = sandboxExec, slices.Concat([]string{sandboxExec}, options, []string{"--", cmd.Path},
 			cmd.Args[1:])
 	}

@@ -29,6 +29,7 @@ type plan struct {
 
 	ABI      int
 	Isolated bool // in namespaces of its own
+	Online   bool // but with the machine's network
 	UID, GID int
 	Listen   []string // the proxy's address, and then the forwarded ones
 }
@@ -41,8 +42,8 @@ func (e noNamespaces) Error() string {
 	if head("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", 1) == "1" {
 		fix = "give mcpguard the AppArmor profile in docs/sandbox.md, and run `mcpguard daemon stop`"
 	}
-	return fmt.Sprintf("namespaces (%v), so the server can get around hosts, see other processes and change the "+
-		"modes of files; %s", e.error, fix)
+	return fmt.Sprintf("namespaces (%v), so the server can get around hosts, see other processes, change the modes "+
+		"of files and add hooks to a project that it may write; %s", e.error, fix)
 }
 
 func missingFromKernel() (missing []string) {
@@ -84,10 +85,17 @@ func (b *Box) start(cmd *exec.Cmd, heritage proc.Heritage, proxy Proxy) (*proc.T
 	if err := b.accept(missingFromKernel()...); err != nil {
 		return nil, err
 	}
-	forwards := proxy.Forwards()
-	p := plan{View: b.view, Path: cmd.Path, Args: cmd.Args, ABI: landlockABI(), Isolated: true}
+	var forwards []string
+	if !b.online {
+		forwards = proxy.Forwards()
+	}
+	p := plan{View: b.view, Path: cmd.Path, Args: cmd.Args, ABI: landlockABI(), Isolated: true, Online: b.online}
 	env := cmd.Env
 	launch := func(address string) (_ *proc.Tree, _ sockets, err error) {
+		if b.online {
+			p.Env = env
+			return p.launch(cmd, heritage)
+		}
 		p.Listen = append([]string{address}, forwards...)
 		p.Env, err = proxy.Environment(address, b.trust(), slices.Clone(env))
 		if err != nil {
@@ -99,7 +107,7 @@ func (b *Box) start(cmd *exec.Cmd, heritage proc.Heritage, proxy Proxy) (*proc.T
 	p.View.Links["/tmp"] = cmp.Or(p.View.Links["/tmp"], b.temp())
 	tree, inside, err := launch(innerAddress(forwards))
 	for name, socket := range inside {
-		b.sockets = append(b.sockets, socket)
+		b.held = append(b.held, socket)
 		switch name {
 		case nameServer:
 			go proxy.RefuseLookups(socket.(net.PacketConn))
@@ -115,7 +123,7 @@ func (b *Box) start(cmd *exec.Cmd, heritage proc.Heritage, proxy Proxy) (*proc.T
 	if err := b.accept(err.Error()); err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(b.Grants, func(g grant) bool { return g.Hidden }) {
+	if !b.Kept && slices.ContainsFunc(b.Grants, func(g grant) bool { return g.Hidden }) {
 		return nil, fmt.Errorf("its sandbox grants a folder that holds mcpguard's home, which only namespaces can "+
 			"hide; grant folders beside %s instead", b.Home)
 	}
@@ -170,8 +178,11 @@ func (p plan) launch(cmd *exec.Cmd, heritage proc.Heritage) (*proc.Tree, sockets
 	if p.Isolated {
 		// The helper maps its own ids: the daemon is not dumpable, so until the exec its child's maps are root's.
 		cmd.SysProcAttr = &syscall.SysProcAttr{
-			Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWNET | unix.CLONE_NEWPID | unix.CLONE_NEWIPC,
+			Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC,
 			AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE},
+		}
+		if !p.Online {
+			cmd.SysProcAttr.Cloneflags |= unix.CLONE_NEWNET
 		}
 	}
 	tree, err := proc.StartTree(cmd, heritage)

@@ -22,12 +22,21 @@ type view struct {
 	Links  map[string]string // those on the way to a grant, with their targets
 	Dir    string            // the server's folder, which need not be granted
 	Home   string            // mcpguard's
+
+	Fenced bool    // it starts from everything
+	Kept   bool    // the fence's places are taken out of it
+	Later  []grant // walls around what does not exist yet
+	Shadow shadow
 }
 
 type grant struct {
 	Path   string
+	Source string // what is mounted there, if not the path itself
 	Write  bool
 	Hidden bool // not a grant, but a hole in the one above it
+	Link   bool // the link itself, which then cannot be replaced
+	Wall   bool // it is one of the fence's places
+	Soft   bool // and Landlock alone leaves it out
 }
 
 // route is how the system gets to a path.
@@ -51,16 +60,20 @@ func follow(path string) (r route, err error) {
 }
 
 // newView grants what the config names, and what the runtime needs if that is there.
-func newView(h home.Dir, filled config.Filled, needed []string) (view, error) {
+func newView(h home.Dir, filled config.Filled, needed []string, fenced bool) (view, []opening, error) {
 	dir, err := follow(filled.Dir)
 	if err != nil {
-		return view{}, fmt.Errorf("its folder %s does not exist; create it, or change the server's cwd", filled.Dir)
+		return view{}, nil, fmt.Errorf("its folder %s does not exist; create it, or change the server's cwd",
+			filled.Dir)
 	}
 	own, err := follow(string(h))
 	if err != nil {
-		return view{}, err
+		return view{}, nil, err
 	}
-	v := view{Links: dir.links, Dir: dir.end, Home: own.end}
+	v := view{Links: dir.links, Dir: dir.end, Home: own.end, Fenced: fenced}
+	if fenced {
+		v.insert(grant{Path: "/", Write: true})
+	}
 	user, _ := follow(proc.Getenv(filled.Env, "HOME"))
 	var untrusted []string // where the server, or the author of a project, can put a link
 	if !within(user.end, dir.end) {
@@ -71,26 +84,31 @@ func newView(h home.Dir, filled config.Filled, needed []string) (view, error) {
 			untrusted = append(untrusted, r.end)
 		}
 	}
+	var openings []opening
 	for i, path := range slices.Concat(filled.Write, filled.Read) {
 		r, err := follow(path)
 		if errors.Is(err, fs.ErrNotExist) {
-			return view{}, fmt.Errorf("its sandbox grants %s, which does not exist; create it, or take it out of "+
-				"the config", path)
+			return view{}, nil, fmt.Errorf("its sandbox grants %s, which does not exist; create it, or take it out "+
+				"of the config", path)
 		}
 		if err == nil {
 			err = v.check(r, untrusted)
 		}
 		if err != nil {
-			return view{}, fmt.Errorf("its sandbox cannot grant %s: %w", path, err)
+			return view{}, nil, fmt.Errorf("its sandbox cannot grant %s: %w", path, err)
 		}
 		v.add(r, i < len(filled.Write))
+		openings = append(openings, opening{
+			route: r, write: i < len(filled.Write), chosen: slices.Contains(filled.Chosen, path),
+		})
 	}
 	for _, path := range slices.Concat(systemPaths(runtime.GOOS), needed) {
 		if r, err := follow(path); err == nil && v.check(r, nil) == nil && !within(user.end, r.end) {
 			v.add(r, false)
+			openings = append(openings, opening{route: r, needed: true})
 		}
 	}
-	return v, v.protect(own)
+	return v, openings, nil
 }
 
 func (v *view) check(r route, untrusted []string) error {
@@ -130,19 +148,43 @@ func (v *view) own(path string, write bool) {
 	v.insert(grant{Path: r.end, Write: write})
 }
 
+func (v *view) find(path string) (int, bool) {
+	return slices.BinarySearchFunc(v.Grants, fold(path), func(g grant, path string) int {
+		return strings.Compare(fold(g.Path), path)
+	})
+}
+
 func (v *view) insert(g grant) {
-	at, found := slices.BinarySearchFunc(v.Grants, g, func(a, b grant) int { return strings.Compare(a.Path, b.Path) })
-	if !found {
+	if at, found := v.find(g.Path); !found {
 		v.Grants = slices.Insert(v.Grants, at, g)
 	}
 }
 
+// set is insert, in the place of any grant of the same path.
+func (v *view) set(g grant) {
+	v.insert(g)
+	at, _ := v.find(g.Path)
+	v.Grants[at] = g
+}
+
+// at returns the innermost grant that holds a path. What none holds is hidden.
+func (v *view) at(path string) (grant, bool) {
+	for below := ""; path != below; below, path = path, filepath.Dir(path) {
+		if at, found := v.find(path); found {
+			return v.Grants[at], !v.Grants[at].Hidden
+		}
+	}
+	return grant{}, false
+}
+
 func (v *view) covers(path string, write bool) bool {
-	return slices.ContainsFunc(v.Grants, func(g grant) bool { return within(path, g.Path) && (g.Write || !write) })
+	g, shown := v.at(path)
+	return shown && (g.Write || !write)
 }
 
 // protect keeps the server from reading mcpguard's home, and from putting another in its place.
-func (v *view) protect(own route) error {
+func (v *view) protect(h home.Dir) error {
+	own, _ := follow(string(h))
 	routes := []route{own}
 	for _, path := range children(own.end) {
 		if r, _ := follow(path); !within(r.end, own.end) {
@@ -173,13 +215,15 @@ func (v *view) protect(own route) error {
 	return nil
 }
 
-// within ignores case where the file system does, as a rule.
-func within(path, folder string) bool {
+// fold ignores case where the file system does, as a rule.
+func fold(path string) string {
 	if runtime.GOOS == "darwin" {
-		path, folder = strings.ToLower(path), strings.ToLower(folder)
+		return strings.ToLower(path)
 	}
-	return settings.Within(path, folder)
+	return path
 }
+
+func within(path, folder string) bool { return settings.Within(fold(path), fold(folder)) }
 
 // systemPaths holds programs, libraries and settings, and nothing of the user's.
 func systemPaths(goos string) []string {

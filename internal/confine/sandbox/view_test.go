@@ -144,7 +144,8 @@ func TestFolders(t *testing.T) {
 		must(t, os.MkdirAll(folder, 0o700))
 	}
 	must(t, os.Chtimes(old.cache, time.Time{}, time.Unix(1, 0)))
-	if Sweep(w.home); there(second.run) || there(old.cache+"/npm/_cacache") || !there(second.cache+"/npm/_cacache") {
+	second.inUse.Release() // as if its daemon had died
+	if Sweep(w.home); there(second.run) || !there(old.run) || there(old.cache+"/npm/_cacache") || !there(second.cache+"/npm/_cacache") {
 		t.Error("Sweep must remove temporary folders and old archives, and leave the latest")
 	}
 	if !there(old.cache + "/npm/_npx/written") {

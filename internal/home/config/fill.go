@@ -31,6 +31,7 @@ type Filled struct {
 	Dir     string
 
 	Read, Write []string // the sandbox's paths, absolute
+	Chosen      []string // those of them that the caller had a say in
 
 	URL          string
 	Headers      map[string]string
@@ -52,6 +53,7 @@ type filler struct {
 	server  *Server
 	env     environment
 	secrets map[string]string // nil until the shim's own slots are known to be good
+	chosen  []string
 }
 
 func (f *filler) fill() (Filled, error) {
@@ -119,6 +121,7 @@ func (f *filler) process() (filled Filled, err error) {
 		if err != nil {
 			return Filled{}, fmt.Errorf("sandbox.write %w", err)
 		}
+		filled.Chosen = f.chosen
 	}
 	return filled, nil
 }
@@ -222,9 +225,9 @@ func (e environment) home() string {
 	return home
 }
 
-// passEnv is nil for the whole environment, which a sandbox never gets.
+// passEnv is nil for the whole environment, which a confined server never gets.
 func (s *Server) passEnv() []string {
-	if s.Sandbox != nil {
+	if s.Sandbox != nil && (s.PassEnv != nil || !s.Sandbox.Fenced()) {
 		return append(append([]string{}, s.PassEnv...), s.Sandbox.PassEnv...)
 	}
 	return s.PassEnv

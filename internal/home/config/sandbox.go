@@ -153,6 +153,10 @@ func (f *filler) grants(texts []string, dir string) (paths []string, err error) 
 				"project folder in the editor, or write the whole path in the config", text, chosen[i])
 		}
 		paths = append(paths, filepath.Clean(path))
+		// A whole path that has no reference is the config's; so is a name under the folder, such as .git/hooks.
+		if chosen != nil && (HasReference(text) || filepath.Clean(path) == filepath.Clean(dir)) {
+			f.chosen = append(f.chosen, filepath.Clean(path))
+		}
 	}
 	return paths, nil
 }

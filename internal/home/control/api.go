@@ -187,6 +187,7 @@ type Destination struct {
 
 // Confinement is what a server's sandbox enforces on this machine.
 type Confinement struct {
+	Level    string   `json:"level,omitempty"` // confined or fenced, if all of that holds here
 	Enforced []string `json:"enforced"`
 	Missing  []string `json:"missing"`  // each with its fix
 	Brokered []string `json:"brokered"` // the secrets that the server gets only stand-ins for

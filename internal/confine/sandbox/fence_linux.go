@@ -1,0 +1,36 @@
+package sandbox
+
+import (
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+func exchange(a, b string) error {
+	return unix.Renameat2(unix.AT_FDCWD, a, unix.AT_FDCWD, b, unix.RENAME_EXCHANGE)
+}
+
+// lend makes an empty folder for a wall to stand on. The last sandbox that needs it takes it away again.
+func (b *Box) lend(path string) {
+	for range 3 { // the last may be doing so just now
+		_ = os.Mkdir(path, 0o777) //nolint:gosec // as an editor would, by the umask
+		folder, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+		if err != nil {
+			return
+		}
+		if unix.Flock(int(folder.Fd()), unix.LOCK_SH|unix.LOCK_NB) == nil && exists(path) {
+			b.held = append(b.held, loan{folder})
+			return
+		}
+		_ = folder.Close()
+	}
+}
+
+type loan struct{ *os.File }
+
+func (l loan) Close() error {
+	if unix.Flock(int(l.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil {
+		_ = unix.Rmdir(l.Name())
+	}
+	return l.File.Close()
+}

@@ -1,0 +1,195 @@
+package sandbox
+
+import (
+	"cmp"
+	_ "embed" // the places
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/mcpguard/mcpguard/internal/sys/proc"
+)
+
+//go:embed places.toml
+var placesText string
+
+type placeLists struct {
+	Closed, Sockets, Project, Git, Made []string
+	ReadOnly                            []string `toml:"read_only"`
+	Lent                                map[string]string
+}
+
+var lists = sync.OnceValue(func() (l placeLists) {
+	if err := toml.NewDecoder(strings.NewReader(placesText)).DisallowUnknownFields().Decode(&l); err != nil {
+		panic(err) // the data is part of the build
+	}
+	return l
+})
+
+// Place is a file or folder that the fence closes or holds read-only. It need not exist.
+type Place struct {
+	Path   string
+	Closed bool
+
+	soft bool // Landlock alone leaves it out: it would have to forbid every new file beside it
+	made bool
+	lent bool
+}
+
+// Places lists those of a user with this environment, who works in these folders.
+func Places(env []string, folders ...string) (all []Place) {
+	add := func(kind Place, entries ...string) {
+		for _, entry := range entries {
+			kind.made = slices.Contains(lists().Made, entry)
+			for _, kind.Path = range expand(entry, env) {
+				all = append(all, kind)
+			}
+		}
+	}
+	add(Place{Closed: true}, lists().Closed...)
+	add(Place{Closed: true, soft: true}, lists().Sockets...)
+	add(Place{}, lists().ReadOnly...)
+	user := proc.Getenv(env, "HOME")
+	folders = slices.DeleteFunc(slices.Clone(folders), func(folder string) bool { return within(user, folder) })
+	for _, bin := range filepath.SplitList(proc.Getenv(env, "PATH")) {
+		// A project's own programs are its code, and change with it.
+		if filepath.IsAbs(bin) && !within(user, bin) &&
+			!slices.ContainsFunc(folders, func(folder string) bool { return within(bin, folder) }) {
+			all = append(all, Place{Path: bin})
+			if lib := filepath.Join(bin, "..", "lib"); filepath.Base(bin) == "bin" && filepath.Dir(lib) != user {
+				all = append(all, Place{Path: lib})
+			}
+		}
+	}
+	for _, folder := range folders {
+		all = append(all, inProject(folder, env)...)
+	}
+	return all
+}
+
+func inProject(folder string, env []string) (all []Place) {
+	root, gits := repository(folder)
+	for _, project := range slices.Compact([]string{folder, cmp.Or(root, folder)}) {
+		for _, name := range lists().Project {
+			installed := slices.ContainsFunc(expand(lists().Lent[name], env), exists)
+			all = append(all, Place{Path: filepath.Join(project, name), soft: true, lent: installed && root != ""})
+		}
+	}
+	for _, git := range gits {
+		if !isDir(git) {
+			all = append(all, Place{Path: git, soft: true})
+			continue
+		}
+		for _, name := range lists().Git {
+			for _, path := range glob(git, name) {
+				all = append(all, Place{Path: path, soft: true, made: name == "hooks" && git == gits[len(gits)-1]})
+			}
+		}
+	}
+	return all
+}
+
+// repository finds the one that holds a folder. gits is its .git and, in a worktree, where that leads.
+func repository(folder string) (root string, gits []string) {
+	for below := ""; folder != below; below, folder = folder, filepath.Dir(folder) {
+		git := filepath.Join(folder, ".git")
+		if !exists(git) {
+			continue
+		}
+		gits = []string{git}
+		leads := func(from, text string) {
+			if to := strings.TrimSpace(text); to != "" {
+				if !filepath.IsAbs(to) {
+					to = filepath.Join(from, to)
+				}
+				if exists(filepath.Join(to, "HEAD")) {
+					git, gits = to, append(gits, to)
+				}
+			}
+		}
+		leads(folder, strings.TrimPrefix(head(git, 4096), "gitdir:"))
+		leads(git, head(filepath.Join(git, "commondir"), 4096))
+		return folder, gits
+	}
+	return "", nil
+}
+
+// expand returns the paths of an entry. A variable may hold several, or the address of a socket.
+func expand(entry string, env []string) (paths []string) {
+	first, rest, _ := strings.Cut(entry, "/")
+	bases := []string{"/"}
+	if first == "~" {
+		bases = []string{proc.Getenv(env, "HOME")}
+		if name, in := strings.CutPrefix(rest, ".config/"); in {
+			paths = expand("$XDG_CONFIG_HOME/"+name, env)
+		}
+	} else if name, variable := strings.CutPrefix(first, "$"); variable {
+		value := strings.TrimPrefix(proc.Getenv(env, name), "unix://")
+		if address, bus := strings.CutPrefix(value, "unix:path="); bus {
+			value, _, _ = strings.Cut(address, ",")
+		}
+		bases = filepath.SplitList(value)
+	}
+	for _, base := range bases {
+		// A variable that names the home folder, or /tmp, must not close all of it.
+		wide := rest == "" && (within(proc.Getenv(env, "HOME"), base) || within("/tmp", base) || within(base, "/dev"))
+		if filepath.IsAbs(base) && !wide {
+			paths = append(paths, glob(base, rest)...)
+		}
+	}
+	return paths
+}
+
+// glob takes base literally. A pattern gives what is there, and its stem, which may come later.
+func glob(base, pattern string) (paths []string) {
+	names := []string{strings.TrimSuffix(pattern, "*")}
+	if strings.ContainsAny(names[0], "*[") || strings.HasSuffix(names[0], "/") {
+		names = nil
+	}
+	if strings.ContainsAny(pattern, "*[") {
+		found, _ := fs.Glob(os.DirFS(base), pattern)
+		names = append(names, found...)
+	}
+	for _, name := range names {
+		paths = append(paths, filepath.Join(base, name))
+	}
+	return paths
+}
+
+// reservedNames are the patterns of what a new entry of the home folder must not be called.
+func reservedNames() (patterns []string) {
+	for _, entry := range slices.Concat(lists().Closed, lists().Sockets, lists().ReadOnly) {
+		if rest, inHome := strings.CutPrefix(entry, "~/"); inHome {
+			name, _, _ := strings.Cut(rest, "/")
+			patterns = append(patterns, name)
+		}
+	}
+	return patterns
+}
+
+func matchesAny(patterns []string, name string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		matches, _ := filepath.Match(strings.ToLower(pattern), strings.ToLower(name))
+		return matches
+	})
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+func isDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+func isFile(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.Mode().IsRegular()
+}
