@@ -51,8 +51,13 @@ func (l *Launcher) startChild(
 		drained: make(chan struct{}),
 	}
 	c.cmd.Args[0], c.cmd.Dir, c.cmd.Env = filled.Command, filled.Dir, filled.Env
+	release, err := l.lease(filled)
+	if err != nil {
+		return nil, err
+	}
 	tree, err := c.start(box, proc.Heritage{Umask: origin.Umask, Resources: origin.Resources})
 	if err != nil {
+		release()
 		return nil, err
 	}
 	forget := l.remember(leftover{Tree: tree, Container: container})
@@ -61,6 +66,7 @@ func (l *Launcher) startChild(
 		tree.End(func() { _ = c.stdin.Close() }, grace)
 		container.stop(l.Log)
 		box.close()
+		release()
 		forget()
 	})
 	go func() {

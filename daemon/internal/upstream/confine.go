@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/mcpguard/mcpguard/internal/confine/egress"
+	"github.com/mcpguard/mcpguard/internal/confine/packages"
 	"github.com/mcpguard/mcpguard/internal/confine/sandbox"
 	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/home/control"
@@ -47,7 +48,8 @@ func (b *brokered) current(ctx context.Context) (string, error) {
 
 // confine prepares a server's sandbox, and fills its definition with stand-ins for the brokered secrets.
 func (l *Launcher) confine(
-	ctx context.Context, cfg *config.Config, server *config.Server, origin *control.Origin, slots config.Slots,
+	ctx context.Context, cfg *config.Config, server *config.Server, locked *packages.Locked,
+	origin *control.Origin, slots config.Slots,
 ) (*confinement, config.Filled, error) {
 	read, given := slots.Secret, map[string]string{}
 	entries := origin.Given
@@ -73,7 +75,7 @@ func (l *Launcher) confine(
 		return nil, config.Filled{}, err
 	}
 	c := &confinement{server: server.Name, brokered: map[string]*brokered{}, among: &l.confined}
-	c.Box, err = sandbox.New(l.Home, server, outline, slots.Env)
+	c.Box, err = sandbox.New(l.Home, owner(server, origin), locked.Launch(outline), slots.Env)
 	if err != nil {
 		return nil, config.Filled{}, err
 	}
@@ -107,7 +109,7 @@ func (l *Launcher) confine(
 		c.close()
 		return nil, config.Filled{}, err
 	}
-	return c, filled, nil
+	return c, locked.Launch(filled), nil
 }
 
 func (c *confinement) close() {

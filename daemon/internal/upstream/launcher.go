@@ -49,14 +49,23 @@ func (l *Launcher) Start(
 		Cwd: cwd, Env: env, Args: origin.Args.Strings(),
 		Secret: func(name string) (string, error) { return l.secret(ctx, cfg, server, name, env) },
 	}
+	locked, err := l.locked(server, origin, slots)
+	if err != nil {
+		return nil, err
+	}
+	if origin.Blind {
+		server = blinded(server)
+	}
 	var filled config.Filled
 	var box *confinement
-	var err error
 	if server.Sandbox == nil {
 		filled, err = server.Fill(slots)
+		if err == nil {
+			filled = locked.Launch(filled)
+		}
 		filled.Env = append(filled.Env, sandbox.KeptData(l.Home, server, filled.Env)...) // the last counts
 	} else {
-		box, filled, err = l.confine(ctx, cfg, new(*server), origin, slots)
+		box, filled, err = l.confine(ctx, cfg, new(*server), locked, origin, slots)
 	}
 	if errors.Is(err, config.ErrNoVariable) && origin.Token != "" {
 		return nil, fmt.Errorf("server %s needs a variable, and a token keeps those only until the daemon restarts; "+
@@ -67,6 +76,9 @@ func (l *Launcher) Start(
 	}
 	if server.Remote() {
 		return l.openRemote(cfg, server, filled, env)
+	}
+	if origin.Blind {
+		l.withhold(filled.Env, filled.Args)
 	}
 	conn, err := l.startChild(filled, box, origin, stderr)
 	if err != nil {

@@ -169,6 +169,20 @@ func (b *Box) keepData(h home.Dir, server *config.Server, n needs) error {
 	return nil
 }
 
+// MoveData is for a server that is about to run from a locked tree, with or without a sandbox. filled is its
+// launch as the user wrote it, which says where its data has been.
+func MoveData(h home.Dir, server *config.Server, filled config.Filled, session []string) error {
+	_, err := os.Lstat(dataFolder(h, server.Name))
+	session = append(slices.Clone(session), filled.Env...)
+	if variable := DataVariable(server); err == nil || variable == "" || filepath.IsAbs(proc.Getenv(session, variable)) {
+		return nil
+	}
+	program, _ := proc.LookPath(filled.Command, filled.Dir, filled.Env) // without it, npx's cache is still searched
+	b := &Box{folders: newFolders(h, server)}
+	b.Links = map[string]string{}
+	return b.keepData(h, server, runtimeOf(program, filled, session, b.cache))
+}
+
 // KeptData is the setting by which a server that has left its sandbox goes on with the data that it wrote there.
 func KeptData(h home.Dir, server *config.Server, env []string) []string {
 	s, keeps := stores[known.Identify(server)]

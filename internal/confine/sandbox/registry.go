@@ -18,8 +18,8 @@ import (
 )
 
 // Of the user's settings, only registries' addresses, whom to trust and cautions about packages enter a
-// sandbox, never a login. A project's settings are not read: they would let its author, or the
-// server, choose a host.
+// sandbox, and no login unless it only downloads. A project's settings are not read: they would let its
+// author, or the server, choose a host.
 const settingsBytes = 1 << 20
 
 var etc = "/etc" // only tests change it
@@ -41,9 +41,12 @@ func (n *needs) npm(program, cache string) {
 		for line := range strings.Lines(head(file, settingsBytes)) {
 			key, value, _ := strings.Cut(line, "=")
 			key, value = strings.TrimSpace(key), strings.Trim(value, " \t\r\n\"'")
+			if n.filled.Downloads {
+				n.npmLogin(key, value)
+			}
 			switch {
 			case key == "registry" || strings.HasPrefix(key, "@") && strings.HasSuffix(key, ":registry"):
-				registries[key] = value
+				registries[key] = n.expanded(value)
 			case key == "https-proxy" || key == "proxy" && own["proxy"] == "":
 				own["proxy"], n.proxy = value, os.Expand(value, n.getenv)
 			case key == "noproxy":
@@ -64,12 +67,68 @@ func (n *needs) npm(program, cache string) {
 		maps.Copy(trust, own)
 	}
 	n.npmTrust(trust)
+	for _, entry := range slices.Backward(n.session) {
+		name, value, _ := strings.Cut(entry, "=")
+		key, forNPM := strings.CutPrefix(strings.ToLower(name), "npm_config_")
+		if !forNPM || !n.filled.Downloads {
+			continue
+		}
+		if strings.HasSuffix(key, ":registry") {
+			registries[key] = value
+		} else if strings.HasPrefix(key, "//") {
+			n.env = append(n.env, entry)
+		}
+	}
+	if n.filled.Downloads {
+		n.paths = append(n.paths, files...)
+		n.env = append(n.env, "npm_config_userconfig="+user)
+	}
 	registries["registry"] = cmp.Or(proc.Getenv(n.filled.Env, "NPM_CONFIG_REGISTRY"),
 		n.getenv("npm_config_registry"), n.getenv("NPM_CONFIG_REGISTRY"), registries["registry"])
 	for _, key := range slices.Sorted(maps.Keys(registries)) {
 		n.env = append(n.env, "npm_config_"+key+"="+n.registry(registries[key]))
 	}
 	n.env = append(n.env, "npm_config_cache="+filepath.Join(cache, "npm"), "npm_config_update_notifier=false")
+}
+
+// npmLogin passes on what a line of npm's settings refers to: variables, and a client's certificate.
+func (n *needs) npmLogin(key, value string) {
+	os.Expand(key+" "+value, func(name string) string {
+		if name = strings.TrimSuffix(name, "?"); n.getenv(name) != "" {
+			n.env = append(n.env, name+"="+n.getenv(name))
+		}
+		return ""
+	})
+	if strings.HasSuffix(key, ":certfile") || strings.HasSuffix(key, ":keyfile") {
+		n.paths = append(n.paths, n.expanded(value))
+	}
+}
+
+// expanded fills in variables, which may hold a login.
+func (n *needs) expanded(value string) string {
+	if n.filled.Downloads {
+		return os.Expand(value, n.getenv)
+	}
+	return value
+}
+
+// uvLogin gives a named index the login that uv would find in the environment.
+func (n *needs) uvLogin(name, address string) string {
+	prefix := "UV_INDEX_" + strings.ToUpper(strings.NewReplacer("-", "_", ".", "_").Replace(name))
+	u, err := url.Parse(address)
+	if user, password := n.getenv(prefix+"_USERNAME"), n.getenv(prefix+"_PASSWORD"); err == nil && user+password != "" {
+		u.User = url.UserPassword(user, password)
+		return u.String()
+	}
+	return address
+}
+
+// uvIndex reads an index as a variable has it, with or without a name.
+func (n *needs) uvIndex(text string) string {
+	if name, address, named := strings.Cut(text, "="); named && !strings.Contains(name, "/") {
+		return n.uvLogin(name, address)
+	}
+	return text
 }
 
 // npmTrust passes on whom npm trusts. The proxy replaces the cafile with a copy that the server can read.
@@ -115,7 +174,7 @@ func (n *needs) uv(cache string) {
 			System   *bool    `toml:"system-certs"`
 			Insecure []string `toml:"allow-insecure-host"`
 			Index    []struct {
-				URL               string
+				Name, URL         string
 				Default, Explicit bool
 			}
 		}
@@ -134,6 +193,7 @@ func (n *needs) uv(cache string) {
 		}
 		main, extra = cmp.Or(settings.IndexURL, main), append(settings.Extra, extra...)
 		for _, index := range slices.Backward(settings.Index) {
+			index.URL = n.uvLogin(index.Name, index.URL)
 			if index.Default {
 				main = index.URL
 			} else if !index.Explicit {
@@ -142,22 +202,24 @@ func (n *needs) uv(cache string) {
 		}
 	}
 	n.uvTrust(trust)
-	main = cmp.Or(n.getenv("UV_DEFAULT_INDEX"), n.getenv("UV_INDEX_URL"), main)
+	main = cmp.Or(n.uvIndex(n.getenv("UV_DEFAULT_INDEX")), n.getenv("UV_INDEX_URL"), main)
 	if strings.TrimSuffix(main, "/") == pypi {
 		n.registry("https://files.pythonhosted.org")
 	}
 	extra = append(strings.Fields(n.getenv("UV_INDEX")+" "+n.getenv("UV_EXTRA_INDEX_URL")), extra...)
 	for i, address := range extra {
-		if name, rest, named := strings.Cut(address, "="); named && !strings.Contains(name, "/") {
-			address = rest
-		}
-		extra[i] = n.registry(address)
+		extra[i] = n.registry(n.uvIndex(address))
 	}
 	if len(extra) > 0 {
 		n.env = append(n.env, "UV_INDEX="+strings.Join(extra, " "))
 	}
-	pythons := cmp.Or(n.getenv("UV_PYTHON_INSTALL_DIR"),
-		filepath.Join(cmp.Or(n.getenv("XDG_DATA_HOME"), filepath.Join(user, ".local", "share")), "uv", "python"))
+	data := filepath.Join(cmp.Or(n.getenv("XDG_DATA_HOME"), filepath.Join(user, ".local", "share")), "uv")
+	if n.filled.Downloads {
+		netrc := cmp.Or(n.getenv("NETRC"), filepath.Join(user, ".netrc"))
+		logins := cmp.Or(n.getenv("UV_CREDENTIALS_DIR"), filepath.Join(data, "credentials"))
+		n.paths, n.env = append(n.paths, netrc, logins), append(n.env, "NETRC="+netrc, "UV_CREDENTIALS_DIR="+logins)
+	}
+	pythons := cmp.Or(n.getenv("UV_PYTHON_INSTALL_DIR"), filepath.Join(data, "python"))
 	if _, err := os.Stat(pythons); err == nil {
 		n.paths = append(n.paths, pythons)
 	} else {
@@ -168,8 +230,8 @@ func (n *needs) uv(cache string) {
 		"UV_CACHE_DIR="+filepath.Join(cache, "uv"), "UV_TOOL_DIR="+filepath.Join(cache, "uv-tools"))
 }
 
-// registry allows the host of a URL, and returns the URL without its login. One that cannot be read
-// becomes an address that leads nowhere: a public registry may have another's package of the same name.
+// registry allows the host of a URL, and returns the URL, for a server without its login. One that cannot be
+// read becomes an address that leads nowhere: a public registry may have another's package of the same name.
 func (n *needs) registry(address string) string {
 	u, err := url.Parse(address)
 	if err != nil || u.Hostname() == "" {
@@ -179,6 +241,8 @@ func (n *needs) registry(address string) string {
 	if _, err := hosts.Parse(host); err == nil {
 		n.hosts = append(n.hosts, host)
 	}
-	u.User, u.RawQuery = nil, ""
+	if !n.filled.Downloads {
+		u.User, u.RawQuery = nil, ""
+	}
 	return u.String()
 }

@@ -25,6 +25,10 @@ type needs struct {
 func runtimeOf(program string, filled config.Filled, session []string, cache string) needs {
 	n := needs{filled: filled, session: session}
 	n.program(program)
+	n.program(filled.Runtime)
+	if len(filled.Code) > 0 { // a locked package, which needs no registry and none of the project's code
+		return n
+	}
 	switch name := filepath.Base(program); name {
 	case "npx", "npm":
 		n.packages(filled.Dir)
@@ -38,7 +42,7 @@ func runtimeOf(program string, filled config.Filled, session []string, cache str
 			n.companion(python, "python")
 		}
 		n.uv(cache)
-		if name == "uvx" { // without namespaces, it would stop at the settings that it cannot read
+		if name == "uvx" || filled.Downloads { // without namespaces, it would stop at the settings that it cannot read
 			n.env = append(n.env, "UV_NO_CONFIG=1")
 		}
 	default:
@@ -72,7 +76,7 @@ func (n *needs) program(path string) {
 	n.paths = append(n.paths, path)
 	n.installation(filepath.Dir(path))
 	n.installation(filepath.Dir(file))
-	if strings.Contains(file, "/node_modules/") {
+	if strings.Contains(file, "/node_modules/") && len(n.filled.Code) == 0 {
 		n.packages(filepath.Dir(file))
 	}
 	line, _, _ := strings.Cut(head(file, 256), "\n")

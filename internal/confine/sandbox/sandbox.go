@@ -81,6 +81,9 @@ func New(h home.Dir, server *config.Server, filled config.Filled, session []stri
 		err = b.keepData(h, server, needs)
 	}
 	if err == nil {
+		for _, folder := range filled.Code {
+			b.own(folder, false)
+		}
 		err = b.finish(proc.Getenv(session, "HOME"))
 	}
 	if err != nil {

@@ -32,6 +32,9 @@ type Filled struct {
 
 	Read, Write []string // the sandbox's paths, absolute
 	Chosen      []string // those of them that the caller had a say in
+	Code        []string // folders in mcpguard's home that the process runs from, and may only read
+	Runtime     string   // the Node or Python that the process is known to start
+	Downloads   bool     // it is npm or uv, and runs no package's code, so it gets the user's registry logins
 
 	URL          string
 	Headers      map[string]string

@@ -87,6 +87,8 @@ type Origin struct {
 	Inspect bool `json:"inspect,omitempty"`
 	// Trial has such a session start its server with these keys in place of the config's.
 	Trial *config.Hardening `json:"trial,omitempty"`
+	// Blind has that trial keep from the server its secrets, its data and the network, and let it write nothing.
+	Blind bool `json:"blind,omitempty"`
 	// Session is set in the daemon, for what a server's process leaves in the log.
 	Session string `json:"-"`
 }

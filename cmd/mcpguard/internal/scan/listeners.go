@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mcpguard/mcpguard/internal/confine/packages"
 	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
@@ -51,7 +52,7 @@ func (p process) name() string {
 	case len(p.args) > 1 && filepath.IsAbs(p.args[0]): // no title, but perhaps a folder with a space
 		words = p.args
 	}
-	return textutil.Cut(program(words[0]), 32)
+	return textutil.Cut(packages.Program(words[0]), 32)
 }
 
 func (s *scanner) looksLikeServer(p process, byPID map[int]process) bool {
@@ -73,8 +74,10 @@ var aliases = map[string][]string{"npx": {"npm", "npx-cli.js"}, "uvx": {"uv"}}
 
 // runs reports whether p was started as command. Flags are not compared, since launchers drop some.
 func (p process) runs(command []string) bool {
-	name := program(command[0])
-	named := func(word string) bool { return program(word) == name || slices.Contains(aliases[name], program(word)) }
+	name := packages.Program(command[0])
+	named := func(word string) bool {
+		return packages.Program(word) == name || slices.Contains(aliases[name], packages.Program(word))
+	}
 	have := wordsOf(p.args)
 	// The program is second where an interpreter runs it.
 	if !slices.ContainsFunc(p.args[:min(2, len(p.args))], named) && (len(have) == 0 || !named(have[0])) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/editors"
+	"github.com/mcpguard/mcpguard/internal/confine/packages"
 	"github.com/mcpguard/mcpguard/internal/confine/suggest"
 	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/policy/detect"
@@ -30,6 +31,7 @@ type server struct {
 	line         int
 	command, url string
 	clientSecret string
+	locked       bool
 	args         []string
 	env, headers map[string]string
 	secretArgs   map[int]bool // the arguments with a placeholder that is known to bring a secret
@@ -95,8 +97,9 @@ func (s *scanner) launch(v server) {
 		}
 	}
 	command := append([]string{v.command}, v.args...)
-	if unpinned(command) {
-		s.add(floating, v.finding("", "Name an exact version: package@1.2.3 for npx, package==1.2.3 for uvx."))
+	if !v.locked && packages.Unpinned(command) {
+		s.add(floating, v.finding("", "Run `mcpguard harden`, or name an exact version: package@1.2.3 for npx, "+
+			"package==1.2.3 for uvx."))
 	}
 	s.commands = append(s.commands, command)
 }
@@ -233,7 +236,7 @@ func (s *scanner) ownConfig(path string, cfg *config.Config) {
 			path: path, name: name, command: own.Command, url: config.Blanked(own.URL),
 			clientSecret: config.Blanked(own.OAuth.ClientSecret),
 			env:          blanked(own.Env, config.Blanked), headers: blanked(own.Headers, config.Blanked),
-			secretArgs: map[int]bool{},
+			secretArgs: map[int]bool{}, locked: own.Locked != "",
 		}
 		for i, arg := range own.Args {
 			v.args = append(v.args, config.Blanked(arg))

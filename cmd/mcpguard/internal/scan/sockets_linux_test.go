@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/mcpguard/mcpguard/internal/confine/packages"
 )
 
 func TestListenersInAProcTree(t *testing.T) {
@@ -68,7 +70,7 @@ func TestRealListener(t *testing.T) {
 		socket, err := net.Listen("tcp4", address)
 		must(t, err)
 		defer socket.Close()
-		want = []string{"listening:" + program(os.Args[0]) + ":" + socket.Addr().String()}
+		want = []string{"listening:" + packages.Program(os.Args[0]) + ":" + socket.Addr().String()}
 	}
 	expect(t, homeWith(t, map[string]string{"config.toml": fmt.Sprintf("servers.a.command = %q", os.Args[0])}), listProcesses, want...)
 }

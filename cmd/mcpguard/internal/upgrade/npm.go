@@ -1,0 +1,326 @@
+package upgrade
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha512"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/confine/packages"
+	"github.com/mcpguard/mcpguard/internal/home/config"
+	"github.com/mcpguard/mcpguard/internal/sys/disk"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/proc"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
+)
+
+const npmLock = "package-lock.json"
+
+type npm struct{ *draft }
+
+// npmPackage is a package.json, or an entry of a lock file.
+type npmPackage struct {
+	Name, Version, Resolved, Integrity string
+	HasInstallScript, InBundle         bool
+	Bin                                json.RawMessage
+	Dependencies                       map[string]string
+}
+
+func readJSON[T any](file string) (value T, err error) {
+	text, err := disk.Head(file, limits.MessageBytes)
+	if err == nil {
+		err = json.Unmarshal(disk.Text(text), &value)
+	}
+	return value, err
+}
+
+func (n npm) today() (seed, error) {
+	s := n.Asked
+	var modules []string
+	for below, folder := "", n.cwd; folder != below; below, folder = folder, filepath.Dir(folder) {
+		modules = append(modules, filepath.Join(folder, "node_modules"))
+	}
+	if err := n.checkProject(modules); err != nil {
+		return seed{}, err
+	}
+	if s.Wanted != "" || s.Program != "" && len(s.With) > 0 { // which npx does not look for nearby
+		modules = nil
+	} else {
+		prefix := cmp.Or(n.getenv("npm_config_prefix"), n.getenv("NPM_CONFIG_PREFIX"), filepath.Join(n.runner, "../.."))
+		modules = append(modules, filepath.Join(prefix, "lib", "node_modules"),
+			filepath.Join(n.getenv("APPDATA"), "npm", "node_modules"))
+	}
+	for _, folder := range modules {
+		if p, err := readJSON[npmPackage](filepath.Join(folder, s.Name, "package.json")); err == nil &&
+			filepath.IsAbs(folder) && s.At(p.Version).Exact {
+			return seed{version: p.Version}, nil
+		}
+	}
+	cache := cmp.Or(n.getenv("npm_config_cache"), n.getenv("NPM_CONFIG_CACHE"), filepath.Join(n.getenv("HOME"), ".npm"))
+	if local := n.getenv("LOCALAPPDATA"); local != "" {
+		cache = filepath.Join(local, "npm-cache")
+	}
+	// npx names a copy by the packages as they were written. A sandbox has a cache of its own.
+	digest := sha512.Sum512([]byte(strings.Join(slices.Sorted(slices.Values(s.Written)), "\n")))
+	copies := filepath.Join("_npx", fmt.Sprintf("%x", digest[:8]), npmLock)
+	lock := newest(filepath.Join(cache, copies))
+	p, _ := readJSON[npmPackage](filepath.Join(lock, "..", "node_modules", s.Name, "package.json"))
+	if lock == "" || !s.At(p.Version).Exact {
+		lock = newest(filepath.Join(string(n.home), "sandbox", "cache", n.server, "*", "npm", copies))
+		p, _ = readJSON[npmPackage](filepath.Join(lock, "..", "node_modules", s.Name, "package.json"))
+		lock = "" // a server could have written any address in it
+	}
+	if !s.At(p.Version).Exact || s.Exact && p.Version != s.Wanted {
+		return seed{}, nil
+	}
+	return seed{version: p.Version, lockFile: lock}, nil
+}
+
+// newest is the file that matches a pattern and was changed last.
+func newest(patterns ...string) (file string) {
+	var changed time.Time
+	for _, pattern := range patterns {
+		matches, _ := filepath.Glob(pattern)
+		for _, match := range matches {
+			if info, err := os.Stat(match); err == nil && info.ModTime().After(changed) {
+				file, changed = match, info.ModTime()
+			}
+		}
+	}
+	return file
+}
+
+// checkProject refuses a name that means something else where npx runs: the user's registry may have a
+// stranger's package of that name.
+func (n npm) checkProject(modules []string) error {
+	name := n.Asked.Name
+	scope, _, _ := strings.Cut(name, "/")
+	user, _ := disk.Head(cmp.Or(n.getenv("npm_config_userconfig"), filepath.Join(n.getenv("HOME"), ".npmrc")), 1<<20)
+	for _, folder := range modules {
+		settings, _ := disk.Head(filepath.Join(folder, "..", ".npmrc"), 1<<20)
+		for line := range strings.Lines(string(settings)) {
+			key, _, _ := strings.Cut(line, "=")
+			if key = strings.TrimSpace(key); (key == "registry" || key == scope+":registry") &&
+				!strings.Contains(string(user), strings.TrimSpace(line)) {
+				return fmt.Errorf("its registry is set in %s, which is a project's; copy that line to your own .npmrc",
+					filepath.Join(folder, "..", ".npmrc"))
+			}
+		}
+	}
+	if n.Asked.Wanted != "" {
+		return nil
+	}
+	for _, folder := range append(modules, filepath.Join(n.runner, "../../lib/node_modules")) {
+		own, err := filepath.EvalSymlinks(filepath.Join(folder, name))
+		if err == nil && !strings.Contains(own, "node_modules") {
+			return fmt.Errorf("npx runs it from %s, and not from a registry", own)
+		}
+		for _, bin := range []string{filepath.Join(folder, ".bin", name), filepath.Join(folder, "../../bin", name)} {
+			target, _ := os.Readlink(bin)
+			if err != nil && n.Asked.Program == "" && target != "" {
+				return fmt.Errorf("npx runs %s, which is not of a package of that name; name the package", bin)
+			}
+		}
+	}
+	return nil
+}
+
+// findNode looks past a version manager's shim, which would choose by the folder, and fail in a sandbox.
+func (n npm) findNode(ctx context.Context) error {
+	if n.Runtime != nil {
+		return nil
+	}
+	env, _ := new(config.Server).SplitEnvironment(n.env)
+	found, err := proc.LookPath("node", n.cwd, env)
+	if err != nil {
+		found, err = proc.LookPath(filepath.Join(filepath.Dir(n.runner), "node"), n.cwd, env)
+	}
+	if err != nil {
+		return err
+	}
+	file, _ := filepath.EvalSymlinks(found)
+	if start, _ := disk.Head(file, 2); packages.Program(file) == "node" && string(start) != "#!" {
+		n.Runtime = slices.Compact([]string{file, found})
+		return nil
+	}
+	cmd := proc.Command(ctx, found, "--print", "process.execPath")
+	cmd.Dir, cmd.Env = n.cwd, env
+	out, err := cmd.Output()
+	if err != nil {
+		return fmt.Errorf("%s does not run: %w", found, err)
+	}
+	n.Runtime = []string{strings.TrimSpace(string(out))}
+	return nil
+}
+
+func (n npm) run(ctx context.Context, kind stepKind, args ...string) ([]byte, error) {
+	if err := n.findNode(ctx); err != nil {
+		return nil, err
+	}
+	program, err := proc.LookPath("npm", n.cwd, append(slices.Clone(n.env),
+		"PATH="+filepath.Dir(n.Runtime[0])+string(os.PathListSeparator)+filepath.Dir(n.runner)))
+	if err != nil {
+		return nil, err
+	}
+	s := step{kind: kind, words: slices.Concat([]string{program}, args, []string{
+		"--prefix", n.tree(), "--no-global", "--no-audit", "--no-fund", "--bin-links", "--loglevel=error",
+		"--fetch-retries=1", "--fetch-retry-mintimeout=1000", "--logs-max=0",
+	})}
+	if kind == download { // a dependency from git is built even with scripts off, by an npm that inherits these
+		none := filepath.Join(n.scratch(), "none")
+		s.env = []string{"npm_config_ignore_scripts=true", "npm_config_git=" + none, "npm_config_script_shell=" + none,
+			"npm_config_allow_git=none"}
+	}
+	return n.draft.run(ctx, s)
+}
+
+func (n npm) install(ctx context.Context, g goal) error {
+	if lock, err := disk.Head(g.seed.lockFile, limits.MessageBytes); err == nil {
+		if err := disk.Write(filepath.Join(n.tree(), npmLock), lock); err != nil {
+			return err
+		}
+	}
+	add := func(specs []string, options ...string) error {
+		if err := disk.Write(filepath.Join(n.tree(), "package.json"), []byte("{}")); err != nil {
+			return err
+		}
+		_, err := n.run(ctx, download, slices.Concat([]string{"install", "--save", "--package-lock",
+			"--lockfile-version=3", "--prefer-online", fmt.Sprint("--package-lock-only=", g.dry)}, options, specs)...)
+		return err
+	}
+	specs := append([]string{g.spec.String()}, g.spec.With...)
+	err := add(specs, n.ripeOnly()...)
+	if err != nil && g.anyAge && tooYoung().MatchString(err.Error()) {
+		// Its own dependencies first, by the rule. npm then keeps those that it has.
+		out, _ := n.run(ctx, download, "view", "--json", g.spec.String(), "dependencies")
+		var needs map[string]string
+		var first []string
+		_ = json.Unmarshal(out, &needs)
+		for name, versions := range needs {
+			first = append(first, name+"@"+versions)
+		}
+		if len(first) > 0 && g.seed.lockFile == "" {
+			_ = add(append([]string{"--"}, first...), append(n.ripeOnly(), "--package-lock-only")...)
+		}
+		err = add(specs)
+	}
+	if err != nil {
+		return err
+	}
+	return n.read(g.dry)
+}
+
+var tooYoung = textutil.LazyRegexp(`\b(ETARGET|ENOVERSIONS)\b`)
+
+// ripeOnly is the option for the three-day rule, unless the user has a rule of their own.
+func (n npm) ripeOnly() []string {
+	user, _ := disk.Head(cmp.Or(n.getenv("npm_config_userconfig"), filepath.Join(n.getenv("HOME"), ".npmrc")), 1<<20)
+	if ownRule().Match(user) {
+		return nil
+	}
+	return []string{"--before=" + n.cutoff()}
+}
+
+var ownRule = textutil.LazyRegexp(`(?m)^\s*(before|min-release-age)\s*=`)
+
+// read takes in the lock file, and keeps a copy where no script can change it.
+func (n npm) read(dry bool) error {
+	text, err := disk.Head(filepath.Join(n.tree(), npmLock), limits.MessageBytes)
+	if err != nil {
+		return err
+	}
+	top, contents, err := parseNPMLock(text, n.Asked.Name)
+	if err != nil {
+		return err
+	}
+	n.note(contents)
+	n.Release, n.Bin = top.Version, filepath.Join("node_modules", ".bin")
+	n.Scripts = n.Scripts && slices.ContainsFunc(contents, hasScripts)
+	if dry {
+		return nil
+	}
+	return disk.Write(filepath.Join(n.Folder, npmLock), text)
+}
+
+func parseNPMLock(text []byte, name string) (top npmPackage, contents []packages.Content, err error) {
+	var lock struct{ Packages map[string]npmPackage }
+	if err := json.Unmarshal(text, &lock); err != nil {
+		return top, nil, fmt.Errorf("cannot read npm's lock file: %w", err)
+	}
+	for place, p := range lock.Packages {
+		at := strings.LastIndex(place, "node_modules/")
+		if at < 0 {
+			continue
+		}
+		p.Name = cmp.Or(p.Name, place[at+len("node_modules/"):])
+		if !p.InBundle && (p.Integrity == "" || strings.HasPrefix(p.Resolved, "git")) {
+			return top, nil, fmt.Errorf("its dependency %q does not come from a registry with a hash", p.Name)
+		}
+		contents = append(contents, packages.Content{Name: p.Name, Version: p.Version, Scripts: p.HasInstallScript})
+	}
+	top = lock.Packages["node_modules/"+name]
+	if !(packages.Spec{Tool: packages.NPM}).At(top.Version).Exact {
+		return top, nil, errors.New("npm's lock file lacks the package; use npm 7 or newer")
+	}
+	return top, contents, nil
+}
+
+func (n npm) finish(ctx context.Context) error {
+	if n.Scripts {
+		if _, err := n.run(ctx, script, "rebuild"); err != nil {
+			return fmt.Errorf("its install scripts could not run: %w", err)
+		}
+	}
+	words, err := n.choose(n.program())
+	if at := slices.IndexFunc(words, func(word string) bool { return path.Base(word) == "node" }); at >= 0 {
+		// Node would also look for a missing module in the caller's home.
+		n.Script, n.Flags = true, append(words[at+1:], "--no-global-search-paths")
+	}
+	return err
+}
+
+// program is the file that npx would run: the one that is named, the only one, or the package's namesake.
+func (n npm) program() string {
+	lock, _ := readJSON[struct{ Packages map[string]npmPackage }](filepath.Join(n.Folder, npmLock))
+	places := []string{"node_modules/" + n.Asked.Name}
+	if n.Asked.Program != "" {
+		places = append(places, slices.Sorted(maps.Keys(lock.Packages))...)
+	}
+	for _, place := range places {
+		var bin map[string]string
+		_ = json.Unmarshal(lock.Packages[place].Bin, &bin)
+		file := bin[cmp.Or(n.Asked.Program, path.Base(n.Asked.Name))]
+		if files := slices.Compact(slices.Sorted(maps.Values(bin))); len(files) == 1 && n.Asked.Program == "" {
+			file = files[0]
+		}
+		if file != "" {
+			return filepath.Join(n.tree(), place, file)
+		}
+	}
+	return ""
+}
+
+func (n npm) releases(ctx context.Context, spec packages.Spec) (newest string, dates map[string]time.Time) {
+	var view struct {
+		Tags map[string]string `json:"dist-tags"`
+		Time map[string]json.RawMessage
+	}
+	out, _ := n.run(ctx, download, "view", "--json", spec.Name, "dist-tags", "time", "name")
+	_ = json.Unmarshal(out, &view) // what it does not say is shown as unknown
+	dates = map[string]time.Time{}
+	for version, text := range view.Time {
+		var date time.Time
+		_ = date.UnmarshalJSON(text)
+		dates[version] = date
+	}
+	return view.Tags[cmp.Or(spec.Wanted, "latest")], dates
+}
