@@ -23,7 +23,7 @@ func TestAFlowMarkOutlivesTheDaemon(t *testing.T) {
 	e, s := w.open("mail", "web", "post")
 	e.works(s, "mail")
 	e.works(s, "web")
-	w.contains(w.run("status"), "holds all three", "private (s), untrusted (s), outbound (s)")
+	w.contains(w.run("status"), "could be tricked", "private data (s)", "may have written (s)", "send data out (s)")
 	w.replaceDaemon()
 	e.send(call(1, "post"))
 	w.contains(e.refusal(1, "flow"), `\"mail\" on s`, `\"web\" on s`, "mcpguard flow clear")
@@ -37,6 +37,18 @@ func TestAFlowMarkOutlivesTheDaemon(t *testing.T) {
 	w.run("flow", "clear", agent, "--yes")
 	e.send(call(2, "post"))
 	w.resumed("mail", "web", "post").expect(call(2, "post"))
+}
+
+func TestAFlowNoticeEndsWithItsAgent(t *testing.T) {
+	w := newWorld(t, `private = ["all"]`, `untrusted = ["all"]`, `outbound = ["all"]`)
+	e, s := w.open("all")
+	e.works(s, "all")
+	w.contains(w.run("status"), "could be tricked")
+	_ = e.out.Close()
+	w.eventually("the notice to go", func() bool { return !strings.Contains(w.run("status"), "could be tricked") })
+	if flows := w.status().Flows; len(flows) != 1 || !flows[0].Exposed() {
+		t.Errorf("the mark went with the notice: %v", flows)
+	}
 }
 
 func TestStatusShowsWorkThatWentOn(t *testing.T) {

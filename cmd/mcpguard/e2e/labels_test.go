@@ -43,7 +43,7 @@ func TestBuiltInLabelsFollowAFlowAcrossServers(t *testing.T) {
 	chat.send(call(1, "slack_post_message"))
 	w.contains(chat.refusal(1, "flow"), `read_text_file\" on a`, `read_text_file\" on filesystem`)
 	chat.works(chatServer, "slack_list_channels")
-	w.contains(w.run("status"), "holds all three")
+	w.contains(w.run("status"), "could be tricked")
 
 	second, secondServer := open("two", "b", page("", "slack_post_message"))
 	second.works(secondServer, "slack_post_message")

@@ -31,7 +31,7 @@ func TestWhatTightensOutlivesAFullDisk(t *testing.T) {
 			pass(s.peer, e.peer, result(1, done))
 			w.run("revoke", "s", "drop")
 			e.take("notifications/tools/list_changed")
-			w.contains(w.run("status"), "not saved yet", "Revoked   s drop", "holds all three")
+			w.contains(w.run("status"), "not saved yet", "Revoked   s drop", "could be tricked")
 			if roomFirst {
 				makeRoom()
 				w.eventually("the saves", func() bool { return !strings.Contains(w.run("status"), "not saved") })

@@ -20,7 +20,7 @@ import (
 type Flow struct {
 	ledger.Mark
 	Exits    []string `json:"exits"` // the servers on which it holds an outbound tool, or has called one
-	AllThree bool     `json:"all_three"`
+	AllThree bool     `json:"all_three"` // and the agent is still there
 }
 
 // Task is one that no client has collected.
@@ -45,7 +45,8 @@ func (r *Status) addFlows(h home.Dir, daemon *control.Live) {
 				exits = append(exits, session.Server)
 			}
 		}
-		r.Flows = append(r.Flows, Flow{mark, exits, mark.Exposed() && len(exits) > 0})
+		there := slices.ContainsFunc(r.Sessions, func(s control.Session) bool { return s.Agent == mark.Agent })
+		r.Flows = append(r.Flows, Flow{mark, exits, there && mark.Exposed() && len(exits) > 0})
 	}
 }
 
@@ -62,9 +63,11 @@ func (r *Status) addTasks(h home.Dir) {
 func (r *Status) printAgents(s screen) {
 	exposed := slices.DeleteFunc(slices.Clone(r.Flows), func(f Flow) bool { return !f.AllThree })
 	for _, f := range exposed[:min(len(exposed), rowsShown)] {
-		s.field("Flow", f.Agent+" holds all three:")
-		s.field("", fmt.Sprintf("private (%s), untrusted (%s), outbound (%s)", f.Private.Server, f.Untrusted.Server,
-			strings.Join(f.Exits, ", ")))
+		s.field("Flow", f.Agent+" could be tricked into leaking data:")
+		s.field("", fmt.Sprintf("it has read private data (%s)", f.Private.Server))
+		s.field("", fmt.Sprintf("and text that a stranger may have written (%s),", f.Untrusted.Server))
+		s.field("", fmt.Sprintf("and can send data out (%s).", strings.Join(f.Exits, ", ")))
+		s.field("", "Watch what it sends. This notice ends when the agent does.")
 	}
 	s.more(len(exposed) - rowsShown)
 	for _, task := range r.Tasks[:min(len(r.Tasks), rowsShown)] {
