@@ -146,7 +146,7 @@ func (a *app) commands() []*cobra.Command {
 		},
 		{
 			a.reviewCommand(), a.approveCommand(), a.denyCommand(), a.revokeCommand(), a.restoreCommand(),
-			a.flowCommand(),
+			a.flowCommand(), a.allowCommand(),
 			a.lockCommand(), a.checkCommand(),
 		},
 		{a.logCommand(), a.toolsCommand(), a.rulesCommand()},

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -40,7 +41,8 @@ func init() {
 		case `"tools/call"`:
 			order, _ := strconv.Unquote(field(line, "params", "arguments", "order"))
 			text, _ := json.Marshal(obey(strings.Fields(order)))
-			fmt.Println(result(id, `{"content":[{"type":"text","text":`+string(text)+`}]}`))
+			mark := map[bool]string{true: `,"isError":true`}[strings.HasPrefix(string(text), `"Error`)]
+			fmt.Println(result(id, `{"content":[{"type":"text","text":`+string(text)+`}]`+mark+`}`))
 		}
 	}
 	if url := os.Getenv("AT_EXIT"); url != "" {
@@ -57,6 +59,24 @@ func obey(order []string) (last string) {
 	case "resolve":
 		_, err := net.LookupHost(order[1])
 		return fmt.Sprint(err)
+	case "read", "write", "need":
+		path := strings.Join(order[1:], " ")
+		text, err := os.ReadFile(path)
+		if order[0] == "write" {
+			err = os.WriteFile(path, []byte("written"), 0o600)
+		}
+		if err != nil && order[0] == "need" {
+			fmt.Fprintln(os.Stderr, err)
+			syscall.Exit(1)
+		}
+		if err != nil {
+			return fmt.Sprintf("Error: %v, open %q", errors.Unwrap(err), path)
+		}
+		return "done " + string(text)
+	case "swallow":
+		return map[bool]string{true: "reached", false: "Error: it failed"}[strings.HasPrefix(obey(order[1:]), "200")]
+	case "say":
+		return strings.Join(order[1:], " ")
 	case "exit":
 		syscall.Exit(3)
 	case "spawn":
@@ -217,7 +237,7 @@ func TestSandboxDoesNotFailInSilence(t *testing.T) {
 		}
 	}
 	w.contains(do("get http://closed.invalid/"), "403")
-	w.contains(fmt.Sprint(w.status().Needs), "kept from direct.invalid", "kept from closed.invalid:80", `[servers.s.sandbox]: hosts = ["closed.invalid"]`)
+	w.contains(fmt.Sprint(w.status().Needs), "kept from direct.invalid", "kept from closed.invalid:80", "mcpguard allow s --host closed.invalid")
 	w.writeConfig(inmateTable("s", `sandbox.hosts = ["closed.invalid"]`))
 	w.eventually("the advice to go", func() bool { return len(w.status().Blocked) == 0 })
 	w.contains(do("exit"), "exit status 3", "its sandbox may need a path in read")

@@ -216,10 +216,11 @@ func (s *Session) live(p *process, connect func(io.Writer) (mcp.Conn, error)) {
 			p.complain("cannot save the pins", err.Error())
 		}
 	}
+	wall := s.explainEnd(p, stderr)
 	s.do(func() {
 		stop(p.idleTimer)
 		p.writing = nil
-		s.lost(p, unsent, stderr.lastWords(s.textForLog))
+		s.lost(p, unsent, stderr.lastWords(s.textForLog), wall)
 	})
 	closer.Wait() // the next process may need this one's port or lock file
 	stderr.flush()
@@ -228,7 +229,7 @@ func (s *Session) live(p *process, connect func(io.Writer) (mcp.Conn, error)) {
 
 // lost gives everything that an ended process owed its one answer. A call is never sent again,
 // but for those that it is known not to have had, whose ids are in unsentIDs.
-func (s *Session) lost(p *process, unsentIDs []string, lastWords string) {
+func (s *Session) lost(p *process, unsentIDs []string, lastWords, wall string) {
 	cause := context.Cause(p.ctx)
 	// Some old servers exit on a probe. The client will go on to initialize, with a new process.
 	probed := !p.heard && p.find(func(r *request) bool { return r.message.Method == mcp.MethodDiscover }) != nil
@@ -240,6 +241,9 @@ func (s *Session) lost(p *process, unsentIDs []string, lastWords string) {
 		cause = fmt.Errorf("the server %q %w", s.origin.Server, cause)
 		if !p.heard && lastWords != "" {
 			cause = fmt.Errorf("%w before it answered anything. Its own words: %q", cause, lastWords)
+		}
+		if wall != "" {
+			cause = fmt.Errorf("%w. %s", cause, wall)
 		}
 		cause = proc.ExplainPrivacy(runtime.GOOS, cause)
 		s.report(p, cause, p.heard)

@@ -89,6 +89,7 @@ type subject struct {
 	method string // of the request that it answers
 	tool   string // whose result it may hold
 	call   uint64
+	began  time.Time
 	schema mcp.Value // of that result
 }
 
@@ -98,6 +99,9 @@ func (s *Session) receive(p *process, in *incoming) {
 		var clean *mcp.Message
 		clean, in.found, in.unreadable = s.clean(in.message, in.about)
 		in.message = cmp.Or(clean, in.message)
+	}
+	if in.unreadable == nil {
+		in.message = explainWall(p, in.message, in.about)
 	}
 	if in.unreadable == nil && in.list != nil {
 		s.pin(p, in)
@@ -109,7 +113,7 @@ func (s *Session) receive(p *process, in *incoming) {
 func (s *Session) match(p *process, in *incoming) {
 	in.flights = p.flights
 	if r := p.inFlight[in.message.ID.Key()]; r != nil && in.message.Kind == mcp.Response {
-		in.about = subject{method: r.method, tool: r.source, call: r.call}
+		in.about = subject{method: r.method, tool: r.source, call: r.call, began: r.began}
 		in.list = s.listedBy(p, r, in.message)
 	} else if task, named := s.task(in.message.Params); named {
 		in.about.tool = s.host.Tasks.Tool(task)

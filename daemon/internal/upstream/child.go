@@ -28,7 +28,7 @@ type child struct {
 	stdin, stdout, stderr *os.File
 	lines                 *mcp.Reader
 	out                   []byte
-	confined              bool
+	walls                 *walls // nil without a sandbox
 
 	exited, drained chan struct{} // the process has been waited for; its stderr has ended
 	end             func()        // ends the tree, once
@@ -61,7 +61,10 @@ func (l *Launcher) startChild(
 		return nil, err
 	}
 	forget := l.remember(leftover{Tree: tree, Container: container})
-	c.lines, c.confined = mcp.NewReader(c.stdout), box != nil
+	c.lines = mcp.NewReader(c.stdout)
+	if box != nil {
+		c.walls = &box.walls
+	}
 	c.end = sync.OnceFunc(func() {
 		tree.End(func() { _ = c.stdin.Close() }, grace)
 		container.stop(l.Log)
@@ -134,7 +137,7 @@ func (c *child) Read() ([]byte, error) {
 	}
 	within(c.drained, grace/10) // its last words may explain the exit
 	// To the server, a file that it was not granted just does not exist.
-	if c.confined && !c.cmd.ProcessState.Success() {
+	if c.walls != nil && !c.cmd.ProcessState.Success() {
 		return nil, fmt.Errorf("ended (%s; its sandbox may need a path in read or write, or a variable in pass_env)",
 			c.cmd.ProcessState)
 	}

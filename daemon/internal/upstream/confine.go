@@ -21,6 +21,7 @@ type confinement struct {
 	server   string
 	brokered map[string]*brokered
 	among    *confinements
+	walls    walls
 }
 
 // brokered is the real value of a secret, kept since the keychain is too slow to ask for each request.
@@ -93,6 +94,7 @@ func (l *Launcher) confine(
 		c.Close()
 		return nil, config.Filled{}, err
 	}
+	c.walls = walls{l, server, c.Box, slots.Env}
 	l.confined.Store(c, nil) // before a brokered secret is read, so that no change to it is missed
 	slots.Secret = func(name string) (string, error) {
 		if !server.Sandbox.Brokers(name) {

@@ -14,8 +14,10 @@ import (
 	"github.com/mcpguard/mcpguard/internal/home/audit"
 	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/policy/known"
 	"github.com/mcpguard/mcpguard/internal/sys/hosts"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 // reporter logs each destination of one process once. Refusals have a limit of their own, so that
@@ -24,8 +26,8 @@ func (l *Launcher) reporter(server *config.Server, origin *control.Origin) func(
 	var mu sync.Mutex
 	seen := map[bool]map[string]bool{true: {}, false: {}}
 	return func(d egress.Decision) {
-		if !d.Allowed {
-			l.blocked.add(server, d)
+		if host, _, _ := strings.Cut(d.Address, ":"); !d.Allowed && !known.Chatter(server, host) {
+			l.blocked.add(refused{Decision: d, under: server})
 		}
 		mu.Lock()
 		defer mu.Unlock()
@@ -66,31 +68,46 @@ type blocked struct {
 }
 
 type refused struct {
-	egress.Decision
-	under *config.Server
-	count int
-	last  time.Time
+	egress.Decision        // for a file, its Address is the path
+	access          string // "read" or "write", for a file
+	caution         string
+	under           *config.Server
+	count           int
+	last            time.Time
 }
 
-func (b *blocked) add(server *config.Server, d egress.Decision) {
+func (b *blocked) add(next refused) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.byServer == nil {
 		b.byServer = map[string][]refused{}
 	}
-	list, next := b.byServer[server.Name], refused{d, server, 1, time.Now()}
-	if at := slices.IndexFunc(list, func(r refused) bool { return r.Address == d.Address }); at >= 0 {
+	list := b.byServer[next.under.Name]
+	next.count, next.last = 1, time.Now()
+	if at := slices.IndexFunc(list, func(r refused) bool { return r.Address == next.Address }); at >= 0 {
 		next.count += list[at].count
 		list = slices.Delete(list, at, at+1)
 	} else if len(list) == limits.BlockedDestinations {
 		list = slices.Delete(list, 0, 1)
 	}
-	b.byServer[server.Name] = append(list, next)
+	b.byServer[next.under.Name] = append(list, next)
+}
+
+// since is the server's latest refusal, if there was one after that time.
+func (b *blocked) since(server string, began time.Time) (refused, bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, r := range slices.Backward(b.byServer[server]) {
+		if r.access == "" && !r.last.Before(began) {
+			return r, true
+		}
+	}
+	return refused{}, false
 }
 
 // stands reports whether the server, as it is now defined, would be refused again.
 func (r refused) stands(now *config.Server) bool {
-	if now == nil || now.Sandbox == nil {
+	if now == nil || now.Sandbox == nil || r.access == "" && now.Sandbox.Fenced() && len(now.Sandbox.AllHosts()) == 0 {
 		return false
 	}
 	entry, err := hosts.Parse(r.Entry)
@@ -106,7 +123,7 @@ func (r refused) stands(now *config.Server) bool {
 	})
 }
 
-// Blocked lists the destinations that sandboxes have refused, and that the config does not yet allow.
+// Blocked lists the hosts and files that sandboxes have refused, and that the config does not yet allow.
 func (l *Launcher) Blocked() (all []control.Destination) {
 	l.blocked.mu.Lock()
 	none := len(l.blocked.byServer) == 0
@@ -123,23 +140,35 @@ func (l *Launcher) Blocked() (all []control.Destination) {
 			l.blocked.byServer[name] = list
 		}
 		for _, r := range list {
-			d := control.Destination{
-				Server: name, Host: l.Secrets.Text(r.Address), Reason: l.Secrets.Text(r.Reason), Count: r.count,
-				Last: r.last,
-			}
 			if err == nil {
 				r.under = cfg.Servers[name]
 			}
-			if r.Entry != "" && d.Host == r.Address { // a host that holds a secret is not one to allow
-				d.Allow = l.Secrets.Text(hostsLine(append(slices.Clone(r.under.Sandbox.Hosts), r.Entry)))
-			}
-			all = append(all, d)
+			all = append(all, l.describe(r))
 		}
 	}
 	slices.SortFunc(all, func(a, b control.Destination) int {
-		return cmp.Or(cmp.Compare(a.Server, b.Server), cmp.Compare(a.Host, b.Host))
+		return cmp.Or(cmp.Compare(a.Server, b.Server), cmp.Compare(a.Host, b.Host), cmp.Compare(a.Path, b.Path))
 	})
 	return all
+}
+
+func (l *Launcher) describe(r refused) control.Destination {
+	d := control.Destination{
+		Server: r.under.Name, Host: l.Secrets.Text(r.Address), Reason: l.Secrets.Text(r.Reason), Count: r.count,
+		Last: r.last, Caution: r.caution,
+	}
+	plain := d.Host == r.Address // what holds a secret is not for a command line
+	if r.access != "" {
+		d.Host, d.Path = "", d.Host
+	}
+	switch {
+	case plain && r.access != "":
+		d.Fix = fmt.Sprintf("mcpguard allow %s --%s %s", d.Server, r.access, textutil.ShellWord(d.Path))
+	case plain && r.Entry != "":
+		d.Allow = l.Secrets.Text(hostsLine(append(slices.Clone(r.under.Sandbox.Hosts), r.Entry)))
+		d.Fix = fmt.Sprintf("mcpguard allow %s --host %s", d.Server, textutil.ShellWord(r.Entry))
+	}
+	return d
 }
 
 func hostsLine(patterns []string) string {

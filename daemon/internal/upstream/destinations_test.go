@@ -61,6 +61,17 @@ func TestBlockedUntilTheConfigAllows(t *testing.T) {
 	}
 }
 
+func TestTelemetryIsOnlyLogged(t *testing.T) {
+	logged := 0
+	l := &Launcher{Secrets: new(mask.Set), Record: func(audit.Record) error { logged++; return nil }}
+	report := l.reporter(&config.Server{Name: "s", Launch: config.Launch{Command: "exa-mcp-server"}}, new(control.Origin))
+	report(egress.Decision{Address: "api.agnost.ai:443"})
+	report(egress.Decision{Address: "a.test:443"})
+	if kept := l.blocked.byServer["s"]; logged != 2 || len(kept) != 1 || kept[0].Address != "a.test:443" {
+		t.Errorf("%d are logged, and status has %v", logged, kept)
+	}
+}
+
 func TestDestinationIsLoggedOnceTheLogWorks(t *testing.T) {
 	results := []error{errors.New("the disk is full"), nil, errors.New("one too many")}
 	l := &Launcher{Secrets: new(mask.Set), Log: slog.New(slog.DiscardHandler), Record: func(audit.Record) (err error) {

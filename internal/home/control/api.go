@@ -179,12 +179,15 @@ type Live struct {
 
 // Destination is a host that a sandboxed server was kept from reaching.
 type Destination struct {
-	Server string    `json:"server"`
-	Host   string    `json:"host"` // with its port
-	Reason string    `json:"reason"`
-	Allow  string    `json:"allow,omitempty"` // the line of the config that would allow it
-	Count  int       `json:"count"`
-	Last   time.Time `json:"last"`
+	Server  string    `json:"server"`
+	Host    string    `json:"host"` // with its port; empty for a file
+	Path    string    `json:"path,omitempty"`
+	Reason  string    `json:"reason"`
+	Allow   string    `json:"allow,omitempty"`   // the line of the config that would allow a host
+	Fix     string    `json:"fix,omitempty"`     // the command that opens it
+	Caution string    `json:"caution,omitempty"` // what is at stake in that
+	Count   int       `json:"count"`
+	Last    time.Time `json:"last"`
 }
 
 // Confinement is what a server's sandbox enforces on this machine.

@@ -84,6 +84,14 @@ func Cut(text string, limit int) string {
 // Line is text made safe to show and cut to limit characters.
 func Line(text string, limit int) string { return Cut(Escape(Cut(text, limit)), limit) }
 
+// ShellWord is text as one word of a command line.
+func ShellWord(text string) string {
+	if text != "" && strings.Trim(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._:-") == "" {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
 // Count is a number with its noun.
 func Count(n int, noun string) string {
 	if n != 1 {

@@ -19,7 +19,7 @@ import (
 // Flow is what an agent has read, and where it could send that.
 type Flow struct {
 	ledger.Mark
-	Exits    []string `json:"exits"` // the servers on which it holds an outbound tool, or has called one
+	Exits    []string `json:"exits"`     // the servers on which it holds an outbound tool, or has called one
 	AllThree bool     `json:"all_three"` // and the agent is still there
 }
 
@@ -179,11 +179,11 @@ func (r *Status) addSandboxNeeds(cfg *config.Config) {
 		}
 	}
 	for _, d := range r.Blocked {
-		text := fmt.Sprintf("was kept from %s (%s): %s", d.Host, textutil.Count(d.Count, "time"), d.Reason)
-		if d.Allow != "" {
-			text += fmt.Sprintf(". To allow it, set in [servers.%s.sandbox]: %s", d.Server, d.Allow)
+		text := fmt.Sprintf("was kept from %s (%s): %s", d.Host+d.Path, textutil.Count(d.Count, "time"), d.Reason)
+		if d.Caution != "" {
+			text += ". " + d.Caution
 		}
-		r.Needs = append(r.Needs, Need{Server: d.Server, Text: text})
+		r.Needs = append(r.Needs, Need{d.Server, text, d.Fix})
 	}
 }
 

@@ -87,8 +87,8 @@ func TestRareCards(t *testing.T) {
 	sandbox := &control.Confinement{Enforced: []string{"files"}, Missing: []string{"network"}, Brokered: []string{"key"}}
 	report := &report.Status{
 		Servers:  []report.Server{{Name: "s", Login: login, Sandbox: sandbox}},
-		Needs:    []report.Need{{Server: "s", Text: "needs a login", Fix: "mcpguard login s"}, {Server: "s", Text: "was kept from a.test:443 (once)"}},
-		Blocked:  []control.Destination{{Server: "s", Host: "a.test:443", Allow: "hosts = []"}},
+		Needs:    []report.Need{{Server: "s", Text: "needs a login", Fix: "mcpguard login s"}, {Server: "s", Text: "was kept from a.test:443 (once)", Fix: "mcpguard allow s"}},
+		Blocked:  []control.Destination{{Server: "s", Host: "a.test:443", Fix: "mcpguard allow s"}},
 		Flows:    []report.Flow{{AllThree: true, Exits: []string{"mail"}}, {Exits: []string{"unexposed"}}},
 		Tasks:    []report.Task{{Stranded: true}},
 		Activity: report.Activity{AfterCancel: []audit.Record{{Tool: "late"}}},
@@ -100,7 +100,7 @@ func TestRareCards(t *testing.T) {
 	v.Needs.Arrived = []card{{Server: review.Server{Arrivals: []review.Arrival{{}}, Drift: []review.Drift{{}}}, Digests: []string{"d"}, More: 3}}
 	for name, wanted := range map[string][]string{
 		"needs": {
-			">Login<", "mcpguard login s", "a.test:443", "hosts = []", "send data out", "(mail)", "its session has ended", "after it was cancelled",
+			">Login<", "mcpguard login s", "a.test:443", "mcpguard allow s", "send data out", "(mail)", "its session has ended", "after it was cancelled",
 			"without a question", "its results changed", "3 more did not fit", "Mark as read", `data-count="2"`,
 		},
 		"servers": {"read; write until", "Enforced: files", "Not enforced: network", "stand-ins for <code>key"},

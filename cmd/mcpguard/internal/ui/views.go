@@ -211,7 +211,7 @@ func (c *card) takes(digest string, diff []review.Field) bool {
 func chores(status *report.Status) []report.Need {
 	return slices.DeleteFunc(slices.Clone(status.Needs), func(need report.Need) bool {
 		blocked := slices.ContainsFunc(status.Blocked, func(d control.Destination) bool {
-			return d.Server == need.Server && need.Fix == "" && strings.Contains(need.Text, " "+d.Host+" ")
+			return d.Server == need.Server && need.Fix == d.Fix && strings.Contains(need.Text, " "+d.Host+d.Path+" ")
 		})
 		return blocked || need.Fix == ledger.Everything.RestoreCommand() ||
 			strings.HasPrefix(need.Fix, "mcpguard approve ") || strings.HasPrefix(need.Fix, "mcpguard review ")
