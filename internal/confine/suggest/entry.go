@@ -54,6 +54,7 @@ type entry struct {
 	id       string // empty if it has no profile
 	server   *config.Server
 	settings []setting
+	env      []string
 }
 
 // setting is a value that the server gets, and the variable or flag that it belongs to, if any.
@@ -67,14 +68,14 @@ type setting struct {
 
 // read takes nil for a definition that was not filled.
 func read(server *config.Server, filled *config.Filled) entry {
-	e := entry{server: server, id: known.Identify(server)}
+	e := entry{server: server, id: known.Identify(server), env: os.Environ()}
 	p, found := profiles()[e.id]
 	if e.profile = p; !found {
 		e.id = ""
 	}
 	values, args := maps.Clone(server.Env), server.Args
 	if filled != nil {
-		values, args = map[string]string{}, filled.Args
+		values, args, e.env = map[string]string{}, filled.Args, filled.Env
 		for _, variable := range filled.Env {
 			name, value, _ := strings.Cut(variable, "=")
 			values[name] = value

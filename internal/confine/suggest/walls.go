@@ -15,6 +15,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/confine/outbound"
 	"github.com/mcpguard/mcpguard/internal/confine/sandbox"
 	"github.com/mcpguard/mcpguard/internal/home/config"
+	"github.com/mcpguard/mcpguard/internal/home/settings"
 	"github.com/mcpguard/mcpguard/internal/sys/hosts"
 )
 
@@ -79,7 +80,7 @@ func (e entry) fenced(has *config.Sandbox) *Draft {
 	for _, s := range named {
 		s.text, s.value = strings.TrimPrefix(s.text, "unix://"), strings.TrimPrefix(s.value, "unix://")
 		switch info, err := os.Stat(inHome(s.value)); {
-		case err != nil || s.secrets() != nil || !filepath.IsAbs(inHome(s.value)) || !closed(inHome(s.value), info):
+		case err != nil || s.secrets() != nil || !filepath.IsAbs(inHome(s.value)) || !e.walled(inHome(s.value)):
 		case info.Mode().IsRegular():
 			d.Read = append(d.Read, s.text)
 		default:
@@ -89,11 +90,13 @@ func (e entry) fenced(has *config.Sandbox) *Draft {
 	return d
 }
 
-// closed reports whether the fence may hide a place.
-func closed(path string, info os.FileInfo) bool {
-	below, err := filepath.Rel(inHome("~"), path)
-	return info.Mode()&os.ModeSocket != 0 || err == nil && filepath.IsLocal(below) && below != "." && below != ".config" &&
-		(below[0] == '.' || strings.HasPrefix(below, "Library/"))
+// walled reports whether a path is a place that the fence closes, or lies in one.
+func (e entry) walled(path string) bool {
+	path, _ = filepath.EvalSymlinks(path)
+	return slices.ContainsFunc(sandbox.Places(e.env), func(place sandbox.Place) bool {
+		closed, err := filepath.EvalSymlinks(place.Path)
+		return err == nil && place.Closed && settings.Within(path, closed)
+	})
 }
 
 func (e entry) confined(has *config.Sandbox) *Draft {
