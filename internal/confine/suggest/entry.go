@@ -28,6 +28,7 @@ type profile struct {
 	Fence, Database, Note                  string
 	API, Base, Secrets, Keys, Login, Hosts []string
 	Unless, Env, Host, Port, Read, Change  []string
+	Helpers                                map[string]string
 }
 
 var profiles = sync.OnceValue(func() (byID map[string]profile) {

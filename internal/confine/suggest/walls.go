@@ -87,7 +87,24 @@ func (e entry) fenced(has *config.Sandbox) *Draft {
 			d.Write = append(d.Write, s.text)
 		}
 	}
+	d.Write = append(d.Write, e.helpersIn(d.Read)...)
 	return d
+}
+
+// helpersIn lists the places of the login helpers that some files name.
+func (p profile) helpersIn(files []string) (places []string) {
+	if p.Helpers == nil {
+		return nil
+	}
+	for _, file := range files {
+		text, _ := os.ReadFile(inHome(file))
+		for word := range strings.FieldsFuncSeq(string(text), func(r rune) bool { return strings.ContainsRune(" \r\n\"/", r) }) {
+			if place, named := p.Helpers[strings.TrimPrefix(word, ".")]; named {
+				places = append(places, place)
+			}
+		}
+	}
+	return existing(places)
 }
 
 // walled reports whether a path is a place that the fence closes, or lies in one.

@@ -61,6 +61,8 @@ func TestWalls(t *testing.T) {
 		must(t, os.MkdirAll(filepath.Dir(filepath.Join(user, file)), 0o700))
 		must(t, os.WriteFile(filepath.Join(user, file), nil, 0o600))
 	}
+	must(t, os.WriteFile(user+"/.kube/config", []byte("exec:\n  command: /usr/bin/aws\n"), 0o600))
+	must(t, os.Mkdir(user+"/.azure", 0o700))
 	was := resolve
 	t.Cleanup(func() { resolve = was })
 	resolve = func(_ context.Context, _, host string) ([]netip.Addr, error) {
@@ -118,6 +120,7 @@ func TestWalls(t *testing.T) {
 		"mcp-server-memory|MEMORY_FILE_PATH=HOME/notes/m.json": "memory [] [HOME/notes] [] map[]",
 		"mcp-server-memory|MEMORY_FILE_PATH=HOME/m.json":       "fence memory [] [] [] map[]",
 
+		"npx mcp-server-kubernetes":                      "fence kubernetes [~/.kube/config] [~/.aws ~/.kube] [] map[]",
 		"npx @playwright/mcp":                            "fence playwright [] [] [] map[]",
 		"uvx awslabs.aws-api-mcp-server@latest":          "fence aws-api [] [~/.aws] [] map[]",
 		"other --key HOME/.ssh/deploy HOME/notes HOME":   "fence generic [HOME/.ssh/deploy] [] [] map[]",
