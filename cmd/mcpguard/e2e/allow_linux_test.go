@@ -76,6 +76,9 @@ func TestAllowOpensAFileInALiveSession(t *testing.T) {
 			t.Errorf("%s is offered: %s", path, answer)
 		}
 	}
+	if answer := do("say Error: Access denied, not in my own list: " + key); strings.Contains(answer, "mcpguard") {
+		t.Errorf("the sandbox is blamed: %s", answer)
+	}
 	if said := w.obeyAdvice(do("read " + notes + "/a")); said != "" {
 		t.Errorf("a warning for no reason: %s", said)
 	}

@@ -112,7 +112,9 @@ func (r refused) stands(now *config.Server) bool {
 	}
 	entry, err := hosts.Parse(r.Entry)
 	if err != nil { // no host would help, and any other edit may have
-		return now.Equal(r.under.Launch)
+		then := r.under.Launch
+		then.PassEnv = now.PassEnv // to which the editor's entry has added
+		return now.Equal(then)
 	}
 	to, _ := hosts.ParseTarget(r.Address)
 	to.Host = entry.Host

@@ -51,8 +51,10 @@ func (c *child) Explain(words string, since time.Time) string {
 }
 
 var (
-	missing  = textutil.LazyRegexp(`(?i)ENOENT|no such file|not found|cannot find|does not exist|EACCES|EPERM|denied|not permitted`)
-	writing  = textutil.LazyRegexp(`(?i)EROFS|read-?only|EBUSY|mkdir|rename|writ(e|ing)\b`)
+	// The system's words, and not those of a server that refuses by its own rules.
+	fileError = textutil.LazyRegexp(`(?i)ENOENT|EACCES|EPERM|EROFS|EBUSY|no such file|cannot find module|` +
+		`does not exist|permission denied|not permitted|read-only file`)
+	writing  = textutil.LazyRegexp(`(?i)EROFS|EBUSY|read-only|mkdir|rename|writ(e|ing)\b|parent directory`)
 	pathWord = textutil.LazyRegexp(`'(/[^'\n]+)'|"(/[^"\n]+)"|(?:^|[\s=(])(/[^\s'":,;)]+)`)
 	// No proxy sees a connection to the sandbox's own loopback.
 	closedPort = textutil.LazyRegexp(`ECONNREFUSED (?:127\.0\.0\.1|::1):(\d+)`)
@@ -69,7 +71,7 @@ func (w *walls) named(words string) (refused, bool) {
 		}
 	}
 	lines := slices.DeleteFunc(strings.Split(words, "\n"), func(line string) bool {
-		return !missing().MatchString(line) && !writing().MatchString(line)
+		return !fileError().MatchString(line)
 	})
 	for _, line := range lines[:min(len(lines), 8)] {
 		write := writing().MatchString(pathWord().ReplaceAllString(line, ""))

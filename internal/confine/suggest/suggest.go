@@ -36,6 +36,7 @@ type Draft struct {
 	Unbrokered []string `json:"unbrokered"` // secrets that the server would still hold
 	Notes      []string `json:"notes"`
 
+	has   *config.Sandbox
 	doubt string // why these grants may not be all that the server needs
 }
 
@@ -80,7 +81,7 @@ func (e entry) newDraft(has *config.Sandbox) *Draft {
 	d := &Draft{
 		Server: e.server.Name, Profile: e.id, Read: slices.Clone(has.Read), Write: slices.Clone(has.Write),
 		Hosts: slices.Clone(has.Hosts), Broker: map[string][]string{}, PassEnv: slices.Clone(has.PassEnv),
-		Partial: has.Partial,
+		Partial: has.Partial, has: has,
 	}
 	maps.Copy(d.Broker, has.Broker)
 	if e.Note != "" {
@@ -145,7 +146,7 @@ func (d *Draft) fromLog(h home.Dir) error {
 		entry, _, _ := strings.Cut(strings.TrimPrefix(rest, "(needs "), ")")
 		list := &d.Refused
 		if to, err := hosts.ParseTarget(strings.TrimSuffix(address, ":")); r.Event == "egress_allowed" && err == nil &&
-			d.Profile == "" {
+			d.Profile == "" && d.Base == "" { // a host would close a fence's network
 			entry, list = to.Entry(), &d.Hosts
 		} else if r.Event != "egress_refused" || !strings.HasPrefix(rest, "(needs ") {
 			return nil
@@ -201,11 +202,17 @@ func (d *Draft) TOML() string {
 	if len(d.PassEnv) > 0 {
 		line("pass_env = %s", tomledit.Strings(d.PassEnv))
 	}
-	if len(d.Unbrokered) > 0 {
+	if len(d.Unbrokered) > 0 && d.Base == "" {
 		line("# The server still holds these secrets. If it sends one in an HTTPS header, name the API's host:")
+		for _, name := range d.Unbrokered {
+			line(`# %s = ["api.example.com"]`, tomledit.Key("broker", name))
+		}
 	}
-	for _, name := range d.Unbrokered {
-		line(`# %s = ["api.example.com"]`, tomledit.Key("broker", name))
+	if d.has.Profile != "" {
+		line("profile = %s", tomledit.String(d.has.Profile))
+	}
+	if len(d.has.Fixed) > 0 {
+		line("fixed = %s", tomledit.StringMap(d.has.Fixed))
 	}
 	if d.Partial {
 		line("partial = true")

@@ -63,6 +63,20 @@ func TestDrafts(t *testing.T) {
 	}
 }
 
+func TestADraftKeepsWhatHardenWrote(t *testing.T) {
+	const server = "[servers.s]\ncommand = 'x'\n"
+	h := home.Dir(t.TempDir())
+	must(t, os.WriteFile(h.Config(), []byte(server+"sandbox = { base = 'fence', profile = 'generic', fixed.PATH = '/bin' }"), 0o600))
+	d, err := Run(h, "s")
+	must(t, err)
+	must(t, os.WriteFile(h.Config(), []byte(server+d.TOML()), 0o600))
+	cfg, err := config.Load(h.Config())
+	must(t, err)
+	if b := cfg.Servers["s"].Sandbox; !b.Fenced() || b.Profile != Generic || b.Fixed["PATH"] != "/bin" {
+		t.Error(d.TOML())
+	}
+}
+
 func TestDraftHasTheScriptsFolder(t *testing.T) {
 	user := t.TempDir()
 	t.Setenv("HOME", user)

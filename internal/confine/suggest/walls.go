@@ -87,6 +87,11 @@ func (e entry) fenced(has *config.Sandbox) *Draft {
 			d.Write = append(d.Write, s.text)
 		}
 	}
+	for _, folder := range []string{scriptFolder(e.server), e.server.Cwd} { // as of a server kept in ~/.claude
+		if whole := inHome(folder); filepath.IsAbs(whole) && e.walled(filepath.Dir(whole)) {
+			d.Read = append(d.Read, folder)
+		}
+	}
 	d.Write = append(d.Write, e.helpersIn(d.Read)...)
 	return d
 }

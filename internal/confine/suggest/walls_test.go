@@ -57,7 +57,7 @@ func TestWalls(t *testing.T) {
 	}
 	user := t.TempDir()
 	t.Setenv("HOME", user)
-	for _, file := range []string{".pgpass", ".kube/config", ".aws/config", ".ssh/deploy", "notes/a", "project/a", "ca.pem"} {
+	for _, file := range []string{".pgpass", ".kube/config", ".aws/config", ".ssh/deploy", "notes/a", "project/a", "ca.pem", ".claude/own/a.js", ".claude/a.js"} {
 		must(t, os.MkdirAll(filepath.Dir(filepath.Join(user, file)), 0o700))
 		must(t, os.WriteFile(filepath.Join(user, file), nil, 0o600))
 	}
@@ -121,6 +121,8 @@ func TestWalls(t *testing.T) {
 		"mcp-server-memory|MEMORY_FILE_PATH=HOME/m.json":       "fence memory [] [] [] map[]",
 
 		"npx mcp-server-kubernetes":                      "fence kubernetes [~/.kube/config] [~/.aws ~/.kube] [] map[]",
+		"node HOME/.claude/own/a.js":                     "fence generic [HOME/.claude/own HOME/.claude/own/a.js] [] [] map[]",
+		"node HOME/.claude/a.js":                         "fence generic [HOME/.claude/a.js] [] [] map[]",
 		"npx @playwright/mcp":                            "fence playwright [] [] [] map[]",
 		"uvx awslabs.aws-api-mcp-server@latest":          "fence aws-api [] [~/.aws] [] map[]",
 		"other --key HOME/.ssh/deploy HOME/notes HOME":   "fence generic [HOME/.ssh/deploy] [] [] map[]",
