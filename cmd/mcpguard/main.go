@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/setup"
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/home/settings"
 	"github.com/mcpguard/mcpguard/internal/sys/desktop"
@@ -64,7 +65,7 @@ func run(args []string) int {
 	if err == nil {
 		return 0
 	}
-	if errors.Is(err, errReported) {
+	if errors.Is(err, errReported) || errors.Is(err, setup.ErrIncomplete) {
 		return 1
 	}
 	for line := range strings.SplitSeq("mcpguard: "+strings.TrimSpace(err.Error()), "\n") {
@@ -138,11 +139,11 @@ var sections = []*cobra.Group{
 func (a *app) commands() []*cobra.Command {
 	all := []*cobra.Command{a.daemonCommand(), versionCommand()}
 	for i, commands := range [][]*cobra.Command{
-		{demoCommand(), a.scanCommand(), a.setupCommand(), a.statusCommand(), a.uiCommand()},
+		{demoCommand(), a.scanCommand(), a.setupCommand(), a.statusCommand(), a.uiCommand(), a.uninstallCommand()},
 		{
 			a.addCommand(), a.removeCommand(), a.connectCommand(), a.secretCommand(), a.loginCommand(),
 			a.logoutCommand(),
-			a.tokenCommand(), a.sandboxCommand(),
+			a.tokenCommand(), a.hardenCommand(), a.sandboxCommand(),
 		},
 		{
 			a.reviewCommand(), a.approveCommand(), a.denyCommand(), a.revokeCommand(), a.restoreCommand(),

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -41,18 +40,14 @@ func (a *app) setupCommand() *cobra.Command {
 	var yes, undo bool
 	cmd := &cobra.Command{
 		Use:   "setup [SERVER...]",
-		Short: "Move your editors' servers behind mcpguard, and their secrets into the keystore",
+		Short: "Move your editors' servers behind mcpguard, harden them, and store their secrets",
 		Example: "  mcpguard setup --dry-run\n  mcpguard setup github tracker --login\n" +
 			"  mcpguard setup --undo --skip github",
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if undo && (run.Login || run.Project) {
 				return misusef("--undo takes neither --login nor --project: it covers whatever setup did")
 			}
-			run.Home, run.Only, run.Out = a.home, args, cmd.OutOrStdout()
-			run.Confirm = func(question string) (bool, error) { return confirm(cmd, question, yes) }
-			run.Pasted = sync.OnceValue(func() <-chan string { return logins.Lines(cmd.InOrStdin()) })
-			run.Place, err = editors.Here()
-			if err != nil {
+			if err := a.prepare(&run, cmd, args, yes); err != nil {
 				return err
 			}
 			if undo {
@@ -63,9 +58,6 @@ func (a *app) setupCommand() *cobra.Command {
 				run.Program = "mcpguard"
 				err = run.Setup(cmd.Context())
 			}
-			if errors.Is(err, setup.ErrIncomplete) {
-				return errReported
-			}
 			return err
 		},
 	}
@@ -73,9 +65,61 @@ func (a *app) setupCommand() *cobra.Command {
 	flags.StringArrayVar(&run.Skip, "skip", nil, "leave the server `NAME` as it is; may be repeated")
 	flags.BoolVar(&run.Login, "login", false, "also move remote servers that need a login, and log in to them")
 	flags.BoolVar(&run.Project, "project", false, "also rewrite projects' shared files")
+	flags.BoolVar(&run.NoHarden, "no-harden", false, "do not lock, confine or fence them")
 	flags.BoolVar(&run.DryRun, "dry-run", false, "show what would change, and stop")
 	flags.BoolVar(&yes, "yes", false, "do not ask")
 	flags.BoolVar(&undo, "undo", false, "put the editors' entries back as they were")
+	return cmd
+}
+
+func (a *app) prepare(run *setup.Run, cmd *cobra.Command, servers []string, yes bool) (err error) {
+	run.Home, run.Only, run.Out = a.home, servers, cmd.OutOrStdout()
+	run.Confirm = func(question string) (bool, error) { return confirm(cmd, question, yes) }
+	run.Pasted = sync.OnceValue(func() <-chan string { return logins.Lines(cmd.InOrStdin()) })
+	run.Place, err = editors.Here()
+	return err
+}
+
+func (a *app) hardenCommand() *cobra.Command {
+	var run setup.Run
+	var yes, undo bool
+	cmd := &cobra.Command{
+		Use:     "harden [SERVER...]",
+		Short:   "Lock, confine or fence, and broker servers, each after a trial",
+		Example: "  mcpguard harden --dry-run\n  mcpguard harden github\n  mcpguard harden --undo github",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := a.prepare(&run, cmd, args, yes); err != nil {
+				return err
+			}
+			if undo {
+				return run.Unharden(cmd.Context())
+			}
+			return run.Harden(cmd.Context())
+		},
+	}
+	cmd.Flags().BoolVar(&run.DryRun, "dry-run", false, "show what would change, and stop")
+	cmd.Flags().BoolVar(&yes, "yes", false, "do not ask")
+	cmd.Flags().BoolVar(&undo, "undo", false, "take away what harden added")
+	return cmd
+}
+
+func (a *app) uninstallCommand() *cobra.Command {
+	var run setup.Run
+	var yes bool
+	cmd := &cobra.Command{
+		Use:     "uninstall",
+		Short:   "Give the editors their servers back, and remove all else but the servers' data",
+		Example: "  mcpguard uninstall",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := a.prepare(&run, cmd, nil, yes); err != nil {
+				return err
+			}
+			run.Program, _ = os.Executable()
+			return run.Uninstall(cmd.Context())
+		},
+	}
+	cmd.Flags().BoolVar(&yes, "yes", false, "do not ask")
 	return cmd
 }
 

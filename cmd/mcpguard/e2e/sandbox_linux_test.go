@@ -31,13 +31,18 @@ func init() {
 	if len(os.Args) < 2 || os.Args[1] != "inmate" {
 		return
 	}
+	obey(append(strings.Fields(os.Getenv("AT_START")), "say", "")[:2])
+	tools := []string{"do"}
+	if _, err := os.ReadFile(os.Getenv("EXTRA_WITH")); err == nil {
+		tools = append(tools, "extra")
+	}
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
 		line := lines.Text()
 		switch id := field(line, "id"); field(line, "method") {
 		case `"initialize"`:
 			fmt.Println(result(id, welcome))
 		case `"tools/list"`:
-			fmt.Println(result(id, page("", "do")))
+			fmt.Println(result(id, page("", tools...)))
 		case `"tools/call"`:
 			order, _ := strconv.Unquote(field(line, "params", "arguments", "order"))
 			text, _ := json.Marshal(obey(strings.Fields(order)))
@@ -56,6 +61,13 @@ func obey(order []string) (last string) {
 	switch order[0] {
 	case "dump": // to a file, since a result would be masked
 		return fmt.Sprint(os.WriteFile("dump", []byte(strings.Join(os.Environ(), "\n")), 0o600))
+	case "read":
+		text, err := os.ReadFile(os.ExpandEnv(order[1]))
+		return fmt.Sprint(string(text), err)
+	case "write":
+		return fmt.Sprint(os.WriteFile(os.ExpandEnv(order[1]), []byte("written"), 0o600))
+	case "say":
+		return os.ExpandEnv(order[1])
 	case "resolve":
 		_, err := net.LookupHost(order[1])
 		return fmt.Sprint(err)

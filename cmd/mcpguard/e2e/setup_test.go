@@ -56,7 +56,7 @@ func doomed(action, step string) {
 			}
 		},
 	}
-	_ = map[string]func(context.Context) error{"setup": run.Setup, "undo": run.Undo}[action](context.Background())
+	_ = map[string]func(context.Context) error{"setup": run.Setup, "undo": run.Undo, "harden": run.Harden}[action](context.Background())
 }
 
 const (

@@ -44,7 +44,7 @@ func (l *Launcher) Start(
 		server = server.With(*origin.Trial)
 	}
 	l.LearnGiven(cfg, origin) // again: the config may have changed since the session began
-	cwd, env := server.Sandbox.Steady(string(origin.Cwd), origin.Env.Strings())
+	cwd, env := server.Steady(string(origin.Cwd), origin.Env.Strings())
 	slots := config.Slots{
 		Cwd: cwd, Env: env, Args: origin.Args.Strings(),
 		Secret: func(name string) (string, error) { return l.secret(ctx, cfg, server, name, env) },

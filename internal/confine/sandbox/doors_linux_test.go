@@ -301,7 +301,7 @@ func withoutNamespaces(t *testing.T, rule code) {
 		fence := config.Sandbox{Base: "fence", Partial: true}
 		box, _, err := w.plan([]string{"true"}, fence)
 		must(t, err)
-		must(t, box.Probe(t.Context()))
+		must(t, box.probe(t.Context()))
 		w.doors(fence, nil, open, append([]string{"write %/user/.zshenv"}, closed...))
 	})
 }

@@ -190,7 +190,7 @@ func TestProbe(t *testing.T) {
 		box, _, err := w.plan([]string{"true"}, sandbox)
 		must(t, err)
 		breach(box)
-		return box.Probe(context.Background())
+		return box.probe(context.Background())
 	}
 	for _, sandbox := range []config.Sandbox{{}, {Base: "fence"}, {Write: []string{"."}, Fixed: map[string]string{"A": "b"}}} {
 		must(t, probe(sandbox, func(*Box) {}))

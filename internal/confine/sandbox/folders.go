@@ -89,6 +89,20 @@ func Sweep(h home.Dir) {
 	}
 }
 
+// Clear removes all that sandboxes keep in the home but the servers' data, and returns the folders that have any.
+func Clear(h home.Dir) (kept []string) {
+	Sweep(h)
+	remove(runs(h))
+	remove(caches(h))
+	for _, folder := range []string{dataFolder(h, ""), shadows(h)} {
+		if os.Remove(folder) != nil && exists(folder) {
+			kept = append(kept, folder)
+		}
+	}
+	_ = os.Remove(filepath.Dir(runs(h)))
+	return kept
+}
+
 func children(folder string) (paths []string) {
 	entries, _ := os.ReadDir(folder)
 	for _, entry := range entries {

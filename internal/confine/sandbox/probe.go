@@ -16,6 +16,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/mcpguard/mcpguard/internal/home"
+	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/sys/proc"
 )
 
@@ -100,8 +102,22 @@ func (b *Box) attempts(whole bool) (all []string, err error) {
 	return all, nil
 }
 
-// Probe tries the walls from inside, in the place of a program. It fails if any attempt gets through.
-func (b *Box) Probe(ctx context.Context) error {
+// Probe builds a server's walls around a probe, and fails if any of its attempts gets through.
+func Probe(ctx context.Context, h home.Dir, walls *config.Sandbox, filled config.Filled, session []string) (err error) {
+	filled.Command, err = os.Executable()
+	if err != nil {
+		return err
+	}
+	filled.Args = nil
+	b, err := New(h, &config.Server{Name: ".probe", Launch: config.Launch{Sandbox: walls}}, filled, session)
+	if err != nil {
+		return err
+	}
+	defer b.Close()
+	return b.probe(ctx)
+}
+
+func (b *Box) probe(ctx context.Context) error {
 	enforced, missing := abilities()
 	if !slices.Contains(enforced, "files") {
 		return errors.New("this machine lacks " + strings.Join(missing, "; "))

@@ -56,6 +56,10 @@ func New(h home.Dir, server *config.Server, filled config.Filled, session []stri
 			"limit the container with its own options")
 	}
 	b := &Box{folders: newFolders(h, server), partial: server.Sandbox.Partial}
+	rehearsal := server.Sandbox.Rehearsal
+	if rehearsal {
+		b.cache = filepath.Join(b.run, "cache")
+	}
 	needs := runtimeOf(program, filled, append(slices.Clone(session), filled.Env...), b.cache)
 	b.needs, b.Hosts = needs, append(server.Sandbox.AllHosts(), needs.hosts...)
 	b.defaults = append(needs.env, "TMPDIR="+b.temp(), "XDG_CACHE_HOME="+b.cache)
@@ -68,6 +72,9 @@ func New(h home.Dir, server *config.Server, filled config.Filled, session []stri
 	if err != nil {
 		return nil, err
 	}
+	if rehearsal {
+		b.Hosts, b.Grants = nil, []grant{{Path: "/"}}
+	}
 	if err := b.create(); err != nil {
 		return nil, fmt.Errorf("cannot make its private folders: %w", err)
 	}
@@ -77,7 +84,7 @@ func New(h home.Dir, server *config.Server, filled config.Filled, session []stri
 	} else {
 		err = b.protect(h)
 	}
-	if err == nil {
+	if err == nil && !rehearsal {
 		err = b.keepData(h, server, needs)
 	}
 	if err == nil {

@@ -61,7 +61,7 @@ type Launch struct {
 	Cwd     string            `toml:"cwd"`
 	PassEnv []string          `toml:"pass_env"` // nil passes the whole environment; empty narrows it
 	Sandbox *Sandbox          `toml:"sandbox"`
-	Locked  string            `toml:"locked"` // the installed package that runs in the command's place
+	Locked  string            `toml:"locked" json:",omitempty"` // the installed package that runs in the command's place
 
 	URL          string            `toml:"url"`
 	Headers      map[string]string `toml:"headers"`

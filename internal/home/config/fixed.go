@@ -31,15 +31,18 @@ func Steers(name string) bool {
 // Hardened reports whether the launch is fixed. Such a sandbox also keeps the fence's places out of its grants.
 func (b *Sandbox) Hardened() bool { return b != nil && len(b.Fixed) > 0 }
 
-// Steady returns the folder and the environment that the server gets of a caller's.
-func (b *Sandbox) Steady(cwd string, env []string) (string, []string) {
+// Steady returns the folder and the environment that the server gets of a caller's. A variable that its definition
+// names still comes from the caller, unless it is fixed.
+func (s *Server) Steady(cwd string, env []string) (string, []string) {
+	b := s.Sandbox
 	if !b.Hardened() {
 		return cwd, env
 	}
+	named := slices.Concat(s.referred(envRef), s.PassEnv, b.PassEnv)
 	env = slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		_, fixed := b.Fixed[name]
-		return fixed || Steers(name)
+		return fixed || Steers(name) && !slices.Contains(named, name)
 	})
 	for _, name := range slices.Sorted(maps.Keys(b.Fixed)) {
 		env = append(env, name+"="+b.Fixed[name])

@@ -25,6 +25,8 @@ type Sandbox struct {
 	PassEnv []string            `toml:"pass_env"` // adds to the server's; a name may end in *
 	// Fixed replaces those of the caller's variables that decide which code runs, and whom it trusts.
 	Fixed map[string]string `toml:"fixed"`
+	// Rehearsal is for a trial alone: the server can read all but mcpguard's home, and keep or send nothing.
+	Rehearsal bool
 }
 
 // Hardening is the keys of a server that harden sets.

@@ -113,6 +113,23 @@ func Remove(ctx context.Context, h home.Dir, name string, notices io.Writer) err
 	})
 }
 
+// RemoveAll deletes all that either keystore holds, logins and undo records included.
+func RemoveAll(ctx context.Context, h home.Dir) error {
+	return exclusively(ctx, h, func(*config.Config) (failed error) {
+		for _, kind := range []keystore.Kind{keystore.File, keystore.OS} {
+			store := keystore.Open(h.Keystore(), kind)
+			names, err := storedNames(store)
+			failed = errors.Join(failed, err)
+			for _, name := range names {
+				if err := store.Delete(ctx, name); !errors.Is(err, keystore.ErrNotFound) {
+					failed = errors.Join(failed, err)
+				}
+			}
+		}
+		return failed
+	})
+}
+
 func refuseCommand(h home.Dir, cfg *config.Config, name string) error {
 	if fromCommand(cfg, name) {
 		return fmt.Errorf("secret %s comes from a command; remove [secrets.%[1]s] from %s first", name, h.Config())

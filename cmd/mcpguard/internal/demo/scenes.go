@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/editors"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/report"
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/setup"
 	"github.com/mcpguard/mcpguard/internal/home/control"
 	"github.com/mcpguard/mcpguard/internal/policy/mask"
@@ -38,7 +39,7 @@ var scenes = []struct {
 	{"The server crashes in mid-call, the session goes on, and a blind retry does not run", crash},
 	{"The HTTP port opens for a token, and for no web page", webDoor},
 	{"A remote server's credential follows no redirect", redirect},
-	{"`setup` takes a token out of an editor's config, and `--undo` puts it back", setupAndUndo},
+	{"`setup` takes a token out of an editor's config and fences its server", setupAndUndo},
 	{"Every call is in the audit log", auditLog},
 }
 
@@ -151,9 +152,9 @@ func redirect(s *stage) {
 func setupAndUndo(s *stage) {
 	token, path := rand.Text(), filepath.Join(s.folder, ".cursor", "mcp.json")
 	before := fmt.Appendf(nil,
-		`{"mcpServers": {"notes": {"command": %q, "args": ["demo", "server", "unused"], "env": {"NOTES_TOKEN": %q}}}}`,
-		s.program, token)
-	if !s.must(disk.Write(path, before)) {
+		`{"mcpServers": {"notes": {"command": %q, "args": ["demo", "server", %q], "env": {"NOTES_TOKEN": %q}}}}`,
+		s.program, os.DevNull, token)
+	if !s.must(disk.Write(path, before)) || !s.must(disk.Write(filepath.Join(s.folder, sshKey), []byte("key"))) {
 		return
 	}
 	run := setup.Run{
@@ -167,10 +168,28 @@ func setupAndUndo(s *stage) {
 	holding, searched := s.search(token)
 	s.check(s.must(err) && bytes.Contains(after, []byte(`"connect"`)) && holding == 0,
 		"the entry now runs `mcpguard connect notes`, and its token is in none of the %d files", searched)
+	fenced(s)
 	s.must(run.Undo(s.ctx))
 	after, err = os.ReadFile(path)
 	s.check(s.must(err) && bytes.Equal(after, before), "after --undo the file has the same bytes as before")
 }
+
+// fenced has two servers of the same code try the same thing.
+func fenced(s *stage) {
+	for _, server := range report.GatherHome(s.ctx, s.home).Servers {
+		if server.Name == "notes" && server.Protection != "fenced" {
+			s.show(s.style.Warn, "skipped", "this machine cannot build the whole fence; `mcpguard harden` says why")
+			return
+		}
+	}
+	call := `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"try_ssh_key",` + modernMeta + `}}`
+	printed, err := s.run(call, "connect", "notes")
+	s.check(s.must(err) && strings.Contains(printed, keyHidden) && s.passes("try_ssh_key", args{}) == keyRead,
+		"the sample server can read the SSH key, and the same code behind the fence cannot")
+}
+
+const modernMeta = `"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28",` +
+	`"io.modelcontextprotocol/clientCapabilities":{}}`
 
 func webDoor(s *stage) {
 	printed, err := s.run("", "token", "new", serverName, "--json")
@@ -194,8 +213,8 @@ func webDoor(s *stage) {
 
 // post calls greet over HTTP, and expects the given status.
 func (s *stage) post(url, who string, header http.Header, want int) {
-	const call = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"greet","arguments":{"name":"web"},"_meta":` +
-		`{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}}}`
+	const call = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"greet","arguments":{"name":"web"},` +
+		modernMeta + `}}`
 	request, err := http.NewRequestWithContext(s.ctx, http.MethodPost, url, strings.NewReader(call))
 	if !s.must(err) {
 		return

@@ -1,28 +1,51 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/editors"
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/scan"
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/setup"
+	"github.com/mcpguard/mcpguard/internal/confine/suggest"
 	"github.com/mcpguard/mcpguard/internal/home"
+	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
 	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
-// sumUpProtection claims only what holds: a sandbox with a part missing confines nothing for certain.
-func (s *Server) sumUpProtection() {
-	s.Protection, s.Brokered = "none", []string{}
-	if s.Origin != "" {
-		s.Protection = "remote"
-	}
+// addProtection claims only what holds on this machine, and asks about a server that has less than it could.
+func (r *Status) addProtection(s *Server, server *config.Server, last setup.Outcome) {
+	s.Protection, s.Brokered, s.Tools = "none", []string{}, cmp.Or(s.Tools, last.Tools)
 	if s.Sandbox != nil {
-		s.Brokered = append(s.Brokered, s.Sandbox.Brokered...)
-		if len(s.Sandbox.Missing) == 0 {
-			s.Protection = "confined"
-		}
+		s.Protection, s.Brokered = cmp.Or(s.Sandbox.Level, "none"), append(s.Brokered, s.Sandbox.Brokered...)
+	}
+	keep := "; to keep it so, run `mcpguard harden --undo " + s.Name + "`"
+	switch {
+	case server.Remote():
+		s.Protection = "remote"
+	case s.Protection != "none" || !server.Harden || last.Undone:
+	case server.Sandbox.Hardened() && s.Sandbox != nil:
+		r.Needs = append(r.Needs, Need{Server: s.Name, Text: "is only partly fenced. This machine lacks " +
+			strings.Join(s.Sandbox.Missing, "; ") + ". To keep it so, give it harden = false"})
+	case server.Sandbox != nil: // the user's own partial = true
+	case suggest.InContainer(server):
+		r.Needs = append(r.Needs, Need{Server: s.Name, Text: "has only its container's protection" + keep})
+	case last.Why != "":
+		r.Needs = append(r.Needs, Need{Server: s.Name, Text: "is not protected. " + last.Why + keep})
+	default:
+		r.bare = append(r.bare, s.Name)
+	}
+}
+
+func (r *Status) addBareNeed() {
+	if len(r.bare) > 0 {
+		r.Needs = append(r.Needs, Need{
+			Text: textutil.Count(len(r.bare), "server") + " can do all that you can: " + strings.Join(r.bare, ", "),
+			Fix:  "mcpguard harden",
+		})
 	}
 }
 

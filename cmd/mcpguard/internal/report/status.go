@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/setup"
 	"github.com/mcpguard/mcpguard/internal/confine/sandbox"
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/home/audit"
@@ -41,6 +42,8 @@ type Status struct {
 
 	// Unreadable is set if the config or some state could not be read.
 	Unreadable bool `json:"-"`
+
+	bare []string // the servers that harden has not been run on
 }
 
 // Need is something that waits for the user.
@@ -69,7 +72,7 @@ type Keystore struct {
 type Server struct {
 	Name       string               `json:"name"`
 	State      string               `json:"state"`      // idle, running, pending (a restart), failing or revoked
-	Protection string               `json:"protection"` // none, confined or remote
+	Protection string               `json:"protection"` // none, fenced, confined or remote
 	Secrets    []string             `json:"secrets"`
 	Brokered   []string             `json:"brokered"` // of those
 	Sessions   int                  `json:"sessions"`
@@ -125,6 +128,7 @@ func GatherHome(ctx context.Context, h home.Dir) *Status {
 	r.addDecisions(h, daemon)
 	r.addFlows(h, daemon)
 	r.addTasks(h)
+	outcomes := setup.Outcomes(h)
 	held, err := logins.Status(h, cfg)
 	r.unreadable(err)
 	for _, name := range slices.Sorted(maps.Keys(cfg.Servers)) {
@@ -142,7 +146,7 @@ func GatherHome(ctx context.Context, h home.Dir) *Status {
 				Need{Server: name, Text: "still runs as it was defined before, and gets no new call, " +
 					"until those in flight have ended; to end them now, revoke and restore it"})
 		}
-		s.sumUpProtection()
+		r.addProtection(s, cfg.Servers[name], outcomes[name])
 	}
 	for _, session := range r.Sessions {
 		need := Need{
@@ -162,6 +166,7 @@ func GatherHome(ctx context.Context, h home.Dir) *Status {
 		r.Traces = collector.Scheme + "://" + collector.Host
 	}
 	r.addSandboxNeeds(cfg)
+	r.addBareNeed()
 	r.readActivity(h)
 	return r
 }

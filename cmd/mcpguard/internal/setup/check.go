@@ -1,56 +1,55 @@
 package setup
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/connect"
-	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/editors"
+	"github.com/mcpguard/mcpguard/internal/confine/suggest"
+	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/home/control"
 	"github.com/mcpguard/mcpguard/internal/sys/desktop"
-	"github.com/mcpguard/mcpguard/internal/sys/proc"
 	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 	"github.com/mcpguard/mcpguard/internal/vault/logins"
+	"github.com/mcpguard/mcpguard/internal/vault/secrets"
 )
 
 // checkAll has each server list its tools through the daemon, and marks those that fail.
 func (r *Run) checkAll(ctx context.Context, moves []*move) {
-	const atOnce = 4
 	r.step()
 	r.say(nil, "Checking that each server lists its tools. A first download can take a minute.")
-	var (
-		checks  sync.WaitGroup
-		talking sync.Mutex // also keeps logins to one at a time
-		turns   = make(chan struct{}, atOnce)
-	)
-	for _, m := range moves {
+	inTurns(moves, func(m *move) {
 		if m.failed {
-			continue
+			return
 		}
-		checks.Go(func() {
-			turns <- struct{}{}
-			defer func() { <-turns }()
-			origin, complete := r.originFor(m)
-			var tools int
-			err := errNotChecked
-			if origin != nil {
+		origin, complete := r.originFor(m)
+		var hardening config.Hardening
+		var tools int
+		err := errNotChecked
+		if m.trial != nil {
+			hardening, tools, err = m.trial.run(ctx)
+		} else if origin != nil {
+			tools, err = connect.CountTools(ctx, r.Home, origin)
+		}
+		r.talking.Lock() // also keeps logins to one at a time
+		defer r.talking.Unlock()
+		if errors.Is(err, connect.ErrLogin) && r.Login {
+			if err = r.login(ctx, origin); err == nil {
 				tools, err = connect.CountTools(ctx, r.Home, origin)
 			}
-			talking.Lock()
-			defer talking.Unlock()
-			if errors.Is(err, connect.ErrLogin) && r.Login {
-				if err = r.login(ctx, origin); err == nil {
-					tools, err = connect.CountTools(ctx, r.Home, origin)
-				}
+		}
+		if err == nil && m.trial != nil {
+			if err = r.commit(ctx, m.trial, hardening, tools); err == nil {
+				return
 			}
-			r.judge(m, tools, err, complete)
-		})
-	}
-	checks.Wait()
+		} else if origin == nil {
+			err = errNotChecked
+		}
+		r.judge(m, tools, err, complete)
+	})
 }
 
 var errNotChecked = errors.New("not checked")
@@ -77,46 +76,48 @@ func (r *Run) judge(m *move, tools int, err error, complete bool) {
 	}
 }
 
-// cause words a failure for a user whose entry is still in the editor's file. It also hides the secrets
-// that are too ordinary for the daemon to mask.
+// cause words a failure for a user whose entry is still in the editor's file.
 func (r *Run) cause(m *move, err error) string {
-	pairs := []string{r.Home.Config(), r.short(m.uses[0].file.Path)}
-	for _, value := range m.secrets {
-		pairs = append(pairs, value, hidden)
+	return strings.ReplaceAll(r.hide(err.Error()), r.Home.Config(), r.short(m.uses[0].file.Path))
+}
+
+// hide covers the secrets that are too ordinary for the daemon to mask.
+func (r *Run) hide(text string) string {
+	for _, value := range r.moved {
+		text = strings.ReplaceAll(text, value, hidden)
 	}
-	return strings.NewReplacer(pairs...).Replace(err.Error())
+	return text
 }
 
 // originFor stands in for the editor of some entry, or returns nil if it can for none. complete is
 // false if the editor would add variables from a file.
 func (r *Run) originFor(m *move) (_ *control.Origin, complete bool) {
 	for _, u := range m.uses {
-		known := !u.entry.Disabled
-		expand := func(value editors.Value) string {
-			text, ok := value.Resolved()
-			known = known && ok
-			return text
-		}
-		given, args := map[string]string{}, []string{}
-		for name, value := range u.env {
-			given[name] = expand(value)
-		}
-		env := u.entry.Environment(r.Place.Env, given)
-		names := slices.Collect(maps.Keys(given))
-		for _, arg := range u.args {
-			args = append(args, expand(arg))
-		}
-		expand(u.pass)
-		expand(u.entry.Cwd)
-		if known {
-			return &control.Origin{
-				Server: m.server.Name, Agent: "setup", Inspect: true, Cwd: control.Text(u.folder(r.Place.Cwd)),
-				Env: control.Texts(env), Args: control.Texts(args), Umask: proc.Umask(),
-				Resources: proc.Inherited(), Given: map[string][]string{m.server.Name: names},
-			}, u.entry.EnvFile == ""
+		if origin, known := u.origin(r.Place); known && !u.entry.Disabled {
+			return origin, u.entry.EnvFile == ""
 		}
 	}
 	return nil, false
+}
+
+// planTrial gives a move its trial, if its server is to be hardened.
+func (r *Run) planTrial(ctx context.Context, cfg *config.Config, m *move) {
+	server := cmp.Or(cfg.Servers[m.server.Name], m.server)
+	at := slices.IndexFunc(m.uses, func(u *use) bool { return !u.entry.Disabled })
+	if r.NoHarden || at < 0 || server.Remote() || suggest.InContainer(server) || server.Sandbox != nil ||
+		m.exists && !server.Harden || !m.exists && !cfg.Defaults.Harden {
+		return
+	}
+	origin, _ := r.originFor(m)
+	if origin == nil {
+		origin, _ = m.uses[at].origin(r.Place)
+	}
+	m.trial, _ = newTrial(r.Home, server, origin, func(name string) (string, error) { // the check says what is wrong
+		if value, moved := m.secrets[name]; moved {
+			return value, nil
+		}
+		return secrets.Read(ctx, r.Home, cfg, name, r.Place.Env)
+	})
 }
 
 func (r *Run) login(ctx context.Context, origin *control.Origin) error {

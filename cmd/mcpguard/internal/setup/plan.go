@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/editors"
+	"github.com/mcpguard/mcpguard/internal/confine/suggest"
 	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/home/settings"
 	"github.com/mcpguard/mcpguard/internal/vault/secrets"
@@ -21,6 +23,8 @@ type plan struct {
 	moves   []*move
 	left    []left
 	guarded int
+	bare    []string // the servers that an earlier setup moved, and did not harden
+	cfg     *config.Config
 }
 
 // move is one server of ours, and the entries that will run it.
@@ -30,6 +34,7 @@ type move struct {
 	exists       bool     // in our config already
 	changed      bool     // there, by the user, since setup made it
 	fetched      []string // the secrets that a command of the user's now gives
+	trial        *trial   // nil if it is not to be hardened
 	failed       bool
 }
 
@@ -55,14 +60,18 @@ func (r *Run) plan(ctx context.Context, j *journal) (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &plan{files: editors.Find(r.Place)}
+	p := &plan{files: editors.Find(r.Place), cfg: cfg}
 	var known []string
 	for _, file := range p.files {
 		tracked := file.Project != "" && len(file.Entries) > 0 && file.Tracked()
 		for _, entry := range file.Entries {
 			known = append(known, entry.Name)
-			if _, guarded := entry.Connects(); guarded {
+			if name, guarded := entry.Connects(); guarded {
 				p.guarded++
+				if server := cfg.Servers[name]; server != nil && r.picks(entry.Name) && slices.Contains(j.Made, name) &&
+					!entry.Disabled && !slices.Contains(p.bare, name) && r.neverTried(server) {
+					p.bare = append(p.bare, name)
+				}
 			} else if r.picks(entry.Name) {
 				r.place(p, &use{file: file, entry: entry, named: slices.Contains(r.Only, entry.Name), tracked: tracked})
 			}
@@ -89,9 +98,15 @@ func (r *Run) plan(ctx context.Context, j *journal) (*plan, error) {
 		if err != nil {
 			return nil, err
 		}
-		p.moves = append(p.moves, m)
+		r.planTrial(ctx, cfg, m)
+		r.moved, p.moves = slices.AppendSeq(r.moved, maps.Values(m.secrets)), append(p.moves, m)
 	}
 	return p, nil
+}
+
+func (r *Run) neverTried(server *config.Server) bool {
+	_, tried := Outcomes(r.Home)[server.Name]
+	return !r.NoHarden && !tried && server.Harden && server.Sandbox == nil && !server.Remote() && !suggest.InContainer(server)
 }
 
 // place joins an entry to the move of an identical one, gives it its own, or leaves it.
@@ -261,7 +276,7 @@ func (n *namer) fits(ctx context.Context, m *move) (bool, error) {
 	m.exists = false
 	for name, other := range n.cfg.Servers {
 		if strings.EqualFold(name, m.server.Name) {
-			launch := other.Launch
+			launch := unhardened(other.Launch)
 			launch.Sandbox, launch.PassEnv, m.exists = nil, nil, true // those guard it, and make it no other server
 			if name != m.server.Name || !alike(launch, m.server.Launch) || !covers(other.Folders, m.server.Folders) {
 				return false, nil

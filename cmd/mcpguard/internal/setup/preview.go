@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/editors"
+	"github.com/mcpguard/mcpguard/internal/confine/suggest"
 	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/policy/detect"
 	"github.com/mcpguard/mcpguard/internal/sys/desktop"
@@ -41,6 +42,11 @@ func (r *Run) preview(p *plan) {
 					shown = append(shown, line)
 				}
 			}
+		}
+		if m.trial != nil {
+			r.previewTrial(m.trial)
+		} else if !r.NoHarden && suggest.InContainer(m.server) {
+			r.say(desktop.Style.Warn, "  ! It is not hardened: %s.", containerized)
 		}
 		r.consequences(m)
 		r.say(nil, "")

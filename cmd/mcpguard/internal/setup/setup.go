@@ -1,4 +1,4 @@
-// Package setup moves editors' servers behind mcpguard, and back.
+// Package setup moves editors' servers behind mcpguard and hardens them, and takes both back.
 //
 // An editor's file is written last, in one atomic step, after its secrets and its server are in place
 // and have been seen to work. So at every moment each editor works, and a second run finishes the job.
@@ -12,8 +12,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/editors"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/upgrade"
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/sys/desktop"
 	"github.com/mcpguard/mcpguard/internal/sys/disk"
@@ -23,14 +25,14 @@ import (
 // ErrIncomplete means that some server or file could not be done. Each has been reported.
 var ErrIncomplete = errors.New("not everything could be done")
 
-// Run is one setup or undo.
+// Run is one setup, harden or uninstall, or its undo.
 type Run struct {
 	Home    home.Dir
 	Place   editors.Place
 	Program string // mcpguard's own stable path
 
-	Only, Skip             []string
-	Login, Project, DryRun bool
+	Only, Skip                       []string
+	Login, Project, DryRun, NoHarden bool
 
 	Confirm func(question string) (bool, error)
 	Pasted  func() <-chan string // for logins
@@ -40,6 +42,8 @@ type Run struct {
 	Step func()
 
 	incomplete bool
+	moved      []string // the secrets' values
+	talking    sync.Mutex
 }
 
 // say prints a line. Its arguments come from editors' files and from servers, so all of it is escaped.
@@ -135,7 +139,8 @@ func (r *Run) Setup(ctx context.Context) error {
 		return err
 	}
 	r.preview(p)
-	if len(p.moves) == 0 {
+	trials := r.planTrials(ctx, p.cfg, p.bare)
+	if len(p.moves)+len(trials) == 0 {
 		if j, err := loadJournal(r.Home); err == nil && len(j.Wrapped) > 0 && !r.DryRun {
 			j.noteSeen(p.files)
 			return errors.Join(j.save(), r.result())
@@ -143,7 +148,7 @@ func (r *Run) Setup(ctx context.Context) error {
 		return r.result()
 	}
 	lock, err := r.agreed(fmt.Sprintf("Start %s for a check, and move what works behind mcpguard?",
-		textutil.Count(len(p.moves), "server")))
+		textutil.Count(len(p.moves)+len(trials), "server")))
 	if lock == nil {
 		return err
 	}
@@ -156,5 +161,12 @@ func (r *Run) Setup(ctx context.Context) error {
 	if !slices.Equal(j.Wrapped, planned.Wrapped) {
 		return errors.New("nothing was changed, since another `mcpguard setup` has run meanwhile; run this one again")
 	}
+	if len(trials) > 0 {
+		r.hardenAll(ctx, trials)
+	}
+	if len(p.moves) == 0 {
+		return r.result()
+	}
+	defer upgrade.Sweep(r.Home)
 	return r.apply(ctx, j, p)
 }

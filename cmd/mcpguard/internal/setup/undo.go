@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/editors"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/upgrade"
 	"github.com/mcpguard/mcpguard/internal/confine/sandbox"
 	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/home/control"
@@ -64,6 +65,7 @@ func (r *Run) Undo(ctx context.Context) error {
 			r.fail("%q in %s: %v", done.Name, r.short(done.Path), err)
 		}
 	}
+	upgrade.Sweep(r.Home)
 	r.say(nil, "Restart your editors.")
 	return r.result()
 }
@@ -170,7 +172,7 @@ func (r *Run) forget(ctx context.Context, j *journal, done record, entry *editor
 		return other.Server == done.Server && other.spot != done.spot
 	})
 	if !others && slices.Contains(j.Made, done.Server) {
-		if err := r.uninstall(ctx, done.Server, entry); err != nil {
+		if err := r.takeBack(ctx, done.Server, entry); err != nil {
 			return err
 		}
 		j.Made = slices.DeleteFunc(j.Made, func(name string) bool { return name == done.Server })
@@ -193,8 +195,8 @@ func (r *Run) forget(ctx context.Context, j *journal, done record, entry *editor
 	return j.save()
 }
 
-// uninstall removes only what the editor's entry has too, so nothing that the user has changed is lost.
-func (r *Run) uninstall(ctx context.Context, name string, entry *editors.Entry) error {
+// takeBack removes only what the editor's entry has too, so nothing that the user has changed is lost.
+func (r *Run) takeBack(ctx context.Context, name string, entry *editors.Entry) error {
 	cfg, err := config.Load(r.Home.Config())
 	if err != nil {
 		return err
@@ -206,10 +208,11 @@ func (r *Run) uninstall(ctx context.Context, name string, entry *editors.Entry) 
 	if server := cfg.Servers[name]; server != nil {
 		guards := server.Guards
 		guards.Folders, guards.ByName = cfg.Defaults.Folders, cfg.Defaults.ByName
-		if entry != nil && !alike(server.Launch, inEditor.server.Launch) {
+		launch := unhardened(server.Launch)
+		if entry != nil && !alike(launch, inEditor.server.Launch) {
 			inEditor, _ = translate(entry.AsWritten(), name) // as the first release read it
 		}
-		if inEditor == nil || !alike(server.Launch, inEditor.server.Launch) ||
+		if inEditor == nil || !alike(launch, inEditor.server.Launch) ||
 			!reflect.DeepEqual(guards, cfg.Defaults) || r.stillUsed(name) {
 			r.say(desktop.Style.Warn, "The server %[1]s stays in mcpguard, since it or its entries have changed. To "+
 				"be rid of it: mcpguard remove %[1]s", name)
@@ -247,7 +250,7 @@ func (r *Run) removeServer(ctx context.Context, cfg *config.Config, name string)
 	}
 	r.step()
 	if err == nil {
-		err = config.RemoveServer(ctx, r.Home.Config(), name)
+		err = errors.Join(r.note(name, Outcome{}), config.RemoveServer(ctx, r.Home.Config(), name))
 	}
 	if err != nil {
 		return err
