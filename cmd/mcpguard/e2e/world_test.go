@@ -126,7 +126,7 @@ func must(t *testing.T, err error) {
 func (w *world) puppetTable(name string) string {
 	self, err := os.Executable()
 	must(w.T, err)
-	return fmt.Sprintf("[servers.%s]\ncommand = %q\nargs = [\"puppet\", %q]\nstart = \"eager\"\n", name, self, w.puppets.Addr())
+	return fmt.Sprintf("[servers.%s]\ncommand = %q\nargs = [\"puppet\", %q]\nstart = \"eager\"\nharden = false\n", name, self, w.puppets.Addr())
 }
 
 func (w *world) configure(serverKeys ...string) {

@@ -40,9 +40,9 @@ func ownPlaces(h home.Dir) []Place {
 // placesFor goes by this process's environment too, since the caller's word alone will not do.
 func placesFor(h home.Dir, session []string, folders []string) []Place {
 	places := slices.Concat(ownPlaces(h), Places(session, folders...))
-	if own := os.Environ(); proc.Getenv(own, "HOME") == proc.Getenv(session, "HOME") || within(string(h),
-		proc.Getenv(own, "HOME")) {
-		places = append(places, Places(own)...)
+	for _, place := range Places(os.Environ(), folders...) {
+		place.lent = false
+		places = append(places, place)
 	}
 	return places
 }
@@ -111,9 +111,7 @@ func (b *Box) fence(places []Place, openings []opening) error {
 func (b *Box) raise(p Place, r route) {
 	g := grant{Path: r.end, Hidden: p.Closed, Wall: true, Soft: p.soft}
 	if b.covers(r.end, !p.Closed) {
-		if byMounts && p.made && len(r.links) == 0 {
-			_ = os.MkdirAll(r.end, 0o700) // what the user cannot make, the server cannot either
-		} else if byMounts && p.lent {
+		if byMounts && p.lent {
 			b.lend(r.end)
 		}
 		if exists(r.end) || !byMounts {

@@ -10,10 +10,14 @@ func exchange(a, b string) error {
 	return unix.Renameat2(unix.AT_FDCWD, a, unix.AT_FDCWD, b, unix.RENAME_EXCHANGE)
 }
 
-// lend makes an empty folder for a wall to stand on. The last sandbox that needs it takes it away again.
+// lend makes an empty folder for a wall to stand on. The last sandbox that needs it takes it away again,
+// and knows it from the user's own by its sticky bit.
 func (b *Box) lend(path string) {
 	for range 3 { // the last may be doing so just now
-		_ = os.Mkdir(path, 0o777) //nolint:gosec // as an editor would, by the umask
+		_, _ = os.MkdirAll(filepath.Dir(path), 0o700), os.Mkdir(path, 0o700|os.ModeSticky)
+		if info, err := os.Lstat(path); err != nil || info.Mode()&os.ModeSticky == 0 {
+			return
+		}
 		folder, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
 		if err != nil {
 			return

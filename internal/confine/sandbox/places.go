@@ -19,9 +19,9 @@ import (
 var placesText string
 
 type placeLists struct {
-	Closed, Sockets, Project, Git, Made []string
+	Closed, Sockets, Project, Git, Lent []string
 	ReadOnly                            []string `toml:"read_only"`
-	Lent                                map[string]string
+	Editors map[string]string
 }
 
 var lists = sync.OnceValue(func() (l placeLists) {
@@ -37,15 +37,14 @@ type Place struct {
 	Closed bool
 
 	soft bool // Landlock alone leaves it out: it would have to forbid every new file beside it
-	made bool
-	lent bool
+	lent bool // as an empty folder, if it is missing
 }
 
 // Places lists those of a user with this environment, who works in these folders.
 func Places(env []string, folders ...string) (all []Place) {
 	add := func(kind Place, entries ...string) {
 		for _, entry := range entries {
-			kind.made = slices.Contains(lists().Made, entry)
+			kind.lent = slices.Contains(lists().Lent, entry)
 			for _, kind.Path = range expand(entry, env) {
 				all = append(all, kind)
 			}
@@ -76,7 +75,7 @@ func inProject(folder string, env []string) (all []Place) {
 	root, gits := repository(folder)
 	for _, project := range slices.Compact([]string{folder, cmp.Or(root, folder)}) {
 		for _, name := range lists().Project {
-			installed := slices.ContainsFunc(expand(lists().Lent[name], env), exists)
+			installed := slices.ContainsFunc(expand(lists().Editors[name], env), exists)
 			all = append(all, Place{Path: filepath.Join(project, name), soft: true, lent: installed && root != ""})
 		}
 	}
@@ -87,7 +86,7 @@ func inProject(folder string, env []string) (all []Place) {
 		}
 		for _, name := range lists().Git {
 			for _, path := range glob(git, name) {
-				all = append(all, Place{Path: path, soft: true, made: name == "hooks" && git == gits[len(gits)-1]})
+				all = append(all, Place{Path: path, soft: true, lent: name == "hooks" && git == gits[len(gits)-1]})
 			}
 		}
 	}

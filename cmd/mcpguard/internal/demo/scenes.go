@@ -103,7 +103,7 @@ func crash(s *stage) {
 }
 
 func auditLog(s *stage) {
-	sent, err := s.run("", "log", "--json", "--outcome", "sent")
+	sent, err := s.run("", "log", "--json", "--outcome", "sent", "--server", serverName)
 	s.must(err)
 	arrived := len(s.arrivals())
 	s.check(strings.Count(sent, "\n") == arrived, "the log has each of the %d calls that reached the server", arrived)
