@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/mcpguard/mcpguard/internal/home"
-	"github.com/mcpguard/mcpguard/internal/sys/proc"
 )
 
 // byMounts is true where a wall needs something to stand on. macOS goes by names.

@@ -21,7 +21,7 @@ var placesText string
 type placeLists struct {
 	Closed, Sockets, Project, Git, Lent []string
 	ReadOnly                            []string `toml:"read_only"`
-	Editors map[string]string
+	Editors                             map[string]string
 }
 
 var lists = sync.OnceValue(func() (l placeLists) {

@@ -71,7 +71,7 @@ func TestFill(t *testing.T) {
 		Env:  []string{"HOME=" + root, "KEPT=a=b", "LANG=own", "LC_ALL=C", "TOKEN=a${cwd}"},
 	}
 	if got, err := server.Fill(slots); err != nil || !reflect.DeepEqual(got, want) || reads != 1 {
-		t.Errorf("got %q, %v, after %d reads", got, err, reads)
+		t.Errorf("got %+v, %v, after %d reads", got, err, reads)
 	}
 	server.PassEnv = nil
 	if got, _ := server.Fill(slots); !slices.Contains(got.Env, "OTHER=${secret:b}") {
