@@ -46,7 +46,7 @@ func TestSetupFencesAServerThatItDoesNotKnow(t *testing.T) {
 	_, do := d.confined()
 	d.contains(do("read $HOME/.ssh/key"), "no such file")
 	d.contains(do("write .git/hooks/pre-commit"), "read-only")
-	d.contains(do("write notes"), "nil")
+	d.contains(do("write notes"), "done")
 	d.sameText(d.file("project/notes")+d.file(".bashrc"), "written# mine\n")
 
 	d.run("harden", "--undo", "--yes")

@@ -61,18 +61,11 @@ func obey(order []string) (last string) {
 	switch order[0] {
 	case "dump": // to a file, since a result would be masked
 		return fmt.Sprint(os.WriteFile("dump", []byte(strings.Join(os.Environ(), "\n")), 0o600))
-	case "read":
-		text, err := os.ReadFile(os.ExpandEnv(order[1]))
-		return fmt.Sprint(string(text), err)
-	case "write":
-		return fmt.Sprint(os.WriteFile(os.ExpandEnv(order[1]), []byte("written"), 0o600))
-	case "say":
-		return os.ExpandEnv(order[1])
 	case "resolve":
 		_, err := net.LookupHost(order[1])
 		return fmt.Sprint(err)
 	case "read", "write", "need":
-		path := strings.Join(order[1:], " ")
+		path := os.ExpandEnv(strings.Join(order[1:], " "))
 		text, err := os.ReadFile(path)
 		if order[0] == "write" {
 			err = os.WriteFile(path, []byte("written"), 0o600)
@@ -88,7 +81,7 @@ func obey(order []string) (last string) {
 	case "swallow":
 		return map[bool]string{true: "reached", false: "Error: it failed"}[strings.HasPrefix(obey(order[1:]), "200")]
 	case "say":
-		return strings.Join(order[1:], " ")
+		return os.ExpandEnv(strings.Join(order[1:], " "))
 	case "exit":
 		syscall.Exit(3)
 	case "spawn":
