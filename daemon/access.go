@@ -3,6 +3,7 @@ package daemon
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/home/audit"
 	"github.com/mcpguard/mcpguard/internal/home/control"
 	"github.com/mcpguard/mcpguard/internal/home/ledger"
+	"github.com/mcpguard/mcpguard/internal/policy/pins"
 )
 
 func (d *daemon) loadRevoked() {
@@ -139,4 +141,16 @@ func (d *daemon) approvePins(server string, digests []string) error {
 		}
 	}
 	return nil
+}
+
+// upgrade comes just before the config's change, which restarts the server's processes and has clients list again.
+func (d *daemon) upgrade(request control.Request) error {
+	var list []pins.Pin
+	if err := json.Unmarshal(request.Pins, &list); err != nil {
+		return err
+	}
+	if err := d.record(audit.Record{Server: request.Name, Event: "package_changed", Detail: request.Via}); err != nil {
+		return fmt.Errorf("nothing was changed, since it cannot be recorded: %w", err)
+	}
+	return d.host.Pins.Adopt(request.Name, list)
 }

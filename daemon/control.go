@@ -69,6 +69,8 @@ func (d *daemon) handle(ctx context.Context, socket *net.UnixConn) {
 		err = d.answerTicket(request)
 	case control.OpApprovePins:
 		err = d.approvePins(request.Name, request.Digests)
+	case control.OpUpgrade:
+		err = d.upgrade(request)
 	case control.OpClearFlow:
 		err = d.clearFlow(request.Name)
 	case control.OpUnlisted:

@@ -148,7 +148,7 @@ func (a *app) commands() []*cobra.Command {
 		{
 			a.reviewCommand(), a.approveCommand(), a.denyCommand(), a.revokeCommand(), a.restoreCommand(),
 			a.flowCommand(), a.allowCommand(),
-			a.lockCommand(), a.checkCommand(),
+			a.lockCommand(), a.checkCommand(), a.upgradeCommand(),
 		},
 		{a.logCommand(), a.toolsCommand(), a.rulesCommand()},
 	} {

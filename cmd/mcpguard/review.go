@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/review"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/upgrade"
 	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/home/control"
 )
@@ -20,6 +21,11 @@ func (a *app) reviewCommand() *cobra.Command {
 			report, err := review.Gather(cmd.Context(), a.home, cmp.Or(args...))
 			if err != nil {
 				return err
+			}
+			for _, s := range report.Servers {
+				if s.Package != nil && s.Package.Version == "" {
+					s.Package.Version = upgrade.Cached(cmd.Context(), a.home, s.Name)
+				}
 			}
 			err = show(cmd, report, false, report.Print)
 			if err == nil {

@@ -38,6 +38,10 @@ func (r *rig) open(ctx context.Context, i int, guarded bool, shimFlags ...string
 	if guarded {
 		argv = append([]string{r.mcpguard, "connect", fmt.Sprint("real", i)}, shimFlags...)
 	}
+	return r.openCommand(ctx, argv)
+}
+
+func (r *rig) openCommand(ctx context.Context, argv []string) (*client, error) {
 	cmd := r.command(ctx, argv[0], argv[1:]...)
 	cmd.Stderr, cmd.WaitDelay = io.Discard, time.Second
 	stdin, stdout, err := r.start(cmd)

@@ -75,6 +75,7 @@ func (l *Launcher) confine(
 	if err != nil {
 		return nil, config.Filled{}, err
 	}
+	outline.Trial = origin.Trial != nil
 	c := &confinement{server: server.Name, brokered: map[string]*brokered{}, among: &l.confined}
 	c.Box, err = sandbox.New(l.Home, owner(server, origin), locked.Launch(outline), slots.Env)
 	if err != nil {

@@ -16,7 +16,7 @@ func (l *Launcher) locked(server *config.Server, origin *control.Origin, slots c
 		return nil, nil
 	}
 	locked, err := packages.Find(l.Home, server)
-	if err != nil || origin.Blind || sandbox.DataVariable(server) == "" {
+	if err != nil || origin.Trial != nil || sandbox.DataVariable(server) == "" {
 		return locked, err
 	}
 	slots.Secret = func(string) (string, error) { return "", nil }
@@ -40,7 +40,8 @@ func (l *Launcher) lease(filled config.Filled) (release func(), err error) {
 func blinded(server *config.Server) *config.Server {
 	walls := &config.Sandbox{Broker: map[string][]string{}}
 	if own := server.Sandbox; own != nil {
-		walls.Read, walls.Fixed, walls.Partial = slices.Concat(own.Read, own.Write), own.Fixed, own.Partial
+		walls.Read, walls.Fixed = slices.Concat(own.Read, own.Write), own.Fixed
+		walls.Partial = own.Partial && slices.Contains(sandbox.Describe(server).Enforced, "files")
 	}
 	for _, name := range server.SecretNames() {
 		walls.Broker[name] = []string{"trial.invalid"}

@@ -82,7 +82,7 @@ type call struct {
 	options  []option
 	packages []string
 	program  string   // if it is named apart from the packages
-	rest     []string // the program's own
+	rest     []string // the program's own; nil if there is no program
 }
 
 type option struct{ flag, value string }

@@ -77,7 +77,7 @@ func Parse(server *config.Server) (Spec, error) {
 		}
 		c.rest = c.rest[1:]
 	}
-	if len(c.packages) == 0 || strings.ContainsAny(c.program, `/\$`) {
+	if c.rest == nil || strings.ContainsAny(c.program, `/\$`) {
 		return Spec{}, errors.New("its command line names no package and program")
 	}
 	s := Spec{

@@ -173,6 +173,9 @@ func (b *Box) keepData(h home.Dir, server *config.Server, n needs) error {
 	}
 	folder, name := dataFolder(h, server.Name), path.Base(s.names[0])
 	if _, err := os.Lstat(folder); errors.Is(err, fs.ErrNotExist) {
+		if n.filled.Trial { // a copy made now would lack what the server writes until the change
+			return nil
+		}
 		sandboxed := npxFolders(children(filepath.Dir(b.cache)), "npm")
 		if err := s.carryOver(folder, name, n.installations(), sandboxed); err != nil {
 			return fmt.Errorf("cannot carry its data over into %s: %w", folder, err)

@@ -34,6 +34,7 @@ type Filled struct {
 	Chosen      []string // those of them that the caller had a say in
 	Code        []string // folders in mcpguard's home that the process runs from, and may only read
 	Runtime     string   // the Node or Python that the process is known to start
+	Trial       bool     // it only lists its tools, and may never take the place of the process that runs now
 	Downloads   bool     // it is npm or uv, and runs no package's code, so it gets the user's registry logins
 
 	URL          string

@@ -37,6 +37,7 @@ const (
 	OpRevoke        Op = "revoke"         // take away Access
 	OpRestore       Op = "restore"        // give it back
 	OpApprovePins   Op = "approve_pins"   // accept the changes of the server Name that have these Digests
+	OpUpgrade       Op = "upgrade"        // record that the server Name moves as Via says, and give it these Pins
 	OpApprove       Op = "approve"        // let the ticket Name through: once, or its tool for TTL
 	OpDeny          Op = "deny"           // decline the ticket Name, or end the grant Name
 	OpClearFlow     Op = "clear_flow"     // forget what the agent Name has read, or every agent
@@ -49,17 +50,18 @@ const (
 
 // Request opens a connection.
 type Request struct {
-	Op      Op            `json:"op"`
-	Version string        `json:"version"`
-	Name    string        `json:"name,omitempty"`
-	Origin  *Origin       `json:"origin,omitempty"`
-	Login   *LoginChange  `json:"login,omitempty"`
-	Access  ledger.Access `json:"access,omitzero"`
-	Digests []string      `json:"digests,omitempty"`
-	State   []byte        `json:"state,omitempty"`
-	Nice    int           `json:"nice,omitempty"`
-	Via     string        `json:"via,omitempty"` // how the user said so, for the log; a command leaves it empty
-	TTL     time.Duration `json:"ttl,omitempty"`
+	Op      Op              `json:"op"`
+	Version string          `json:"version"`
+	Name    string          `json:"name,omitempty"`
+	Origin  *Origin         `json:"origin,omitempty"`
+	Login   *LoginChange    `json:"login,omitempty"`
+	Access  ledger.Access   `json:"access,omitzero"`
+	Digests []string        `json:"digests,omitempty"`
+	Pins    json.RawMessage `json:"pins,omitempty"` // a list of pins.Pin
+	State   []byte          `json:"state,omitempty"`
+	Nice    int             `json:"nice,omitempty"`
+	Via     string          `json:"via,omitempty"` // how the user said so, for the log; a command leaves it empty
+	TTL     time.Duration   `json:"ttl,omitempty"`
 }
 
 // LoginChange says that a login was stored or removed.

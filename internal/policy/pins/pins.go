@@ -51,6 +51,7 @@ type Pin struct {
 	Definition []byte
 	Since      time.Time
 	Via        string // one of the constants, or in words why the window had opened again
+	Revision   string // of the protocol, as it was listed
 }
 
 // How a definition came to be pinned.

@@ -50,6 +50,20 @@ func (s *Shelf) Approve(server string, digests []string) error {
 	})
 }
 
+// Adopt pins definitions that no session need have listed: those of an upgrade, or from before one.
+func (s *Shelf) Adopt(server string, list []Pin) error {
+	return s.ledger(server).update(whole, func(d *draft) error {
+		for _, pin := range list {
+			e := &entry{Kind: pin.Kind, Name: pin.Name, Revision: pin.Revision, Definition: pin.Definition}
+			// One that cannot be pinned is never served.
+			if old := d.pinOf(key{e.Kind, e.Name}); sound([]*entry{e}) && (old == nil || old.digest != e.digest) {
+				d.pin(*e, pin.Via)
+			}
+		}
+		return nil
+	})
+}
+
 // ledger is one server's file. Calls read the state without the writers' lock, so they never wait for a disk.
 type ledger struct {
 	holders holders

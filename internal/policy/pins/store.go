@@ -217,7 +217,7 @@ func Read(h home.Dir, server string) (*Book, error) {
 	}
 	book := &Book{}
 	for _, e := range sorted(s.pinned) {
-		book.Pinned = append(book.Pinned, Pin{e.Kind, e.Name, e.Definition, e.Since, e.Via})
+		book.Pinned = append(book.Pinned, Pin{e.Kind, e.Name, e.Definition, e.Since, e.Via, e.Revision})
 	}
 	for _, e := range sorted(s.pending) {
 		book.Pending = append(book.Pending, s.change(e))

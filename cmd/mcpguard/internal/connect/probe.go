@@ -1,6 +1,7 @@
 package connect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -143,6 +144,7 @@ const patience = 2 * time.Minute
 
 // Offer is what a server tells a model about itself.
 type Offer struct {
+	Revision       string
 	Instructions   mcp.Value
 	Tools, Prompts []mcp.Value
 }
@@ -151,7 +153,8 @@ type Offer struct {
 func Inspect(ctx context.Context, h home.Dir, origin control.Origin) (offer Offer, err error) {
 	origin.Inspect = true
 	err = with(ctx, h, &origin, func(ctx context.Context, s *Session, greeting Greeting) (err error) {
-		offer.Instructions = greeting.Get("instructions")
+		revision, _ := greeting.Get("protocolVersion").Text()
+		offer.Revision, offer.Instructions = cmp.Or(revision, ModernRevision), greeting.Get("instructions")
 		offer.Tools, err = s.Tools(ctx, greeting)
 		if err == nil && greeting.Capability("prompts").Present() {
 			offer.Prompts, err = s.List(ctx, greeting, mcp.MethodListPrompts)

@@ -92,6 +92,7 @@ func (a Approval) server(ctx context.Context, report *Report) error {
 	switch style := desktop.StyleFor(a.Out); {
 	case a.Asks || !reviewed:
 		s.print(a.Out, style, true)
+		fmt.Fprintln(a.Out, s.heading(style))
 		if reviewed && unseen >= 0 {
 			fmt.Fprintln(a.Out, style.Warn("This has changed again since your last review."))
 		}

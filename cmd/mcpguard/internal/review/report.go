@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mcpguard/mcpguard/internal/confine/packages"
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/home/control"
@@ -29,10 +30,11 @@ type Report struct {
 
 // Server is what one server has for the user.
 type Server struct {
-	Name     string    `json:"name"`
-	Changes  []Change  `json:"changes"`
-	Arrivals []Arrival `json:"arrivals"`
-	Drift    []Drift   `json:"drift"`
+	Name     string         `json:"name"`
+	Package  *packages.Info `json:"package,omitempty"`
+	Changes  []Change       `json:"changes"`
+	Arrivals []Arrival      `json:"arrivals"`
+	Drift    []Drift        `json:"drift"`
 }
 
 // digests names the changes that wait, and what is in use and only to be looked at.
@@ -132,6 +134,9 @@ func Gather(ctx context.Context, h home.Dir, only string) (*Report, error) {
 		s.Drift, err = drifted(h, name, looked)
 		r.note(err)
 		if len(s.Changes)+len(s.Arrivals)+len(s.Drift) > 0 {
+			if server := cfg.Servers[name]; server != nil {
+				s.Package = packages.Of(h, server)
+			}
 			r.Servers = append(r.Servers, s)
 		}
 	}

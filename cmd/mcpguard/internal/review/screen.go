@@ -16,6 +16,12 @@ const detail = "    "
 
 // Print writes the report for a person.
 func (r *Report) Print(w io.Writer, style desktop.Style) {
+	for _, s := range r.Servers {
+		fmt.Fprintln(w, s.heading(style))
+	}
+	if len(r.Servers) > 0 {
+		fmt.Fprintln(w)
+	}
 	for _, ticket := range r.Waiting {
 		printTicket(w, style, ticket)
 		id := textutil.Escape(ticket.ID)

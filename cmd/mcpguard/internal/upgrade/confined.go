@@ -53,6 +53,10 @@ func (d *draft) cache() string { return filepath.Join(packages.Store(d.home), ".
 
 // run returns what a step has printed.
 func (d *draft) run(ctx context.Context, s step) ([]byte, error) {
+	if d.live && s.kind == download {
+		return nil, errors.New("nothing more can be downloaded into a tree whose code may run")
+	}
+	d.live = d.live || s.kind == script
 	server := &config.Server{Name: "install", Launch: config.Launch{
 		Sandbox: &config.Sandbox{Partial: s.kind == download || s.kind == compile},
 	}}

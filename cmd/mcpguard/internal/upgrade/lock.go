@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/connect"
 	"github.com/mcpguard/mcpguard/internal/confine/packages"
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/home/config"
@@ -55,6 +56,9 @@ func Lock(ctx context.Context, r Request) (id string, err error) {
 		return "", err
 	}
 	defer d.discard()
+	if err := d.begin(); err != nil {
+		return "", err
+	}
 	var today seed
 	if old, unread := packages.Read(r.Home, r.Server.Locked); unread == nil && old.Serves(d.Asked) {
 		today, d.Previous, d.Scripts = seedOf(old), old.Previous, d.Scripts || old.Scripts
@@ -69,6 +73,23 @@ func Lock(ctx context.Context, r Request) (id string, err error) {
 		return "", err
 	}
 	return d.commit(ctx)
+}
+
+// Cached is the version of a server's package that its runner has here, if it is known. It reads no secret.
+func Cached(ctx context.Context, h home.Dir, name string) string {
+	cfg, cfgErr := config.Load(h.Config())
+	here, err := connect.Here(name, "review", nil)
+	if cfgErr != nil || err != nil || cfg.Servers[name] == nil {
+		return ""
+	}
+	bare := &config.Server{Name: name, Launch: config.Launch{Command: cfg.Servers[name].Command}}
+	bare.Args = slices.DeleteFunc(slices.Clone(cfg.Servers[name].Args), config.HasReference)
+	d, err := newDraft(ctx, Request{Home: h, Server: bare, Origin: here})
+	if err != nil {
+		return ""
+	}
+	today, _ := d.tool.today()
+	return today.version
 }
 
 func hasScripts(c packages.Content) bool { return c.Scripts }
@@ -114,6 +135,7 @@ type draft struct {
 	cwd        string
 	env        []string // the session's, with the server's own settings
 	runner     string   // npx or uvx
+	live       bool     // a step may now run a package's code, so none may get a login
 }
 
 func newDraft(ctx context.Context, r Request) (*draft, error) {
@@ -139,10 +161,14 @@ func newDraft(ctx context.Context, r Request) (*draft, error) {
 	if spec.Tool == packages.NPM {
 		d.tool = npm{d}
 	}
-	if err := hold(r.Home, d.id); err != nil {
-		return nil, err
+	return d, nil
+}
+
+func (d *draft) begin() error {
+	if err := hold(d.home, d.id); err != nil {
+		return err
 	}
-	return d, os.MkdirAll(d.tree(), 0o700)
+	return os.MkdirAll(d.tree(), 0o700)
 }
 
 // settingsOf fills what a package manager needs of a server's definition. The only secrets that it reads are

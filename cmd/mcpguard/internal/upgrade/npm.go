@@ -32,7 +32,6 @@ type npmPackage struct {
 	Name, Version, Resolved, Integrity string
 	HasInstallScript, InBundle         bool
 	Bin                                json.RawMessage
-	Dependencies                       map[string]string
 }
 
 func readJSON[T any](file string) (value T, err error) {
@@ -49,19 +48,28 @@ func (n npm) today() (seed, error) {
 	for below, folder := "", n.cwd; folder != below; below, folder = folder, filepath.Dir(folder) {
 		modules = append(modules, filepath.Join(folder, "node_modules"))
 	}
-	if err := n.checkProject(modules); err != nil {
+	if err := n.checkRegistry(modules); err != nil {
 		return seed{}, err
 	}
-	if s.Wanted != "" || s.Program != "" && len(s.With) > 0 { // which npx does not look for nearby
+	prefix := cmp.Or(n.getenv("npm_config_prefix"), n.getenv("NPM_CONFIG_PREFIX"), filepath.Join(n.runner, "../.."))
+	modules = append(modules, filepath.Join(prefix, "lib", "node_modules"),
+		filepath.Join(n.getenv("APPDATA"), "npm", "node_modules"))
+	if s.Written[0] != s.Name { // npx takes whatever is nearby only for a bare name
 		modules = nil
-	} else {
-		prefix := cmp.Or(n.getenv("npm_config_prefix"), n.getenv("NPM_CONFIG_PREFIX"), filepath.Join(n.runner, "../.."))
-		modules = append(modules, filepath.Join(prefix, "lib", "node_modules"),
-			filepath.Join(n.getenv("APPDATA"), "npm", "node_modules"))
 	}
-	for _, folder := range modules {
-		if p, err := readJSON[npmPackage](filepath.Join(folder, s.Name, "package.json")); err == nil &&
-			filepath.IsAbs(folder) && s.At(p.Version).Exact {
+	for _, folder := range slices.DeleteFunc(modules, func(folder string) bool { return !filepath.IsAbs(folder) }) {
+		bin := filepath.Join(folder, ".bin", s.Name)
+		if filepath.Dir(folder) == filepath.Join(prefix, "lib") {
+			bin = filepath.Join(prefix, "bin", s.Name)
+		}
+		// Where the name means something else, the user's registry may have a stranger's package of that name.
+		own, err := filepath.EvalSymlinks(filepath.Join(folder, s.Name))
+		if _, unlinked := os.Readlink(bin); err != nil && unlinked == nil && s.Program == "" {
+			return seed{}, fmt.Errorf("npx runs %s, which is not of a package of that name; name the package", bin)
+		} else if err == nil && !strings.Contains(own, "node_modules") {
+			return seed{}, fmt.Errorf("npx runs it from %s, and not from a registry", own)
+		}
+		if p, _ := readJSON[npmPackage](filepath.Join(own, "package.json")); err == nil && s.At(p.Version).Exact {
 			return seed{version: p.Version}, nil
 		}
 	}
@@ -99,12 +107,10 @@ func newest(patterns ...string) (file string) {
 	return file
 }
 
-// checkProject refuses a name that means something else where npx runs: the user's registry may have a
-// stranger's package of that name.
-func (n npm) checkProject(modules []string) error {
-	name := n.Asked.Name
-	scope, _, _ := strings.Cut(name, "/")
-	user, _ := disk.Head(cmp.Or(n.getenv("npm_config_userconfig"), filepath.Join(n.getenv("HOME"), ".npmrc")), 1<<20)
+// checkRegistry refuses a package whose registry only a project sets, since another may have a stranger's.
+func (n npm) checkRegistry(modules []string) error {
+	scope, _, _ := strings.Cut(n.Asked.Name, "/")
+	user := n.userSettings()
 	for _, folder := range modules {
 		settings, _ := disk.Head(filepath.Join(folder, "..", ".npmrc"), 1<<20)
 		for line := range strings.Lines(string(settings)) {
@@ -116,22 +122,12 @@ func (n npm) checkProject(modules []string) error {
 			}
 		}
 	}
-	if n.Asked.Wanted != "" {
-		return nil
-	}
-	for _, folder := range append(modules, filepath.Join(n.runner, "../../lib/node_modules")) {
-		own, err := filepath.EvalSymlinks(filepath.Join(folder, name))
-		if err == nil && !strings.Contains(own, "node_modules") {
-			return fmt.Errorf("npx runs it from %s, and not from a registry", own)
-		}
-		for _, bin := range []string{filepath.Join(folder, ".bin", name), filepath.Join(folder, "../../bin", name)} {
-			target, _ := os.Readlink(bin)
-			if err != nil && n.Asked.Program == "" && target != "" {
-				return fmt.Errorf("npx runs %s, which is not of a package of that name; name the package", bin)
-			}
-		}
-	}
 	return nil
+}
+
+func (n npm) userSettings() []byte {
+	text, _ := disk.Head(cmp.Or(n.getenv("npm_config_userconfig"), filepath.Join(n.getenv("HOME"), ".npmrc")), 1<<20)
+	return text
 }
 
 // findNode looks past a version manager's shim, which would choose by the folder, and fail in a sandbox.
@@ -179,6 +175,8 @@ func (n npm) run(ctx context.Context, kind stepKind, args ...string) ([]byte, er
 		none := filepath.Join(n.scratch(), "none")
 		s.env = []string{"npm_config_ignore_scripts=true", "npm_config_git=" + none, "npm_config_script_shell=" + none,
 			"npm_config_allow_git=none"}
+	} else { // npm's own list of packages that may run scripts is a project's, and the sandbox stands in for it
+		s.env = []string{"npm_config_dangerously_allow_all_scripts=true"}
 	}
 	return n.draft.run(ctx, s)
 }
@@ -189,29 +187,16 @@ func (n npm) install(ctx context.Context, g goal) error {
 			return err
 		}
 	}
-	add := func(specs []string, options ...string) error {
-		if err := disk.Write(filepath.Join(n.tree(), "package.json"), []byte("{}")); err != nil {
-			return err
-		}
-		_, err := n.run(ctx, download, slices.Concat([]string{"install", "--save", "--package-lock",
-			"--lockfile-version=3", "--prefer-online", fmt.Sprint("--package-lock-only=", g.dry)}, options, specs)...)
+	if err := disk.Write(filepath.Join(n.tree(), "package.json"), []byte("{}")); err != nil {
 		return err
 	}
 	specs := append([]string{g.spec.String()}, g.spec.With...)
-	err := add(specs, n.ripeOnly()...)
-	if err != nil && g.anyAge && tooYoung().MatchString(err.Error()) {
-		// Its own dependencies first, by the rule. npm then keeps those that it has.
-		out, _ := n.run(ctx, download, "view", "--json", g.spec.String(), "dependencies")
-		var needs map[string]string
-		var first []string
-		_ = json.Unmarshal(out, &needs)
-		for name, versions := range needs {
-			first = append(first, name+"@"+versions)
+	err := n.add(ctx, specs, g.dry, n.ripeOnly()...)
+	if err != nil && g.anyAge && unripe().MatchString(err.Error()) {
+		if g.seed.lockFile == "" {
+			n.addRipeDependencies(ctx, g.spec)
 		}
-		if len(first) > 0 && g.seed.lockFile == "" {
-			_ = add(append([]string{"--"}, first...), append(n.ripeOnly(), "--package-lock-only")...)
-		}
-		err = add(specs)
+		err = n.add(ctx, specs, g.dry)
 	}
 	if err != nil {
 		return err
@@ -219,12 +204,37 @@ func (n npm) install(ctx context.Context, g goal) error {
 	return n.read(g.dry)
 }
 
-var tooYoung = textutil.LazyRegexp(`\b(ETARGET|ENOVERSIONS)\b`)
+func (n npm) add(ctx context.Context, specs []string, dry bool, options ...string) error {
+	_, err := n.run(ctx, download, slices.Concat([]string{
+		"install", "--save", "--package-lock", "--lockfile-version=3", "--prefer-online",
+		fmt.Sprint("--package-lock-only=", dry),
+	}, options, specs)...)
+	return err
+}
+
+// addRipeDependencies holds a young release's dependencies to the rule, since npm keeps what it has resolved.
+// It leaves out those that came out with the release.
+func (n npm) addRipeDependencies(ctx context.Context, spec packages.Spec) {
+	var needs map[string]string
+	out, _ := n.run(ctx, download, "view", "--json", spec.String(), "dependencies")
+	_ = json.Unmarshal(out, &needs)
+	var specs []string
+	for name, versions := range needs {
+		if !strings.HasPrefix(name, "-") && !strings.ContainsAny(versions, ":/") {
+			specs = append(specs, name+"@"+versions)
+		}
+	}
+	for count := 0; len(specs) > 0 && len(specs) != count; {
+		count = len(specs)
+		if err := n.add(ctx, specs, true, n.ripeOnly()...); err != nil {
+			specs = slices.DeleteFunc(specs, func(spec string) bool { return strings.Contains(err.Error(), " "+spec) })
+		}
+	}
+}
 
 // ripeOnly is the option for the three-day rule, unless the user has a rule of their own.
 func (n npm) ripeOnly() []string {
-	user, _ := disk.Head(cmp.Or(n.getenv("npm_config_userconfig"), filepath.Join(n.getenv("HOME"), ".npmrc")), 1<<20)
-	if ownRule().Match(user) {
+	if ownRule().Match(n.userSettings()) {
 		return nil
 	}
 	return []string{"--before=" + n.cutoff()}

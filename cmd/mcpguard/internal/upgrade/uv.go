@@ -83,12 +83,13 @@ func (u uv) run(ctx context.Context, args ...string) ([]byte, error) {
 
 func (u uv) python() string { return filepath.Join(u.tree(), u.Bin, "python") }
 
-// begin makes the tree an empty virtual environment.
-func (u uv) begin(ctx context.Context, s seed) error {
+// venv makes the tree an empty virtual environment, unless it is one.
+func (u uv) venv(ctx context.Context) error {
+	if u.Bin != "" {
+		return nil
+	}
 	args := []string{"venv", "--relocatable", "--no-project", "--allow-existing", "."}
-	if _, err := os.Stat(s.python); err == nil {
-		u.Runtime, args = []string{s.python}, append(args, "--python", s.python)
-	} else if python := cmp.Or(u.Asked.Python, u.getenv("UV_PYTHON")); python != "" {
+	if python := cmp.Or(cmp.Or(u.Runtime...), u.Asked.Python, u.getenv("UV_PYTHON")); python != "" {
 		args = append(args, "--python", python)
 	}
 	if _, err := u.run(ctx, args...); err != nil {
@@ -115,6 +116,9 @@ var pythonHome = textutil.LazyRegexp(`(?m)^home = (.*\S)`)
 
 // resolve returns the lock file for a package.
 func (u uv) resolve(ctx context.Context, spec packages.Spec, options ...string) ([]byte, error) {
+	if err := u.venv(ctx); err != nil {
+		return nil, err
+	}
 	wanted := strings.Join(append([]string{spec.String()}, spec.With...), "\n")
 	if err := disk.Write(filepath.Join(u.tree(), "wanted.txt"), []byte(wanted)); err != nil {
 		return nil, err
@@ -124,8 +128,8 @@ func (u uv) resolve(ctx context.Context, spec packages.Spec, options ...string) 
 }
 
 func (u uv) install(ctx context.Context, g goal) error {
-	if err := u.begin(ctx, g.seed); err != nil {
-		return err
+	if _, err := os.Stat(g.seed.python); err == nil {
+		u.Runtime = []string{g.seed.python}
 	}
 	var kept []byte
 	for _, c := range g.seed.contents {
@@ -150,7 +154,7 @@ func (u uv) install(ctx context.Context, g goal) error {
 	var err error
 	for _, options := range tries {
 		lock, err = u.resolve(ctx, g.spec, options...)
-		if err == nil || !strings.Contains(err.Error(), "No solution found") {
+		if err == nil || !unripe().MatchString(err.Error()) {
 			break
 		}
 	}
@@ -169,9 +173,9 @@ func (u uv) install(ctx context.Context, g goal) error {
 	if err := disk.Write(filepath.Join(u.tree(), uvLock), lock); err != nil {
 		return err
 	}
-	// The last run of this Python with a login in reach: from now on it would run the packages' .pth files.
 	_, err = u.run(ctx, "pip", "install", "--python", u.python(), "--requirements", uvLock, "--link-mode", "copy",
 		"--require-hashes")
+	u.live = true // uv starts the tree's Python, which from now on runs the packages' .pth files
 	// A lock file's addresses may be signed, and so as good as a login.
 	return cmp.Or(err, os.Rename(filepath.Join(u.tree(), uvLock), filepath.Join(u.Folder, uvLock)))
 }
