@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+	"io"
 	"os"
 	"os/signal"
 	"runtime/debug"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/connect"
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/hub"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/run"
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/setup"
 	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/home/control"
@@ -34,12 +37,7 @@ func (a *app) connectCommand() *cobra.Command {
 			case all && len(args) > 0:
 				return misusef("connect --all takes no server name and no arguments")
 			case all:
-				origin, err := a.origin("", agent, nil)
-				if err != nil {
-					return err
-				}
-				survivePipes()
-				return hub.Run(cmd.Context(), a.home, origin, search, os.Stdin, os.Stdout, os.Stderr)
+				return a.open(cmd, run.Call{Search: search}, agent)
 			case search:
 				return misusef("--search goes with --all")
 			case dash != 1 && (dash != -1 || len(args) != 1):
@@ -48,18 +46,13 @@ func (a *app) connectCommand() *cobra.Command {
 			if err := config.ValidName(args[0]); err != nil {
 				return misuse{err}
 			}
-			origin, err := a.origin(args[0], agent, args[1:])
-			if err != nil {
-				return err
-			}
 			if given {
-				return printJSON(cmd.OutOrStdout(), origin.Given)
+				return printJSON(cmd.OutOrStdout(), setup.Given(a.home, args[0]))
 			}
-			survivePipes()
 			// A shim keeps little, and there are dozens. Most of its heap is what packages left as they started.
 			debug.SetGCPercent(50)
 			time.AfterFunc(time.Second, debug.FreeOSMemory)
-			return connect.Run(cmd.Context(), a.home, origin, os.Stdin, os.Stdout, os.Stderr)
+			return a.open(cmd, run.Call{Server: args[0], Args: args[1:]}, agent)
 		},
 	}
 	cmd.Flags().StringVar(&agent, "agent", "",
@@ -69,6 +62,28 @@ func (a *app) connectCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&given, "given", false, "only name the variables that editors' entries give the server")
 	_ = cmd.Flags().MarkHidden("given")
 	return cmd
+}
+
+// open serves a call on this process's streams. Behind `run`, that has it served outside.
+func (a *app) open(cmd *cobra.Command, call run.Call, agent string) error {
+	survivePipes()
+	if a.home.Walled() {
+		return exitWith(run.Knock(a.home, call, os.Stdin, os.Stdout, os.Stderr))
+	}
+	origin, err := a.origin(call.Server, agent, call.Args)
+	if err != nil {
+		return err
+	}
+	return exitWith(a.serve(cmd.Context(), call, origin, os.Stdin, os.Stdout, os.Stderr))
+}
+
+func (a *app) serve(
+	ctx context.Context, call run.Call, origin *control.Origin, stdin io.Reader, stdout, stderr io.Writer,
+) (int, error) {
+	if call.Server == "" {
+		return 0, hub.Run(ctx, a.home, origin, call.Search, stdin, stdout, stderr)
+	}
+	return 0, connect.Run(ctx, a.home, origin, stdin, stdout, stderr)
 }
 
 // origin describes this process to the daemon, for one server or, with no name, for any.

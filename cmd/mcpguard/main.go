@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,7 +23,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
-func main() { os.Exit(run(os.Args[1:])) }
+func main() { os.Exit(execute(os.Args[1:])) }
 
 // app is what every command shares. Its home is set before any command runs.
 type app struct {
@@ -37,7 +38,22 @@ func misusef(format string, args ...any) error { return misuse{fmt.Errorf(format
 // errReported exits 1 without a word, for a command that has printed its findings.
 var errReported = errors.New("reported")
 
-func run(args []string) int {
+var errWalled = errors.New("this agent runs behind `mcpguard run`, where mcpguard's own files and commands are " +
+	"closed. Ask the user to do this in a terminal of their own")
+
+// exitCode ends the command with another program's code, and no word.
+type exitCode int
+
+func (exitCode) Error() string { return "reported" }
+
+func exitWith(code int, err error) error {
+	if err != nil {
+		return err
+	}
+	return exitCode(code)
+}
+
+func execute(args []string) int {
 	var (
 		a        app
 		homeFlag string
@@ -49,9 +65,12 @@ func run(args []string) int {
 		Example:       "  mcpguard scan\n  mcpguard setup\n  mcpguard status",
 		SilenceErrors: true,
 		SilenceUsage:  true,
-		PersistentPreRunE: func(*cobra.Command, []string) (err error) {
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) (err error) {
 			accepted = true
 			a.home, err = home.Find(homeFlag)
+			if err == nil && !slices.Contains(strings.Fields("connect hook run version help"), cmd.Name()) && a.home.Walled() {
+				return errWalled
+			}
 			return err
 		},
 	}
@@ -64,6 +83,9 @@ func run(args []string) int {
 	cmd, err := root.ExecuteC()
 	if err == nil {
 		return 0
+	}
+	if code, is := errors.AsType[exitCode](err); is {
+		return int(code)
 	}
 	if errors.Is(err, errReported) || errors.Is(err, setup.ErrIncomplete) {
 		return 1
@@ -139,7 +161,7 @@ var sections = []*cobra.Group{
 func (a *app) commands() []*cobra.Command {
 	all := []*cobra.Command{a.daemonCommand(), versionCommand()}
 	for i, commands := range [][]*cobra.Command{
-		{demoCommand(), a.scanCommand(), a.setupCommand(), a.statusCommand(), a.uiCommand(), a.uninstallCommand()},
+		{demoCommand(), a.scanCommand(), a.setupCommand(), a.statusCommand(), a.runCommand(), a.uiCommand(), a.uninstallCommand()},
 		{
 			a.addCommand(), a.removeCommand(), a.connectCommand(), a.secretCommand(), a.loginCommand(),
 			a.logoutCommand(),

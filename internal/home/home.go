@@ -2,7 +2,9 @@
 package home
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -64,6 +66,19 @@ func (d Dir) State(name string) string { return d.join("state", name) }
 
 // Socket is where the daemon listens.
 func (d Dir) Socket() string { return d.join("daemon.sock") }
+
+// Doors is the folder of the sockets by which agents behind `run` reach their servers.
+func (d Dir) Doors() string { return d.join("doors") }
+
+// Walled reports whether this process is behind a wall that closes the home.
+func (d Dir) Walled() bool {
+	folder, err := os.Open(string(d))
+	if err == nil {
+		_ = folder.Close()
+	}
+	_, doors := os.Stat(d.Doors())
+	return errors.Is(err, fs.ErrPermission) && doors == nil
+}
 
 // Lock is held by the running daemon.
 func (d Dir) Lock() string { return d.join("daemon.lock") }

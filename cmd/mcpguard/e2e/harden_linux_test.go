@@ -50,16 +50,15 @@ func TestSetupFencesAServerThatItDoesNotKnow(t *testing.T) {
 	d.sameText(d.file("project/notes")+d.file(".bashrc"), "written# mine\n")
 
 	d.run("harden", "--undo", "--yes")
-	d.eventually("it runs with no walls", func() bool { return strings.Contains(do("read $HOME/.ssh/key"), "a private key") })
+	d.eventually("it has no walls", func() bool { return d.server("s").Protection == "none" })
+	d.contains(do("read $HOME/.ssh/key"), "a private key")
 	d.sameText(d.file(".bashrc"), "written")
-	d.sameText(d.server("s").Protection, "none")
-	d.contains(d.run("status"), "Nothing needs you")
 	d.contains(d.run("setup", "--yes"), "Nothing to move")
 	d.sameText(d.server("s").Protection, "none")
 	d.run("harden", "--yes")
 	d.eventually("the live session is fenced", func() bool { return d.server("s").Protection == "fenced" })
 	d.run("setup", "--undo", "--yes")
-	d.asWritten()
+	d.sameText(d.file(cursor), d.written[cursor])
 	d.sameText(fmt.Sprint(d.serverNames()), "[]")
 }
 

@@ -132,7 +132,7 @@ func TestAnEditAppliesUnaskedAndABadOneDoesNot(t *testing.T) {
 
 	w.configure(`evn = { A = "bad" }`)
 	out, err := w.command("status").Output()
-	if w.contains(string(out), "config.toml:6", "env"); err == nil {
+	if w.contains(string(out), "config.toml:7", "env"); err == nil {
 		t.Error("status exits 0 on an unreadable config")
 	}
 	e.worksAgain(s, "t")
@@ -198,5 +198,5 @@ func TestABrokenFirstConfigIsNamedToTheEditor(t *testing.T) {
 	w := newWorld(t, "evn = 1")
 	e := w.connect()
 	e.send(initialize)
-	w.contains(e.refusal(`"i"`, "unavailable"), "config.toml:6", "env")
+	w.contains(e.refusal(`"i"`, "unavailable"), "config.toml:7", "env")
 }

@@ -65,7 +65,7 @@ func obey(order []string) (last string) {
 		_, err := net.LookupHost(order[1])
 		return fmt.Sprint(err)
 	case "read", "write", "need":
-		path := os.ExpandEnv(strings.Join(order[1:], " "))
+		path := strings.Replace(strings.Join(order[1:], " "), "$HOME", os.Getenv("HOME"), 1)
 		text, err := os.ReadFile(path)
 		if order[0] == "write" {
 			err = os.WriteFile(path, []byte("written"), 0o600)

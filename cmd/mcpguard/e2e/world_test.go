@@ -87,6 +87,7 @@ type world struct {
 	user, home string
 	binary     string
 	puppets    *net.UnixListener
+	account    *syscall.Credential // nil for the tests' own
 }
 
 func newWorld(t *testing.T, serverKeys ...string) *world {
@@ -147,7 +148,7 @@ func (w *world) read(path string) string {
 
 func (w *world) command(args ...string) *exec.Cmd {
 	cmd := exec.Command(w.binary, args...)
-	cmd.Dir = w.user
+	cmd.Dir, cmd.SysProcAttr = w.user, &syscall.SysProcAttr{Credential: w.account}
 	cmd.Env = []string{
 		"HOME=" + w.user, "MCPGUARD_HOME=" + w.home, "PATH=/usr/bin:/bin", "DBUS_SESSION_BUS_ADDRESS=unix:path=" + w.user + "/no-bus",
 		"GORACE=atexit_sleep_ms=0 log_path=" + w.user + "/race",

@@ -53,6 +53,10 @@ func (l *Launcher) Start(
 	if err != nil {
 		return nil, err
 	}
+	server, err = beside(server, slots, origin.Beside)
+	if err != nil {
+		return nil, err
+	}
 	if origin.Blind {
 		server = blinded(server)
 	}

@@ -116,6 +116,7 @@ func (b *Box) raise(p Place, r route) {
 		if exists(r.end) || !byMounts {
 			b.set(g)
 		} else {
+			g.Never = p.never
 			b.Later = append(b.Later, g)
 		}
 	}

@@ -48,28 +48,27 @@ func (f folders) temp() string  { return filepath.Join(f.run, "tmp") }
 func (f folders) trust() string { return filepath.Join(f.run, "trust") }
 
 func (f *folders) create() (err error) {
-	f.inUse, err = disk.TryLock(f.run + ".lock") // a command has sandboxes too, while a daemon starts
+	f.inUse, err = disk.TryLock(filepath.Join(f.run, "lock")) // a command has sandboxes too, while a daemon starts
 	return errors.Join(err, os.MkdirAll(f.temp(), 0o700), os.MkdirAll(f.trust(), 0o700), os.MkdirAll(f.cache, 0o700),
 		os.Chtimes(f.cache, time.Time{}, time.Now()))
 }
 
 func (f *folders) release() {
-	remove(f.run)
 	if f.inUse != nil {
-		_ = os.Remove(f.run + ".lock")
 		f.inUse.Release()
 	}
+	remove(f.run)
 }
 
 // Sweep removes what ended processes left: temporary folders, and npm's archives in all but each server's
 // latest cache. The rest of a cache stays, since a server may have written beside its own code.
 func Sweep(h home.Dir) {
 	left := func(path string) bool {
-		return !disk.LockHeld(filepath.Join(runs(h), strings.TrimSuffix(filepath.Base(path), ".lock")+".lock"))
+		return !disk.LockHeld(filepath.Join(runs(h), filepath.Base(path), "lock"))
 	}
 	for _, folder := range children(shadows(h)) {
 		if left(folder) {
-			settle(folder)
+			settle(folder, false)
 		}
 	}
 	for _, path := range children(runs(h)) {

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -28,6 +29,9 @@ type keeper struct {
 
 // keep starts the program, and ends as that does.
 func (p *plan) keep(realHome int) error {
+	if os.Getpid() != 1 { // it is about to signal every process that it can see
+		return errors.New("the keeper is not in a namespace of its own")
+	}
 	k := &keeper{view: p.View, realHome: realHome, mounted: map[string]bool{}, linked: map[string]bool{}}
 	for _, path := range children(k.Shadow.Real) {
 		k.mounted[filepath.Base(path)] = true
@@ -66,6 +70,10 @@ func (p *plan) keep(realHome int) error {
 		}
 	}()
 	code := reap(child)
+	_ = unix.Kill(-1, unix.SIGKILL) // all in this namespace, so that none outlasts the last look
+	for err := error(nil); !errors.Is(err, unix.ECHILD); {
+		_, err = unix.Wait4(-1, nil, 0, nil)
+	}
 	k.tend()
 	syscall.Exit(code)
 	return nil
@@ -141,6 +149,8 @@ func (k *keeper) tend() {
 			continue
 		}
 		switch kind := stat.Mode & unix.S_IFMT; {
+		case g.Never:
+			_ = os.RemoveAll(g.Path)
 		case !g.Hidden || kind == unix.S_IFLNK:
 			if tree, err := cloneTree(unix.AT_FDCWD, grant{Path: g.Path, Link: true}); err == nil {
 				_ = attach(tree, g.Path, true)

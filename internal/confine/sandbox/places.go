@@ -19,9 +19,10 @@ import (
 var placesText string
 
 type placeLists struct {
-	Closed, Sockets, Project, Git, Lent []string
-	ReadOnly                            []string `toml:"read_only"`
-	Editors                             map[string]string
+	Closed, Sockets, Project, Git, Lent, Caches, SSH []string
+	ReadOnly                                         []string `toml:"read_only"`
+	Agents                                           map[string]agent
+	Editors                                          map[string]string
 }
 
 var lists = sync.OnceValue(func() (l placeLists) {
@@ -36,8 +37,9 @@ type Place struct {
 	Path   string
 	Closed bool
 
-	soft bool // Landlock alone leaves it out: it would have to forbid every new file beside it
-	lent bool // as an empty folder, if it is missing
+	soft  bool // Landlock alone leaves it out: it would have to forbid every new file beside it
+	lent  bool // as an empty folder, if it is missing
+	never bool // nothing honest makes it, so it is deleted if it appears
 }
 
 // Places lists those of a user with this environment, who works in these folders.
@@ -86,7 +88,10 @@ func inProject(folder string, env []string) (all []Place) {
 		}
 		for _, name := range lists().Git {
 			for _, path := range glob(git, name) {
-				all = append(all, Place{Path: path, soft: true, lent: name == "hooks" && git == gits[len(gits)-1]})
+				common := git == gits[len(gits)-1] // where commondir would lead git to another config
+				all = append(all, Place{
+					Path: path, soft: true, lent: common && name == "hooks", never: common && name == "commondir",
+				})
 			}
 		}
 	}

@@ -51,7 +51,7 @@ func New(h home.Dir, server *config.Server, filled config.Filled, session []stri
 	if err != nil {
 		return nil, fmt.Errorf("%w; install it, or give its full path as `command` in %s", err, h.Config())
 	}
-	if slices.Contains([]string{"docker", "podman", "nerdctl"}, filepath.Base(program)) {
+	if IsContainer(program) {
 		return nil, errors.New("a container would run outside the sandbox; remove the server's sandbox table, and " +
 			"limit the container with its own options")
 	}
@@ -78,9 +78,9 @@ func New(h home.Dir, server *config.Server, filled config.Filled, session []stri
 	if err := b.create(); err != nil {
 		return nil, fmt.Errorf("cannot make its private folders: %w", err)
 	}
-	b.Kept = fenced || server.Sandbox.Hardened()
+	b.Kept = fenced || server.Sandbox.Hardened() || server.Sandbox.Beside != nil
 	if b.Kept {
-		err = b.fence(placesFor(h, session, append([]string{b.Dir}, filled.Write...)), openings)
+		err = b.fence(placesFor(h, session, slices.Concat([]string{b.Dir}, filled.Write, server.Sandbox.Beside)), openings)
 	} else {
 		err = b.protect(h)
 	}
@@ -91,7 +91,7 @@ func New(h home.Dir, server *config.Server, filled config.Filled, session []stri
 		for _, folder := range filled.Code {
 			b.own(folder, false)
 		}
-		err = b.finish(proc.Getenv(session, "HOME"))
+		err = b.finish(proc.Getenv(session, "HOME"), nil)
 	}
 	if err != nil {
 		b.Close()
@@ -100,15 +100,20 @@ func New(h home.Dir, server *config.Server, filled config.Filled, session []stri
 	return b, nil
 }
 
+// IsContainer reports whether a command only asks a container runtime to run something.
+func IsContainer(command string) bool {
+	return slices.Contains([]string{"docker", "podman", "nerdctl"}, strings.TrimSuffix(filepath.Base(command), ".exe"))
+}
+
 // finish grants the process its own folders.
-func (b *Box) finish(user string) error {
+func (b *Box) finish(user string, only []string) error {
 	b.own(b.trust(), false)
 	b.own(b.temp(), true)
 	b.own(b.cache, true)
 	if !b.Kept {
 		return nil
 	}
-	if err := b.shade(user); err != nil {
+	if err := b.shade(user, only); err != nil {
 		return fmt.Errorf("cannot make a stand-in for your home folder: %w", err)
 	}
 	return nil
@@ -152,7 +157,7 @@ func (b *Box) Close() {
 		_ = held.Close()
 	}
 	if b.Shadow.Private != "" {
-		settle(filepath.Dir(b.Shadow.Private))
+		settle(filepath.Dir(b.Shadow.Private), b.Shadow.Throwaway)
 	}
 	b.release()
 }
@@ -215,6 +220,9 @@ func Describe(server *config.Server) *control.Confinement {
 func (b *Box) accept(missing ...string) error {
 	if len(missing) == 0 || b.partial {
 		return nil
+	}
+	if b.Doors != "" {
+		return errors.New("this machine cannot build the wall. It lacks " + strings.Join(missing, ". It lacks "))
 	}
 	return fmt.Errorf("this machine cannot enforce all of its sandbox. Missing: %s. To start it anyway, set partial "+
 		"= true in its sandbox table",

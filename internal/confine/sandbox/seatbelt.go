@@ -81,11 +81,18 @@ func (v view) seatbelt(loopback []string, trustd bool) (options []string) {
 			rule = `(deny file-write* (literal (param "P%d")))`
 		} else if v.Kept && !g.Write {
 			rule += "\n" + `(deny file-write* file-link (subpath (param "P%[1]d")))`
+			if !isDir(g.Path) && exists(g.Path) { // it may be a socket that has been opened
+				rule += "\n" + `(allow network-outbound (literal (param "P%[1]d")))`
+			}
 		} else if g.Write {
 			rule = `(allow file-read* file-read-data file-write* file-link file-map-executable (subpath (param "P%d")))` + "\n" +
 				`(deny file-write-unlink (literal (param "P%[1]d")))`
 		}
 		fmt.Fprintf(&profile, rule+"\n", i)
+	}
+	if v.Doors != "" {
+		options = append(options, "-D", "DOORS="+v.Doors)
+		fmt.Fprintln(&profile, `(allow file-read-data (literal (param "DOORS")))`)
 	}
 	for _, address := range loopback {
 		_, port, _ := net.SplitHostPort(address)

@@ -18,17 +18,19 @@ type shadow struct {
 	Real, Private string
 	Reserved      []string // patterns of the names that never get out
 	Only          []string // if not nil, the only names that do
+	Throwaway     bool     // the others are deleted
 }
 
 func shadows(h home.Dir) string { return filepath.Join(string(h), "sandbox", "home") }
 
 // shade puts a shadow in the place of the user's home folder, if the view has all of that.
-func (b *Box) shade(user string) error {
+// With only, it takes any new entry, and lets out those alone.
+func (b *Box) shade(user string, only []string) error {
 	r, err := follow(user)
 	if !byMounts || err != nil || filepath.Dir(r.end) == r.end || !b.covers(r.end, false) {
 		return nil //nolint:nilerr // there is no home folder to stand in for
 	}
-	s := shadow{Real: r.end, Reserved: reservedNames()}
+	s := shadow{Real: r.end, Reserved: reservedNames(), Only: only}
 	s.Private = filepath.Join(shadows(home.Dir(b.Home)), filepath.Base(b.run), "entries")
 	b.Later = slices.DeleteFunc(b.Later, func(g grant) bool {
 		rel, inHome := strings.CutPrefix(g.Path, s.Real+"/")
@@ -62,7 +64,7 @@ func (b *Box) shade(user string) error {
 			errs = append(errs, os.WriteFile(point, nil, 0o600))
 		}
 	}
-	b.set(grant{Path: s.Real, Write: writable, Source: s.Private})
+	b.set(grant{Path: s.Real, Write: writable || len(only) > 0, Source: s.Private})
 	return errors.Join(errs...)
 }
 
@@ -74,7 +76,7 @@ func isShaded(shadows, target, name string) bool {
 }
 
 // settle moves a shadow's new entries out, and removes it. What holds data and cannot be moved stays.
-func settle(folder string) {
+func settle(folder string, throwaway bool) {
 	real, _ := os.Readlink(filepath.Join(folder, "real"))
 	private, reserved := filepath.Join(folder, "entries"), reservedNames()
 	for _, path := range children(private) {
@@ -82,7 +84,7 @@ func settle(folder string) {
 		if target, _ := os.Readlink(link); target == path && exchange(path, link) != nil {
 			continue
 		}
-		if info, err := os.Lstat(path); matchesAny(reserved, filepath.Base(path)) {
+		if info, err := os.Lstat(path); throwaway || matchesAny(reserved, filepath.Base(path)) {
 			remove(path)
 		} else if err == nil && (!info.Mode().IsRegular() || info.Size() == 0) {
 			_ = os.Remove(path) // which a folder with something in it survives

@@ -185,6 +185,9 @@ func (p plan) launch(cmd *exec.Cmd, heritage proc.Heritage) (*proc.Tree, sockets
 			cmd.SysProcAttr.Cloneflags |= unix.CLONE_NEWNET
 		}
 	}
+	if heritage.Terminal && p.Isolated { // nothing else would end it, if what started it were killed
+		cmd.SysProcAttr.Pdeathsig = unix.SIGKILL
+	}
 	tree, err := proc.StartTree(cmd, heritage)
 	_, _ = theirOrders.Close(), theirReplies.Close()
 	// A passing shortage, of memory or descriptors, must not be taken for leave to start with less.

@@ -27,6 +27,7 @@ type view struct {
 	Kept   bool    // the fence's places are taken out of it
 	Later  []grant // walls around what does not exist yet
 	Shadow shadow
+	Doors  string // the folder of an agent's socket, which it may list
 }
 
 type grant struct {
@@ -37,6 +38,7 @@ type grant struct {
 	Link   bool // the link itself, which then cannot be replaced
 	Wall   bool // it is one of the fence's places
 	Soft   bool // and Landlock alone leaves it out
+	Never  bool // and is deleted if it appears
 }
 
 // route is how the system gets to a path.

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mcpguard/mcpguard/internal/confine/sandbox"
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/home/audit"
 	"github.com/mcpguard/mcpguard/internal/home/config"
@@ -104,10 +105,7 @@ func holdsHome(path string) bool {
 }
 
 // InContainer reports whether a server's command only asks a container runtime to run it.
-func InContainer(server *config.Server) bool {
-	return slices.Contains([]string{"docker", "podman", "nerdctl"}, strings.TrimSuffix(filepath.Base(server.Command),
-		".exe"))
-}
+func InContainer(server *config.Server) bool { return sandbox.IsContainer(server.Command) }
 
 // scriptFolder is where a server's script has its other source files, unless that is the whole home.
 func scriptFolder(server *config.Server) string {

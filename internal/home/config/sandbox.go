@@ -27,6 +27,8 @@ type Sandbox struct {
 	Fixed map[string]string `toml:"fixed"`
 	// Rehearsal is for a trial alone: the server can read all but mcpguard's home, and keep or send nothing.
 	Rehearsal bool
+	// Beside is for the server of an agent behind `run`: the folders that the agent can write.
+	Beside []string
 }
 
 // Hardening is the keys of a server that harden sets.

@@ -91,6 +91,8 @@ type Origin struct {
 	Trial *config.Hardening `json:"trial,omitempty"`
 	// Blind has that trial keep from the server its secrets, its data and the network, and let it write nothing.
 	Blind bool `json:"blind,omitempty"`
+	// Beside is set for an agent behind `run`, to what that can write. Its servers must not be a way out.
+	Beside []string `json:"beside,omitempty"`
 	// Session is set in the daemon, for what a server's process leaves in the log.
 	Session string `json:"-"`
 }

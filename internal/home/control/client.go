@@ -38,7 +38,7 @@ type Client struct {
 
 // Dial reaches the daemon if one is running. It starts none.
 func Dial(h home.Dir) (*Client, error) {
-	socket, err := withAddress(h, func(address *net.UnixAddr) (*net.UnixConn, error) {
+	socket, err := WithAddress(h.Socket(), func(address *net.UnixAddr) (*net.UnixConn, error) {
 		return net.DialUnix("unix", nil, address)
 	})
 	switch {

@@ -138,16 +138,16 @@ const socketPathLimit = 103
 
 var errLongHome = errors.New("choose a shorter one with --home or MCPGUARD_HOME")
 
-// withAddress calls use with an address for the daemon's socket. Linux can reach a socket in a long
+// WithAddress calls use with an address for a socket in the home. Linux can reach one in a long
 // path through the folder's descriptor.
-func withAddress[T any](h home.Dir, use func(*net.UnixAddr) (T, error)) (none T, err error) {
-	path := h.Socket()
+func WithAddress[T any](path string, use func(*net.UnixAddr) (T, error)) (none T, err error) {
+	h := filepath.Dir(path)
 	if len(path) > socketPathLimit {
 		if runtime.GOOS != "linux" {
 			return none, fmt.Errorf("the home %s is too long for a socket path of %d bytes; %w", h, socketPathLimit,
 				errLongHome)
 		}
-		dir, err := os.Open(string(h))
+		dir, err := os.Open(h)
 		if err != nil {
 			return none, err
 		}
@@ -162,7 +162,7 @@ func Listen(h home.Dir) (*net.UnixListener, error) {
 	if err := os.Remove(h.Socket()); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("cannot remove the old socket: %w; remove it by hand", err)
 	}
-	listener, err := withAddress(h, func(address *net.UnixAddr) (*net.UnixListener, error) {
+	listener, err := WithAddress(h.Socket(), func(address *net.UnixAddr) (*net.UnixListener, error) {
 		return net.ListenUnix("unix", address)
 	})
 	if err != nil {

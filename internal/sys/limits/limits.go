@@ -235,6 +235,8 @@ const (
 	BrokerMessage  = 4 << 20 // bytes in a WebSocket message from a brokered host, or in base64 after an echo
 	BrokerValues   = 16      // of one secret as it is rotated: the newest are masked
 	SuggestedHosts = 100     // from the log, in each list of a draft
+	WatchedFiles   = 1000    // in one folder that an agent runs code from, which `run` compares
+	WatchedBytes   = 4 << 20 // of each
 )
 
 // The hub. Its lists, requests in flight and subscriptions have the limits of a session.

@@ -11,4 +11,5 @@ type Resources struct {
 type Heritage struct {
 	Umask     int
 	Resources *Resources // nil leaves the daemon's
+	Terminal  bool       // it stays in this process's group, where Ctrl-C and Ctrl-Z reach it
 }

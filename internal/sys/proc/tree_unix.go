@@ -25,7 +25,7 @@ func StartTree(cmd *exec.Cmd, heritage Heritage) (*Tree, error) {
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = new(syscall.SysProcAttr)
 	}
-	cmd.SysProcAttr.Setsid = true
+	cmd.SysProcAttr.Setsid = !heritage.Terminal
 	adjust(cmd, heritage.Resources)
 	starting.Lock()
 	defer starting.Unlock()

@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -12,22 +13,31 @@ import (
 )
 
 // Origin stands in for the editor whose entry runs a server or, if there is none, starts it from here.
-func Origin(place editors.Place, files []*editors.File, server *config.Server) *control.Origin {
+// Of several entries, it prefers one that gives these arguments.
+func Origin(place editors.Place, files []*editors.File, server *config.Server, args ...string) *control.Origin {
 	u := &use{entry: new(editors.Entry), translation: &translation{server: server}}
 	if len(server.Folders) > 0 && !slices.ContainsFunc(server.Folders, func(folder string) bool {
 		return settings.Within(place.Cwd, folder)
 	}) {
 		u.entry.Folder = server.Folders[0]
 	}
-	for _, file := range slices.Backward(files) {
+	var first *control.Origin
+	for _, file := range files {
 		for _, entry := range file.Entries {
-			if runs(entry, server.Name) {
-				u.entry, u.env, u.args = entry, entry.Env, shimArgs(entry)
+			if !runs(entry, server.Name) {
+				continue
 			}
+			origin, _ := (&use{entry: entry, translation: &translation{
+				server: server, env: entry.Env, args: shimArgs(entry),
+			}}).origin(place)
+			if slices.Equal(origin.Args.Strings(), args) {
+				return origin
+			}
+			first = cmp.Or(first, origin)
 		}
 	}
-	origin, _ := u.origin(place)
-	return origin
+	here, _ := u.origin(place)
+	return cmp.Or(first, here)
 }
 
 // shimArgs are those of an entry that fill its server's slots.
