@@ -41,6 +41,7 @@ func blinded(server *config.Server) *config.Server {
 	walls := &config.Sandbox{Broker: map[string][]string{}}
 	if own := server.Sandbox; own != nil {
 		walls.Read, walls.Fixed = slices.Concat(own.Read, own.Write), own.Fixed
+		walls.Rehearsal = own.Fenced() && own.Hardened() // whose closed places stay closed
 		walls.Partial = own.Partial && slices.Contains(sandbox.Describe(server).Enforced, "files")
 	}
 	for _, name := range server.SecretNames() {
