@@ -49,11 +49,12 @@ func (a Agent) Project() string {
 }
 
 func (a Agent) paths(entries []string) (paths []string) {
+	f := finderFor(a.Env)
 	for _, entry := range entries {
 		if name, inProject := strings.CutPrefix(entry, "./"); inProject {
-			paths = append(paths, glob(a.Project(), name)...)
+			paths = append(paths, f.glob(a.Project(), name)...)
 		} else {
-			paths = append(paths, expand(entry, a.Env)...)
+			paths = append(paths, f.expand(entry)...)
 		}
 	}
 	return paths

@@ -39,9 +39,12 @@ func ownPlaces(h home.Dir) []Place {
 // placesFor goes by this process's environment too, since the caller's word alone will not do.
 func placesFor(h home.Dir, session []string, folders []string) []Place {
 	places := slices.Concat(ownPlaces(h), Places(session, folders...))
-	for _, place := range Places(os.Environ(), folders...) {
-		place.lent = false
-		places = append(places, place)
+	own := slices.DeleteFunc(os.Environ(), func(entry string) bool { return slices.Contains(session, entry) })
+	if len(own) > 0 {
+		for _, place := range Places(own, folders...) {
+			place.lent = false
+			places = append(places, place)
+		}
 	}
 	return places
 }
@@ -53,13 +56,14 @@ func (b *Box) fence(places []Place, openings []opening) error {
 		route
 	}
 	var walls []wall
-	fixed, seen := map[string]bool{}, map[string]bool{} // the links that no fenced process can replace
+	seen, known := map[Place]bool{}, routes{}
+	fixed := map[string]bool{} // the links that no fenced process can replace
 	for _, place := range places {
-		if seen[place.Path] && !place.Closed {
+		if seen[place] {
 			continue
 		}
-		seen[place.Path] = true
-		r, _ := follow(place.Path)
+		seen[place] = true
+		r := known.to(place.Path)
 		walls = append(walls, wall{place, r})
 		for link := range r.links {
 			fixed[link] = true
@@ -113,7 +117,7 @@ func (b *Box) raise(p Place, r route) {
 		if byMounts && p.lent {
 			b.lend(r.end)
 		}
-		if exists(r.end) || !byMounts {
+		if slices.Contains(r.folders, r.end) || p.lent && exists(r.end) || !byMounts {
 			b.set(g)
 		} else {
 			g.Never = p.never

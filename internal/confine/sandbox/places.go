@@ -3,7 +3,6 @@ package sandbox
 import (
 	"cmp"
 	_ "embed" // the places
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -44,10 +43,11 @@ type Place struct {
 
 // Places lists those of a user with this environment, who works in these folders.
 func Places(env []string, folders ...string) (all []Place) {
+	f := finderFor(env)
 	add := func(kind Place, entries ...string) {
 		for _, entry := range entries {
 			kind.lent = slices.Contains(lists().Lent, entry)
-			for _, kind.Path = range expand(entry, env) {
+			for _, kind.Path = range f.expand(entry) {
 				all = append(all, kind)
 			}
 		}
@@ -68,16 +68,17 @@ func Places(env []string, folders ...string) (all []Place) {
 		}
 	}
 	for _, folder := range folders {
-		all = append(all, inProject(folder, env)...)
+		all = append(all, f.inProject(folder)...)
 	}
 	return all
 }
 
-func inProject(folder string, env []string) (all []Place) {
+func (f finder) inProject(folder string) (all []Place) {
 	root, gits := repository(folder)
 	for _, project := range slices.Compact([]string{folder, cmp.Or(root, folder)}) {
 		for _, name := range lists().Project {
-			installed := slices.ContainsFunc(expand(lists().Editors[name], env), exists)
+			editor := lists().Editors[name]
+			installed := editor != "" && slices.ContainsFunc(f.expand(editor), exists)
 			all = append(all, Place{Path: filepath.Join(project, name), soft: true, lent: installed && root != ""})
 		}
 	}
@@ -87,7 +88,7 @@ func inProject(folder string, env []string) (all []Place) {
 			continue
 		}
 		for _, name := range lists().Git {
-			for _, path := range glob(git, name) {
+			for _, path := range f.glob(git, name) {
 				common := git == gits[len(gits)-1] // where commondir would lead git to another config
 				all = append(all, Place{
 					Path: path, soft: true, lent: common && name == "hooks", never: common && name == "commondir",
@@ -123,14 +124,23 @@ func repository(folder string) (root string, gits []string) {
 	return "", nil
 }
 
+// finder turns the lists' entries into paths. It reads each folder once.
+type finder struct {
+	env      []string
+	listings map[string][]os.DirEntry
+}
+
+func finderFor(env []string) finder { return finder{env, map[string][]os.DirEntry{}} }
+
 // expand returns the paths of an entry. A variable may hold several, or the address of a socket.
-func expand(entry string, env []string) (paths []string) {
+func (f finder) expand(entry string) (paths []string) {
+	env := f.env
 	first, rest, _ := strings.Cut(entry, "/")
 	bases := []string{"/"}
 	if first == "~" {
 		bases = []string{proc.Getenv(env, "HOME")}
 		if name, in := strings.CutPrefix(rest, ".config/"); in {
-			paths = expand("$XDG_CONFIG_HOME/"+name, env)
+			paths = f.expand("$XDG_CONFIG_HOME/" + name)
 		}
 	} else if name, variable := strings.CutPrefix(first, "$"); variable {
 		value := strings.TrimPrefix(proc.Getenv(env, name), "unix://")
@@ -143,24 +153,31 @@ func expand(entry string, env []string) (paths []string) {
 		// A variable that names the home folder, or /tmp, must not close all of it.
 		wide := rest == "" && (within(proc.Getenv(env, "HOME"), base) || within("/tmp", base) || within(base, "/dev"))
 		if filepath.IsAbs(base) && !wide {
-			paths = append(paths, glob(base, rest)...)
+			paths = append(paths, f.glob(base, rest)...)
 		}
 	}
 	return paths
 }
 
 // glob takes base literally. A pattern gives what is there, and its stem, which may come later.
-func glob(base, pattern string) (paths []string) {
-	names := []string{strings.TrimSuffix(pattern, "*")}
-	if strings.ContainsAny(names[0], "*[") || strings.HasSuffix(names[0], "/") {
-		names = nil
+func (f finder) glob(base, pattern string) (paths []string) {
+	if stem := strings.TrimSuffix(pattern, "*"); !strings.ContainsAny(stem, "*[") && !strings.HasSuffix(stem, "/") {
+		paths = []string{filepath.Join(base, stem)}
 	}
-	if strings.ContainsAny(pattern, "*[") {
-		found, _ := fs.Glob(os.DirFS(base), pattern)
-		names = append(names, found...)
+	wild := strings.IndexAny(pattern, "*[")
+	if wild < 0 {
+		return paths
 	}
-	for _, name := range names {
-		paths = append(paths, filepath.Join(base, name))
+	start := strings.LastIndexByte(pattern[:wild], '/') + 1
+	base = filepath.Join(base, pattern[:start])
+	name, rest, _ := strings.Cut(pattern[start:], "/")
+	if _, listed := f.listings[base]; !listed {
+		f.listings[base], _ = os.ReadDir(base)
+	}
+	for _, entry := range f.listings[base] {
+		if matches, _ := filepath.Match(name, entry.Name()); matches {
+			paths = append(paths, filepath.Join(base, entry.Name(), rest))
+		}
 	}
 	return paths
 }
@@ -178,7 +195,7 @@ func reservedNames() (patterns []string) {
 
 func matchesAny(patterns []string, name string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		matches, _ := filepath.Match(strings.ToLower(pattern), strings.ToLower(name))
+		matches, _ := filepath.Match(pattern, name)
 		return matches
 	})
 }

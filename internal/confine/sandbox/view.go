@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -11,7 +12,6 @@ import (
 
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/home/config"
-	"github.com/mcpguard/mcpguard/internal/home/settings"
 	"github.com/mcpguard/mcpguard/internal/sys/disk"
 	"github.com/mcpguard/mcpguard/internal/sys/proc"
 )
@@ -59,6 +59,30 @@ func follow(path string) (r route, err error) {
 		return err
 	})
 	return r, err
+}
+
+// routes remembers the ways to folders, since hundreds of places lie in a few.
+type routes map[string]route
+
+// to is follow, less the error: what does not exist has its end as it is written.
+func (known routes) to(path string) route {
+	r, found := known[path]
+	if parent := filepath.Dir(path); !found && parent != path {
+		r = known.to(parent)
+		there := r.end == "/" || slices.Contains(r.folders, r.end)
+		r.end = filepath.Join(r.end, filepath.Base(path))
+		if there {
+			if info, err := os.Lstat(r.end); err == nil && info.Mode().Type() == fs.ModeSymlink {
+				r, _ = follow(path)
+			} else if err == nil {
+				r.folders = append(slices.Clip(r.folders), r.end)
+			}
+		}
+	} else if !found {
+		r.end = path
+	}
+	known[path] = r
+	return r
 }
 
 // newView grants what the config names, and what the runtime needs if that is there.
@@ -225,7 +249,11 @@ func fold(path string) string {
 	return path
 }
 
-func within(path, folder string) bool { return settings.Within(fold(path), fold(folder)) }
+// within compares whole components, as written.
+func within(path, folder string) bool {
+	rest, under := strings.CutPrefix(fold(filepath.Clean(path)), fold(filepath.Clean(folder)))
+	return under && (rest == "" || os.IsPathSeparator(rest[0]) || folder == "/")
+}
 
 // systemPaths holds programs, libraries and settings, and nothing of the user's.
 func systemPaths(goos string) []string {
