@@ -89,7 +89,8 @@ func read(server *config.Server, filled *config.Filled) entry {
 		case own:
 			e.settings = append(e.settings, setting{name: name, text: text, value: values[name]})
 		case values[name] != "" && slices.ContainsFunc(append(p.variables(), p.Unless...), reads): // inherited
-			e.settings = append(e.settings, setting{name: name, text: config.Literal(values[name]), value: values[name]})
+			text = config.Literal(values[name])
+			e.settings = append(e.settings, setting{name: name, text: text, value: values[name]})
 		}
 	}
 	before := ""

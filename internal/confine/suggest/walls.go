@@ -103,7 +103,7 @@ func (p profile) helpersIn(files []string) (places []string) {
 	}
 	for _, file := range files {
 		text, _ := os.ReadFile(inHome(file))
-		for word := range strings.FieldsFuncSeq(string(text), func(r rune) bool { return strings.ContainsRune(" \r\n\"/", r) }) {
+		for word := range strings.FieldsSeq(strings.NewReplacer(`"`, " ", "/", " ").Replace(string(text))) {
 			if place, named := p.Helpers[strings.TrimPrefix(word, ".")]; named {
 				places = append(places, place)
 			}
@@ -286,7 +286,8 @@ func (d *Draft) addPrivateAddresses() {
 		addrs, _ := resolve(ctx, "ip", host.Host) // a company's proxy may know a name that this machine does not
 		for _, addr := range addrs {
 			if outbound.IsPrivate(addr) {
-				d.Hosts = append(d.Hosts, hosts.Target{Host: addr.Unmap().String(), Port: cmp.Or(host.Port, 443)}.Entry())
+				to := hosts.Target{Host: addr.Unmap().String(), Port: cmp.Or(host.Port, 443)}
+				d.Hosts = append(d.Hosts, to.Entry())
 			}
 		}
 	}

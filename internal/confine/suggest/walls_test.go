@@ -51,6 +51,7 @@ func TestProfiles(t *testing.T) {
 	}
 }
 
+//nolint:gosec // the passwords are made up
 func TestWalls(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("the cases have Unix paths")
