@@ -76,7 +76,8 @@ need_linter() {
 # need_interop installs what scripts/interop runs, and tells its tests where that is.
 need_interop() {
 	need_debian unshare:util-linux ip:iproute2 git:git dbus-daemon:dbus dbus-send:dbus \
-		gnome-keyring-daemon:gnome-keyring chromium:chromium curl:curl /usr/bin/python3:python3
+		gnome-keyring-daemon:gnome-keyring chromium:chromium curl:curl /usr/bin/python3:python3 \
+		pg_ctlcluster:postgresql redis-server:redis-server kubectl:kubernetes-client
 	need_conda nodejs=20
 	export INTEROP_NODE20=$conda_bin
 	need_conda nodejs=24

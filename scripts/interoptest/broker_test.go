@@ -68,11 +68,7 @@ func newBrokerRig(t *testing.T) *brokerRig {
 
 	// The cache may be in root's home. It is mounted where only this user's processes have it.
 	must(t, os.Mkdir(r.cache, 0o700))
-	become := "unshare --map-user=1000 --map-group=1000" // the tests' root is an ordinary user already
-	if strings.Fields(m.read("/proc/self/uid_map"))[2] != "1" {
-		become = "setpriv --reuid=1000 --regid=1000 --clear-groups"
-		m.run("chown", "-hR", "1000:1000", m.root)
-	}
+	become := m.ordinaryUser(m.root)
 	r.asUser = []string{
 		"unshare", "--mount", "sh", "-c", `mount --bind "$0" "$1" && shift && exec ` + become + ` "$@"`, filepath.Dir(npmDir), r.cache,
 		"env", "HOME=" + home, "PATH=" + r.inCache(searchPath), "HTTPS_PROXY=" + company.URL, "HTTP_PROXY=" + company.URL, "SSL_CERT_FILE=" + roots, "NODE_EXTRA_CA_CERTS=" + roots,
@@ -82,11 +78,20 @@ func newBrokerRig(t *testing.T) *brokerRig {
 	return r
 }
 
-func selfSigned(t *testing.T) tls.Certificate {
+// ordinaryUser gives a folder to a user other than root, and returns the command that becomes that user.
+func (m *machine) ordinaryUser(folder string) string {
+	if strings.Fields(m.read("/proc/self/uid_map"))[2] == "1" { // the tests' root is one already
+		return "unshare --map-user=1000 --map-group=1000"
+	}
+	m.run("chown", "-hR", "1000:1000", folder)
+	return "setpriv --reuid=1000 --regid=1000 --clear-groups"
+}
+
+func selfSigned(t *testing.T, more ...string) tls.Certificate {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	must(t, err)
 	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: "mock"}, DNSNames: []string{"localhost", "api.test", "other.test"}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
+		Subject: pkix.Name{CommonName: "mock"}, DNSNames: append(more, "localhost", "api.test", "other.test"), NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
 		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
