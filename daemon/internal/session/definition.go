@@ -115,7 +115,8 @@ func (s *Session) reconfigure(newCredential bool) <-chan struct{} {
 // Outdated is the definition under which the server still runs, if that is no longer the config's.
 func (s *Session) Outdated() (was *config.Server) {
 	s.locked(func() {
-		if p := s.realProcess(); p != nil && !s.host.Config().SameLaunch(p.config, s.origin.Server) {
+		p, trial := s.realProcess(), s.origin.Inspect && s.origin.Trial != nil // which has walls of its own
+		if p != nil && !trial && !s.host.Config().SameLaunch(p.config, s.origin.Server) {
 			was = p.config.Servers[s.origin.Server]
 		}
 	})

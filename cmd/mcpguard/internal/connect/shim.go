@@ -66,8 +66,15 @@ func Run(ctx context.Context, h home.Dir, origin *control.Origin, stdin io.Reade
 		var bye *control.Bye
 		client, err := s.connect(ctx, handOver)
 		if err == nil {
+			// An inspection makes no call, so when it is given up there is no answer to wait for.
+			stop := context.AfterFunc(ctx, func() {
+				if origin.Inspect {
+					_ = client.Conn.Close()
+				}
+			})
 			bye, err = s.relay(client.Conn)
-			if err != nil {
+			stop()
+			if err != nil || origin.Inspect && ctx.Err() != nil {
 				return nil
 			}
 			failures++

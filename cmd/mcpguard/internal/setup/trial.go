@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/connect"
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/upgrade"
@@ -122,7 +123,6 @@ func (t *trial) run(ctx context.Context) (config.Hardening, int, error) {
 	var lock string
 	for locked := range t.locks(ctx) {
 		lock, failures = cmp.Or(lock, locked), nil
-		t.rehearse(ctx, locked)
 		for _, walls := range t.walls {
 			tools, err := t.try(ctx, config.Hardening{Sandbox: walls, Locked: locked})
 			if err == nil {
@@ -198,8 +198,11 @@ func (t *trial) probe(ctx context.Context, walls *config.Sandbox) error {
 }
 
 // rehearse learns the tools from a start in which the server can read all, but keep and send nothing.
-// Many a server cannot start so, and then any list will do.
-func (t *trial) rehearse(ctx context.Context, locked string) {
+// Many a server cannot start so, and then any list will do. Some wait for the network for ever, so it gets only a
+// few times as long as a real start took.
+func (t *trial) rehearse(ctx context.Context, locked string, took time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, 3*took+3*time.Second)
+	defer cancel()
 	if !t.sure && len(t.walls) > 0 && t.server.Sandbox == nil && (locked != "" || !upgrade.Lockable(t.server)) {
 		walls := &config.Sandbox{Rehearsal: true, PassEnv: []string{"*"}}
 		t.expected, _ = t.list(ctx, config.Hardening{Sandbox: walls, Locked: locked})
@@ -207,7 +210,11 @@ func (t *trial) rehearse(ctx context.Context, locked string) {
 }
 
 func (t *trial) try(ctx context.Context, h config.Hardening) (int, error) {
+	began := time.Now()
 	tools, err := t.list(ctx, h)
+	if err == nil {
+		t.rehearse(ctx, h.Locked, time.Since(began))
+	}
 	lost := func() []string {
 		return slices.DeleteFunc(slices.Clone(t.expected), func(name string) bool { return slices.Contains(tools, name) })
 	}
