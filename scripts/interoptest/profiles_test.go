@@ -17,6 +17,7 @@ import (
 	"testing"
 
 	"github.com/mcpguard/mcpguard/internal/confine/suggest"
+	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/testkit/registrytest"
 )
 
@@ -152,7 +153,6 @@ type protections struct {
 	Servers []struct {
 		Name, Protection string
 		Brokered         []string
-		Package          struct{ Locked bool }
 	}
 	Blocked []struct{ Server, Host, Path string }
 }
@@ -227,7 +227,10 @@ func TestSetupHardensRealServers(t *testing.T) {
 	shown, err := m.command(ctx, "mcpguard", "setup", "--yes").CombinedOutput()
 	t.Logf("%s", shown)
 	must(t, err)
-	registry.Close() // a locked server needs none
+	registry.Close() // now nothing but a locked package can start
+	must(t, os.Remove(m.root+"/node_modules"))
+	cfg, err := config.Load(m.home + "/.mcpguard/config.toml")
+	must(t, err)
 
 	var clients []*client
 	for i, in := range servers {
@@ -251,7 +254,7 @@ func TestSetupHardensRealServers(t *testing.T) {
 		if s.Protection == "confined" {
 			confined++
 		}
-		if !s.Package.Locked {
+		if cfg.Servers[s.Name].Locked == "" {
 			t.Errorf("%s is not locked", s.Name)
 		}
 	}
