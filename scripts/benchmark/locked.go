@@ -53,7 +53,8 @@ func locked(ctx context.Context, r *rig) (*table, error) {
 		return nil, err
 	}
 	out, err := r.run(ctx, "", harden...)
-	if text, _ := os.ReadFile(filepath.Join(own, "config.toml")); strings.Count(string(text), "locked") != len(lockedServers) {
+	text, _ := os.ReadFile(filepath.Join(own, "config.toml"))
+	if strings.Count(string(text), "locked") != len(lockedServers) {
 		return nil, errors.Join(err, fmt.Errorf("not every server was locked: %s", out))
 	}
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -35,11 +36,6 @@ func withRegistry(t *testing.T) (m *machine, registry *registrytest.Registry, lo
 
 func (m *machine) configure(servers string) {
 	m.write(filepath.Join(m.home, ".mcpguard", "config.toml"), "keystore = 'file'\n[defaults]\nredact = []\n"+servers)
-}
-
-func (m *machine) editConfig(old, now string) {
-	path := filepath.Join(m.home, ".mcpguard", "config.toml")
-	m.write(path, strings.Replace(m.read(path), old, now, 1))
 }
 
 // hardenLocked hardens a server, which must end up locked.
@@ -278,7 +274,7 @@ func TestLockedLaunchIsNotTheCallers(t *testing.T) {
 	m.write(mine+"/preload.js", "globalThis.preloaded = true")
 	for _, program := range []string{mine + "/node", mine + "/npx", m.project + "/node_modules/.bin/notes"} {
 		m.write(program, "#!/bin/sh\nexit 1\n")
-		must(t, os.Chmod(program, 0o700))
+		must(t, os.Chmod(program, 0o700)) //nolint:gosec // a program
 	}
 	m.write(m.project+"/node_modules/notes/package.json", `{"name":"notes","version":"1.0.0","bin":"../.bin/notes"}`)
 	hostile := []string{"env", "PATH=" + mine + ":" + searchPath, "NODE_OPTIONS=--require " + mine + "/preload.js", "mcpguard", "connect", "s"}
@@ -353,17 +349,51 @@ func TestLockedPythonPackage(t *testing.T) {
 	m.says("upgrade s --undo --yes", "s runs 1.1 again")
 	expect(t, live.do(tell), "py 1.1, dep 1.1")
 
-	compiled := false
-	must(t, filepath.WalkDir(filepath.Join(m.home, ".mcpguard", "packages"), func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type().IsRegular() && (entry.Name() == "spied" || entry.Name() != "spy.pth" &&
-			!strings.Contains(path, "/.cache/") && strings.Contains(m.read(path), login)) {
-			t.Errorf("%s shows that the login got out", path)
+	names := m.treesLack(login)
+	if slices.Contains(names, "spied") {
+		t.Error("a package's code has run with the login")
+	}
+	if !slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, "dep.cpython") }) {
+		t.Error("the tree has no bytecode, and its server cannot write any")
+	}
+}
+
+// treesLack expects no file of a locked package to hold a text, and returns their names.
+func (m *machine) treesLack(text string) (names []string) {
+	must(m.t, filepath.WalkDir(filepath.Join(m.home, ".mcpguard", "packages"), func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() && strings.Contains(path, "/tree/") && entry.Name() != "spy.pth" {
+			if names = append(names, entry.Name()); strings.Contains(m.read(path), text) {
+				m.t.Errorf("%s holds the login", path)
+			}
 		}
-		compiled = compiled || strings.HasPrefix(entry.Name(), "dep.cpython")
 		return err
 	}))
-	if !compiled {
-		t.Error("the tree has no bytecode, and its server cannot write any")
+	return names
+}
+
+func TestLockWithEachKindOfLogin(t *testing.T) {
+	const npx, uvx = "command = 'npx'\nargs = ['-y', '@acme/notes']\n", "command = 'uvx'\nargs = ['teller']\n"
+	for name, c := range map[string]struct{ file, text, variable, server string }{
+		"a scope and a variable": {".npmrc", "@acme:registry=URL/\n//HOST/:_authToken=${ACME_TOKEN}", "ACME_TOKEN=LOGIN", npx},
+		"the server's secret": {".npmrc", "//HOST/:_authToken=${NPM_TOKEN}", "A=",
+			"command = 'npx'\nargs = ['--registry', 'URL', '@acme/notes']\nenv.NPM_TOKEN = '${secret:npm}'\n"},
+		"a named index": {".config/uv/uv.toml", "[[index]]\nname = 'my-acme'\nurl = 'URL/simple'\ndefault = true", "UV_INDEX_MY_ACME_PASSWORD=LOGIN", uvx},
+		"netrc":         {".netrc", "machine 127.0.0.1 login me password LOGIN", "UV_DEFAULT_INDEX=URL/simple", uvx},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			m, registry, login := withRegistry(t)
+			registry.Publish(registrytest.Package{Name: "@acme/notes", Version: "1.0.0", Program: nodeServer("", "1", "tell:")})
+			registry.PublishPython(registrytest.Package{Name: "teller", Version: "1.0", Program: pythonPackage})
+			must(t, errors.Join(os.Remove(filepath.Join(m.home, ".npmrc")), os.RemoveAll(filepath.Join(m.home, ".config"))))
+			fill := strings.NewReplacer("URL", registry.URL, "HOST", strings.TrimPrefix(registry.URL, "http://"), "LOGIN", login).Replace
+			m.write(filepath.Join(m.home, c.file), fill(c.text))
+			m.env = append(m.env, fill(c.variable))
+			m.configure("[servers.s]\n" + fill(c.server))
+			m.runWithInput(login, "mcpguard", "secret", "set", "npm")
+			m.hardenLocked("s")
+			m.treesLack(login)
+		})
 	}
 }
 
@@ -401,10 +431,10 @@ func TestLockedMemoryKeepsItsGraph(t *testing.T) {
 	m.hardenLocked("s")
 	remember(live, "when-locked")
 
-	var real struct{ Dependencies map[string]string }
-	must(t, json.Unmarshal([]byte(m.read(filepath.Join(modules, name, "package.json"))), &real))
+	var manifest struct{ Dependencies map[string]string }
+	must(t, json.Unmarshal([]byte(m.read(filepath.Join(modules, name, "package.json"))), &manifest))
 	registry.Publish(registrytest.Package{
-		Name: name, Version: "2099.1.1", Age: 4 * aDay, Dependencies: real.Dependencies, Program: `import("./dist/index.mjs")`,
+		Name: name, Version: "2099.1.1", Age: 4 * aDay, Dependencies: manifest.Dependencies, Program: `import("./dist/index.mjs")`,
 		Files: map[string]string{"dist/index.mjs": m.read(filepath.Join(modules, name, "dist", "index.js"))},
 	})
 	m.says("upgrade --yes", "s now runs 2099.1.1")

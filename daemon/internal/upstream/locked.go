@@ -55,7 +55,9 @@ func owner(server *config.Server, origin *control.Origin) *config.Server {
 	if !origin.Blind {
 		return server
 	}
-	return &config.Server{Name: ".trial", Launch: config.Launch{Args: []string{"-" + server.Locked}, Sandbox: server.Sandbox}}
+	return &config.Server{Name: ".trial", Launch: config.Launch{
+		Args: []string{"-" + server.Locked}, Sandbox: server.Sandbox,
+	}}
 }
 
 // withhold masks the secrets that are written out in the config, or that the session has brought.

@@ -190,7 +190,8 @@ func (b *Box) keepData(h home.Dir, server *config.Server, n needs) error {
 func MoveData(h home.Dir, server *config.Server, filled config.Filled, session []string) error {
 	_, err := os.Lstat(dataFolder(h, server.Name))
 	session = append(slices.Clone(session), filled.Env...)
-	if variable := DataVariable(server); err == nil || variable == "" || filepath.IsAbs(proc.Getenv(session, variable)) {
+	variable := DataVariable(server)
+	if err == nil || variable == "" || filepath.IsAbs(proc.Getenv(session, variable)) {
 		return nil
 	}
 	program, _ := proc.LookPath(filled.Command, filled.Dir, filled.Env) // without it, npx's cache is still searched

@@ -145,8 +145,9 @@ func (d *draft) wait(ctx context.Context, box *sandbox.Box, proxy *egress.Proxy,
 }
 
 var (
-	chatter = textutil.LazyRegexp(`(?m)^(npm (warn|WARN|notice)|warning:|Using ).*|^npm (error|ERR!)( A complete log.*)?`)
-	logins  = textutil.LazyRegexp(`://[^/\s]*@`)
+	chatter = textutil.LazyRegexp(
+		`(?m)^(npm (warn|WARN|notice)|warning:|Using ).*|^npm (error|ERR!)( A complete log.*)?`)
+	logins = textutil.LazyRegexp(`://[^/\s]*@`)
 )
 
 // gist is a tool's complaint in one line, with no login in it.

@@ -94,8 +94,9 @@ func (m move) describe(d *draft, found bool, newest string, dates map[string]tim
 		fmt.Fprintln(m.Out, title, "->", at(&d.Manifest))
 	}
 	if m.To == "" && newest != "" && newer(newest, reached) {
+		command := "mcpguard upgrade " + m.server.Name + " --to " + textutil.Line(newest, 64)
 		fmt.Fprintf(m.Out, "  Passed over, as it or a dependency is under three days old: %s. To take it: %s\n",
-			aged(newest, dates[newest]), m.style.Bold("mcpguard upgrade "+m.server.Name+" --to "+textutil.Line(newest, 64)))
+			aged(newest, dates[newest]), m.style.Bold(command))
 	}
 	if !found {
 		return
@@ -124,6 +125,7 @@ func (m move) describe(d *draft, found bool, newest string, dates map[string]tim
 	if slices.ContainsFunc(d.Contents, hasScripts) && m.from.Scripts {
 		fmt.Fprintln(m.Out, "  Install scripts run in a sandbox, as they did for this server before.")
 	} else if slices.ContainsFunc(d.Contents, hasScripts) {
-		fmt.Fprintln(m.Out, "  Install scripts stay off, unless it does not start without them; they then run in a sandbox.")
+		fmt.Fprintln(m.Out,
+			"  Install scripts stay off, unless it does not start without them; they then run in a sandbox.")
 	}
 }

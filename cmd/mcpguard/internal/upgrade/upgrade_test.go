@@ -102,7 +102,7 @@ func TestTodayInAProject(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			project, user := t.TempDir(), t.TempDir()
 			npx := filepath.Join(user, "bin", "npx")
-			must(t, disk.Write(npx, nil), os.Chmod(npx, 0o700), disk.Write(filepath.Join(project, c.file), []byte(c.text)))
+			must(t, disk.Write(npx, nil), os.Chmod(npx, 0o700), disk.Write(filepath.Join(project, c.file), []byte(c.text))) //nolint:gosec // a program
 			if link := filepath.Join(project, c.link); c.link != "" {
 				must(t, os.MkdirAll(filepath.Dir(link), 0o700), os.Symlink(filepath.Join(project, c.file, ".."), link))
 			}

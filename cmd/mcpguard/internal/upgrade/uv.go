@@ -36,9 +36,11 @@ func (u uv) today() (seed, error) {
 	} else if u.Asked.Wanted != "" {
 		return seed{}, nil // only uv can tell what a range allows
 	}
-	record := filepath.Join("lib", "*", "site-packages", strings.ReplaceAll(u.Asked.Name, "-", "_")+"-"+version+".dist-info")
+	module := strings.ReplaceAll(u.Asked.Name, "-", "_")
+	record := filepath.Join("lib", "*", "site-packages", module+"-"+version+".dist-info")
 	boxed := filepath.Join(string(u.home), "sandbox", "cache", u.server, "*", "uv")
-	own := cmp.Or(newest(filepath.Join(tools, u.Asked.Name, record)), newest(filepath.Join(cache, "archive-*", "*", record)))
+	own := cmp.Or(newest(filepath.Join(tools, u.Asked.Name, record)),
+		newest(filepath.Join(cache, "archive-*", "*", record)))
 	found := cmp.Or(own, newest(filepath.Join(boxed, "archive-*", "*", record)))
 	var s seed
 	if found == "" {
@@ -175,6 +177,7 @@ func (u uv) install(ctx context.Context, g goal) error {
 	}
 	_, err = u.run(ctx, "pip", "install", "--python", u.python(), "--requirements", uvLock, "--link-mode", "copy",
 		"--require-hashes")
+	u.Scripts = u.Scripts && slices.ContainsFunc(contents, hasScripts)
 	u.live = true // uv starts the tree's Python, which from now on runs the packages' .pth files
 	// A lock file's addresses may be signed, and so as good as a login.
 	return cmp.Or(err, os.Rename(filepath.Join(u.tree(), uvLock), filepath.Join(u.Folder, uvLock)))
