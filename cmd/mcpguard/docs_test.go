@@ -61,7 +61,7 @@ func TestStatusFieldsAreDocumented(t *testing.T) {
 	section := reference(t, "status")
 	var check func(reflect.Type)
 	check = func(typ reflect.Type) {
-		if typ.Kind() == reflect.Slice {
+		if typ.Kind() == reflect.Slice || typ.Kind() == reflect.Pointer {
 			typ = typ.Elem()
 		}
 		if typ.Kind() != reflect.Struct || typ == reflect.TypeFor[audit.Record]() { // docs/audit.md has its fields

@@ -178,7 +178,7 @@ func TestUpgradeOfAnNPMPackage(t *testing.T) {
 	asked := len(registry.Requests())
 	live := m.session("s")
 	expect(t, live.do(tell), first)
-	m.says("status", "!1.1.0")
+	m.says("status", "1.0.0", "!1.1.0", "!Upgrades")
 	if got := registry.Requests()[asked:]; len(got) > 0 {
 		t.Errorf("a start and status asked the registry for %s", got)
 	}
@@ -188,6 +188,8 @@ func TestUpgradeOfAnNPMPackage(t *testing.T) {
 		"changed (1): dep 1.0.0 -> 1.1.0", "New install scripts (1): native 2.0.0",
 	}
 	m.says("upgrade --check", shown...)
+	m.says("status", "1 for `mcpguard upgrade`: s 1.1.0")
+	m.says("status --json", `"name": "@acme/notes"`, `"version": "1.0.0"`, `"locked": true`, `"upgrade": "1.1.0"`)
 	if slices.ContainsFunc(registry.Requests()[asked:], func(path string) bool { return strings.HasPrefix(path, "/files/") }) {
 		t.Error("--check downloaded a package")
 	}
@@ -201,6 +203,7 @@ func TestUpgradeOfAnNPMPackage(t *testing.T) {
 	expect(t, live.do(listTools), "Tells more.", "Comes.")
 	expect(t, live.do(call("fresh", `{}`)), "notes 1.1.0, dep 1.1.0, a,-y")
 	m.says("review", "Nothing to review")
+	m.says("status", "1.1.0", "!Upgrades")
 	m.says("upgrade --yes", "has no upgrade", "--to 1.2.0")
 	if !strings.Contains(m.read(trace), "1.1.0") {
 		t.Error("the accepted release cannot write in the project either, so the test shows nothing")

@@ -185,7 +185,7 @@ func TestUIShowsMarkupAsTextAndApprovesADiff(t *testing.T) {
 	page.click("Approve 1 change")
 	c.await("notifications/tools/list_changed")
 	expect(t, c.do(listTools), "onerror")
-	page.shows("Nothing needs you")
+	page.shows("Nothing needs you", "In the last day")
 }
 
 // The foreign page is even given the credential, the call's id and the port.

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -71,13 +72,22 @@ func TestAConfigWrittenByHandWaitsForHarden(t *testing.T) {
 	d.run("harden", "--dry-run")
 	d.sameText(d.file(".mcpguard/config.toml"), before)
 	d.contains(d.run("status"), "1 server can do all that you can: s", "mcpguard harden\n", "boxed: has only its container's protection")
+	page := d.uiSignedIn()
+	d.contains(page.ask(http.StatusOK, "GET /view/needs"), "<h1>Needs you", "1 server can do all that you can: s")
 
 	d.contains(d.run("harden", "--yes"), "s: 1 tool, fenced", "own: 1 tool, confined", "harden = false", "in a container")
 	d.sameText(d.server("kept").Protection, "none")
 	d.run("harden", "--undo", "--yes", "boxed")
 	d.contains(d.run("status"), "Nothing needs you")
+	d.contains(page.ask(http.StatusOK, "GET /view/needs"), "Nothing needs you")
+	d.contains(page.ask(http.StatusOK, "GET /view/servers"), ">fenced<", ">confined<", ">none<", "local, 1 tool")
 	d.run("harden", "--undo", "--yes")
 	d.sameText(d.file(".mcpguard/config.toml"), before)
+
+	// The choice was about that server, and not about the next of its name.
+	d.run("remove", "s")
+	d.run("add", "s", "--", "other")
+	d.contains(d.run("status"), "1 server can do all that you can: s")
 }
 
 func TestHardenFallsBackAndSaysWhy(t *testing.T) {

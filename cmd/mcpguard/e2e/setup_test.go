@@ -237,6 +237,7 @@ func TestStatusIsCalmOnlyWithNothingExposed(t *testing.T) {
 func TestStatusShowsEveryServerWithItsProtection(t *testing.T) {
 	w := newWorld(t)
 	config := w.puppetTable("s") + "[servers.far]\nurl = 'https://mcp.invalid/'\n[servers.boxed]\ncommand = 'sh'\n[servers.boxed.sandbox]\n"
+	config += "[servers.loose]\ncommand = 'npx'\nargs = ['a']\n[servers.lost]\ncommand = 'npx'\nargs = ['a']\nlocked = 'a-1'\n"
 	for i := range 10 {
 		config += w.puppetTable(fmt.Sprint("z", i))
 	}
@@ -248,7 +249,8 @@ func TestStatusShowsEveryServerWithItsProtection(t *testing.T) {
 		boxed = "none"
 	}
 	w.contains(strings.Join(strings.Fields(w.run("status")), " "),
-		"boxed idle 0 - "+boxed, "far idle 0 - remote", " s idle 0 1 none", "z9 idle")
+		"boxed idle - "+boxed, "far idle - remote", " s idle 1 none -", "z9 idle", "loose idle - none not locked",
+		"lost: its locked package", "run `mcpguard harden lost`", "lost failing")
 }
 
 func TestUndoLeavesAServerItsSandboxedData(t *testing.T) {

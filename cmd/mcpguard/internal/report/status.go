@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/setup"
+	"github.com/mcpguard/mcpguard/internal/confine/packages"
 	"github.com/mcpguard/mcpguard/internal/confine/sandbox"
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/home/audit"
@@ -73,6 +74,7 @@ type Server struct {
 	Name       string               `json:"name"`
 	State      string               `json:"state"`      // idle, running, pending (a restart), failing or revoked
 	Protection string               `json:"protection"` // none, fenced, confined or remote
+	Package    *packages.Info       `json:"package,omitempty"`
 	Secrets    []string             `json:"secrets"`
 	Brokered   []string             `json:"brokered"` // of those
 	Sessions   int                  `json:"sessions"`
@@ -137,8 +139,13 @@ func GatherHome(ctx context.Context, h home.Dir) *Status {
 		if at := slices.IndexFunc(held, func(info logins.Info) bool { return info.Server == name }); at >= 0 {
 			login = &held[at]
 		}
+		installed := packages.Of(h, cfg.Servers[name])
+		if unusable == nil && installed != nil && installed.Problem != "" {
+			unusable = errors.New(installed.Problem)
+		}
 		r.addServer(cfg.Servers[name], daemon.Problems[name], login, unusable)
 		s := &r.Servers[len(r.Servers)-1]
+		s.Package = installed
 		r.addPins(h, cfg, s)
 		if running, outdated := daemon.Outdated[name]; outdated {
 			s.Sandbox = running

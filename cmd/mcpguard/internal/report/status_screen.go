@@ -80,7 +80,7 @@ func (r *Status) Print(out io.Writer, style desktop.Style) {
 		}
 		return
 	}
-	s.table([]string{"SERVER", "STATE", "SESSIONS", "TOOLS", "PROTECTION", "CREDENTIALS"}, r.serverRows(),
+	s.table([]string{"SERVER", "STATE", "TOOLS", "PROTECTION", "VERSION", "CREDENTIALS"}, r.serverRows(),
 		len(r.Servers))
 	if len(r.Sessions) > 0 {
 		s.line()
@@ -89,13 +89,18 @@ func (r *Status) Print(out io.Writer, style desktop.Style) {
 }
 
 func (r *Status) printDecisions(s screen) {
-	var revoked, changed, grants []string
+	var revoked, changed, upgrades, grants []string
 	for _, access := range r.Revoked {
 		revoked = append(revoked, cmp.Or(strings.TrimSpace(access.Server+" "+access.Tool), "everything"))
 	}
 	for _, server := range r.Servers {
 		if server.Changed > server.Withheld {
 			changed = append(changed, server.Name)
+		}
+		if p := server.Package; p != nil && p.Upgrade == p.Version && p.Locked {
+			upgrades = append(upgrades, server.Name+"'s dependencies")
+		} else if p != nil && p.Upgrade != "" {
+			upgrades = append(upgrades, server.Name+" "+p.Upgrade)
 		}
 	}
 	for _, g := range r.Grants {
@@ -107,6 +112,9 @@ func (r *Status) printDecisions(s screen) {
 	}
 	if changed != nil {
 		s.field("Changed", "served as approved, see `mcpguard review`: "+strings.Join(changed, ", "))
+	}
+	if upgrades != nil {
+		s.field("Upgrades", fmt.Sprintf("%d for `mcpguard upgrade`: %s", len(upgrades), strings.Join(upgrades, ", ")))
 	}
 	for _, grant := range grants[:min(len(grants), rowsShown)] {
 		s.field("Granted", grant)
@@ -160,9 +168,20 @@ func (r *Status) serverRows() [][]string {
 		if s.Tools > 0 {
 			tools = strconv.Itoa(s.Tools)
 		}
-		rows = append(rows, []string{s.Name, s.State, strconv.Itoa(s.Sessions), tools, s.Protection, s.credentials()})
+		rows = append(rows, []string{s.Name, s.State, tools, s.Protection, s.version(), s.credentials()})
 	}
 	return rows
+}
+
+// version is what the server is held to.
+func (s Server) version() string {
+	switch {
+	case s.Package == nil:
+		return "-"
+	case s.Package.Locked:
+		return s.Package.Version
+	}
+	return "not locked"
 }
 
 // credentials puts the scopes that will lapse first, since the end of a long row is cut.

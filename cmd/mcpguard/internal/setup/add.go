@@ -49,7 +49,7 @@ func Add(ctx context.Context, h home.Dir, server *config.Server, notices io.Writ
 		}
 		stored = append(stored, name)
 	}
-	return stored, config.AddServer(ctx, h.Config(), server)
+	return stored, addServer(ctx, h, server)
 }
 
 // extract rewrites a server that is in our config's spelling already.

@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/editors"
-	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/policy/mask"
 	"github.com/mcpguard/mcpguard/internal/sys/desktop"
 	"github.com/mcpguard/mcpguard/internal/vault/secrets"
@@ -71,7 +70,7 @@ func (r *Run) install(ctx context.Context, m *move) error {
 	if m.exists {
 		return nil
 	}
-	return config.AddServer(ctx, r.Home.Config(), m.server)
+	return addServer(ctx, r.Home, m.server)
 }
 
 // rewrite wraps a file's entries in one write, and returns those that it wrapped.

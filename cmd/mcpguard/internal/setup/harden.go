@@ -40,11 +40,23 @@ func Outcomes(h home.Dir) map[string]Outcome {
 	return all
 }
 
-func (r *Run) note(server string, o Outcome) error {
-	all := Outcomes(r.Home)
+func note(h home.Dir, server string, o Outcome) error {
+	all := Outcomes(h)
+	if all[server] == o {
+		return nil
+	}
 	all[server] = o
 	maps.DeleteFunc(all, func(_ string, o Outcome) bool { return o == Outcome{} })
-	return disk.WriteState(r.Home.State(outcomesFile), outcomesVersion, all)
+	return disk.WriteState(h.State(outcomesFile), outcomesVersion, all)
+}
+
+// addServer drops what was noted of an earlier server of the same name.
+func addServer(ctx context.Context, h home.Dir, server *config.Server) error {
+	if err := config.AddServer(ctx, h.Config(), server); err != nil {
+		return err
+	}
+	_ = note(h, server.Name, Outcome{}) // the server is in, so its secrets must stay
+	return nil
 }
 
 // Harden shows what each server would get, asks once, and gives each the most that its trial bears out.
@@ -206,7 +218,7 @@ func (r *Run) commit(ctx context.Context, t *trial, h config.Hardening, tools in
 		r.say(desktop.Style.Warn, "          To give it what it lacks, edit the table that `mcpguard sandbox suggest %s` "+
 			"drafts, and put that in the config.", name)
 	}
-	return r.note(name, outcome)
+	return note(r.Home, name, outcome)
 }
 
 // Unharden takes away what harden added. A sandbox that the user wrote stays.
@@ -232,7 +244,7 @@ func (r *Run) Unharden(ctx context.Context) error {
 	for _, name := range names {
 		err := config.SetHardening(ctx, r.Home.Config(), name, unhardened(cfg.Servers[name].Launch).Hardening())
 		if err == nil {
-			err = r.note(name, Outcome{Undone: true})
+			err = note(r.Home, name, Outcome{Undone: true})
 		}
 		if err != nil {
 			r.fail("%s: %v", name, err)

@@ -250,7 +250,7 @@ func (r *Run) removeServer(ctx context.Context, cfg *config.Config, name string)
 	}
 	r.step()
 	if err == nil {
-		err = errors.Join(r.note(name, Outcome{}), config.RemoveServer(ctx, r.Home.Config(), name))
+		err = config.RemoveServer(ctx, r.Home.Config(), name)
 	}
 	if err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/report"
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/review"
+	"github.com/mcpguard/mcpguard/internal/confine/packages"
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/home/audit"
 	"github.com/mcpguard/mcpguard/internal/home/control"
@@ -86,7 +87,7 @@ func TestRareCards(t *testing.T) {
 	login := &logins.Info{LoggedIn: true, Scopes: []string{"read"}, Wider: []string{"write"}}
 	sandbox := &control.Confinement{Enforced: []string{"files"}, Missing: []string{"network"}, Brokered: []string{"key"}}
 	report := &report.Status{
-		Servers:  []report.Server{{Name: "s", Login: login, Sandbox: sandbox}},
+		Servers:  []report.Server{{Name: "s", Login: login, Sandbox: sandbox, Package: &packages.Info{Name: "n", Version: "1.0.0", Locked: true, Upgrade: "1.1.0"}}},
 		Needs:    []report.Need{{Server: "s", Text: "needs a login", Fix: "mcpguard login s"}, {Server: "s", Text: "was kept from a.test:443 (once)", Fix: "mcpguard allow s"}},
 		Blocked:  []control.Destination{{Server: "s", Host: "a.test:443", Fix: "mcpguard allow s"}},
 		Flows:    []report.Flow{{AllThree: true, Exits: []string{"mail"}}, {Exits: []string{"unexposed"}}},
@@ -103,7 +104,7 @@ func TestRareCards(t *testing.T) {
 			">Login<", "mcpguard login s", "a.test:443", "mcpguard allow s", "send data out", "(mail)", "its session has ended", "after it was cancelled",
 			"without a question", "its results changed", "3 more did not fit", "Mark as read", `data-count="2"`,
 		},
-		"servers": {"read; write until", "Enforced: files", "Not enforced: network", "stand-ins for <code>key"},
+		"servers": {"read; write until", "Enforced: files", "Not enforced: network", "stand-ins for <code>key", "n</code> 1.0.0", ">locked", "1.1.0 waits"},
 	} {
 		var out strings.Builder
 		v.Name = name

@@ -218,13 +218,12 @@ func chores(status *report.Status) []report.Need {
 	})
 }
 
-// Count is the number beside "Needs you".
+// Count is the number beside "Needs you": what status lists there, less the emergency stop, which has a banner.
 func (v view) Count() int {
-	count := len(v.Status.Waiting) + len(v.Status.Blocked) + len(v.Chores)
-	for _, s := range v.Status.Servers {
-		count += min(s.Changed, 1)
+	if v.Stopped() {
+		return len(v.Status.Needs) - 1
 	}
-	return count
+	return len(v.Status.Needs)
 }
 
 // Stopped reports whether the emergency stop is on.
@@ -273,7 +272,6 @@ func (p *page) servers(status *report.Status) (list []server, err error) {
 				s.UnusedTokens += t.Tokens
 			}
 		}
-		s.Tools = len(s.Used)
 		s.Used, s.More = first(s.Used, limits.PageTools)
 		// By name, or a switch would move when its tool is called.
 		slices.SortFunc(s.Used, func(a, b tool) int { return strings.Compare(a.Name, b.Name) })
