@@ -15,6 +15,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/confine/sandbox"
 	"github.com/mcpguard/mcpguard/internal/home/audit"
 	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/home/ledger"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
 	"github.com/mcpguard/mcpguard/internal/sys/proc"
 	"github.com/mcpguard/mcpguard/internal/wire/refusal"
@@ -75,6 +76,8 @@ func (d *daemon) handle(ctx context.Context, socket *net.UnixConn) {
 		err = d.clearFlow(request.Name)
 	case control.OpUnlisted:
 		err = d.recordUnlisted(request)
+	case control.OpAct:
+		err = control.RecordAct(d.home, *cmp.Or(request.Act, new(ledger.Act)), d.record)
 	case control.OpPage:
 		err = d.holdPage(ctx, conn)
 	case control.OpPageEvent:

@@ -228,6 +228,7 @@ func (d *daemon) reload() {
 	}
 	d.traces.Configure(cfg)
 	d.audit.Configure(cfg.Audit.KeepDays, cfg.Audit.Hold, cfg.Audit.Arguments == "names")
+	d.recordChanges()
 	d.problems.forget(func(server string) bool { return !cfg.SameLaunch(was, server) })
 	d.host.Desk.Clear(func(server, _ string) bool { return !cfg.SameLaunch(was, server) })
 	d.web.Rebind()

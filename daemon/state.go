@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -157,4 +158,16 @@ func (p *problems) all() map[string]control.Problem {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return maps.Clone(p.last)
+}
+
+// recordChanges logs each change of the config. One that loosens is in force all the same if it cannot be logged.
+func (d *daemon) recordChanges() {
+	for _, change := range d.source.Changes() {
+		record := audit.Record{Agent: change.Caller, Event: "config_changed", Detail: "it loosens nothing"}
+		if change.Loosened != nil {
+			record.Detail = "it loosens " + strings.Join(change.Loosened, "; ")
+			_ = ledger.AddAct(d.home, change.Act())
+		}
+		_ = d.record(record) // status says that the log fails
+	}
 }

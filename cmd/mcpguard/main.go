@@ -78,6 +78,7 @@ func execute(args []string) int {
 		"mcpguard's `folder` (default $MCPGUARD_HOME, or ~/.mcpguard)")
 	root.AddGroup(sections...)
 	root.AddCommand(a.commands()...)
+	a.forUser(root)
 	root.SetArgs(args)
 
 	cmd, err := root.ExecuteC()
@@ -193,7 +194,11 @@ func confirm(cmd *cobra.Command, question string, yes bool) (bool, error) {
 	fmt.Fprintf(cmd.ErrOrStderr(), "%s [y/N] ", question)
 	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n')
 	answer = strings.ToLower(strings.TrimSpace(answer))
-	return answer == "y" || answer == "yes", nil
+	if answer != "y" && answer != "yes" {
+		cmd.Annotations = map[string]string{declined: "yes"}
+		return false, nil
+	}
+	return true, nil
 }
 
 // durationFlag takes a time as the config does, days included.

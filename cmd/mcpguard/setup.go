@@ -94,6 +94,7 @@ func (a *app) hardenCommand() *cobra.Command {
 			if undo {
 				return run.Unharden(cmd.Context())
 			}
+			run.ByAgent = a.callingAgent(cmd.Context()) != ""
 			return run.Harden(cmd.Context())
 		},
 	}

@@ -19,6 +19,8 @@ func (a *app) tokenCommand() *cobra.Command {
 		a.tokenNew(), a.tokenHeaders(), a.tokenList(), a.tokenRevoke())
 }
 
+const defaultTTL = 8 * time.Hour
+
 // tokenFlags is what both ways of making a token take.
 type tokenFlags struct {
 	ttl   time.Duration
@@ -26,7 +28,7 @@ type tokenFlags struct {
 }
 
 func (f *tokenFlags) addTo(cmd *cobra.Command, defaultAgent string) {
-	f.ttl = 8 * time.Hour
+	f.ttl = defaultTTL
 	cmd.Flags().Var((*durationFlag)(&f.ttl), "ttl", "how long the token lasts")
 	cmd.Flags().StringVar(&f.agent, "agent", "", "the `name` of the agent that its sessions belong to (default: "+
 		defaultAgent+")")

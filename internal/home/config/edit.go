@@ -231,6 +231,7 @@ func edit(ctx context.Context, path string, rewrite func(*Config, *tomledit.Docu
 	if now, err := read(path); err != nil || !bytes.Equal(now, before) {
 		return fmt.Errorf("%s was saved by another program just now; run the command again", path)
 	}
+	sign(path, after)
 	if err := disk.Write(path, after); err != nil {
 		return fmt.Errorf("cannot write the config: %w; nothing was changed", err)
 	}

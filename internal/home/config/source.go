@@ -33,12 +33,13 @@ type Source struct {
 	readOnly       bool
 
 	mu       sync.Mutex
-	cfg      *Config // nil before the first Refresh
-	good     []byte  // what cfg was read from
-	unsaved  bool    // the copy on disk is not good yet
-	copyLost error   // why the copy could not stand in, while no good file has been seen
-	seen     []byte  // the file at the last Refresh
-	fault    error   // what is wrong with seen
+	cfg      *Config  // nil before the first Refresh
+	good     []byte   // what cfg was read from
+	unsaved  bool     // the copy on disk is not good yet
+	copyLost error    // why the copy could not stand in, while no good file has been seen
+	seen     []byte   // the file at the last Refresh
+	fault    error    // what is wrong with seen
+	changes  []Change // that nobody has taken yet
 }
 
 // NewSource reads nothing until Refresh.
@@ -95,10 +96,30 @@ func (s *Source) accept(data []byte) {
 	if err != nil {
 		return
 	}
-	s.good, s.unsaved = data, true
 	if !reflect.DeepEqual(cfg, s.cfg) {
+		if s.good != nil { // the first is no change
+			s.changes = append(s.changes, changeOf(s.path, s.cfg, cfg, data))
+		}
 		s.cfg = cfg
 	}
+	s.good, s.unsaved = append([]byte{}, data...), true
+}
+
+// Changes returns those since the last call, or since the last daemon's end.
+func (s *Source) Changes() []Change {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	changes := s.changes
+	s.changes = nil
+	return changes
+}
+
+// Unseen returns the changes that no daemon has taken up yet.
+func Unseen(h home.Dir) []Change {
+	source := NewSource(h)
+	source.readOnly = true
+	_, _, _ = source.Refresh()
+	return source.Changes()
 }
 
 var copyFormat = disk.Format{Version: 1, Repair: "a good config replaces the corrupt copy"}

@@ -44,6 +44,7 @@ const (
 	OpPage          Op = "page"           // count a page as open while this connection is, which ends with the daemon
 	OpPageEvent     Op = "page_event"     // record the event Name about Access, with Via as its detail
 	OpUnlisted      Op = "unlisted"       // record that a hub at Origin has refused a call to the tool Name
+	OpAct           Op = "act"            // record Act
 	OpStop          Op = "stop"           // end every session and exit
 	OpHandOver      Op = "hand_over"      // exit for a newer Version or a lower Nice, once no call is in flight
 )
@@ -56,6 +57,7 @@ type Request struct {
 	Origin  *Origin         `json:"origin,omitempty"`
 	Login   *LoginChange    `json:"login,omitempty"`
 	Access  ledger.Access   `json:"access,omitzero"`
+	Act     *ledger.Act     `json:"act,omitempty"`
 	Digests []string        `json:"digests,omitempty"`
 	Pins    json.RawMessage `json:"pins,omitempty"` // a list of pins.Pin
 	State   []byte          `json:"state,omitempty"`

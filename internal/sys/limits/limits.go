@@ -235,6 +235,7 @@ const (
 	BrokerMessage  = 4 << 20 // bytes in a WebSocket message from a brokered host, or in base64 after an echo
 	BrokerValues   = 16      // of one secret as it is rotated: the newest are masked
 	SuggestedHosts = 100     // from the log, in each list of a draft
+	Acts           = 200     // of the last day that loosened protection, for status
 	WatchedFiles   = 1000    // in one folder that an agent runs code from, which `run` compares
 	WatchedBytes   = 4 << 20 // of each
 )

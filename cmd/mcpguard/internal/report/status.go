@@ -38,6 +38,7 @@ type Status struct {
 	Flows    []Flow                `json:"flows"`
 	Tasks    []Task                `json:"tasks"`
 	Blocked  []control.Destination `json:"blocked"`
+	Loosened []ledger.Act          `json:"loosened"`         // in the last day
 	Traces   string                `json:"traces,omitempty"` // the collector's origin
 	Activity Activity              `json:"activity"`
 
@@ -130,6 +131,7 @@ func GatherHome(ctx context.Context, h home.Dir) *Status {
 	r.addDecisions(h, daemon)
 	r.addFlows(h, daemon)
 	r.addTasks(h)
+	r.addLoosened(h)
 	outcomes := setup.Outcomes(h)
 	held, err := logins.Status(h, cfg)
 	r.unreadable(err)

@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 
@@ -217,4 +218,35 @@ func (r *Status) printSandboxes(s screen) {
 			s.field("", line)
 		}
 	}
+}
+
+func (r *Status) addLoosened(h home.Dir) {
+	acts, err := ledger.ReadActs(h)
+	r.unreadable(err)
+	r.Loosened = append([]ledger.Act{}, acts...)
+	if r.Daemon.Running {
+		return
+	}
+	for _, change := range config.Unseen(h) {
+		if info, err := os.Stat(h.Config()); err == nil && change.Loosened != nil {
+			act := change.Act()
+			act.Time = info.ModTime().UTC()
+			r.Loosened = append(r.Loosened, act)
+		}
+	}
+}
+
+func (r *Status) printLoosened(s screen) {
+	for i, act := range slices.Backward(r.Loosened[max(len(r.Loosened)-rowsShown, 0):]) {
+		label, what := "", act.What
+		if i == min(len(r.Loosened), rowsShown)-1 {
+			label = "Loosened"
+		}
+		if act.Refused {
+			what = "REFUSED " + what
+		}
+		s.field(label, fmt.Sprintf("%s ago: %s", age(act.Time), what))
+		s.field("", "  by "+act.Caller)
+	}
+	s.more(len(r.Loosened) - rowsShown)
 }

@@ -62,6 +62,7 @@ func (r *Status) Print(out io.Writer, style desktop.Style) {
 	}
 	r.printSandboxes(s)
 	r.printDecisions(s)
+	r.printLoosened(s)
 	r.printAgents(s)
 	s.field("Last day", r.activityLine())
 	for _, record := range r.Activity.Refusals {

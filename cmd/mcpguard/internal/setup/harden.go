@@ -103,6 +103,10 @@ func (r *Run) planTrials(ctx context.Context, cfg *config.Config, names []string
 			r.say(desktop.Style.Dim, "  left as it is, since it has harden = false")
 			continue
 		}
+		if r.ByAgent && server.Sandbox.Hardened() {
+			r.say(desktop.Style.Dim, "  left as it is: it is hardened, and only the user may do that again")
+			continue
+		}
 		if suggest.InContainer(server) {
 			r.say(desktop.Style.Warn, "  left as it is: %s", containerized)
 			continue

@@ -33,6 +33,7 @@ type Run struct {
 
 	Only, Skip                       []string
 	Login, Project, DryRun, NoHarden bool
+	ByAgent                          bool // which must not choose anew what a hardened server runs
 
 	Confirm func(question string) (bool, error)
 	Pasted  func() <-chan string // for logins
