@@ -153,6 +153,7 @@ func (d *daemon) live() *control.Live {
 	live.Outdated, live.Unmasked = map[string]*control.Confinement{}, d.host.Secrets.Partial.Load()
 	live.Traces, live.Blocked = d.traces.Problem(), d.launcher.Blocked()
 	live.Waiting, live.Grants = d.host.Desk.List()
+	live.Hooked = d.host.Hooked.All()
 	if successor := d.successor.Load(); successor != nil {
 		live.Successor = *successor
 	}
@@ -160,6 +161,9 @@ func (d *daemon) live() *control.Live {
 		live.Audit = err.Error()
 	}
 	for _, s := range d.host.Sessions() {
+		if s.Builtin() { // it lasts for one call
+			continue
+		}
 		live.Sessions = append(live.Sessions, s.Info())
 		if was := s.Outdated(); was != nil {
 			live.Outdated[s.Server()] = sandbox.Describe(was)

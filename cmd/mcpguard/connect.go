@@ -70,7 +70,11 @@ func (a *app) open(cmd *cobra.Command, call run.Call, agent string) error {
 	if a.home.Walled() {
 		return exitWith(run.Knock(a.home, call, os.Stdin, os.Stdout, os.Stderr))
 	}
-	origin, err := a.origin(call.Server, agent, call.Args)
+	here := a.origin
+	if call.Hook { // it starts no server, so it need not read the editors' files
+		here = connect.Here
+	}
+	origin, err := here(call.Server, agent, call.Args)
 	if err != nil {
 		return err
 	}
@@ -80,6 +84,9 @@ func (a *app) open(cmd *cobra.Command, call run.Call, agent string) error {
 func (a *app) serve(
 	ctx context.Context, call run.Call, origin *control.Origin, stdin io.Reader, stdout, stderr io.Writer,
 ) (int, error) {
+	if call.Hook {
+		return a.hook(ctx, call, origin, stdin, stdout, stderr), nil
+	}
 	if call.Server == "" {
 		return 0, hub.Run(ctx, a.home, origin, call.Search, stdin, stdout, stderr)
 	}

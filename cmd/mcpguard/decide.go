@@ -106,7 +106,7 @@ func (a *app) revoke(ctx context.Context, access ledger.Access) error {
 		return control.Halt(ctx, a.home)
 	}
 	// A misspelt name would revoke nothing, while the user believes that it did.
-	if cfg, _ := config.InForce(a.home); cfg.Servers[access.Server] == nil {
+	if cfg, _ := config.InForce(a.home); cfg.Named(access.Server) == nil {
 		return fmt.Errorf("there is no server named %q, so nothing was revoked; `mcpguard status` lists them",
 			access.Server)
 	}

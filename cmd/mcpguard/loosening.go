@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -110,12 +112,17 @@ func (a *app) callingAgent(ctx context.Context) string {
 	if err != nil || reply.Live == nil {
 		return ""
 	}
-	ancestors := proc.Ancestors()
+	clients := map[string]string{}
+	maps.Copy(clients, reply.Live.Hooked)
 	for _, s := range reply.Live.Sessions {
-		if slices.Contains(ancestors, s.Agent) && slices.ContainsFunc(terminalAgents, func(name string) bool {
-			return strings.HasPrefix(strings.ToLower(s.Client), name)
+		clients[s.Agent] = cmp.Or(clients[s.Agent], s.Client)
+	}
+	for _, ancestor := range proc.Ancestors() {
+		client := clients[ancestor]
+		if slices.ContainsFunc(terminalAgents, func(name string) bool {
+			return strings.HasPrefix(strings.ToLower(client), name)
 		}) {
-			return textutil.Line(s.Client, 40) + " (it started this command)"
+			return textutil.Line(client, 40) + " (it started this command)"
 		}
 	}
 	return ""

@@ -164,9 +164,8 @@ func (a *app) commands() []*cobra.Command {
 	for i, commands := range [][]*cobra.Command{
 		{demoCommand(), a.scanCommand(), a.setupCommand(), a.statusCommand(), a.runCommand(), a.uiCommand(), a.uninstallCommand()},
 		{
-			a.addCommand(), a.removeCommand(), a.connectCommand(), a.secretCommand(), a.loginCommand(),
-			a.logoutCommand(),
-			a.tokenCommand(), a.hardenCommand(), a.sandboxCommand(),
+			a.addCommand(), a.removeCommand(), a.connectCommand(), a.hookCommand(), a.secretCommand(),
+			a.loginCommand(), a.logoutCommand(), a.tokenCommand(), a.hardenCommand(), a.sandboxCommand(),
 		},
 		{
 			a.reviewCommand(), a.approveCommand(), a.denyCommand(), a.revokeCommand(), a.restoreCommand(),

@@ -65,6 +65,7 @@ func (a *app) setupCommand() *cobra.Command {
 	flags.StringArrayVar(&run.Skip, "skip", nil, "leave the server `NAME` as it is; may be repeated")
 	flags.BoolVar(&run.Login, "login", false, "also move remote servers that need a login, and log in to them")
 	flags.BoolVar(&run.Project, "project", false, "also rewrite projects' shared files")
+	flags.BoolVar(&run.NoHooks, "no-hooks", false, "leave the agents' own tools, and their hooks, as they are")
 	flags.BoolVar(&run.NoHarden, "no-harden", false, "do not lock, confine or fence them")
 	flags.BoolVar(&run.DryRun, "dry-run", false, "show what would change, and stop")
 	flags.BoolVar(&yes, "yes", false, "do not ask")

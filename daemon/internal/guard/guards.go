@@ -182,6 +182,10 @@ func ruled(message *mcp.Message, facts Facts) Verdict {
 		return Verdict{Action: ListFirst}
 	case facts.Unruled:
 		return Verdict{Action: ResolveFirst}
+	case result.Own:
+		return refuse(refusal.Refusal{Reason: refusal.Rule, Text: result.Text + " is in mcpguard's home, which holds " +
+			"the user's secrets and rules and is closed to agents. The call did not run. Do not look for another " +
+			"way: `mcpguard status` and `mcpguard log` show what is in force, and the user can change it."})
 	case result.Failed && !result.Ask:
 		return refuse(refusal.Refusal{Reason: refusal.Rule,
 			Text: fmt.Sprintf("the call to %s breaks a rule that the user has set: %s. "+

@@ -36,6 +36,9 @@ func (s *Session) askUser(p *process, r *request, verdict guard.Verdict) guard.V
 	if r.approved {
 		return allowed
 	}
+	if s.origin.Builtin && s.origin.Asks {
+		return s.leaveToAgent(r, verdict)
+	}
 	if why := s.discreet(r, verdict.Why); r.question == nil || r.question.Why != why {
 		if len(r.sent.Arguments().Raw) > limits.TicketBytes {
 			return guard.Verdict{Refusal: tooLongToShow}
@@ -87,7 +90,7 @@ func (s *Session) ticketFor(r *request, why string) *consent.Call {
 // staging and for production, and a word about the one says nothing of the other.
 func (s *Session) target(p *process) string {
 	if p.target == "" {
-		_, variables := p.config.Servers[s.origin.Server].SplitEnvironment(s.origin.Env.Strings())
+		_, variables := s.defined(p.config).SplitEnvironment(s.origin.Env.Strings())
 		sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", s.origin.Cwd, s.origin.Args, variables))
 		p.target = string(sum[:])
 	}

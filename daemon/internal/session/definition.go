@@ -24,10 +24,18 @@ type definition struct {
 	shown    shown
 }
 
+// defined is the session's server as cfg has it, or nil.
+func (s *Session) defined(cfg *config.Config) *config.Server {
+	if s.origin.Builtin {
+		return cfg.Builtin
+	}
+	return cfg.Servers[s.origin.Server]
+}
+
 // server returns the session's definition in cfg, or why it may have none.
 func (s *Session) server(cfg *config.Config) (*config.Server, error) {
 	name := s.origin.Server
-	server := cfg.Servers[name]
+	server := s.defined(cfg)
 	if s.host.Revoked().Server(name) {
 		return nil, refusal.Final{Text: fmt.Sprintf("the user has revoked the server %q", name)}
 	}
@@ -117,7 +125,7 @@ func (s *Session) Outdated() (was *config.Server) {
 	s.locked(func() {
 		p, trial := s.realProcess(), s.origin.Inspect && s.origin.Trial != nil // which has walls of its own
 		if p != nil && !trial && !s.host.Config().SameLaunch(p.config, s.origin.Server) {
-			was = p.config.Servers[s.origin.Server]
+			was = s.defined(p.config)
 		}
 	})
 	return was
@@ -131,7 +139,7 @@ type shown struct {
 }
 
 func (s *Session) shownNow() shown {
-	server := s.host.Config().Servers[s.origin.Server]
+	server := s.defined(s.host.Config())
 	if server == nil {
 		return shown{}
 	}

@@ -58,6 +58,7 @@ type Host struct {
 	Log           *slog.Logger
 	Rates         guard.Rates
 	Lanes         guard.Lanes
+	Hooked        Hooked
 
 	mu      sync.Mutex
 	live    map[*Session]bool
@@ -76,6 +77,9 @@ func (h *Host) Open(origin *control.Origin, client Client, saved []byte) (*Sessi
 		s.state.ID, s.supervisor.wanted = strings.ToLower(rand.Text()[:8]), true
 	} else {
 		s.restore(saved)
+	}
+	if origin.Builtin {
+		s.beginBuiltin(cfg)
 	}
 	s.retries, s.shown = retry.Memory{Journal: h.Journal, Session: s.state.ID}, s.shownNow()
 	s.beginAtRest(cfg) // before anyone else can reach the session, since it looks at the user's disk

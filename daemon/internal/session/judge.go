@@ -153,10 +153,10 @@ func (g *ruling) is(server *config.Server, message *mcp.Message, definition stri
 
 // rule applies the argument rules, or reports that this has to wait for resolve.
 func (s *Session) rule(r *request, server *config.Server) (_ rules.Result, waits bool) {
-	if len(server.Rules) == 0 {
+	if len(server.Rules) == 0 && !server.Builtin {
 		return rules.Result{}, false
 	}
-	if !slices.ContainsFunc(server.Rules, func(rule settings.Rule) bool {
+	if !server.Builtin && !slices.ContainsFunc(server.Rules, func(rule settings.Rule) bool {
 		return rule.Under != nil && textutil.Glob(rule.Tool, r.tool)
 	}) {
 		return s.judgeRules(r, server)(), false
@@ -179,7 +179,14 @@ func (s *Session) judgeRules(r *request, server *config.Server) func() rules.Res
 		Own: s.host.Home, Resolve: s.host.Resolve,
 	}
 	tool, arguments := r.tool, r.message.Arguments()
-	return func() rules.Result { return rules.Judge(server.Rules, tool, arguments, schema, world) }
+	return func() rules.Result {
+		if server.Builtin {
+			if path := rules.Touches(tool, arguments, world); path != "" {
+				return rules.Result{Failed: true, Own: true, Text: path}
+			}
+		}
+		return rules.Judge(server.Rules, tool, arguments, schema, world)
+	}
 }
 
 // withFreshPaths holds a verdict back until the call's paths have been followed since it last had to wait.

@@ -57,7 +57,7 @@ func (s *Session) canMask() bool {
 	if s.connected() {
 		return true
 	}
-	server := s.host.Config().Servers[s.origin.Server]
+	server := s.defined(s.host.Config())
 	return server != nil && !slices.ContainsFunc(server.SecretNames(), func(name string) bool {
 		return !s.host.Secrets.Has(name)
 	})
@@ -68,7 +68,7 @@ func (s *Session) forLog(value []byte) []byte {
 	if len(value) == 0 {
 		return nil
 	}
-	r := s.redaction(s.host.Config().Servers[s.origin.Server], "")
+	r := s.redaction(s.defined(s.host.Config()), "")
 	r.Formats, r.Except = true, nil
 	return guard.ForLog(value, r)
 }

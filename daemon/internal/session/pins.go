@@ -88,7 +88,7 @@ func (s *Session) pin(p *process, in *incoming) {
 
 // withholds reports whether a fetch is hidden or revoked.
 func (s *Session) withholds(fetch string) bool {
-	server := s.host.Config().Servers[s.origin.Server]
+	server := s.defined(s.host.Config())
 	return fetch != "" && server != nil && !s.origin.Inspect &&
 		guard.Fetched(fetch, s.facts(server)).Action != guard.Allow
 }
@@ -184,7 +184,7 @@ func (s *Session) serve(p *process, l *listed, kind pins.Kind, items []mcp.Value
 
 // pinFacts is all that may give a server good reason to list new names.
 func (s *Session) pinFacts(p *process, l *listed, answer *mcp.Message) pins.Facts {
-	d := p.config.Servers[s.origin.Server]
+	d := s.defined(p.config)
 	// Named one by one: a key that a later release adds must not make every server look edited.
 	launch := []any{d.Command, d.Args, d.Env, d.Cwd, d.URL, d.Headers, d.OAuth.Scopes}
 	definition := sha256.Sum256(fmt.Appendf(nil, "%q", launch))

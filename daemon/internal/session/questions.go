@@ -118,7 +118,7 @@ func (s *Session) answerQuestion(answer *mcp.Message, unreadable error) {
 // call it belongs to, so the answer is outbound if any call in flight is.
 func (s *Session) judgeAnswer(p *process, answer *mcp.Message) (allowed bool) {
 	verdict := guard.Judge(answer, guard.Facts{
-		Cargo:    guard.Inspect(guard.Searched(answer), s.redaction(s.host.Config().Servers[s.origin.Server], "")),
+		Cargo:    guard.Inspect(guard.Searched(answer), s.redaction(s.defined(s.host.Config()), "")),
 		Outbound: p.find(func(r *request) bool { return r.labels.Outbound }) != nil,
 	})
 	allowed = verdict.Action == guard.Allow
@@ -149,7 +149,7 @@ func (p *process) decline(id []byte, why refusal.Refusal) {
 
 // deniesSampling reports whether a message asks the model for something, and the user has forbidden that.
 func (s *Session) deniesSampling(message *mcp.Message) bool {
-	server := s.host.Config().Servers[s.origin.Server]
+	server := s.defined(s.host.Config())
 	if server == nil || server.Sampling != "deny" || !guard.Samples(message) {
 		return false
 	}

@@ -125,7 +125,7 @@ func (s *Session) match(p *process, in *incoming) {
 
 // clean makes a server's message fit for the model. It takes time, so the lock is not held.
 func (s *Session) clean(message *mcp.Message, about subject) (*mcp.Message, guard.Found, error) {
-	server := s.host.Config().Servers[s.origin.Server]
+	server := s.defined(s.host.Config())
 	message, found, err := guard.Redact(message, about.method, s.redaction(server, about.tool))
 	if err != nil || server == nil || about.tool == "" || about.method == mcp.MethodReadResource {
 		return message, found, err

@@ -94,6 +94,9 @@ func (s *Session) identify(message *mcp.Message) {
 	}
 	name, _ := info.Object().Get("name").Text()
 	s.state.Client, s.unsaved = textutil.Line(s.host.Secrets.Text(name), 64), true
+	if s.origin.Builtin {
+		s.host.Hooked.note(s.origin.Agent, s.state.Client)
+	}
 }
 
 func (s *Session) beginCall(r *request, tool string) {
@@ -124,6 +127,10 @@ func (s *Session) callKey(call *mcp.Message) string {
 func (s *Session) source(r *request) string {
 	if r.isCall() || r.method == mcp.MethodReadResource {
 		return r.tool
+	}
+	if s.origin.Builtin {
+		tool, _ := r.message.Params.Get("tool").Text()
+		return tool
 	}
 	if task, named := s.task(r.message.Params); named {
 		return s.host.Tasks.Tool(task)

@@ -148,9 +148,12 @@ func (s *Session) start() {
 
 // launch starts the server itself. The lock is not held.
 func (s *Session) launch(p *process, stderr io.Writer) (mcp.Conn, error) {
+	if s.origin.Builtin {
+		return &standIn{answers: make(chan []byte, 1), done: p.ctx.Done()}, nil
+	}
 	origin := *s.origin // which a token's sessions may share
 	origin.Session = s.state.ID
-	if server := p.config.Servers[origin.Server]; !origin.Inspect && (server.Start != "eager" || server.Idle > 0) {
+	if server := s.defined(p.config); !origin.Inspect && (server.Start != "eager" || server.Idle > 0) {
 		launch := s.host.Records.Launch(p.config, &origin)
 		roots := s.host.Records.Has(origin.Server, launch, lazy.AsksForRoots)
 		s.locked(func() { p.recorder.Launch, s.state.AsksForRoots = launch, s.state.AsksForRoots || roots })

@@ -36,14 +36,19 @@ func (c *Config) Loosened(was *Config) (found []string) {
 	}))
 	defaults := c.Defaults.Loosened(was.Defaults)
 	note("defaults: ", defaults)
+	own := func(now, before *Server) []string {
+		return slices.DeleteFunc(now.Loosened(before.Guards), func(key string) bool {
+			return slices.Contains(defaults, key)
+		})
+	}
+	note(c.Builtin.Name+": ", own(c.Builtin, was.Builtin))
 	for _, name := range slices.Sorted(maps.Keys(c.Servers)) {
 		now, before := c.Servers[name], was.Servers[name]
 		if before == nil {
 			note(name+": is new, and gets the secrets ", now.SecretNames())
 			continue
 		}
-		note(name+": ", append(now.Launch.loosened(before.Launch), slices.DeleteFunc(now.Loosened(before.Guards),
-			func(key string) bool { return slices.Contains(defaults, key) })...))
+		note(name+": ", append(now.Launch.loosened(before.Launch), own(now, before)...))
 	}
 	return found
 }

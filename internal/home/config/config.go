@@ -27,6 +27,7 @@ type Config struct {
 	// Defaults comes before Servers because keys are read in this order, and a server starts from it.
 	Defaults settings.Guards    `toml:"defaults"`
 	Servers  map[string]*Server `toml:"servers"`
+	Builtin  *Server            `toml:"builtin"` // the agents' own tools
 }
 
 // Secret is a secret that a command prints.
@@ -48,7 +49,8 @@ type Scan struct {
 
 // Server is one [servers.NAME] table.
 type Server struct {
-	Name string
+	Name    string
+	Builtin bool `json:"-"`
 	Launch
 	settings.Guards
 }
@@ -72,7 +74,7 @@ type Launch struct {
 
 // Default is the config of an empty file.
 func Default() *Config {
-	return &Config{
+	c := &Config{
 		Version: version,
 		Audit:   Audit{KeepDays: 30, Arguments: "masked"},
 		Defaults: settings.Guards{
@@ -80,6 +82,8 @@ func Default() *Config {
 			Loop: 5, Join: true, Start: "lazy", Harden: true,
 		},
 	}
+	c.Builtin = c.builtin()
+	return c
 }
 
 // Equal reports whether a process started from l may go on serving other.
@@ -101,7 +105,7 @@ func (l Launch) normal() Launch {
 // SameLaunch reports whether a process of the named server, started under was, may go on serving under c.
 func (c *Config) SameLaunch(was *Config, name string) bool {
 	if was == nil || was.Servers[name] == nil || c.Servers[name] == nil {
-		return false
+		return was != nil && was.Builtin.Name == name && c.Builtin.Name == name
 	}
 	return was.Servers[name].Equal(c.Servers[name].Launch) &&
 		!slices.ContainsFunc(c.Servers[name].SecretNames(), func(secret string) bool {

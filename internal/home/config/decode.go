@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -61,10 +62,12 @@ func (c *Config) read(values map[string]any) *keyError {
 		return badKey([]string{"version"}, "%d is newer than this mcpguard reads (%d); upgrade mcpguard", found,
 			version)
 	}
-	if bad := c.decode(reflect.ValueOf(c).Elem(), values, nil); bad != nil {
+	rest := maps.Clone(values)
+	delete(rest, "builtin")
+	if bad := c.decode(reflect.ValueOf(c).Elem(), rest, nil); bad != nil {
 		return bad
 	}
-	if bad := c.validate(); bad != nil {
+	if bad := cmp.Or(c.validate(), c.readBuiltin(values["builtin"])); bad != nil {
 		return bad
 	}
 	// Last, so that an error counts a server's rules as its own table does.

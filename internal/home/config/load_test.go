@@ -48,10 +48,11 @@ func TestLoad(t *testing.T) {
 		Secrets: map[string]Secret{"v": {[]string{"op", "${cwd}"}}},
 		Audit:   Audit{30, true, "masked"},
 		Servers: map[string]*Server{
-			"a": {"a", Launch{Command: "é😀", PassEnv: []string{}}, strict},
-			"b": {"b", Launch{Command: "y", Args: []string{"1"}, Env: map[string]string{"K": "v"}, Cwd: "d"}, Default().Defaults},
+			"a": {"a", false, Launch{Command: "é😀", PassEnv: []string{}}, strict},
+			"b": {"b", false, Launch{Command: "y", Args: []string{"1"}, Env: map[string]string{"K": "v"}, Cwd: "d"}, Default().Defaults},
 		},
 	}
+	want.Builtin = Default().Builtin
 	for _, text := range saved(`keystore = "file"
 secrets.v.command = ["op", "$${cwd}"]
 audit.hold = true

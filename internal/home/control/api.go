@@ -95,9 +95,18 @@ type Origin struct {
 	Blind bool `json:"blind,omitempty"`
 	// Beside is set for an agent behind `run`, to what that can write. Its servers must not be a way out.
 	Beside []string `json:"beside,omitempty"`
+	// Builtin is set for a hook, which stands for the agent's own tools. Asks says that the agent can ask its user.
+	Builtin bool `json:"builtin,omitempty"`
+	Asks    bool `json:"asks,omitempty"`
 	// Session is set in the daemon, for what a server's process leaves in the log.
 	Session string `json:"-"`
 }
+
+// What a hook and the daemon say to each other, beside tools/call.
+const (
+	MethodOutput = "mcpguard/output" // has a built-in tool's params.output masked, and gets it back as result.output
+	MethodAsk    = "mcpguard/ask"    // notifies that the call may go only if the user agrees, because of params.why
+)
 
 // Text is a string from the operating system. It need not be UTF-8, so it travels as bytes.
 type Text []byte
@@ -173,6 +182,8 @@ type Live struct {
 	Waiting   []Ticket           `json:"waiting"`
 	Grants    []Grant            `json:"grants"`
 	Blocked   []Destination      `json:"blocked"`
+	// Hooked has the client of each agent whose hook has called lately.
+	Hooked map[string]string `json:"hooked,omitempty"`
 	// Outdated has the sandbox, or nil, of each server that still runs under an earlier definition.
 	Outdated map[string]*Confinement `json:"outdated"`
 	// Unmasked says that stored secrets could not be read, and so cannot be recognised.

@@ -23,6 +23,7 @@ type World struct {
 type Result struct {
 	Failed bool
 	Ask    bool   // every rule that failed has else = "ask"
+	Own    bool   // it touches mcpguard's home, which no rule allows; Text is the path
 	Text   string // one clause, for the model and the user
 }
 
@@ -38,7 +39,8 @@ func Judge(all []settings.Rule, tool string, arguments, inputSchema mcp.Value, w
 		if fault == "" {
 			continue
 		}
-		result = Result{true, asks, fmt.Sprintf("the argument %s must %s, but %s", name(rule.Arg), Demand(rule), fault)}
+		result = Result{Failed: true, Ask: asks,
+			Text: fmt.Sprintf("the argument %s must %s, but %s", name(rule.Arg), Demand(rule), fault)}
 		if !asks {
 			break
 		}

@@ -97,8 +97,8 @@ func TestDenyBeatsAsk(t *testing.T) {
 	for _, all := range [][]settings.Rule{{ask, deny}, {deny, ask}} {
 		for arguments, want := range map[string]Result{
 			`{"a":"x","b":"x"}`: {},
-			`{"a":"n","b":"x"}`: {true, true, `the argument "a" must match "x", but "n" does not`},
-			`{"a":"n","b":"n"}`: {true, false, `the argument "b" must match "x" or "y", but "n" does not`},
+			`{"a":"n","b":"x"}`: {true, true, false, `the argument "a" must match "x", but "n" does not`},
+			`{"a":"n","b":"n"}`: {true, false, false, `the argument "b" must match "x" or "y", but "n" does not`},
 		} {
 			if got := Judge(all, "t", value(arguments), mcp.Value{}, World{}); got != want {
 				t.Errorf("%s: got %+v", arguments, got)

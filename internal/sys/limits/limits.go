@@ -64,6 +64,7 @@ const (
 // Approvals.
 const (
 	ApprovalHold = 45 * time.Second // under the shortest timeout of the editors
+	HookWait     = ApprovalHold + 10*time.Second
 	ApprovalLife = 10 * time.Minute // of a question, and of its answer
 	GrantLife    = 24 * time.Hour
 	Tickets      = 32        // an agent, and 16 times that in all
@@ -76,6 +77,7 @@ const (
 	RuleLists       = 8         // lists within lists
 	RuleTextBytes   = 256 << 10 // an SQL statement, or a list of addresses
 	RulePathBytes   = 4 << 10
+	ShellWords      = 256      // of a command, that are followed on the disk
 	RuleSchemaBytes = 16 << 20 // read in search of an argument; past it the schema counts as declaring it
 	RuleQuoteBytes  = 100      // a longer value is not quoted in the refusal
 )

@@ -40,6 +40,7 @@ var scenes = []struct {
 	{"The HTTP port opens for a token, and for no web page", webDoor},
 	{"A remote server's credential follows no redirect", redirect},
 	{"`setup` takes a token out of an editor's config and fences its server", setupAndUndo},
+	{"The agent's own tools pass the same guards, and its shell cannot loosen them", ownTools},
 	{"Every call is in the audit log", auditLog},
 }
 

@@ -23,6 +23,22 @@ func (f *File) Edit(ctx context.Context, change func(*Draft) error) error {
 	if f.editor == nil {
 		return f.Err
 	}
+	return f.rewrite(ctx, func(old []byte) ([]byte, error) {
+		draft, err := f.draft(old)
+		if err != nil {
+			return nil, err
+		}
+		if err := change(draft); err != nil {
+			return nil, err
+		}
+		if content := draft.doc.bytes(); !bytes.Equal(content, old) {
+			return content, draft.check(content)
+		}
+		return old, nil
+	})
+}
+
+func (f *File) rewrite(ctx context.Context, change func(old []byte) ([]byte, error)) error {
 	if f.editor.locks && f.Project == "" {
 		unlock, err := lock(ctx, f.Path+".lock")
 		if err != nil {
@@ -38,7 +54,7 @@ func (f *File) Edit(ctx context.Context, change func(*Draft) error) error {
 	return fmt.Errorf("%s keeps changing; close %s and try again", f.Path, f.Editor)
 }
 
-func (f *File) editOnce(ctx context.Context, change func(*Draft) error) error {
+func (f *File) editOnce(ctx context.Context, change func(old []byte) ([]byte, error)) error {
 	target, err := filepath.EvalSymlinks(f.Path)
 	if err != nil {
 		return err
@@ -55,18 +71,11 @@ func (f *File) editOnce(ctx context.Context, change func(*Draft) error) error {
 	if err := errors.Join(checkWritable(target), ctx.Err()); err != nil {
 		return err
 	}
-	draft, err := f.draft(old)
-	if err != nil {
-		return err
+	if len(old) > f.editor.maxBytes() {
+		return fmt.Errorf("%s is larger than %d MiB; shorten the file", f.Path, f.editor.maxBytes()>>20)
 	}
-	if err := change(draft); err != nil {
-		return err
-	}
-	content := draft.doc.bytes()
-	if bytes.Equal(content, old) {
-		return nil
-	}
-	if err := draft.check(content); err != nil {
+	content, err := change(old)
+	if err != nil || bytes.Equal(content, old) {
 		return err
 	}
 	err = disk.Replace(target, content, func() error {

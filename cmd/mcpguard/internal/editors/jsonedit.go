@@ -102,6 +102,9 @@ func (l layout) apply(text string, change tomledit.Change) (string, error) {
 		return "", errHarm
 	}
 	node, lineBreak := &root, ""
+	if strings.TrimSpace(text) == "{}" && strings.HasSuffix(text, "\n") { // a whole file, and not an entry
+		lineBreak = l.newline
+	}
 	for depth, key := range change.Path {
 		members := node.Value.(*hujson.Object).Members
 		i := slices.IndexFunc(members, func(m hujson.ObjectMember) bool { return nameOf(&m) == key })
@@ -210,6 +213,12 @@ func (l layout) render(content any, lineBreak string) string {
 	case string:
 		return string(hujson.String(content))
 	case []any:
+		if _, ofTables := slices.Concat(content, []any{nil})[0].(table); ofTables && lineBreak != "" {
+			for _, item := range content {
+				parts = append(parts, lineBreak+l.step+l.render(item, lineBreak+l.step))
+			}
+			return "[" + strings.Join(parts, ",") + lineBreak + "]"
+		}
 		for _, item := range content {
 			parts = append(parts, l.render(item, ""))
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/editors"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/hook"
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/scan"
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/setup"
 	"github.com/mcpguard/mcpguard/internal/confine/suggest"
@@ -56,6 +57,7 @@ func (r *Status) addExposures(h home.Dir) {
 	select {
 	case found := <-read:
 		r.Needs, r.Unreadable = append(r.Needs, found.Needs...), r.Unreadable || found.Unreadable
+		r.Hooks = append(r.Hooks, found.Hooks...)
 	case <-time.After(limits.DiskWait):
 		r.Needs = append(r.Needs,
 			Need{Text: "the editors' files cannot be read in time; check the disks that your projects are on"})
@@ -68,6 +70,7 @@ func exposures(h home.Dir) *Status {
 	if err != nil { // with no home folder there is no editor's file
 		return r
 	}
+	r.Hooks = hook.Sites(place)
 	bypasses, ever, err := setup.Bypasses(h, place)
 	r.unreadable(err)
 	if ever {
@@ -101,4 +104,19 @@ func drifted(b setup.Bypass) Need {
 		need.Fix += " --project"
 	}
 	return need
+}
+
+func (r *Status) printHooks(s screen) {
+	label, bare := "Hooks", []string{}
+	for _, site := range r.Hooks {
+		if site.On {
+			s.field(label, site.Editor+": "+site.Enforces)
+			label = ""
+		} else {
+			bare = append(bare, site.Editor)
+		}
+	}
+	if len(bare) > 0 {
+		s.field(label, "`mcpguard setup` adds them to "+strings.Join(bare, ", "))
+	}
 }

@@ -72,7 +72,7 @@ func RunReplay(h home.Dir, server string) (*Replay, error) {
 			return nil
 		}
 		report.Calls++
-		found := judge(cfg.Servers[r.Server], r, schemas[r.Server][r.Tool], world)
+		found := judge(cfg.Named(r.Server), r, schemas[r.Server][r.Tool], world)
 		if found.verdict == allowed {
 			report.Allowed++
 			return nil

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/hook"
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/setup"
 	"github.com/mcpguard/mcpguard/internal/confine/packages"
 	"github.com/mcpguard/mcpguard/internal/confine/sandbox"
@@ -39,6 +40,7 @@ type Status struct {
 	Tasks    []Task                `json:"tasks"`
 	Blocked  []control.Destination `json:"blocked"`
 	Loosened []ledger.Act          `json:"loosened"`         // in the last day
+	Hooks    []hook.Site           `json:"hooks"`            // of each editor that is installed
 	Traces   string                `json:"traces,omitempty"` // the collector's origin
 	Activity Activity              `json:"activity"`
 
@@ -114,7 +116,7 @@ func GatherStatus(ctx context.Context, h home.Dir) *Status {
 func GatherHome(ctx context.Context, h home.Dir) *Status {
 	r := &Status{Home: string(h), Needs: []Need{}, Servers: []Server{}, Sessions: []control.Session{},
 		Waiting: []control.Ticket{}, Grants: []control.Grant{}, Flows: []Flow{}, Tasks: []Task{},
-		Blocked: []control.Destination{}}
+		Blocked: []control.Destination{}, Hooks: []hook.Site{}}
 	cfg, err := config.InForce(h)
 	if err != nil && len(cfg.Servers) > 0 {
 		err = fmt.Errorf("%w. Until it is fixed, the last good config stays in force", err)

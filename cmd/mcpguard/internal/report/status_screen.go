@@ -61,6 +61,7 @@ func (r *Status) Print(out io.Writer, style desktop.Style) {
 		s.field("Traces", "go to "+r.Traces)
 	}
 	r.printSandboxes(s)
+	r.printHooks(s)
 	r.printDecisions(s)
 	r.printLoosened(s)
 	r.printAgents(s)

@@ -19,6 +19,7 @@ import (
 // streams. So nothing inside speaks to the daemon, or holds a session's state.
 type Call struct {
 	Hook   bool     `json:"hook,omitempty"`
+	For    string   `json:"for,omitempty"`    // the hook's flag
 	Server string   `json:"server,omitempty"` // with neither, the hub
 	Search bool     `json:"search,omitempty"`
 	Args   []string `json:"args,omitempty"`

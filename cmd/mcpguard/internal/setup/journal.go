@@ -35,6 +35,8 @@ type journal struct {
 	Made    []string `json:"made"` // the servers that setup added to the config
 	Seen    []spot   `json:"seen"` // the unguarded entries that the user has been shown
 	Kept    []kept   `json:"kept,omitempty"`
+	// HookFiles are those that were made for a hook, and go with it.
+	HookFiles []string `json:"hook_files,omitempty"`
 
 	path string
 }

@@ -33,6 +33,7 @@ type Run struct {
 
 	Only, Skip                       []string
 	Login, Project, DryRun, NoHarden bool
+	NoHooks                          bool
 	ByAgent                          bool // which must not choose anew what a hardened server runs
 
 	Confirm func(question string) (bool, error)
@@ -141,15 +142,20 @@ func (r *Run) Setup(ctx context.Context) error {
 	}
 	r.preview(p)
 	trials := r.planTrials(ctx, p.cfg, p.bare)
-	if len(p.moves)+len(trials) == 0 {
+	hooks := r.planHooks()
+	if len(p.moves)+len(trials)+len(hooks) == 0 {
 		if j, err := loadJournal(r.Home); err == nil && len(j.Wrapped) > 0 && !r.DryRun {
 			j.noteSeen(p.files)
 			return errors.Join(j.save(), r.result())
 		}
 		return r.result()
 	}
-	lock, err := r.agreed(fmt.Sprintf("Start %s for a check, and move what works behind mcpguard?",
-		textutil.Count(len(p.moves)+len(trials), "server")))
+	question := "Register the hooks?"
+	if servers := len(p.moves) + len(trials); servers > 0 {
+		question = fmt.Sprintf("Start %s for a check, and move what works behind mcpguard?",
+			textutil.Count(servers, "server"))
+	}
+	lock, err := r.agreed(question)
 	if lock == nil {
 		return err
 	}
@@ -162,6 +168,7 @@ func (r *Run) Setup(ctx context.Context) error {
 	if !slices.Equal(j.Wrapped, planned.Wrapped) {
 		return errors.New("nothing was changed, since another `mcpguard setup` has run meanwhile; run this one again")
 	}
+	r.registerHooks(ctx, j, hooks)
 	if len(trials) > 0 {
 		r.hardenAll(ctx, trials)
 	}

@@ -38,7 +38,8 @@ func (r *Run) Undo(ctx context.Context) error {
 	if err := r.checkNames(known); err != nil {
 		return err
 	}
-	if len(picked) == 0 {
+	hooks := r.hooked()
+	if len(picked)+len(hooks) == 0 {
 		r.say(nil, "There is nothing to undo.")
 		return nil
 	}
@@ -54,6 +55,7 @@ func (r *Run) Undo(ctx context.Context) error {
 	if err != nil { // another run may have come in between
 		return err
 	}
+	r.removeHooks(ctx, j, hooks)
 	for _, done := range slices.Backward(picked) {
 		_, before := r.find(done)
 		wrapped := runs(before, done.Server)

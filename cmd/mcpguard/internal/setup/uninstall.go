@@ -34,6 +34,7 @@ func (r *Run) Uninstall(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	hooks := r.hooked()
 	byHand, err := r.previewUninstall(cfg, j)
 	if err != nil {
 		return err
@@ -42,6 +43,7 @@ func (r *Run) Uninstall(ctx context.Context) error {
 	if lock == nil {
 		return err
 	}
+	r.removeHooks(ctx, j, hooks)
 	for _, done := range slices.Backward(j.Wrapped) {
 		if _, err := r.restore(ctx, j, done); err != nil {
 			r.fail("%q in %s: %v", done.Name, r.short(done.Path), err)
