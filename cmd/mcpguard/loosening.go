@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -100,8 +99,17 @@ func describeAct(cmd *cobra.Command, args []string) string {
 	return strings.Join(words, " ")
 }
 
-// terminalAgents have no terminal of their user's inside them, as an editor has.
-var terminalAgents = []string{"claude-code", "codex", "gemini", "opencode", "copilot-cli", "github-copilot-developer"}
+// These agents have no terminal of their user's inside them, as an editor has: by client, and by process.
+const (
+	terminalAgents = "claude-code codex gemini opencode copilot-cli github-copilot-developer"
+	agentPrograms  = "claude codex gemini opencode .opencode copilot node bun mainthread"
+)
+
+func hasPrefixIn(prefixes, name string) bool {
+	return slices.ContainsFunc(strings.Fields(prefixes), func(prefix string) bool {
+		return strings.HasPrefix(strings.ToLower(name), prefix)
+	})
+}
 
 // callingAgent names the coding agent that this process runs inside, and how that shows.
 func (a *app) callingAgent(ctx context.Context) string {
@@ -113,15 +121,17 @@ func (a *app) callingAgent(ctx context.Context) string {
 		return ""
 	}
 	clients := map[string]string{}
-	maps.Copy(clients, reply.Live.Hooked)
+	for agent, client := range reply.Live.Hooked {
+		// Or an event that is piped in by hand would make an agent of the user's terminal.
+		if hasPrefixIn(agentPrograms, agent) {
+			clients[agent] = client
+		}
+	}
 	for _, s := range reply.Live.Sessions {
 		clients[s.Agent] = cmp.Or(clients[s.Agent], s.Client)
 	}
 	for _, ancestor := range proc.Ancestors() {
-		client := clients[ancestor]
-		if slices.ContainsFunc(terminalAgents, func(name string) bool {
-			return strings.HasPrefix(strings.ToLower(client), name)
-		}) {
+		if client := clients[ancestor]; hasPrefixIn(terminalAgents, client) {
 			return textutil.Line(client, 40) + " (it started this command)"
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -120,9 +121,21 @@ func TestHooksAndSessionsAreOneAgent(t *testing.T) {
 	e.send(call(1, "post"))
 	w.contains(e.refusal(1, "flow"), `\"fetch\" on builtin`)
 	w.contains(w.hook(claudeUses("WebFetch", "url", "https://a.test")), "sends data out")
+}
 
-	// This process has now shown itself to be a Claude Code.
-	w.contains(w.exitsWith(1, "flow", "clear", "--yes"), "it started this command")
+func TestAnAgentIsKnownByItsHook(t *testing.T) {
+	w := newWorld(t)
+	awk, err := exec.LookPath("awk")
+	must(t, err)
+	for program, want := range map[string]string{"claude": "it started this command", "terminal": "Cleared"} {
+		cmd := w.command()
+		cmd.Path = filepath.Join(w.user, program)
+		must(t, os.Symlink(awk, cmd.Path))
+		cmd.Args = []string{"awk", "-v", "m=" + w.binary, "-v", "event=" + claudeUses("Bash", "command", "ls"),
+			`BEGIN { print event | (m " hook"); close(m " hook"); system(m " flow clear --yes") }`}
+		out, _ := cmd.CombinedOutput()
+		w.contains(string(out), want)
+	}
 }
 
 func TestAServerNamedBuiltinKeepsItsName(t *testing.T) {

@@ -167,10 +167,10 @@ func (l layout) remove(text string, object *hujson.Value, i int) string {
 	endsLine := right[0] == '\r' || right[0] == '\n'
 	switch {
 	case len(members) == 1 && strings.TrimSpace(head[object.StartOffset:]) == "{" && strings.TrimSpace(tail)[0] == '}':
-		return head[:object.StartOffset+1] + strings.TrimSpace(tail)
+		return head[:object.StartOffset+1] + strings.TrimLeft(tail, " \t\r\n")
 	case endsLine && strings.HasSuffix(left, "\n"):
 		return strings.TrimSuffix(left[:len(left)-1], "\r") + right
-	case endsLine:
+	case endsLine, tail[0] == '}' && !strings.HasSuffix(left, "\n"):
 		return left + right
 	}
 	return head + right
