@@ -428,7 +428,9 @@ func TestLockedMemoryKeepsItsGraph(t *testing.T) {
 		expect(t, c.do(call("create_entities", `{"entities":[{"name":"`+what+`","entityType":"t","observations":[]}]}`)), what)
 	}
 	graph := call("read_graph", `{}`)
-	m.configure("[servers.s]\ncommand = 'npx'\nargs = ['-y', '" + name + "']\n")
+	file := filepath.Join(m.home, ".cursor", "mcp.json")
+	m.write(file, `{"mcpServers": {"s": {"command": "npx", "args": ["-y", "`+name+`"]}}}`)
+	m.run("mcpguard", "setup", "--yes", "--no-harden")
 	live := m.session("s")
 	remember(live, "under-npx")
 	m.hardenLocked("s")
@@ -444,4 +446,14 @@ func TestLockedMemoryKeepsItsGraph(t *testing.T) {
 	remember(live, "when-upgraded")
 	m.says("upgrade --undo s --yes", "again")
 	expect(t, m.session("s").do(graph), "under-npx", "when-locked", "when-upgraded")
+	m.says("harden --undo --yes", "is not hardened")
+	remember(m.session("s"), "when-undone")
+
+	m.says("uninstall --yes", "goes on with its data")
+	var editor struct {
+		MCPServers map[string]struct{ Env map[string]string }
+	}
+	must(t, json.Unmarshal([]byte(m.read(file)), &editor))
+	alone := []string{"env", "MEMORY_FILE_PATH=" + editor.MCPServers["s"].Env["MEMORY_FILE_PATH"], "npx", "-y", name}
+	expect(t, m.open(mcpGo, alone).do(graph), "under-npx", "when-locked", "when-upgraded", "when-undone")
 }

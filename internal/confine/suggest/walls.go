@@ -50,6 +50,37 @@ func Fence(server *config.Server, filled config.Filled) *config.Sandbox {
 	return read(server, &filled).fenced(new(config.Sandbox)).sandbox()
 }
 
+// Again is the sandbox that a server has, and if harden wrote it, also the files and hosts that its entry has
+// come to name. What the user has taken out of the profile's own grants stays out.
+func Again(server *config.Server, filled config.Filled) *config.Sandbox {
+	walls, e := new(*server.Sandbox), read(server, &filled)
+	draft := entry.confined
+	if walls.Fenced() {
+		draft = entry.fenced
+	}
+	now := draft(e, new(config.Sandbox))
+	if walls.Profile == "" || now.doubt != "" {
+		return walls
+	}
+	now.addPrivateAddresses()
+	usual := draft(entry{profile: e.profile, server: new(config.Server)}, new(config.Sandbox))
+	d, known := e.newDraft(walls), slices.Concat(walls.Read, walls.Write, usual.Read, usual.Write, usual.Hosts)
+	named := func(list []string) []string {
+		return slices.DeleteFunc(slices.Clone(list), func(item string) bool { return slices.Contains(known, item) })
+	}
+	for secret, api := range now.Broker {
+		if had := d.Broker[secret]; had != nil {
+			d.Broker[secret] = slices.Concat(had, slices.DeleteFunc(named(api), func(host string) bool {
+				return slices.Contains(had, host)
+			}))
+			walls.Broker = d.Broker
+		}
+	}
+	walls.Read, walls.Write = slices.Concat(d.Read, named(now.Read)), slices.Concat(d.Write, named(now.Write))
+	walls.Hosts = slices.Concat(d.Hosts, slices.DeleteFunc(named(now.sandbox().AllHosts()), d.allows))
+	return walls
+}
+
 func (d *Draft) sandbox() *config.Sandbox {
 	d.tidy()
 	b := &config.Sandbox{

@@ -162,3 +162,50 @@ func TestWalls(t *testing.T) {
 		}
 	}
 }
+
+func TestAgainOpensOnlyWhatTheEntryHasComeToName(t *testing.T) {
+	user := t.TempDir()
+	t.Setenv("HOME", user)
+	for _, folder := range []string{"old", "new", ".aws"} {
+		must(t, os.Mkdir(filepath.Join(user, folder), 0o700))
+	}
+	was := resolve
+	t.Cleanup(func() { resolve = was })
+	resolve = func(context.Context, string, string) ([]netip.Addr, error) { return nil, nil }
+	const files, gitlab = "mcp-server-filesystem HOME/old HOME/new", "mcp-server-gitlab"
+	elsewhere := map[string]string{"GITLAB_PERSONAL_ACCESS_TOKEN": "${secret:t}", "GITLAB_API_URL": "https://git.test"}
+	brokered := map[string][]string{"t": {"gitlab.com"}}
+	for _, c := range []struct {
+		line string
+		env  map[string]string
+		has  config.Sandbox
+		want string
+	}{
+		{files, nil, config.Sandbox{Profile: "filesystem", Read: []string{user + "/old"}}, "[HOME/old] [HOME/new] [] map[]"},
+		{files, nil, config.Sandbox{}, "[] [] [] map[]"},
+		{files + " HOME", nil, config.Sandbox{Profile: "filesystem"}, "[] [] [] map[]"},
+		{gitlab, elsewhere, config.Sandbox{Profile: "gitlab", Broker: brokered}, "[] [] [] map[t:[gitlab.com git.test]]"},
+		{gitlab, elsewhere, config.Sandbox{Profile: "gitlab"}, "[] [] [git.test] map[]"},
+		{"mcp-server-redis redis://localhost:7000", nil, config.Sandbox{Profile: "redis", Hosts: []string{"a.test"}}, "[] [] [a.test localhost:7000] map[]"},
+		{"other HOME/.aws", nil, config.Sandbox{Profile: Generic, Base: "fence"}, "[] [HOME/.aws] [] map[]"},
+	} {
+		words := strings.Fields(strings.ReplaceAll(c.line, "HOME", user))
+		server := &config.Server{Name: "s", Launch: config.Launch{Command: words[0], Args: words[1:], Env: c.env}}
+		filled, err := server.Fill(config.Slots{
+			Cwd: user + "/old", Env: []string{"HOME=" + user}, Secret: func(string) (string, error) { return "x", nil },
+		})
+		must(t, err)
+		before := fmt.Sprint(c.has)
+		server.Sandbox = &c.has
+		for range 2 { // the second time adds nothing
+			b := Again(server, filled)
+			if got := strings.ReplaceAll(fmt.Sprint(b.Read, b.Write, b.Hosts, b.Broker), user, "HOME"); got != c.want {
+				t.Errorf("%s with %s:\n got %s\nwant %s", c.line, before, got, c.want)
+			}
+			server.Sandbox = b
+		}
+		if fmt.Sprint(c.has) != before {
+			t.Errorf("%s: the table in force was changed", c.line)
+		}
+	}
+}

@@ -173,10 +173,12 @@ func KnowsTool(h home.Dir, server, tool string) bool {
 func (r *Status) addSandboxNeeds(cfg *config.Config) {
 	for _, s := range r.Servers {
 		if s.Sandbox != nil && len(s.Sandbox.Missing) > 0 && !cfg.Servers[s.Name].Sandbox.Partial && s.Problem == "" {
-			r.Needs = append(r.Needs, Need{
-				Server: s.Name, Text: "will not start, since its sandbox cannot be enforced: " +
-					strings.Join(s.Sandbox.Missing, "; "),
-			})
+			need := Need{Server: s.Name, Text: "will not start, since its sandbox cannot be enforced: " +
+				strings.Join(s.Sandbox.Missing, "; ")}
+			if cfg.Servers[s.Name].Sandbox.Profile != "" { // harden then settles for what this machine can do
+				need.Fix = "mcpguard harden " + s.Name
+			}
+			r.Needs = append(r.Needs, need)
 		}
 	}
 	for _, d := range r.Blocked {

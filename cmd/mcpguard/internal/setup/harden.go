@@ -135,7 +135,7 @@ func (r *Run) previewTrial(t *trial) {
 	}
 	switch {
 	case t.server.Sandbox != nil:
-		add("%s as it is, and started only with today's PATH", levelOf(walls))
+		add("%s as before, and started only with today's PATH", levelOf(walls))
 	case walls.Fenced():
 		add("fenced, since %s: kept from your keys and logins, and from what runs later", t.doubt)
 	default:

@@ -44,7 +44,7 @@ func newTrial(h home.Dir, server *config.Server, origin *control.Origin, secret 
 		return nil, err
 	}
 	if server.Sandbox != nil { // with all that the user has allowed since
-		t.walls = []*config.Sandbox{new(*server.Sandbox)}
+		t.walls = []*config.Sandbox{suggest.Again(server, filled)}
 	} else if t.doubt = suggest.WhyFenced(server, filled); t.doubt == "" {
 		t.walls = []*config.Sandbox{suggest.Walls(server, filled), suggest.Fence(server, filled)}
 	} else {
