@@ -50,7 +50,7 @@ npm_dir=$cache/npm
 need_npm() {
 	need_node 22
 	mkdir -p "$npm_dir"
-	cp -R scripts/interoptest/node/. internal/confine/egress/preload.cjs "$npm_dir" # the last for tsc
+	cp -R scripts/interoptest/node/. internal/confine/*/*.cjs "$npm_dir" # the last for tsc
 	(
 		cd "$npm_dir"
 		wanted=$(node --version && cksum package.json package-lock.json)

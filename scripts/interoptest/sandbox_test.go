@@ -26,6 +26,43 @@ import (
 	"time"
 )
 
+// server-filesystem moves and saves by renaming, and to the kernel its folders are different mounts.
+func TestHardenedFilesystemMovesAndSaves(t *testing.T) {
+	for level, folders := range map[string]string{"confined": "'~/a', '~/b'", "fenced": "'~'"} {
+		t.Run(level, func(t *testing.T) {
+			t.Parallel()
+			m := newMachine(t)
+			for _, name := range []string{"a/file", "a/folder/é x", "a/kept", "b/other", "top", ".bashrc", ".config/autostart/x", ".config/mine"} {
+				m.write(filepath.Join(m.home, name), name)
+			}
+			m.configure("[servers.s]\ncommand = 'mcp-server-filesystem'\nargs = [" + strings.ReplaceAll(folders, "~", m.home) + "]\n")
+			m.says("harden --yes", "tools, "+level)
+			m.project = m.home // the client's root, which the server may take up
+			c := m.session("s")
+			do := func(tool, arguments string) reply {
+				return c.do(call(tool, strings.ReplaceAll(arguments, "~", m.home)))
+			}
+			expect(t, do("move_file", `{"source":"~/a/file","destination":"~/b/file"}`), "Successfully")
+			expect(t, do("move_file", `{"source":"~/a/folder","destination":"~/b/folder"}`), "Successfully")
+			expect(t, do("move_file", `{"source":"~/b","destination":"~/a/b"}`), `"isError":true`)
+			expect(t, do("move_file", `{"source":"~/a/kept","destination":"~/.config/autostart/kept"}`), `"isError":true`)
+			expect(t, do("move_file", `{"source":"~/.config","destination":"~/a/config"}`), `"isError":true`)
+			expect(t, do("write_file", `{"path":"~/.bashrc","content":"saved"}`), `"isError":true`)
+			top := "top"
+			if level == "fenced" {
+				top = "saved"
+				expect(t, do("write_file", `{"path":"~/top","content":"saved"}`), "Successfully")
+			}
+			m.run("mcpguard", "daemon", "stop")
+			left, _ := m.run("sh", "-c", "grep -r '' a b top .bashrc .config | LC_ALL=C sort; find . -name '.mcpguard-*'")
+			if want := ".bashrc:.bashrc\n.config/autostart/x:.config/autostart/x\n.config/mine:.config/mine\na/kept:a/kept\n" +
+				"b/file:a/file\nb/folder/é x:a/folder/é x\nb/other:b/other\ntop:" + top + "\n"; left != want {
+				t.Errorf("the home has\n%s\nin place of\n%s", left, want)
+			}
+		})
+	}
+}
+
 // The server itself is told that it may use the home too, so that only the sandbox can refuse.
 func TestSandboxedFilesystem(t *testing.T) {
 	for name, command := range map[string]string{

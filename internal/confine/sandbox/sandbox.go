@@ -41,6 +41,7 @@ type Box struct {
 	defaults []string // variables that the server gets unless it has its own
 	settings []string // and those that replace its own
 	online   bool     // it has the machine's network, and no proxy
+	moves    bool     // it is Node, and may move files from mount to mount
 	held     []io.Closer
 }
 
@@ -67,6 +68,7 @@ func New(h home.Dir, server *config.Server, filled config.Filled, session []stri
 	if fenced {
 		b.defaults, b.online = needs.env, len(server.Sandbox.AllHosts()) == 0
 	}
+	b.moves = byMounts && (fenced || server.Sandbox.Hardened() && len(filled.Write) > 0) && needs.isNode()
 	var openings []opening
 	b.view, openings, err = newView(h, filled, needs.paths, fenced)
 	if err != nil {
@@ -138,6 +140,11 @@ func (b *Box) ProxyEnv(env, own []string) []string {
 // Start runs cmd in the sandbox, as the root of a tree. It rewrites cmd and may start it twice, so
 // its streams must be files.
 func (b *Box) Start(cmd *exec.Cmd, heritage proc.Heritage, proxy Proxy) (*proc.Tree, error) {
+	if b.moves {
+		if err := b.mendRenames(cmd.Env); err != nil {
+			return nil, err
+		}
+	}
 	for _, entry := range b.defaults {
 		if name, _, _ := strings.Cut(entry, "="); proc.Getenv(cmd.Env, name) == "" {
 			cmd.Env = append(slices.DeleteFunc(cmd.Env, func(empty string) bool { return empty == name+"=" }), entry)
