@@ -161,6 +161,7 @@ func TestUninstall(t *testing.T) {
 	d.run("add", "own", "--env", "API_TOKEN=${secret:own}", "--", self, "plain", "${arg:1}")
 	d.run("add", "far", "--url", "https://far.test/mcp")
 	d.put(".mcpguard/sandbox/data/memory/memory.jsonl", "{}")
+	d.put(".mcpguard/probe.KILLD", "")
 	d.put(".mcpguard/mine.txt", "not mcpguard's")
 	entry := `{"mcpServers": {"own": {"command": "` + d.binary + `", "args": ["connect", "own", "--", "x"]}%s}}`
 

@@ -85,7 +85,8 @@ func (b *Box) attempts(whole bool) (all []string, err error) {
 			all = append(all, "read - "+inside[at])
 		}
 	}
-	doors := [][2]string{{"unix", filepath.Join(b.Home, filepath.Base(b.run))}}
+	// No longer than the name of the daemon's socket, and one by which uninstall knows what a killed probe has left.
+	doors := [][2]string{{"unix", filepath.Join(b.Home, "probe."+filepath.Base(b.run)[:5])}}
 	if strings.Contains(b.needs.getenv("DBUS_SESSION_BUS_ADDRESS"), "abstract=") {
 		doors = append(doors, [2]string{"unix", "@" + filepath.Base(b.run)})
 	}

@@ -143,7 +143,8 @@ func (r *Run) erase(ctx context.Context, cfg *config.Config) error {
 	}
 	data := sandbox.Clear(r.Home)
 	// By name, since --home may be a folder that holds other things.
-	for _, pattern := range strings.Fields("config.toml config.toml.lock daemon.* audit keystore keystore.* doors results state packages") {
+	const ours = "config.toml config.toml.lock daemon.* probe.????? audit keystore keystore.* doors results state packages"
+	for pattern := range strings.FieldsSeq(ours) {
 		found, _ := fs.Glob(os.DirFS(string(r.Home)), pattern)
 		for _, name := range found {
 			err = errors.Join(err, os.RemoveAll(filepath.Join(string(r.Home), name)))
