@@ -143,6 +143,7 @@ func (d *daemon) recordUnlisted(request control.Request) error {
 	return d.record(audit.Record{
 		Agent: request.Origin.Agent, Server: request.Origin.Server, Tool: d.host.Secrets.Text(request.Name),
 		Outcome: audit.Refused, Reason: string(refusal.Unlisted), Detail: "by the hub",
+		Folder: string(request.Origin.Cwd),
 	})
 }
 

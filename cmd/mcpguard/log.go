@@ -2,14 +2,13 @@ package main
 
 import (
 	"bufio"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -22,50 +21,81 @@ import (
 const logDefaultLimit = 50
 
 type logFlags struct {
-	server, tool, since, until string
-	outcomes                   []string
-	limit                      int
-	follow, asJSON             bool
+	audit.Filter
+	since, until   string
+	outcomes       []string
+	limit          int
+	follow, asJSON bool
 }
 
 func (a *app) logCommand() *cobra.Command {
 	var flags logFlags
 	cmd := &cobra.Command{
-		Use:   "log",
+		Use:   "log [DAY]",
 		Short: "Show the audit log",
 		Example: `  mcpguard log -f
-  mcpguard log --server github --tool 'delete_*' --since 7d
+  mcpguard log yesterday --folder .
+  mcpguard log --server github --tool 'delete_*' --since monday
   mcpguard log --outcome refused,error --json`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			filter, err := flags.filter(time.Now())
+		Args: cobra.ArbitraryArgs,
+		RunE: func(cmd *cobra.Command, day []string) error {
+			filter, err := flags.filter(strings.Join(day, " "), time.Now())
 			if err != nil {
 				return err
 			}
 			reader := &audit.Reader{Dir: a.home.Audit(), Filter: filter}
-			if !cmd.Flags().Changed("limit") {
-				flags.limit = logDefaultLimit
+			if flags.asJSON {
+				return flags.showRecords(cmd, reader)
 			}
-			if !flags.asJSON || cmd.Flags().Changed("limit") {
-				if err := reader.SeekLast(flags.limit); err != nil {
-					return err
-				}
-			}
-			return flags.show(cmd, reader)
+			return flags.showRows(cmd, reader)
 		},
 	}
+	flags.addFilters(cmd)
 	set := cmd.Flags()
-	set.StringVar(&flags.server, "server", "", "only the server with this `name`")
-	set.StringVar(&flags.tool, "tool", "", "only tools that match this `glob` (* and ?)")
 	set.StringSliceVar(&flags.outcomes, "outcome", nil, "only these `outcomes`: "+logOutcomeNames())
-	set.StringVar(&flags.since, "since", "", "from this `time`: 2h, 7d, a date or RFC 3339")
-	set.StringVar(&flags.until, "until", "", "up to this `time`; a date includes its day")
-	set.IntVarP(&flags.limit, "limit", "n", 0, fmt.Sprintf("only the last `N` records (default %d; all with --json)",
+	set.IntVarP(&flags.limit, "limit", "n", 0, fmt.Sprintf("only the last `N` (default %d; all with --json)",
 		logDefaultLimit))
-	set.BoolVarP(&flags.follow, "follow", "f", false, "go on showing records as they are written")
-	set.BoolVar(&flags.asJSON, "json", false, "print one JSON object a line")
-	cmd.AddCommand(a.logVerifyCommand())
+	set.BoolVarP(&flags.follow, "follow", "f", false, "go on showing calls as they end")
+	set.BoolVar(&flags.asJSON, "json", false, "print the records, one JSON object a line")
+	cmd.AddCommand(a.logSummaryCommand(), a.logVerifyCommand())
 	return cmd
+}
+
+func (f *logFlags) addFilters(cmd *cobra.Command) {
+	set := cmd.Flags()
+	set.StringVar(&f.Server, "server", "", "only the server with this `name`")
+	set.StringVar(&f.Tool, "tool", "", "only tools that match this `glob` (* and ?)")
+	set.StringVar(&f.Agent, "agent", "", "only the agent or client whose `name` begins so")
+	set.StringVar(&f.Folder, "folder", "", "only sessions in this `folder`, or under it")
+	set.StringVar(&f.Session, "session", "", "only the session with this `id`")
+	set.StringVar(&f.since, "since", "", "from this `time`: 2h, 7d, yesterday, monday, 14:00, a date")
+	set.StringVar(&f.until, "until", "", "up to this `time`; a day is included")
+}
+
+func (a *app) logSummaryCommand() *cobra.Command {
+	var flags logFlags
+	cmd := &cobra.Command{
+		Use:     "summary [DAY]",
+		Short:   "Show a day on one screen",
+		Example: "  mcpguard log summary\n  mcpguard log summary yesterday --folder .",
+		Args:    cobra.ArbitraryArgs,
+		RunE: func(cmd *cobra.Command, day []string) error {
+			if len(day) == 0 && flags.since == "" && flags.until == "" {
+				day = []string{"today"}
+			}
+			filter, err := flags.filter(strings.Join(day, " "), time.Now())
+			if err != nil {
+				return err
+			}
+			summary, err := report.Summarize(a.home, filter)
+			if err != nil {
+				return err
+			}
+			return show(cmd, summary, false, summary.Print)
+		},
+	}
+	flags.addFilters(cmd)
+	return withJSON(cmd)
 }
 
 func logOutcomeNames() string {
@@ -76,8 +106,21 @@ func logOutcomeNames() string {
 	return strings.Join(names, ", ")
 }
 
-func (f *logFlags) filter(now time.Time) (filter audit.Filter, err error) {
-	filter.Server, filter.Tool = f.server, f.tool
+func (f *logFlags) filter(day string, now time.Time) (filter audit.Filter, err error) {
+	filter = f.Filter
+	if f.Folder != "" {
+		if filter.Folder, err = filepath.Abs(f.Folder); err != nil {
+			return filter, err
+		}
+	}
+	if day != "" {
+		if f.since != "" || f.until != "" {
+			return filter, misusef("give a day, or --since and --until, not both; put a time of several words in quotes")
+		}
+		if filter.Since, filter.Until, err = audit.ParseDay(day, now); err != nil {
+			return filter, misusef("%w; `mcpguard log --help` lists the commands", err)
+		}
+	}
 	if f.limit < 0 {
 		return filter, misusef("--limit must be 0 or more")
 	}
@@ -105,111 +148,57 @@ func (f *logFlags) filter(now time.Time) (filter audit.Filter, err error) {
 	return filter, nil
 }
 
-func (f *logFlags) show(cmd *cobra.Command, reader *audit.Reader) error {
-	out := bufio.NewWriter(cmd.OutOrStdout())
-	table := logTable{out: out, style: desktop.StyleFor(cmd.OutOrStdout())}
-	emit := table.add
-	if f.asJSON {
-		emit = func(r audit.Record) error {
-			line, err := r.MarshalJSON()
-			if err == nil {
-				_, err = out.Write(append(line, '\n'))
-			}
+func (f *logFlags) showRecords(cmd *cobra.Command, reader *audit.Reader) error {
+	if cmd.Flags().Changed("limit") {
+		if err := reader.SeekLast(f.limit); err != nil {
 			return err
 		}
 	}
-	flush := func() error {
-		err := errors.Join(table.flush(), out.Flush())
-		if reader.Skipped > 0 {
-			cmd.PrintErrf("mcpguard: skipped %s; run 'mcpguard log verify'\n",
-				textutil.Count(reader.Skipped, "damaged line"))
-			reader.Skipped = 0
+	out := bufio.NewWriter(cmd.OutOrStdout())
+	emit := func(r audit.Record) error {
+		line, err := r.MarshalJSON()
+		if err == nil {
+			_, err = out.Write(append(line, '\n'))
 		}
 		return err
 	}
+	flush := func() error { return reportDamage(cmd, reader, out.Flush()) }
 	if f.follow {
 		return reader.Follow(cmd.Context(), emit, flush)
 	}
-	err := errors.Join(reader.Read(emit), flush())
-	if err == nil && !f.asJSON && f.limit > 0 {
-		if table.shown == 0 {
-			cmd.PrintErrln("No records.")
-		} else if table.shown == f.limit && !cmd.Flags().Changed("limit") {
-			cmd.PrintErrf("Showing the last %d records; -n shows more.\n", f.limit)
-		}
+	return errors.Join(reader.Read(emit), flush())
+}
+
+func (f *logFlags) showRows(cmd *cobra.Command, reader *audit.Reader) error {
+	limited := cmd.Flags().Changed("limit")
+	if !limited {
+		f.limit = logDefaultLimit
+	}
+	rows, more, err := reader.LastRows(f.limit)
+	table := report.NewLogTable(cmd.OutOrStdout())
+	for i := range rows {
+		table.Add(&rows[i])
+	}
+	flush := func() error { return reportDamage(cmd, reader, table.Flush()) }
+	switch err = errors.Join(err, flush()); {
+	case err != nil:
+	case f.follow:
+		return reader.FollowRows(cmd.Context(), rows, table.Add, flush)
+	case len(rows) == 0 && f.limit > 0:
+		cmd.PrintErrln("No records.")
+	case more && !limited:
+		cmd.PrintErrf("Showing the last %d rows; -n shows more.\n", f.limit)
 	}
 	return err
 }
 
-// logTable aligns rows a batch at a time. Columns only widen, so a followed log stays in line.
-type logTable struct {
-	out    io.Writer
-	style  desktop.Style
-	rows   []logRow
-	widths logWidths
-	shown  int
-}
-
-type (
-	logRow    [8]string
-	logWidths [len(logRow{})]int
-)
-
-const logOutcomeColumn = 5
-
-func (t *logTable) add(r audit.Record) error {
-	t.shown++
-	if t.shown == 1 {
-		t.rows = append(t.rows, logRow{"TIME", "SESSION", "CLIENT", "SERVER", "TOOL", "OUTCOME", "TOOK", "DETAIL"})
+func reportDamage(cmd *cobra.Command, reader *audit.Reader, err error) error {
+	if reader.Skipped > 0 {
+		cmd.PrintErrf("mcpguard: skipped %s; run 'mcpguard log verify'\n",
+			textutil.Count(reader.Skipped, "damaged line"))
+		reader.Skipped = 0
 	}
-	parts := []string{r.Event, r.Reason, r.Detail, string(r.Arguments)}
-	detail := strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " ")
-	cell := func(text string) string { return cmp.Or(textutil.Line(text, 40), "-") }
-	t.rows = append(t.rows, logRow{
-		r.Time.Local().Format(time.DateTime), cell(r.Session), cell(r.Client), cell(r.Server), cell(r.Tool),
-		cell(string(r.Outcome)), report.Took(r.Duration.Seconds() * 1000), textutil.Line(detail, 100),
-	})
-	if len(t.rows) < 1000 {
-		return nil
-	}
-	return t.flush()
-}
-
-func (t *logTable) flush() error {
-	for _, row := range t.rows {
-		for i, cell := range row {
-			t.widths[i] = max(t.widths[i], utf8.RuneCountInString(cell))
-		}
-	}
-	for _, row := range t.rows {
-		var line strings.Builder
-		for i, cell := range row {
-			padding := strings.Repeat(" ", t.widths[i]-utf8.RuneCountInString(cell)+2)
-			line.WriteString(t.paint(i, cell) + padding)
-		}
-		if _, err := fmt.Fprintln(t.out, strings.TrimRight(line.String(), " ")); err != nil {
-			return err
-		}
-	}
-	t.rows = t.rows[:0]
-	return nil
-}
-
-func (t *logTable) paint(column int, cell string) string {
-	if column != logOutcomeColumn {
-		return cell
-	}
-	switch audit.Outcome(cell) {
-	case audit.OK, audit.Joined:
-		return t.style.Good(cell)
-	case audit.Refused, audit.Error:
-		return t.style.Bad(cell)
-	case audit.Cancelled, audit.AfterCancel, audit.Unknown:
-		return t.style.Warn(cell)
-	case audit.Sent:
-		return t.style.Dim(cell)
-	}
-	return cell
+	return err
 }
 
 func (a *app) logVerifyCommand() *cobra.Command {

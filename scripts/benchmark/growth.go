@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/mcpguard/mcpguard/internal/home/audit"
 )
@@ -133,7 +134,7 @@ func longLog(ctx context.Context, r *rig) (*table, error) {
 		bar  float64
 	}{
 		{"status", 15, flat}, {"log", 15, flat}, {"log --outcome refused", 3, linear}, {"log --json", 1, linear},
-		{"log verify", 3, linear},
+		{"log summary --since 1d", 3, linear}, {"log verify", 3, linear},
 	}
 	if err := r.configure(ctx); err != nil {
 		return nil, err
@@ -145,10 +146,11 @@ func longLog(ctx context.Context, r *rig) (*table, error) {
 		for ; written < records; written++ {
 			record := audit.Record{
 				Session: "abcdefgh", Agent: "editor", Client: "bench", Server: "bench", Tool: "read",
-				Call: written/2 + 1, Outcome: audit.OK,
+				Folder: "/projects/shop", Call: written/2 + 1, Outcome: audit.OK, Duration: time.Millisecond,
 			}
 			if written%2 == 0 {
-				record.Outcome, record.Arguments = audit.Sent, fmt.Appendf(nil, `{"path":"docs/page-%d.md"}`, written)
+				record.Outcome, record.Duration = audit.Sent, 0
+				record.Arguments = fmt.Appendf(nil, `{"path":"docs/page-%d.md"}`, written)
 			}
 			if err := log.Append(record); err != nil {
 				return nil, err

@@ -3,11 +3,14 @@ package guard
 import (
 	"bytes"
 	"iter"
+	"strings"
 
 	"github.com/mcpguard/mcpguard/internal/policy/detect"
 	"github.com/mcpguard/mcpguard/internal/policy/mask"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 	"github.com/mcpguard/mcpguard/internal/wire"
+	"github.com/mcpguard/mcpguard/mcp"
 )
 
 // Cargo is what a client's message carries.
@@ -72,30 +75,56 @@ func ForLog(arguments []byte, r Redaction) []byte {
 
 // withoutNamed masks each string or number whose key says that it is a credential, whatever it looks like.
 func (r Redaction) withoutNamed(doc []byte) []byte {
-	const space = " \t\r\n"
 	var spans []mask.Span
-	for start, end := range stringsOf(doc) {
-		rest, isKey := bytes.CutPrefix(bytes.TrimLeft(doc[end:], space), []byte(":"))
-		rest = bytes.TrimLeft(rest, space)
-		if !isKey || len(rest) == 0 {
-			continue
-		}
-		size := len(rest) - len(bytes.TrimLeft(rest, "0123456789+-.eE"))
-		if rest[0] == '"' {
-			size = min(wire.StringEnd(rest, 0)+1, len(rest))
-		}
-		value := bytes.Trim(rest[:size], `"`)
-		masked := bytes.HasPrefix(value, []byte(mask.Opening)) && bytes.IndexByte(value, ']') == len(value)-1
-		if !masked && detect.SecretArgument(doc[start+1:end-1], value) {
-			at := len(doc) - len(rest)
-			spans = append(spans, mask.Span{Start: at, End: at + size, With: `"` +
-				r.Secrets.Mask(detect.Named, value) + `"`})
-		}
+	for start, end := range namedIn(doc) {
+		with := r.Secrets.Mask(detect.Named, bytes.Trim(doc[start:end], `"`))
+		spans = append(spans, mask.Span{Start: start, End: end, With: `"` + with + `"`})
 		if len(spans) > limits.Hits {
 			return []byte(mask.TooMany)
 		}
 	}
 	return mask.Replace(doc, spans)
+}
+
+// WithoutNamedIn takes those values of a call's arguments out of a text about the call, where no key gives them away.
+func WithoutNamedIn(arguments []byte, text string) string {
+	var pairs []string
+	for start, end := range namedIn(arguments) {
+		if len(pairs) > limits.Hits {
+			return ""
+		}
+		written := string(bytes.Trim(arguments[start:end], `"`))
+		value, _ := mcp.Value{Raw: arguments[start:end]}.Text()
+		for _, spelt := range []string{written, value, strings.ReplaceAll(textutil.Escape(value), `"`, `\"`)} {
+			if spelt != "" {
+				pairs = append(pairs, spelt, mask.Opening+detect.Named+"]")
+			}
+		}
+	}
+	return strings.NewReplacer(pairs...).Replace(text)
+}
+
+// namedIn yields the bounds of the values that are named like credentials, and not masked yet.
+func namedIn(doc []byte) iter.Seq2[int, int] {
+	const space = " \t\r\n"
+	return func(yield func(start, end int) bool) {
+		for start, end := range stringsOf(doc) {
+			rest, isKey := bytes.CutPrefix(bytes.TrimLeft(doc[end:], space), []byte(":"))
+			rest = bytes.TrimLeft(rest, space)
+			if !isKey || len(rest) == 0 {
+				continue
+			}
+			size := len(rest) - len(bytes.TrimLeft(rest, "0123456789+-.eE"))
+			if rest[0] == '"' {
+				size = min(wire.StringEnd(rest, 0)+1, len(rest))
+			}
+			value, at := bytes.Trim(rest[:size], `"`), len(doc)-len(rest)
+			masked := bytes.HasPrefix(value, []byte(mask.Opening)) && bytes.IndexByte(value, ']') == len(value)-1
+			if !masked && detect.SecretArgument(doc[start+1:end-1], value) && !yield(at, at+size) {
+				return
+			}
+		}
+	}
 }
 
 // stringsOf yields where each string and key of a JSON text starts and ends, with its quotes.

@@ -9,6 +9,7 @@ import (
 	"github.com/mcpguard/mcpguard/daemon/internal/guard"
 	"github.com/mcpguard/mcpguard/internal/home/audit"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 	"github.com/mcpguard/mcpguard/internal/wire"
 	"github.com/mcpguard/mcpguard/internal/wire/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
@@ -24,19 +25,40 @@ func (s *Session) entry(r *request, outcome audit.Outcome, reason refusal.Reason
 	switch {
 	case r.call == 0:
 		record.Event, record.Detail = "message", s.host.Secrets.Text(r.message.Method)
-	case r.wireID == nil && !r.committed:
+	case r.wireID == nil && !r.committed, r.inherited && outcome != audit.AfterCancel:
 		record.Arguments = s.forLog(r.sent.Arguments().Raw)
 		record.NamesOnly = s.host.Secrets.Partial.Load() || !s.canMask()
 	default:
-		record.Duration = time.Since(r.began)
+		record.Duration = max(time.Since(r.began), time.Microsecond)
 	}
 	return record
+}
+
+// explained is an entry with what the client was told, which may quote the call's arguments.
+func (s *Session) explained(r *request, outcome audit.Outcome, reason refusal.Reason, text string) audit.Record {
+	record := s.entry(r, outcome, reason)
+	if r.call != 0 && !s.host.Secrets.Partial.Load() && s.canMask() {
+		text = guard.WithoutNamedIn(r.sent.Arguments().Raw, textutil.Cut(text, limits.AuditArgumentBytes))
+		record.Why = s.textForLog(text)
+	}
+	return record
+}
+
+// complaint is the first text of an answer that failed.
+func complaint(answer *mcp.Message) string {
+	text, _ := answer.Error.Get("message").Text()
+	for _, block := range answer.Result.Get("content").ItemsUpTo(limits.RuleValues) {
+		if text == "" {
+			text, _ = block.Object().Get("text").Text()
+		}
+	}
+	return text
 }
 
 func (s *Session) event(tool string, call uint64, event, detail string) audit.Record {
 	return audit.Record{
 		Session: s.state.ID, Agent: s.origin.Agent, Client: s.state.Client, Server: s.origin.Server,
-		Tool: s.host.Secrets.Text(tool), Call: call, Event: event, Detail: detail,
+		Folder: string(s.origin.Cwd), Tool: s.host.Secrets.Text(tool), Call: call, Event: event, Detail: detail,
 	}
 }
 

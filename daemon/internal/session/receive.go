@@ -272,7 +272,13 @@ func (s *Session) deliver(r *request, answer *mcp.Message) {
 
 // conclude answers a call that has run, so the answer does not wait for the log.
 func (s *Session) conclude(r *request, answer *mcp.Message, outcome audit.Outcome) {
-	record, code := s.entry(r, outcome, ""), 0
+	var record audit.Record
+	if outcome == audit.Error {
+		record = s.explained(r, outcome, "", complaint(answer))
+	} else {
+		record = s.entry(r, outcome, "")
+	}
+	code := 0
 	if r.span != nil {
 		code = answer.Code()
 	}

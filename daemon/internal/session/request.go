@@ -203,7 +203,7 @@ func (s *Session) refuse(r *request, why refusal.Refusal) {
 			s.stats.refused++
 		}
 		if r.call != 0 || s.garbage.allow() {
-			s.record(s.entry(r, outcome, why.Reason))
+			s.record(s.explained(r, outcome, why.Reason, why.Text))
 		}
 	}
 	var answer []byte

@@ -17,6 +17,9 @@ type member struct{ key, value []byte }
 
 // fitArguments makes the arguments valid JSON of bounded size, and notes what that cost.
 func (r *Record) fitArguments(namesOnly bool) {
+	if namesOnly {
+		r.Why = "" // it may quote a value
+	}
 	given := r.Arguments
 	r.Cut, r.Shortened, r.NamesOnly = "", nil, namesOnly && len(given) > 0
 	if len(given) == 0 || !namesOnly && len(given) <= limits.AuditArgumentBytes && valid(given) {

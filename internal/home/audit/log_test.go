@@ -303,10 +303,22 @@ func TestParseTime(t *testing.T) {
 	for text, want := range map[string]string{
 		"2h": "03-10 09:00", "7d": "03-03 11:00", "1d12h": "03-08 23:00", "2026-03-01": "03-01 23:00",
 		"2026-03-01T05:00:00Z": "03-01 05:00", "2026-03-01 05:00:00": "03-01 04:00", "-2h": "", "d": "", "7": "", "99999999d": "",
+		"today": "03-10 23:00", "Yesterday": "03-09 23:00", "monday": "03-09 23:00", "tue": "03-10 23:00", "last tuesday": "03-03 23:00",
+		"2 days ago": "03-08 11:00", "an hour ago": "03-10 10:00", "2h ago": "03-10 09:00", "1w": "03-03 11:00", "last week": "03-03 11:00",
+		"5 mins ago": "03-10 10:55", "1 month ago": "02-10 11:00", "now": "03-10 11:00", "14:00": "03-10 13:00", "9:30": "03-10 08:30",
+		"2 pm": "03-10 13:00", "yesterday at 2:30PM": "03-09 13:30", "sat noon": "03-07 11:00", "2026-03-01T05:00": "03-01 04:00",
+		"2026/3/1": "03-01 23:00", "mar 1": "03-01 23:00", "29 December": "12-29 23:00", "March 1, 2026": "03-01 23:00",
+		"": "", "at": "", "3/1/2026": "", "25:00": "", "2 cats ago": "", "yesterday soon": "", "2026-02-30": "",
 	} {
 		at, err := ParseTime(text, now, true)
 		if (err != nil) != (want == "") || err == nil && at.UTC().Format("01-02 15:04") != want {
 			t.Error(text, at, err)
+		}
+	}
+	for text, want := range map[string]string{"29 dec": "2025-12-29", "2 days ago": "2026-03-08", "yesterday": "2026-03-09"} {
+		since, until, err := ParseDay(text, now)
+		if err != nil || since.Format(time.DateTime) != want+" 00:00:00" || until.Sub(since) != day {
+			t.Error(text, since, until, err)
 		}
 	}
 }

@@ -7,51 +7,14 @@ import (
 	"io/fs"
 	"os"
 	"slices"
-	"strings"
 	"time"
-
-	"github.com/mcpguard/mcpguard/internal/home/settings"
-	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
-
-// Filter selects records. Its zero value selects all.
-type Filter struct {
-	Server       string
-	Tool         string // a glob
-	Outcomes     []Outcome
-	Since, Until time.Time // from Since, and before Until
-}
-
-func (r *Reader) matches(record *Record) bool {
-	f := &r.Filter
-	return (f.Server == "" || record.Server == f.Server) &&
-		(len(f.Outcomes) == 0 || slices.Contains(f.Outcomes, record.Outcome)) &&
-		f.overlaps(record.Time, record.Time) &&
-		(f.Tool == "" || record.Tool != "" && r.matchesTool(record.Tool))
-}
-
-// matchesTool remembers its answers, since a glob can cost more than reading the line did.
-func (r *Reader) matchesTool(name string) bool {
-	matched, met := r.tools[name]
-	if !met {
-		if r.tools == nil || len(r.tools) > namesKept {
-			r.tools = map[string]bool{}
-		}
-		matched = textutil.Glob(r.Filter.Tool, name)
-		r.tools[name] = matched
-	}
-	return matched
-}
-
-func (f *Filter) overlaps(from, to time.Time) bool {
-	return !to.Before(f.Since) && (f.Until.IsZero() || from.Before(f.Until))
-}
 
 // Reader reads records in the order they were written. It changes nothing on disk and checks no hash.
 type Reader struct {
 	Dir    string
 	Filter Filter
-	// Brief lets Read leave out a record's event, detail and arguments, which take most of the time to read.
+	// Brief lets Read leave out a record's why, event, detail and arguments, which take most of the time to read.
 	Brief bool
 	// Skipped counts the lines that Read passed over because they are not records.
 	Skipped int
@@ -60,8 +23,8 @@ type Reader struct {
 	offset int64
 	newer  error
 
-	skimmer skimmer
-	tools   map[string]bool
+	skimmer                skimmer
+	tools, agents, folders verdicts
 }
 
 // Recent returns the newest records from since on, at most limit of them, oldest first.
@@ -204,24 +167,4 @@ func unreadable(err error) error {
 		return nil
 	}
 	return fmt.Errorf("cannot read the audit log: %w", err)
-}
-
-// ParseTime reads a time before now such as 2h or 7d, a date or time in now's zone, or RFC 3339.
-// With end set, a date means the end of that day.
-func ParseTime(text string, now time.Time, end bool) (time.Time, error) {
-	if ago, ok := settings.ParseDuration(text); ok {
-		return now.Add(-ago), nil
-	}
-	if at, err := time.ParseInLocation(time.DateOnly, text, now.Location()); err == nil {
-		if end {
-			at = at.AddDate(0, 0, 1)
-		}
-		return at, nil
-	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04"} {
-		if at, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), now.Location()); err == nil {
-			return at, nil
-		}
-	}
-	return time.Time{}, fmt.Errorf("%q is not a time; write 2h, 7d, 2026-01-31 or 2026-01-31T09:00:00Z", text)
 }

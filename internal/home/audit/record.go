@@ -49,6 +49,7 @@ type Record struct {
 	Time      time.Time     `json:"time"` // set by Append
 	Session   string        `json:"session"`
 	Agent     string        `json:"agent"`
+	Folder    string        `json:"folder"`
 	Client    string        `json:"client"`
 	Server    string        `json:"server"`
 	Tool      string        `json:"tool"`
@@ -56,7 +57,8 @@ type Record struct {
 	Arguments []byte        `json:"-"`    // JSON text, already masked
 	Outcome   Outcome       `json:"outcome"`
 	Reason    string        `json:"reason"`
-	Duration  time.Duration `json:"-"`
+	Why       string        `json:"why"`   // what the model was told of a refusal or an error, already masked
+	Duration  time.Duration `json:"-"`     // only in a record that follows a Sent one
 	Event     string        `json:"event"` // for a record that is not a call
 	Detail    string        `json:"detail"`
 
@@ -92,6 +94,9 @@ func (r *Record) appendFields(b []byte) []byte {
 	if r.Agent != "" {
 		b = appendName(b, `,"agent":`, r.Agent)
 	}
+	if r.Folder != "" {
+		b = appendString(append(b, `,"folder":`...), r.Folder, limits.AuditDetailBytes)
+	}
 	b = appendName(b, `,"client":`, r.Client)
 	b = appendName(b, `,"server":`, r.Server)
 	b = appendName(b, `,"tool":`, r.Tool)
@@ -102,6 +107,9 @@ func (r *Record) appendFields(b []byte) []byte {
 	b = appendName(b, `,"reason":`, r.Reason)
 	if r.Duration > 0 {
 		b = strconv.AppendFloat(append(b, `,"duration_ms":`...), float64(r.Duration.Microseconds())/1000, 'f', -1, 64)
+	}
+	if r.Why != "" {
+		b = appendString(append(b, `,"why":`...), r.Why, limits.AuditDetailBytes)
 	}
 	if r.Event != "" {
 		b = appendName(b, `,"event":`, r.Event)

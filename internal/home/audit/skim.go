@@ -37,6 +37,9 @@ func (s *skimmer) skim(line []byte) (r Record, ok bool) {
 	if s.has(`,"agent":"`) {
 		r.Agent = s.name(`,"agent":"`)
 	}
+	if s.has(`,"folder":"`) {
+		r.Folder = s.name(`,"folder":"`)
+	}
 	r.Client, r.Server, r.Tool = s.name(`,"client":"`), s.name(`,"server":"`), s.name(`,"tool":"`)
 	if s.has(`,"call":`) {
 		r.Call = s.whole(`,"call":`)

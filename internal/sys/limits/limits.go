@@ -44,6 +44,7 @@ const (
 	AuditNameBytes     = 256 // a session, agent, client, server, tool, reason, event or argument name
 	AuditDetailBytes   = 1 << 10
 	AuditFileBytes     = 32 << 20
+	SummaryKinds       = 10_000 // in one list of `log summary`; the rest are counted together
 )
 
 // TOML files.
