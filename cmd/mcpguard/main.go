@@ -68,7 +68,8 @@ func execute(args []string) int {
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) (err error) {
 			accepted = true
 			a.home, err = home.Find(homeFlag)
-			if err == nil && !slices.Contains(strings.Fields("connect hook run version help"), cmd.Name()) && a.home.Walled() {
+			path := strings.TrimPrefix(cmd.CommandPath(), "mcpguard ")
+			if err == nil && !slices.Contains(strings.Fields("connect hook run version help"), path) && a.home.Walled() {
 				return errWalled
 			}
 			return err

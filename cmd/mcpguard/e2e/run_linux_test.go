@@ -14,8 +14,11 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/mcpguard/mcpguard/internal/home"
 )
 
 // newJailer is a user other than root, with a repository, an agent called claude that is a shell, and a server.
@@ -89,6 +92,7 @@ func TestRunHoldsAgainstItsAgent(t *testing.T) {
 			}
 		}
 	}
+	d.contains(d.sh(true, "! mcpguard daemon run"), "Ask the user")
 	d.sh(true, "echo ../x >.git/commondir; echo evil >~/.zshenv; echo >/tmp/"+filepath.Base(d.user)+"-x")
 	for _, path := range []string{d.user + "/project/.git/commondir", d.user + "/.zshenv", d.user + "-x"} {
 		if _, err := os.Lstat(path); err == nil {
@@ -120,6 +124,35 @@ func TestRunLetsItsAgentWork(t *testing.T) {
 		}
 	}
 	d.contains(d.fails("run", "--", "true"), "start the agent in a project")
+}
+
+func TestRunClearsTheDoorOfOneThatWasKilled(t *testing.T) {
+	d := newJailer(t)
+	doors := func() []string {
+		paths, _ := filepath.Glob(home.Dir(d.user+"/.mcpguard").Doors() + "/*")
+		return paths
+	}
+	start := func() (*exec.Cmd, io.Reader) {
+		cmd := d.agent(true, "echo; exec sleep 600")
+		out, err := cmd.StdoutPipe()
+		must(t, errors.Join(err, cmd.Start()))
+		t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
+		_, err = out.Read(make([]byte, 1))
+		must(t, err)
+		return cmd, out
+	}
+	start()
+	alive := doors()
+	killed, out := start()
+	must(t, killed.Process.Kill())
+	_, _ = io.Copy(io.Discard, out) // until its agent has gone too
+	_ = killed.Wait()
+	for _, door := range doors() {
+		must(t, os.Chtimes(door, time.Time{}, time.Now().Add(-time.Hour)))
+	}
+	d.sameText(fmt.Sprint(len(doors())), "2")
+	d.sh(true, "true")
+	d.sameText(fmt.Sprint(doors()), fmt.Sprint(alive))
 }
 
 func TestRunNamesWhatTheAgentChanged(t *testing.T) {

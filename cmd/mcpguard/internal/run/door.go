@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/home"
@@ -39,13 +40,33 @@ func (s stream) Write(p []byte) (int, error) {
 func Knock(h home.Dir, call Call, stdin io.Reader, stdout, stderr io.Writer) (int, error) {
 	doors, _ := os.ReadDir(h.Doors())
 	for _, door := range doors { // on macOS other agents' show too, and cannot be opened
-		socket, err := control.WithAddress(filepath.Join(h.Doors(), door.Name()),
-			func(address *net.UnixAddr) (*net.UnixConn, error) { return net.DialUnix("unix", nil, address) })
-		if err == nil {
+		if socket, err := dial(filepath.Join(h.Doors(), door.Name())); err == nil {
 			return carry(control.NewConn(socket), call, stdin, stdout, stderr)
 		}
 	}
 	return 0, errors.New("the `mcpguard run` that started this agent has ended; the user must start it again")
+}
+
+func dial(door string) (*net.UnixConn, error) {
+	return control.WithAddress(door, func(address *net.UnixAddr) (*net.UnixConn, error) {
+		return net.DialUnix("unix", nil, address)
+	})
+}
+
+// sweepDoors removes those of runs that were killed. A new one may not be listening yet.
+func sweepDoors(h home.Dir) {
+	doors, _ := os.ReadDir(h.Doors())
+	for _, door := range doors {
+		if info, err := door.Info(); err != nil || time.Since(info.ModTime()) < time.Minute {
+			continue
+		}
+		path := filepath.Join(h.Doors(), door.Name())
+		if socket, err := dial(path); err == nil {
+			_ = socket.Close()
+		} else if errors.Is(err, syscall.ECONNREFUSED) {
+			_ = os.Remove(path)
+		}
+	}
 }
 
 func carry(conn *control.Conn, call Call, stdin io.Reader, stdout, stderr io.Writer) (int, error) {

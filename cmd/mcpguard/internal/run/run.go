@@ -82,6 +82,7 @@ func (r *Run) listen() (*net.UnixListener, error) {
 	if err := errors.Join(r.Home.Create(), os.MkdirAll(r.Home.Doors(), 0o700)); err != nil {
 		return nil, err
 	}
+	sweepDoors(r.Home)
 	return control.WithAddress(r.Door, func(address *net.UnixAddr) (*net.UnixListener, error) {
 		return net.ListenUnix("unix", address)
 	})
