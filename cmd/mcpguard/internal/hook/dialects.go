@@ -20,6 +20,7 @@ type dialect struct {
 	ask             string // empty if it cannot ask its user, so that mcpguard's approvals do
 	replace         string // a tool's output; empty if it cannot
 	asDenial        bool   // that takes text, which the model gets as the tool's error
+	quotesEdits     bool   // the model gets the lines around what it has written
 	silence         string
 }
 
@@ -47,8 +48,10 @@ var (
 	gemini = dialect{
 		name: "gemini", client: "gemini-cli", projectVariable: "GEMINI_PROJECT_DIR",
 		tools: "shell: run_shell_command read: read_file read_many_files glob grep_search search_file_content " +
-			"list_directory write: write_file replace fetch: web_fetch search: google_web_search",
+			"list_directory write: write_file replace fetch: web_fetch search: google_web_search " +
+			"output: read_background_output",
 		deny: `{"decision":"deny","reason":$}`, replace: `{"decision":"deny","reason":$}`, asDenial: true,
+		quotesEdits: true,
 	}
 	// opencode has no protocol. This is that of our plugin.
 	opencode = dialect{
@@ -95,12 +98,12 @@ func Matcher(name string, after bool) string {
 	all := []dialect{claude, codex, gemini, opencode, cursor, vsCode, copilot}
 	d := all[slices.IndexFunc(all, func(d dialect) bool { return d.name == name })]
 	return "^(" + strings.Join(slices.DeleteFunc(strings.Fields(d.tools), func(tool string) bool {
-		return !heard(d.ours(tool), after)
+		return !d.hears(d.ours(tool), after)
 	}), "|") + ")$"
 }
 
-func heard(tool string, after bool) bool {
-	return tool != "" && (after && tool != "write" || !after && tool != "output")
+func (d *dialect) hears(tool string, after bool) bool {
+	return tool != "" && (after && (tool != "write" || d.quotesEdits) || !after && tool != "output")
 }
 
 // event is what an agent has sent.
@@ -145,7 +148,7 @@ func recognise(p mcp.Object) (*event, error) {
 		return nil, errors.New("it names no tool")
 	}
 	// A server's tools are judged in their own session.
-	if ours := e.ours(tool); (before || e.after) && heard(ours, e.after) && !p.Get("mcp_context").Present() {
+	if ours := e.ours(tool); (before || e.after) && e.hears(ours, e.after) && !p.Get("mcp_context").Present() {
 		e.tool = cmp.Or(map[string]string{"output": "shell"}[ours], ours)
 	}
 	return e, nil
