@@ -16,7 +16,7 @@ type part func(context.Context, *rig) (*table, error)
 
 var parts = map[string]part{
 	"stdio": stdioFront.compare, "http": httpFront.compare, "launch": launch, "memory": memory, "growth": growth,
-	"log": longLog, "locked": locked,
+	"log": longLog, "locked": locked, "agent": agent,
 }
 
 const timeLimit = 10 * time.Minute // of one part
@@ -39,7 +39,7 @@ func main() {
 	case role == "http-relay":
 		err = httpRelay(flag.Arg(1))
 	default:
-		err = fmt.Errorf("unexpected argument %q; say stdio, http, launch, locked, memory, growth or log", role)
+		err = fmt.Errorf("unexpected argument %q; say stdio, http, launch, locked, agent, memory, growth or log", role)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
