@@ -75,7 +75,7 @@ need_linter() {
 
 # need_interop installs what scripts/interop runs, and tells its tests where that is.
 need_interop() {
-	need_debian unshare:util-linux ip:iproute2 git:git dbus-daemon:dbus dbus-send:dbus \
+	need_debian unshare:util-linux ip:iproute2 git:git ssh:openssh-client dbus-daemon:dbus dbus-send:dbus \
 		gnome-keyring-daemon:gnome-keyring chromium:chromium curl:curl /usr/bin/python3:python3 \
 		pg_ctlcluster:postgresql redis-server:redis-server kubectl:kubernetes-client
 	need_conda nodejs=20
@@ -84,5 +84,7 @@ need_interop() {
 	export INTEROP_NODE24=$conda_bin
 	need_conda uv
 	export INTEROP_UV=$conda_bin
+	need_conda openssh
+	export INTEROP_SSH=$conda_bin INTEROP_GO=$(go env GOROOT)/bin
 	need_npm
 }
