@@ -51,6 +51,9 @@ func (d *daemon) handle(ctx context.Context, socket *net.UnixConn) {
 	case control.OpStatus:
 		reply.Live = d.live()
 	case control.OpReload:
+		for _, s := range d.host.Sessions() {
+			go s.Relook()
+		}
 		if err = stale; err == nil {
 			err = awaitAll(*d.leaving.Load())
 		}

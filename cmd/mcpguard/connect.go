@@ -90,6 +90,7 @@ func (a *app) serve(
 	if call.Server == "" {
 		return 0, hub.Run(ctx, a.home, origin, call.Search, stdin, stdout, stderr)
 	}
+	setup.Localize(a.home, origin)
 	return 0, connect.Run(ctx, a.home, origin, stdin, stdout, stderr)
 }
 

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,11 +15,13 @@ import (
 
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/report"
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/review"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/setup"
 	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/home/control"
 	"github.com/mcpguard/mcpguard/internal/home/ledger"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
 	"github.com/mcpguard/mcpguard/internal/sys/textutil"
+	"github.com/mcpguard/mcpguard/internal/team"
 )
 
 func (a *app) approveCommand() *cobra.Command {
@@ -26,13 +30,20 @@ func (a *app) approveCommand() *cobra.Command {
 		lasts time.Duration
 	)
 	cmd := &cobra.Command{
-		Use:     "approve SERVER|ID",
-		Short:   "Accept a server's changes as review showed them, or allow a waiting call",
-		Example: "  mcpguard approve github\n  mcpguard approve call-k3x7qa --for 30m",
+		Use:     "approve SERVER|ID|FILE",
+		Short:   "Accept a server's or a project's changes, or allow a waiting call",
+		Example: "  mcpguard approve github\n  mcpguard approve call-k3x7qa --for 30m\n  mcpguard approve .mcpguard.toml",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if cmd.Flags().Changed("for") && (lasts <= 0 || lasts > limits.GrantLife) {
 				return misusef("--for takes a time above zero and up to %.0fh, such as 30m", limits.GrantLife.Hours())
+			}
+			if file, only := a.projectFor(args[0]); file != nil && lasts == 0 {
+				var run setup.Run
+				if err := a.prepare(&run, cmd, only, yes); err != nil {
+					return err
+				}
+				return run.ApproveProject(cmd.Context(), file)
 			}
 			err := review.Approval{
 				Home: a.home, For: lasts, Out: cmd.OutOrStdout(), Asks: !yes && term.IsTerminal(int(os.Stdin.Fd())),
@@ -48,6 +59,20 @@ func (a *app) approveCommand() *cobra.Command {
 		"let the call's agent use its tool for this `time`, with any arguments")
 	cmd.Flags().BoolVar(&yes, "yes", false, "do not ask")
 	return cmd
+}
+
+// projectFor is the project's file that a word names; or the one in which a server of that name waits, with the name.
+func (a *app) projectFor(word string) (_ *team.File, only []string) {
+	path, _ := filepath.Abs(word) // with no folder there is no file
+	view := team.Here(a.home, filepath.Dir(path))
+	if filepath.Base(word) == team.FileName && len(view) > 0 && !view[len(view)-1].Admin {
+		return view[len(view)-1], nil
+	}
+	cfg, _ := config.InForce(a.home)
+	if file := view.Declaring(word); file != nil && slices.Contains(file.Waiting(cfg), word) {
+		return file, []string{word}
+	}
+	return nil, nil
 }
 
 func (a *app) denyCommand() *cobra.Command {

@@ -76,7 +76,24 @@ func (a *app) rulesCommand() *cobra.Command {
 			return show(cmd, report, false, report.Print)
 		},
 	}
-	return group("rules", "Try the config's rules on past calls", withJSON(test))
+	inForce := &cobra.Command{
+		Use:     "show [SERVER]",
+		Short:   "Show the rules in force in this folder, each with its file",
+		Example: "  mcpguard rules show\n  mcpguard rules show github --json",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			folder, err := os.Getwd()
+			if err != nil {
+				return err
+			}
+			report, err := report.GatherInForce(a.home, folder, cmp.Or(args...))
+			if err != nil {
+				return err
+			}
+			return show(cmd, report, false, report.Print)
+		},
+	}
+	return group("rules", "Show the rules, and try them on past calls", withJSON(inForce), withJSON(test))
 }
 
 func (a *app) uiCommand() *cobra.Command {

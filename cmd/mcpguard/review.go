@@ -72,7 +72,7 @@ func (a *app) serversHere(cmd *cobra.Command, args []string) (names []string, he
 func (a *app) checkCommand() *cobra.Command {
 	return withJSON(&cobra.Command{
 		Use:     "check [SERVER...] [-- ARG...]",
-		Short:   "Start the servers in mcpguard.lock, and fail if they differ from it",
+		Short:   "Fail if .mcpguard.toml has a fault, or a server differs from mcpguard.lock",
 		Example: "  mcpguard check\n  mcpguard check github --json",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			names, here, err := a.serversHere(cmd, args)

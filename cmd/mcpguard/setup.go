@@ -1,20 +1,27 @@
 package main
 
 import (
+	"bufio"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"sync"
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"golang.org/x/term"
 
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/demo"
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/editors"
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/install"
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/scan"
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/setup"
+	"github.com/mcpguard/mcpguard/internal/sys/disk"
 	"github.com/mcpguard/mcpguard/internal/vault/logins"
+	"github.com/mcpguard/mcpguard/internal/vault/secrets"
 )
 
 func (a *app) scanCommand() *cobra.Command {
@@ -77,6 +84,17 @@ func (a *app) prepare(run *setup.Run, cmd *cobra.Command, servers []string, yes 
 	run.Home, run.Only, run.Out = a.home, servers, cmd.OutOrStdout()
 	run.Confirm = func(question string) (bool, error) { return confirm(cmd, question, yes) }
 	run.Pasted = sync.OnceValue(func() <-chan string { return logins.Lines(cmd.InOrStdin()) })
+	terminal, piped := term.IsTerminal(int(os.Stdin.Fd())), bufio.NewReader(os.Stdin)
+	run.Asks, run.Secret = terminal && !yes, func(name string) (string, error) {
+		if terminal {
+			return secrets.ReadValue(os.Stdin, cmd.ErrOrStderr(), name)
+		}
+		line, _ := piped.ReadBytes('\n')
+		if value := strings.TrimRight(string(disk.Text(line)), "\r\n"); value != "" {
+			return value, nil
+		}
+		return "", errors.New("there is no terminal to ask in, and no line on standard input")
+	}
 	run.Place, err = editors.Here()
 	return err
 }

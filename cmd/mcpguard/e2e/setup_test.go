@@ -474,7 +474,7 @@ func TestSetupKeepsVariablesWorking(t *testing.T) {
 	d.put(claude, `{"mcpServers": {"s": {"command": "SELF", "args": ["plain", "${input:a}"], "env": {"HOME": "${HOME}/other", "LEVEL": "${env:B}"}}}}`)
 	d.put(codex, "[mcp_servers.optional]\nurl = 'http://127.0.0.1:1/mcp'\nenv_http_headers = { X-Team = 'UNSET' }\n")
 	d.put(gemini, `{"mcpServers": {"own": {"httpUrl": "http://127.0.0.1:1/mcp", "headers": {"Authorization": "Bearer $T"}, "env": {"T": "<TOKEN>"}}}}`)
-	d.contains(d.run("setup", "--yes"), "Codex then leaves the header out", "takes T from its own env")
+	d.contains(d.run("setup", "--yes", "--no-hooks"), "Codex then leaves the header out", "takes T from its own env")
 	if text := d.file(claude); strings.Contains(text, `"HOME"`) || d.file(codex) != d.written[codex] || d.file(gemini) != d.written[gemini] {
 		t.Errorf("the shim gets another HOME, or an entry that would break was wrapped:\n%s", text)
 	}

@@ -54,7 +54,7 @@ var floors = [][]string{
 	{"scripts", "internal/testkit"},
 	{"cmd"},
 	{"daemon"},
-	{"internal/vault"},
+	{"internal/vault", "internal/team"},
 	{"internal/confine"},
 	{"internal/policy"},
 	{"internal/home"},
@@ -101,7 +101,7 @@ func TestGuardsDoNoIO(t *testing.T) {
 	pure := []string{
 		"bytes", "cmp", "crypto/sha256", "errors", "fmt", "io", "iter", "maps", "math", "net/url", "regexp",
 		"slices", "sort", "strconv", "strings", "sync", "sync/atomic", "time", "github.com/go-json-experiment/json/jsontext",
-		"crypto/hmac", "crypto/rand", "math/bits", "net/netip", "reflect",
+		"crypto/hmac", "crypto/rand", "math/bits", "net/netip",
 		"path/filepath", // for its text functions; the rules get their links followed through World.Resolve
 	}
 	graph := imports(t)

@@ -26,6 +26,8 @@ type Facts struct {
 	Ruling   rules.Result
 	Unruled  bool // its paths have not been followed yet
 	Outbound bool
+	Writes   bool // and the preset is read-only
+	Final    bool // it cannot be undone, and the preset is careful
 
 	Sent     *mcp.Message // as the client sent it, if the message has been edited since
 	Cargo    Cargo

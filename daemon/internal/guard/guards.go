@@ -80,6 +80,8 @@ func Shown(name string, facts Facts) Verdict {
 		return refuse(refusal.NotSent(refusal.Final{Text: "the user has revoked the tool " + quoted(name)}))
 	case !facts.Guards.Shows(name):
 		return unlisted(name, notListed, "")
+	case facts.Writes:
+		return unlisted(name, "may change something, and the user has made this server read-only", "")
 	case facts.Withheld != "":
 		return changed("tool", name, facts.Withheld)
 	}
@@ -195,6 +197,8 @@ func ruled(message *mcp.Message, facts Facts) Verdict {
 		return Verdict{Action: Ask, Why: result.Text}
 	case facts.Guards.Asks(name):
 		return Verdict{Action: Ask, Why: "the config has `ask` for this tool"}
+	case facts.Final:
+		return Verdict{Action: Ask, Why: "the preset is careful, and this tool may do what cannot be undone"}
 	}
 	return allow
 }

@@ -90,7 +90,7 @@ func (s *Session) ticketFor(r *request, why string) *consent.Call {
 // staging and for production, and a word about the one says nothing of the other.
 func (s *Session) target(p *process) string {
 	if p.target == "" {
-		_, variables := s.defined(p.config).SplitEnvironment(s.origin.Env.Strings())
+		_, variables := s.base(p.config).SplitEnvironment(s.origin.Env.Strings())
 		sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", s.origin.Cwd, s.origin.Args, variables))
 		p.target = string(sum[:])
 	}

@@ -24,18 +24,11 @@ type definition struct {
 	shown    shown
 }
 
-// defined is the session's server as cfg has it, or nil.
-func (s *Session) defined(cfg *config.Config) *config.Server {
-	if s.origin.Builtin {
-		return cfg.Builtin
-	}
-	return cfg.Servers[s.origin.Server]
-}
-
 // server returns the session's definition in cfg, or why it may have none.
 func (s *Session) server(cfg *config.Config) (*config.Server, error) {
 	name := s.origin.Server
-	server := s.defined(cfg)
+	under := s.layered(cfg)
+	server := under.server
 	if s.host.Revoked().Server(name) {
 		return nil, refusal.Final{Text: fmt.Sprintf("the user has revoked the server %q", name)}
 	}
@@ -46,8 +39,15 @@ func (s *Session) server(cfg *config.Config) (*config.Server, error) {
 		if err := s.host.ConfigProblem(); err != nil {
 			return nil, fmt.Errorf("the server %q is not available, because the config does not load: %w", name, err)
 		}
+		if file := under.view.Declaring(name); file != nil {
+			return nil, fmt.Errorf("the server %q is declared in %s, and waits for the user's approval; they can run "+
+				"`mcpguard setup` there", name, file.Path)
+		}
 		return nil, fmt.Errorf("the config in force has no server named %q; see `mcpguard status`, or add it with "+
 			"`mcpguard add`", name)
+	}
+	if under.barred != nil {
+		return nil, under.barred
 	}
 	if s.servedBy != server {
 		if !s.inFolders(server) {
@@ -125,7 +125,7 @@ func (s *Session) Outdated() (was *config.Server) {
 	s.locked(func() {
 		p, trial := s.realProcess(), s.origin.Inspect && s.origin.Trial != nil // which has walls of its own
 		if p != nil && !trial && !s.host.Config().SameLaunch(p.config, s.origin.Server) {
-			was = s.defined(p.config)
+			was = s.base(p.config)
 		}
 	})
 	return was
@@ -134,6 +134,8 @@ func (s *Session) Outdated() (was *config.Server) {
 // shown is all that decides, beside the pins themselves, what the lists have in them.
 type shown struct {
 	allow, hide, revoked []string
+	layered              [][]string // each layer's allow
+	readOnly             bool
 	policy               pins.Policy
 	withheld             map[string]bool // the lists that are not of tools, by method
 }
@@ -147,7 +149,16 @@ func (s *Session) shownNow() shown {
 		mcp.MethodListPrompts:   s.withholds(mcp.MethodGetPrompt),
 		mcp.MethodListResources: s.withholds(mcp.MethodReadResource),
 	}
-	return shown{server.Allow, server.Hide, s.host.Revoked().Tools(server.Name), policy(server), withheld}
+	var layered [][]string
+	for _, layer := range server.Layers {
+		if layer.Allow != nil {
+			layered = append(layered, layer.Allow)
+		}
+	}
+	return shown{
+		server.Allow, server.Hide, s.host.Revoked().Tools(server.Name), layered, server.Preset == "read-only",
+		policy(server), withheld,
+	}
 }
 
 func policy(server *config.Server) pins.Policy {

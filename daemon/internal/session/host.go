@@ -81,6 +81,7 @@ func (h *Host) Open(origin *control.Origin, client Client, saved []byte) (*Sessi
 	if origin.Builtin {
 		s.beginBuiltin(cfg)
 	}
+	s.beginLayers()
 	s.retries, s.shown = retry.Memory{Journal: h.Journal, Session: s.state.ID}, s.shownNow()
 	s.beginAtRest(cfg) // before anyone else can reach the session, since it looks at the user's disk
 	if err := h.add(s); err != nil {

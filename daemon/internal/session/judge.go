@@ -9,6 +9,7 @@ import (
 	"github.com/mcpguard/mcpguard/daemon/internal/guard"
 	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/home/settings"
+	"github.com/mcpguard/mcpguard/internal/policy/known"
 	"github.com/mcpguard/mcpguard/internal/policy/pins"
 	"github.com/mcpguard/mcpguard/internal/policy/rules"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
@@ -44,7 +45,7 @@ func (s *Session) judge(r *request) guard.Verdict {
 			facts.Stuck = s.loops.Check(r.key)
 		}
 		if !r.paid && !r.committed {
-			facts.RateWait = s.host.Rates.Wait(server.Name, server.Rate)
+			facts.Guards.Rate, facts.RateWait = s.overRate(server, s.host.Rates.Wait)
 		}
 	case r.message.Method == mcp.MethodGetPrompt:
 		name, _ := r.message.Params.Get("name").Text()
@@ -68,10 +69,13 @@ func (s *Session) addToolFacts(facts *guard.Facts, server *config.Server, tool s
 	visit, list := s.visit(), facts.Listing
 	seen, walked := visit.Saw(pins.Tool, tool), s.realProcess() != nil && s.process.walked
 	// While new names may be pinned, the first call ends that, so the whole list is read before it.
-	unguarded := server.Pin == "off" && len(server.Rules)+len(server.Ask)+len(server.DropFields) == 0 &&
+	unguarded := server.Pin == "off" && !server.Judges() && len(server.Ask)+len(server.DropFields) == 0 &&
 		server.MaxResult == 0
 	facts.Checked = walked || seen && !visit.Open(pins.Tool) || unguarded
 	facts.Dropped = walked && !seen && !unguarded
+	if list.Has(tool) || seen && list.Known() {
+		facts.Writes, facts.Final = known.Preset(s.knownAs, &server.Guards, tool, list.Hints(tool))
+	}
 	// What is pending may come from another version, so it counts only for a call that cannot pass anyway.
 	if seen || list.Known() && !list.Has(tool) {
 		facts.Withheld = visit.Withheld(pins.Tool, tool, policy(server))
@@ -153,7 +157,7 @@ func (g *ruling) is(server *config.Server, message *mcp.Message, definition stri
 
 // rule applies the argument rules, or reports that this has to wait for resolve.
 func (s *Session) rule(r *request, server *config.Server) (_ rules.Result, waits bool) {
-	if len(server.Rules) == 0 && !server.Builtin {
+	if !server.Judges() && !server.Builtin {
 		return rules.Result{}, false
 	}
 	if !server.Builtin && !slices.ContainsFunc(server.Rules, func(rule settings.Rule) bool {
@@ -178,14 +182,15 @@ func (s *Session) judgeRules(r *request, server *config.Server) func() rules.Res
 		Cwd: string(s.origin.Cwd), Home: cmp.Or(proc.Getenv(env, "HOME"), proc.Getenv(env, "USERPROFILE")),
 		Own: s.host.Home, Resolve: s.host.Resolve,
 	}
-	tool, arguments := r.tool, r.message.Arguments()
+	id, tool, arguments := s.knownAs, r.tool, r.message.Arguments()
 	return func() rules.Result {
 		if server.Builtin {
 			if path := rules.Touches(tool, arguments, world); path != "" {
 				return rules.Result{Failed: true, Own: true, Text: path}
 			}
 		}
-		return rules.Judge(server.Rules, tool, arguments, schema, world)
+		return rules.Judge(server.Rules, tool, arguments, schema, world).
+			And(known.Implied(id, &server.Guards, tool, arguments, schema))
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/mcpguard/mcpguard/daemon/internal/guard"
 	"github.com/mcpguard/mcpguard/internal/home/audit"
 	"github.com/mcpguard/mcpguard/internal/home/config"
+	"github.com/mcpguard/mcpguard/internal/policy/known"
 	"github.com/mcpguard/mcpguard/internal/policy/pins"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
 	"github.com/mcpguard/mcpguard/internal/sys/textutil"
@@ -164,9 +165,12 @@ func (s *Session) serve(p *process, l *listed, kind pins.Kind, items []mcp.Value
 	}
 	l.changes = changes
 	var served [][]byte
-	shown := s.facts(l.server)
+	shown, id := s.facts(l.server), known.Identify(l.server)
 	for i, item := range seen {
 		name, _ := items[i].Object().Get("name").Text()
+		if l.server.Preset != "" {
+			shown.Writes, _ = known.Preset(id, &l.server.Guards, name, mcp.Value{Raw: item}.Object().Get("annotations"))
+		}
 		switch {
 		case item != nil && (kind != pins.Tool || guard.Shown(name, shown).Action == guard.Allow):
 			if visible := guard.Visible(item); visible != nil {
@@ -184,7 +188,7 @@ func (s *Session) serve(p *process, l *listed, kind pins.Kind, items []mcp.Value
 
 // pinFacts is all that may give a server good reason to list new names.
 func (s *Session) pinFacts(p *process, l *listed, answer *mcp.Message) pins.Facts {
-	d := s.defined(p.config)
+	d := s.base(p.config)
 	// Named one by one: a key that a later release adds must not make every server look edited.
 	launch := []any{d.Command, d.Args, d.Env, d.Cwd, d.URL, d.Headers, d.OAuth.Scopes}
 	definition := sha256.Sum256(fmt.Appendf(nil, "%q", launch))

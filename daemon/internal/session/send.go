@@ -10,6 +10,8 @@ import (
 	"github.com/mcpguard/mcpguard/daemon/internal/guard"
 	"github.com/mcpguard/mcpguard/daemon/internal/telemetry"
 	"github.com/mcpguard/mcpguard/internal/home/audit"
+	"github.com/mcpguard/mcpguard/internal/home/config"
+	"github.com/mcpguard/mcpguard/internal/home/settings"
 	"github.com/mcpguard/mcpguard/internal/policy/known"
 	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 	"github.com/mcpguard/mcpguard/internal/wire/mirror"
@@ -24,6 +26,7 @@ import (
 // session has ended, and the line was not acted on.
 func (s *Session) Receive(line *Line, reply Reply) (taken bool) {
 	s.host.Pins.Load(s.origin.Server)
+	s.Relook()
 	if line.parts[0].batched {
 		reply = gather(len(line.parts), reply)
 	}
@@ -290,8 +293,8 @@ func (s *Session) release(p *process, r *request, notes []guard.Note) *outgoing 
 		return nil
 	}
 	if r.call != 0 && !r.committed {
-		if wait := s.spend(r); wait > 0 {
-			s.refuse(r, guard.OverRate(s.servedBy.Rate, wait))
+		if rate, wait := s.spend(r); wait > 0 {
+			s.refuse(r, guard.OverRate(rate, wait))
 			return nil
 		}
 		s.commit(p, out)
@@ -360,11 +363,23 @@ func (s *Session) hasTurn(r *request) bool {
 
 // spend counts a call against its server's rate, or says how long it would have to wait. A later round of a call
 // was counted with the first.
-func (s *Session) spend(r *request) time.Duration {
+func (s *Session) spend(r *request) (settings.Rate, time.Duration) {
 	if r.paid || !r.isCall() {
-		return 0
+		return settings.Rate{}, 0
 	}
-	return s.host.Rates.Take(s.origin.Server, s.servedBy.Rate)
+	return s.overRate(s.servedBy, s.host.Rates.Take)
+}
+
+// overRate returns the first of a server's rates that has no room, by the given count.
+func (s *Session) overRate(
+	server *config.Server, count func(string, settings.Rate) time.Duration,
+) (settings.Rate, time.Duration) {
+	for name, rate := range server.Rates {
+		if wait := count(server.Name+name, rate); wait > 0 {
+			return rate, wait
+		}
+	}
+	return settings.Rate{}, 0
 }
 
 // limitTime gives a call in flight up at its deadline, if it has one.

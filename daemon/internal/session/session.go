@@ -37,6 +37,7 @@ type Session struct {
 	origin  *control.Origin
 	client  Client
 	started time.Time
+	layers  layers
 	running sync.WaitGroup
 	storing sync.Mutex // keeps the writes to the disk in order; taken before mu
 	saving  sync.Mutex // likewise, the saved states

@@ -153,7 +153,7 @@ func (s *Session) launch(p *process, stderr io.Writer) (mcp.Conn, error) {
 	}
 	origin := *s.origin // which a token's sessions may share
 	origin.Session = s.state.ID
-	if server := s.defined(p.config); !origin.Inspect && (server.Start != "eager" || server.Idle > 0) {
+	if server := s.base(p.config); !origin.Inspect && (server.Start != "eager" || server.Idle > 0) {
 		launch := s.host.Records.Launch(p.config, &origin)
 		roots := s.host.Records.Has(origin.Server, launch, lazy.AsksForRoots)
 		s.locked(func() { p.recorder.Launch, s.state.AsksForRoots = launch, s.state.AsksForRoots || roots })

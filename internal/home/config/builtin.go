@@ -31,13 +31,20 @@ func (c *Config) builtin() *Server {
 	return s
 }
 
-func (c *Config) readBuiltin(value any) *keyError {
-	path := []string{"builtin"}
+func onlyBuiltinKeys(value any) *keyError {
 	table, _ := value.(map[string]any)
 	for _, key := range slices.Sorted(maps.Keys(table)) {
 		if !slices.Contains(strings.Fields(builtinKeys), key) {
-			return badKey(at(path, key), "built-in tools take only these keys: %s", builtinKeys)
+			return badKey([]string{"builtin", key}, "built-in tools take only these keys: %s", builtinKeys)
 		}
+	}
+	return nil
+}
+
+func (c *Config) readBuiltin(value any) *keyError {
+	path := []string{"builtin"}
+	if bad := onlyBuiltinKeys(value); bad != nil {
+		return bad
 	}
 	c.Builtin = c.builtin()
 	if value == nil {

@@ -53,6 +53,14 @@ type Server struct {
 	Builtin bool `json:"-"`
 	Launch
 	settings.Guards
+	Declared Declared `toml:"declared"`
+}
+
+// Declared ties a server to the project's file that it was taken from.
+type Declared struct {
+	Name     string   `toml:"name"`     // there
+	Folder   string   `toml:"folder"`   // of that file
+	Approved []string `toml:"approved"` // the digests of the definitions that the user has seen; the last is this one's
 }
 
 // Launch holds the keys that take effect when the server's process starts. References are not filled.

@@ -178,11 +178,8 @@ func (c *Config) decodeMap(target reflect.Value, table map[string]any, path []st
 
 func (c *Config) decodeStruct(target reflect.Value, table map[string]any, path []string) *keyError {
 	names, fields := keysOf(target.Type())
-	for _, name := range slices.Sorted(maps.Keys(table)) {
-		if !slices.Contains(names, name) {
-			return badKey(at(path, name), "unknown key; the nearest valid key is %q",
-				textutil.Nearest(name, names, 1)[0])
-		}
+	if bad := unknownKey(table, path, names); bad != nil {
+		return bad
 	}
 	for i, name := range names {
 		value, ok := table[name]
@@ -196,6 +193,16 @@ func (c *Config) decodeStruct(target reflect.Value, table map[string]any, path [
 		if choices := strings.Fields(fields[i].Tag.Get("oneof")); len(choices) > 0 &&
 			!slices.Contains(choices, field.String()) {
 			return badKey(at(path, name), `must be "%s"`, strings.Join(choices, `" or "`))
+		}
+	}
+	return nil
+}
+
+func unknownKey(table map[string]any, path, names []string) *keyError {
+	for _, name := range slices.Sorted(maps.Keys(table)) {
+		if !slices.Contains(names, name) {
+			return badKey(at(path, name), "unknown key; the nearest valid key is %q",
+				textutil.Nearest(name, names, 1)[0])
 		}
 	}
 	return nil

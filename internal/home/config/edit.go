@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -61,30 +62,88 @@ func SetHardening(ctx context.Context, path, name string, h Hardening) error {
 		if err != nil {
 			return nil, err
 		}
-		at := []string{"servers", name}
-		doc, err = change(doc, at, Launch{Locked: server.Locked}, Launch{Locked: h.Locked})
-		if err != nil {
-			return nil, err
-		}
-		at = append(at, "sandbox")
-		switch {
-		case server.Sandbox == nil && h.Sandbox == nil:
-			return doc.Bytes(), nil
-		case h.Sandbox == nil:
-			return doc.Remove(at...)
-		case server.Sandbox == nil:
-			pairs, err := pairsOf(reflect.ValueOf(*h.Sandbox))
-			if err != nil {
-				return nil, err
-			}
-			return doc.AddTable(at, pairs)
-		}
-		doc, err = change(doc, at, *server.Sandbox, *h.Sandbox)
-		if err != nil {
-			return nil, err
-		}
-		return doc.Bytes(), nil
+		return bytesOf(relaunch(doc, server, server.With(h)))
 	})
+}
+
+// Put gives a server these launch keys and `declared` in one write. It is added with its folders if it is not there.
+func Put(ctx context.Context, path string, s *Server) error {
+	return edit(ctx, path, func(cfg *Config, doc *tomledit.Document) ([]byte, error) {
+		return bytesOf(relaunch(doc, cfg.Servers[s.Name], s))
+	})
+}
+
+// Declare returns a project's file with these launch keys for a server, or with none if s has only its name.
+func Declare(path string, file []byte, s *Server) ([]byte, error) {
+	if len(file) == 0 {
+		file = []byte(Blank)
+	}
+	policy, err := ParsePolicy(path, file, false)
+	if err != nil {
+		return nil, err
+	}
+	doc, _ := tomledit.Parse(file) // it just was
+	was := policy.Declared[s.Name]
+	if _, guarded := policy.Tables["servers."+s.Name]; guarded {
+		was = cmp.Or(was, new(Server))
+	} else if s.Equal(Launch{}) {
+		return doc.Remove("servers", s.Name)
+	}
+	file, err = bytesOf(relaunch(doc, was, s))
+	if err == nil {
+		_, err = ParsePolicy(path, file, false)
+	}
+	return file, err
+}
+
+// Blank is a new file.
+const Blank = "version = 1\n"
+
+func bytesOf(doc *tomledit.Document, err error) ([]byte, error) {
+	if err != nil {
+		return nil, err
+	}
+	return doc.Bytes(), nil
+}
+
+// relaunch writes the launch keys in which a server differs from what it was, which is nil if it has no table.
+func relaunch(doc *tomledit.Document, was, now *Server) (_ *tomledit.Document, err error) {
+	at := []string{"servers", now.Name}
+	bare := func(s *Server) Server {
+		return Server{Launch: s.With(Hardening{Locked: s.Locked}).normal(), Declared: s.Declared}
+	}
+	if was == nil {
+		was = new(bare(now))
+		was.Folders = now.Folders
+		doc, err = addTable(doc, at, *was)
+	} else {
+		doc, err = change(doc, at, bare(was), bare(now))
+	}
+	at = append(at, "sandbox")
+	switch {
+	case err != nil || was.Sandbox == nil && now.Sandbox == nil:
+		return doc, err
+	case now.Sandbox == nil:
+		return parsed(doc.Remove(at...))
+	case was.Sandbox == nil:
+		return addTable(doc, at, *now.Sandbox)
+	}
+	return change(doc, at, *was.Sandbox, *now.Sandbox)
+}
+
+func addTable[T any](doc *tomledit.Document, path []string, table T) (*tomledit.Document, error) {
+	pairs, err := pairsOf(reflect.ValueOf(table))
+	if err != nil {
+		return nil, err
+	}
+	return parsed(doc.AddTable(path, pairs))
+}
+
+func parsed(file []byte, err error) (*tomledit.Document, error) {
+	if err != nil {
+		return nil, err
+	}
+	return tomledit.Parse(file)
 }
 
 // change writes the keys in which two values of the table at path differ.
@@ -92,20 +151,15 @@ func change[T any](doc *tomledit.Document, path []string, was, now T) (*tomledit
 	old, oldErr := pairsOf(reflect.ValueOf(was))
 	pairs, err := pairsOf(reflect.ValueOf(now))
 	err = errors.Join(oldErr, err)
-	apply := func(file []byte, failure error) {
-		if err = failure; err == nil {
-			doc, err = tomledit.Parse(file)
-		}
-	}
 	for _, pair := range old { // first, since a table with a header of its own cannot be set
 		at := slices.IndexFunc(pairs, func(p tomledit.Pair) bool { return p.Key == pair.Key })
 		if err == nil && (at < 0 || pairs[at] != pair && pair.Value[0] == '{') {
-			apply(doc.Remove(append(slices.Clone(path), pair.Key)...))
+			doc, err = parsed(doc.Remove(append(slices.Clone(path), pair.Key)...))
 		}
 	}
 	for _, pair := range pairs {
 		if err == nil && !slices.Contains(old, pair) {
-			apply(doc.Set(append(slices.Clone(path), pair.Key), pair.Value))
+			doc, err = parsed(doc.Set(append(slices.Clone(path), pair.Key), pair.Value))
 		}
 	}
 	return doc, err
@@ -178,7 +232,7 @@ func pairsOf(table reflect.Value) ([]tomledit.Pair, error) {
 				inner = append(inner, tomledit.Pair{Key: key, Value: tomledit.Strings(value[key])})
 			}
 			pair.Value = tomledit.Inline(inner)
-		case OAuth:
+		case OAuth, Declared:
 			inner, err := pairsOf(field)
 			if err != nil {
 				return nil, err
@@ -211,7 +265,7 @@ func edit(ctx context.Context, path string, rewrite func(*Config, *tomledit.Docu
 	}
 	base := before
 	if base == nil {
-		base = fmt.Appendf(nil, "version = %d\n", version)
+		base = []byte(Blank)
 	}
 	cfg, doc, err := parse(path, base)
 	if err != nil {

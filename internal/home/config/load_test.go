@@ -48,8 +48,8 @@ func TestLoad(t *testing.T) {
 		Secrets: map[string]Secret{"v": {[]string{"op", "${cwd}"}}},
 		Audit:   Audit{30, true, "masked"},
 		Servers: map[string]*Server{
-			"a": {"a", false, Launch{Command: "é😀", PassEnv: []string{}}, strict},
-			"b": {"b", false, Launch{Command: "y", Args: []string{"1"}, Env: map[string]string{"K": "v"}, Cwd: "d"}, Default().Defaults},
+			"a": {"a", false, Launch{Command: "é😀", PassEnv: []string{}}, strict, Declared{}},
+			"b": {"b", false, Launch{Command: "y", Args: []string{"1"}, Env: map[string]string{"K": "v"}, Cwd: "d"}, Default().Defaults, Declared{}},
 		},
 	}
 	want.Builtin = Default().Builtin

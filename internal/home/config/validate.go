@@ -169,6 +169,12 @@ func validateGuards(g settings.Guards, path []string) *keyError {
 			return bad
 		}
 	}
+	if g.Scope != nil && path[0] == "defaults" {
+		return badKey(at(path, "scope"), "names what one server holds; move it to that server's table")
+	}
+	if g.Scope != nil && (len(g.Scope) == 0 || slices.Contains(g.Scope, "")) {
+		return badKey(at(path, "scope"), `must name repositories, projects or channels, as in ["acme/shop"]`)
+	}
 	if g.Loop < 0 {
 		return badKey(at(path, "loop"), "must be how many failures are allowed, or 0 for any number")
 	}
@@ -221,12 +227,11 @@ func validateRedaction(g settings.Guards, path []string) *keyError {
 }
 
 // Serves reports whether a shim in cwd may have the server. It follows symlinks on both sides.
-func (s *Server) Serves(cwd string) bool {
-	if len(s.Folders) == 0 {
-		return true
-	}
+func (s *Server) Serves(cwd string) bool { return len(s.Folders) == 0 || serves(s.Folders, cwd) }
+
+func serves(folders []string, cwd string) bool {
 	cwd, err := filepath.EvalSymlinks(cwd)
-	return err == nil && slices.ContainsFunc(s.Folders, func(folder string) bool {
+	return err == nil && slices.ContainsFunc(folders, func(folder string) bool {
 		if rest, tilde := strings.CutPrefix(folder, "~"); tilde {
 			user, _ := os.UserHomeDir() // the daemon's: a shim does not get to say where that is
 			folder = user + rest

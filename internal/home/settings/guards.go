@@ -21,6 +21,9 @@ type Guards struct {
 	Ask   []string `toml:"ask"`
 	Rules []Rule   `toml:"rules"`
 
+	Preset string   `toml:"preset" oneof:"none careful read-only"` // empty is none
+	Scope  []string `toml:"scope"`                                 // nil is everything
+
 	Pin      string `toml:"pin" oneof:"keep hold off"`
 	NewTools string `toml:"new_tools" oneof:"hold allow"`
 	Stage    string `toml:"stage" oneof:"dev staging prod"`
@@ -46,11 +49,15 @@ type Guards struct {
 
 	Start string   `toml:"start" oneof:"lazy eager"`
 	Idle  Duration `toml:"idle"`
+
+	// Layers are those that have been laid over the user's keys. What cannot be merged is read from there.
+	Layers []Layer `json:",omitempty"`
 }
 
 // Shows reports whether allow and hide let a client see and call the tool.
 func (g Guards) Shows(tool string) bool {
-	return (g.Allow == nil || anyMatches(g.Allow, tool)) && !anyMatches(g.Hide, tool)
+	return (g.Allow == nil || anyMatches(g.Allow, tool)) && !anyMatches(g.Hide, tool) &&
+		!slices.ContainsFunc(g.Layers, func(l Layer) bool { return l.Allow != nil && !anyMatches(l.Allow, tool) })
 }
 
 // Asks reports whether every call of the tool needs the user's approval.
@@ -69,6 +76,8 @@ type Rule struct {
 	Under []string `toml:"under"`
 	SQL   string   `toml:"sql" oneof:"read-only"`
 	Else  string   `toml:"else" oneof:"deny ask"` // empty is deny
+
+	File string `json:",omitempty"` // that it came from, if that is not the user's config
 }
 
 // Within reports whether path is folder or lies under it. It compares whole components, as written.

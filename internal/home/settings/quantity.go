@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"fmt"
 	"math"
 	"strconv"
 	"strings"
@@ -74,3 +75,7 @@ func (r *Rate) Parse(text string) bool {
 func (*Rate) Example() string {
 	return `from 1 to a million calls per s, m, h or d, in quotes, as in "60/m"`
 }
+
+func (d Duration) String() string { return time.Duration(d).String() }
+func (s Size) String() string     { return fmt.Sprintf("%d bytes", int(s)) }
+func (r Rate) String() string     { return fmt.Sprintf("%d calls in %v", r.Calls, r.Per) }

@@ -134,14 +134,23 @@ func find(is func(entry) bool) string {
 //go:embed servers.toml
 var data string
 
-type entry struct{ Names, Hosts, Chatter, Private, Untrusted, Outbound []string }
+type entry struct {
+	Names, Hosts, Chatter, Private, Untrusted, Outbound, Reads, Undoable []string
 
-var servers = sync.OnceValue(func() (byID map[string]entry) {
-	if err := toml.NewDecoder(strings.NewReader(data)).DisallowUnknownFields().Decode(&byID); err != nil {
-		panic(err) // the data is part of the build
-	}
-	return byID
-})
+	SQL   map[string]string // by tool: the argument that decides whether it only reads
+	Scope string            // in scopes.toml
+}
+
+var servers = embedded[entry](&data)
+
+func embedded[T any](text *string) func() map[string]T {
+	return sync.OnceValue(func() (byID map[string]T) {
+		if err := toml.NewDecoder(strings.NewReader(*text)).DisallowUnknownFields().Decode(&byID); err != nil {
+			panic(err) // the data is part of the build
+		}
+		return byID
+	})
+}
 
 // Chatter reports whether a server contacts host only for telemetry or to look for updates.
 func Chatter(server *config.Server, host string) bool {
@@ -162,10 +171,13 @@ func Label(id string, guards settings.Guards, tool string, annotations mcp.Value
 		builtIn = servers()[id]
 	}
 	open, writes := hints(annotations.Object())
+	has := func(builtIn []string, pick func(*settings.Guards) []string) bool {
+		return covers(pick(&guards), builtIn, tool) || guards.Labelled(tool, pick)
+	}
 	return Labels{
-		Private:   covers(guards.Private, builtIn.Private, tool),
-		Untrusted: covers(guards.Untrusted, builtIn.Untrusted, tool) || open,
-		Outbound:  covers(guards.Outbound, builtIn.Outbound, tool) || open && writes,
+		Private:   has(builtIn.Private, func(g *settings.Guards) []string { return g.Private }),
+		Untrusted: has(builtIn.Untrusted, func(g *settings.Guards) []string { return g.Untrusted }) || open,
+		Outbound:  has(builtIn.Outbound, func(g *settings.Guards) []string { return g.Outbound }) || open && writes,
 	}
 }
 
@@ -186,8 +198,12 @@ func covers(own, builtIn []string, tool string) (covered bool) {
 
 // hints reads whether a tool says that it deals with the open world, and whether it may write there.
 func hints(annotations mcp.Object) (open, writes bool) {
-	says := func(hint, value string) bool { return string(annotations.Get(hint).Raw) == value }
-	// mcp-go spells out all four defaults for a tool whose author said nothing.
-	unsaid := says("readOnlyHint", "false") && says("destructiveHint", "true") && says("idempotentHint", "false")
-	return says("openWorldHint", "true") && !unsaid, !says("readOnlyHint", "true")
+	return says(annotations, "openWorldHint", "true"), !says(annotations, "readOnlyHint", "true")
+}
+
+// says passes over mcp-go's defaults, which it spells out for a tool whose author said nothing.
+func says(annotations mcp.Object, hint, value string) bool {
+	is := func(hint, value string) bool { return string(annotations.Get(hint).Raw) == value }
+	return is(hint, value) &&
+		(!is("readOnlyHint", "false") || !is("destructiveHint", "true") || !is("idempotentHint", "false"))
 }

@@ -27,6 +27,22 @@ type Result struct {
 	Text   string // one clause, for the model and the user
 }
 
+// From names the file of the rule that failed, unless that is the user's config.
+func (r Result) From(file string) Result {
+	if r.Failed && file != "" {
+		r.Text += " (a rule in " + textutil.Line(file, 300) + ")"
+	}
+	return r
+}
+
+// And is the stricter of two results, or the first.
+func (r Result) And(other Result) Result {
+	if !r.Failed || r.Ask && other.Failed && !other.Ask {
+		return other
+	}
+	return r
+}
+
 // Judge applies the rules for tool. A failed rule that denies beats one that asks.
 func Judge(all []settings.Rule, tool string, arguments, inputSchema mcp.Value, w World) Result {
 	var result Result
@@ -40,7 +56,7 @@ func Judge(all []settings.Rule, tool string, arguments, inputSchema mcp.Value, w
 			continue
 		}
 		result = Result{Failed: true, Ask: asks,
-			Text: fmt.Sprintf("the argument %s must %s, but %s", name(rule.Arg), Demand(rule), fault)}
+			Text: fmt.Sprintf("the argument %s must %s, but %s", name(rule.Arg), Demand(rule), fault)}.From(rule.File)
 		if !asks {
 			break
 		}

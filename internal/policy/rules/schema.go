@@ -122,3 +122,18 @@ func (s *search) follow(ref string) mcp.Value {
 	}
 	return value
 }
+
+// Unbound names the tools that a rule is meant for, or that take its argument too, and that it leaves as they were.
+func Unbound(rule settings.Rule, all []settings.Rule, tools map[string]mcp.Value) (names []string) {
+	for tool, schema := range tools {
+		_, fetches := mcp.Fetches[tool]
+		bound := slices.ContainsFunc(all, func(other settings.Rule) bool {
+			return other.Arg == rule.Arg && textutil.Glob(other.Tool, tool)
+		})
+		if has := declares(schema, rule.Arg); !fetches && (has && !bound || !has && textutil.Glob(rule.Tool, tool)) {
+			names = append(names, tool)
+		}
+	}
+	slices.Sort(names)
+	return names
+}

@@ -62,6 +62,13 @@ const (
 	Silence     = 10 * time.Minute // with no event or comment, while any other request is open
 )
 
+// An administrator's and a project's files.
+const (
+	PolicyBytes     = 256 << 10
+	PolicyVersions  = 32 // of one file, that stay in force because the user has not approved their weakening
+	PolicyApprovals = 256
+)
+
 // Approvals.
 const (
 	ApprovalHold = 45 * time.Second // under the shortest timeout of the editors

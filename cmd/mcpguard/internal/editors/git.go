@@ -35,23 +35,38 @@ func (p Place) Tracks(path string) bool {
 }
 
 func (p Place) inIndex(path string) bool {
-	root := gitRoot(filepath.Dir(path))
-	if root == "" {
+	if gitRoot(filepath.Dir(path)) == "" {
 		return false
 	}
+	listed, complaint, err := p.askGit(filepath.Dir(path), "ls-files", "--", filepath.Base(path))
+	return len(listed) > 0 || err != nil && !strings.Contains(complaint, "not a git repository")
+}
+
+// Committed is a file as the checked-out commit has it, which is nil if that lacks it.
+func (p Place) Committed(path string) (text []byte, known bool) {
+	listed, _, err := p.askGit(filepath.Dir(path), "ls-tree", "HEAD", "--", filepath.Base(path))
+	if err == nil && len(listed) > 0 {
+		text, _, err = p.askGit(filepath.Dir(path), "cat-file", "blob", "HEAD:./"+filepath.Base(path))
+	}
+	return text, err == nil
+}
+
+// askGit is for commands that read only the index or objects. The settings close the ways in which those could start
+// a program.
+func (p Place) askGit(folder string, args ...string) (out []byte, complaint string, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), limits.GitTime)
 	defer cancel()
-	// ls-files reads only the index. The settings close the ways in which that could start a program.
-	git := exec.CommandContext(ctx, p.git(), "-c", "core.fsmonitor=", "-c", "core.hooksPath="+os.DevNull,
-		"--no-pager", "--literal-pathspecs", "ls-files", "--", filepath.Base(path))
-	git.Dir = filepath.Dir(path)
+	git := exec.CommandContext(ctx, p.git(), append([]string{
+		"-c", "core.fsmonitor=", "-c", "core.hooksPath=" + os.DevNull, "--no-pager", "--literal-pathspecs",
+	}, args...)...)
+	git.Dir = folder
 	git.Env = []string{
 		"LC_ALL=C", "GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=", "GIT_OPTIONAL_LOCKS=0", "HOME=" + p.Home,
 	}
-	var complaint strings.Builder
-	git.Stderr = &complaint
-	listed, err := git.Output()
-	return len(listed) > 0 || err != nil && !strings.Contains(complaint.String(), "not a git repository")
+	var stderr strings.Builder
+	git.Stderr = &stderr
+	out, err = git.Output()
+	return out, stderr.String(), err
 }
 
 // git searches only the absolute folders of PATH, so that a project cannot supply its own.

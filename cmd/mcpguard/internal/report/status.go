@@ -39,8 +39,9 @@ type Status struct {
 	Flows    []Flow                `json:"flows"`
 	Tasks    []Task                `json:"tasks"`
 	Blocked  []control.Destination `json:"blocked"`
-	Loosened []ledger.Act          `json:"loosened"`         // in the last day
-	Hooks    []hook.Site           `json:"hooks"`            // of each editor that is installed
+	Loosened []ledger.Act          `json:"loosened"` // in the last day
+	Hooks    []hook.Site           `json:"hooks"`    // of each editor that is installed
+	Projects []Project             `json:"projects"`
 	Traces   string                `json:"traces,omitempty"` // the collector's origin
 	Activity Activity              `json:"activity"`
 
@@ -134,6 +135,7 @@ func GatherHome(ctx context.Context, h home.Dir) *Status {
 	r.addFlows(h, daemon)
 	r.addTasks(h)
 	r.addLoosened(h)
+	r.addProjects(h, cfg)
 	outcomes := setup.Outcomes(h)
 	held, err := logins.Status(h, cfg)
 	r.unreadable(err)
@@ -164,7 +166,8 @@ func GatherHome(ctx context.Context, h home.Dir) *Status {
 			session.Server, "an editor asks for this server, which is not in the config",
 			"mcpguard add " + session.Server + " -- COMMAND",
 		}
-		if cfg.Servers[session.Server] == nil && !r.Unreadable && !slices.Contains(r.Needs, need) {
+		declared := slices.ContainsFunc(r.Projects, func(p Project) bool { return slices.Contains(p.Waiting, session.Server) })
+		if cfg.Servers[session.Server] == nil && !declared && !r.Unreadable && !slices.Contains(r.Needs, need) {
 			r.Needs = append(r.Needs, need)
 		}
 	}

@@ -62,6 +62,7 @@ func (r *Status) Print(out io.Writer, style desktop.Style) {
 	}
 	r.printSandboxes(s)
 	r.printHooks(s)
+	r.printProjects(s)
 	r.printDecisions(s)
 	r.printLoosened(s)
 	r.printAgents(s)

@@ -16,6 +16,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/connect"
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/editors"
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/home/control"
@@ -23,6 +24,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/sys/desktop"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
 	"github.com/mcpguard/mcpguard/internal/sys/textutil"
+	"github.com/mcpguard/mcpguard/internal/team"
 	"github.com/mcpguard/mcpguard/internal/vault/secrets"
 	"github.com/mcpguard/mcpguard/mcp"
 )
@@ -31,13 +33,21 @@ import (
 type CheckReport struct {
 	OK      bool            `json:"ok"`
 	Servers []CheckedServer `json:"servers"`
+	Files   []CheckedFile   `json:"files"`
 }
 
 // CheckedServer is one server set against its entry.
 type CheckedServer struct {
 	Name    string       `json:"name"`
 	Problem string       `json:"problem,omitempty"` // why it could not be checked
+	Skipped bool         `json:"skipped,omitempty"` // the project declares it, and this home has not approved it
 	Drift   []Difference `json:"drift"`
+}
+
+// CheckedFile is a project's file, with what should keep it from being committed.
+type CheckedFile struct {
+	Path   string   `json:"path"`
+	Faults []string `json:"faults"`
 }
 
 // Difference is one definition that is not as locked.
@@ -61,10 +71,21 @@ const (
 	Other         Class = "other"   // such as an optional input, an output schema or an annotation
 )
 
-// Check starts the named servers, or all in the file in the origin's folder, and compares them with it.
+// Check reads the project's files. Then it starts the named servers, or all in the lock file in the origin's folder,
+// and compares them with that.
 func Check(ctx context.Context, h home.Dir, here control.Origin, names []string) (CheckReport, error) {
+	report, view := CheckReport{OK: true, Servers: []CheckedServer{}, Files: []CheckedFile{}}, team.Here(h, string(here.Cwd))
+	for _, file := range view {
+		if !file.Admin && file.Digest != "" {
+			faults := append(append([]string{}, team.Faults(file.Path)...), undeclared(view, file)...)
+			report.Files, report.OK = append(report.Files, CheckedFile{file.Path, faults}), report.OK && len(faults) == 0
+		}
+	}
 	f, err := read(filepath.Join(string(here.Cwd), LockName))
 	if errors.Is(err, fs.ErrNotExist) || err == nil && len(f.Servers) == 0 {
+		if len(report.Files) > 0 && len(names) == 0 {
+			return report, nil
+		}
 		return CheckReport{}, fmt.Errorf("this folder has no %s with a server in it; write one with `mcpguard lock`",
 			LockName)
 	} else if err != nil {
@@ -83,7 +104,14 @@ func Check(ctx context.Context, h home.Dir, here control.Origin, names []string)
 	if err != nil {
 		return CheckReport{}, err
 	}
-	report := CheckReport{OK: true}
+	names = slices.DeleteFunc(names, func(name string) bool {
+		file := view.Declaring(name)
+		waits := file != nil && slices.Contains(file.Waiting(cfg), name)
+		if waits {
+			report.Servers = append(report.Servers, CheckedServer{Name: name, Skipped: true, Drift: []Difference{}})
+		}
+		return waits
+	})
 	for i, found := range survey(ctx, h, cfg, here, names) {
 		s := CheckedServer{Name: names[i], Drift: []Difference{}}
 		if found.err != nil {
@@ -95,6 +123,26 @@ func Check(ctx context.Context, h home.Dir, here control.Origin, names []string)
 		report.Servers = append(report.Servers, s)
 	}
 	return report, nil
+}
+
+// undeclared finds the committed entries that would leave a teammate with no server.
+func undeclared(view team.View, file *team.File) (faults []string) {
+	place, err := editors.Here()
+	if err != nil || file.Now == nil {
+		return nil
+	}
+	for _, editor := range editors.Find(place) {
+		if folder, _ := filepath.EvalSymlinks(editor.Project); editor.Project == "" || folder != file.Folder() {
+			continue
+		}
+		for _, entry := range editor.Entries {
+			if name, ours := entry.Connects(); ours && name != "" && view.Declaring(name) == nil && editor.Tracked() {
+				faults = append(faults, fmt.Sprintf("%s runs the server %q, which %s does not declare; run `mcpguard "+
+					"setup --project`", editor.Path, name, team.FileName))
+			}
+		}
+	}
+	return faults
 }
 
 func (f file) compare(server string, found finding) []Difference {
@@ -146,9 +194,19 @@ var classWords = map[Class]string{
 
 // Print writes the report for a person.
 func (r CheckReport) Print(w io.Writer, style desktop.Style) {
+	for _, f := range r.Files {
+		if len(f.Faults) == 0 {
+			fmt.Fprintf(w, "%s: %s\n", textutil.Escape(f.Path), style.Good("good"))
+		}
+		for _, fault := range f.Faults {
+			fmt.Fprintln(w, style.Bad(textutil.Escape(fault)))
+		}
+	}
 	drifted := false
 	for _, s := range r.Servers {
 		switch {
+		case s.Skipped:
+			fmt.Fprintf(w, "%s: not started; to compare its tools too, run `mcpguard setup` first\n", s.Name)
 		case s.Problem != "":
 			fmt.Fprintf(w, "%s: %s %s\n", s.Name, style.Bad("cannot be checked:"), textutil.Escape(s.Problem))
 		case len(s.Drift) == 0:
@@ -184,7 +242,7 @@ func survey(ctx context.Context, h home.Dir, cfg *config.Config, here control.Or
 		group.Go(func() {
 			defer func() { <-turns }()
 			origin := here
-			origin.Server = name
+			origin.Server = cfg.Local(name, string(here.Cwd))
 			findings[i].err = findings[i].inspect(ctx, h, cfg, origin)
 		})
 	}

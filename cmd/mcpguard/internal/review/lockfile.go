@@ -133,6 +133,9 @@ func Lock(ctx context.Context, h home.Dir, here control.Origin, names []string, 
 		names = slices.DeleteFunc(slices.Collect(maps.Keys(cfg.Servers)), func(name string) bool {
 			return cfg.Servers[name].ByName || !cfg.Servers[name].Serves(string(here.Cwd))
 		})
+		for i, name := range names { // as teammates know it
+			names[i] = cmp.Or(cfg.Servers[name].Declared.Name, name)
+		}
 	}
 	names = sorted(names)
 	if len(names) == 0 {

@@ -14,7 +14,9 @@ import (
 // A project's file counts only if the user had setup wrap that entry: its author is anyone.
 func Given(h home.Dir, server string) map[string][]string {
 	if cfg, err := config.Load(h.Config()); err == nil { // else the daemon goes by an earlier one
-		confined := func(s *config.Server) bool { return s.Sandbox != nil && (server == "" || s.Name == server) }
+		confined := func(s *config.Server) bool {
+			return s.Sandbox != nil && (server == "" || s.Name == server || s.Declared.Name == server)
+		}
 		if !slices.ContainsFunc(slices.Collect(maps.Values(cfg.Servers)), confined) {
 			return nil
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/confine/suggest"
 	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/home/settings"
+	"github.com/mcpguard/mcpguard/internal/team"
 	"github.com/mcpguard/mcpguard/internal/vault/secrets"
 )
 
@@ -25,6 +26,7 @@ type plan struct {
 	guarded int
 	bare    []string // the servers that an earlier setup moved, and did not harden
 	cfg     *config.Config
+	project team.View
 }
 
 // move is one server of ours, and the entries that will run it.
@@ -60,8 +62,18 @@ func (r *Run) plan(ctx context.Context, j *journal) (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &plan{files: editors.Find(r.Place), cfg: cfg}
+	p := &plan{files: editors.Find(r.Place), cfg: cfg, project: team.Here(r.Home, r.Place.Cwd)}
 	var known []string
+	for _, file := range p.project {
+		for name := range cmp.Or(file.Now, new(config.Policy)).Declared {
+			known = append(known, name)
+			// One that lacked its secret has yet to be hardened.
+			if s := file.Taken(cfg, name); s != nil && r.picks(name) && !s.Sandbox.Hardened() &&
+				!slices.Contains(file.Waiting(cfg), name) && r.neverTried(s.With(config.Hardening{})) {
+				p.bare = append(p.bare, s.Name)
+			}
+		}
+	}
 	for _, file := range p.files {
 		tracked := file.Project != "" && len(file.Entries) > 0 && file.Tracked()
 		for _, entry := range file.Entries {

@@ -3,6 +3,7 @@ package setup
 import (
 	"maps"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -14,6 +15,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/policy/detect"
 	"github.com/mcpguard/mcpguard/internal/sys/desktop"
 	"github.com/mcpguard/mcpguard/internal/sys/textutil"
+	"github.com/mcpguard/mcpguard/internal/team"
 )
 
 const hidden = "••••••"
@@ -66,7 +68,7 @@ func (r *Run) preview(p *plan) {
 		}
 	}
 	switch {
-	case len(p.moves) > 0:
+	case len(p.moves) > 0, slices.ContainsFunc(p.project, func(f *team.File) bool { return len(f.Waiting(p.cfg)) > 0 }):
 	case p.guarded > 0:
 		r.say(nil, "Nothing to move. Behind mcpguard already: %s.", textutil.Count(p.guarded, "server"))
 	case len(p.left) > 0 || len(r.Skip) > 0 || r.incomplete:
@@ -124,10 +126,11 @@ func (r *Run) consequences(m *move) {
 			warn("The check runs this command, even if you never approved it in the editor. Skip it unless you trust "+
 				"whoever wrote %s.", r.short(u.file.Path))
 		}
+		if u.file.Project != "" {
+			r.say(desktop.Style.Good, "  + declared in %s, without its secrets", r.short(filepath.Join(u.file.Project, team.FileName)))
+		}
 		if u.tracked {
-			warn("git tracks %s. Teammates will need mcpguard on their PATH, and a server named %s of their own "+
-				"(`mcpguard add`).",
-				r.short(u.file.Path), m.server.Name)
+			warn("git tracks %s. Teammates will need mcpguard on their PATH, and to run `mcpguard setup`.", r.short(u.file.Path))
 		}
 		if _, err := exec.LookPath("mcpguard"); u.tracked && err != nil {
 			warn("mcpguard is not on your own PATH. Put it there, or the entry will not start.")

@@ -38,6 +38,8 @@ type Run struct {
 
 	Confirm func(question string) (bool, error)
 	Pasted  func() <-chan string // for logins
+	Secret  func(name string) (string, error)
+	Asks    bool // Confirm puts its question to a person
 	Out     io.Writer
 
 	// Step is called between the steps that change something. Tests stop the run there.
@@ -142,16 +144,24 @@ func (r *Run) Setup(ctx context.Context) error {
 	}
 	r.preview(p)
 	trials := r.planTrials(ctx, p.cfg, p.bare)
+	var taken []string
+	for _, m := range p.moves {
+		taken = append(taken, m.server.Name)
+	}
+	joiners, due := r.planJoin(p.cfg, p.project, taken, r.Asks || len(r.Only) > 0), r.declarations(planned)
+	for _, d := range due {
+		r.say(desktop.Style.Good, "+ %s is declared in %s, as you have it now", d.portable.Name, r.short(d.path))
+	}
 	hooks := r.planHooks()
-	if len(p.moves)+len(trials)+len(hooks) == 0 {
+	if len(p.moves)+len(trials)+len(hooks)+len(joiners)+len(due) == 0 {
 		if j, err := loadJournal(r.Home); err == nil && len(j.Wrapped) > 0 && !r.DryRun {
 			j.noteSeen(p.files)
 			return errors.Join(j.save(), r.result())
 		}
 		return r.result()
 	}
-	question := "Register the hooks?"
-	if servers := len(p.moves) + len(trials); servers > 0 {
+	question := "Make these changes?"
+	if servers := len(p.moves) + len(trials) + len(joiners); servers > 0 {
 		question = fmt.Sprintf("Start %s for a check, and move what works behind mcpguard?",
 			textutil.Count(servers, "server"))
 	}
@@ -172,9 +182,13 @@ func (r *Run) Setup(ctx context.Context) error {
 	if len(trials) > 0 {
 		r.hardenAll(ctx, trials)
 	}
-	if len(p.moves) == 0 {
-		return r.result()
+	r.join(ctx, joiners)
+	if len(p.moves) > 0 {
+		defer upgrade.Sweep(r.Home)
+		if err := r.apply(ctx, j, p); err != nil && !errors.Is(err, ErrIncomplete) {
+			return err
+		}
 	}
-	defer upgrade.Sweep(r.Home)
-	return r.apply(ctx, j, p)
+	r.declare(ctx, j)
+	return r.result()
 }

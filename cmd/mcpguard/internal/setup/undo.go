@@ -173,6 +173,9 @@ func (r *Run) forget(ctx context.Context, j *journal, done record, entry *editor
 	others := slices.ContainsFunc(j.Wrapped, func(other record) bool {
 		return other.Server == done.Server && other.spot != done.spot
 	})
+	if err := r.undeclare(j, done); err != nil {
+		return err
+	}
 	if !others && slices.Contains(j.Made, done.Server) {
 		if err := r.takeBack(ctx, done.Server, entry); err != nil {
 			return err

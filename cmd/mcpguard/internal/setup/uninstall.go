@@ -72,7 +72,11 @@ func (r *Run) previewUninstall(cfg *config.Config, j *journal) (byHand []*use, e
 	for _, file := range editors.Find(r.Place) {
 		for _, entry := range file.Entries {
 			name, ours := entry.Connects()
-			if !ours || j.find(spotOf(file, entry)) >= 0 || name != "" && cfg.Servers[name] == nil {
+			if !ours || cfg.Local(name, file.Project) != name || cfg.Servers[name] != nil && cfg.Servers[name].Declared.Name != "" &&
+				file.Project != "" { // the team's entry stays the team's
+				continue
+			}
+			if j.find(spotOf(file, entry)) >= 0 || name != "" && cfg.Servers[name] == nil {
 				continue
 			}
 			u := &use{file: file, entry: entry, translation: &translation{server: cfg.Servers[name]}}
