@@ -93,7 +93,8 @@ func (a *app) rulesCommand() *cobra.Command {
 			return show(cmd, report, false, report.Print)
 		},
 	}
-	return group("rules", "Show the rules, and try them on past calls", withJSON(inForce), withJSON(test))
+	return group("rules", "Show the rules, draft them, and try them on past calls", withJSON(inForce),
+		a.rulesSuggestCommand(), withJSON(test))
 }
 
 func (a *app) uiCommand() *cobra.Command {

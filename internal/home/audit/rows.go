@@ -13,7 +13,8 @@ import (
 // record, and the outcome of its last: Sent means that no end was recorded. A Filter judges a row by those.
 type Row struct {
 	Record
-	Notes []Record // the call's events, such as "masked"
+	Forwarded bool     // its first record is Sent
+	Notes     []Record // the call's events, such as "masked"
 }
 
 // IsCall is false for an event, and for a refused message that called nothing.
@@ -42,9 +43,9 @@ func (r *Row) join(later *Row) {
 
 func rowOf(record Record) Row {
 	if record.Outcome == "" && record.Call != 0 {
-		return Row{record, []Record{record}}
+		return Row{Record: record, Notes: []Record{record}}
 	}
-	return Row{Record: record}
+	return Row{Record: record, Forwarded: record.Outcome == Sent}
 }
 
 // Rows gives visit the matching rows, the latest to begin first, until it returns false. It reads back only as far

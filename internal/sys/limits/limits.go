@@ -47,6 +47,16 @@ const (
 	SummaryKinds       = 10_000 // in one list of `log summary`; the rest are counted together
 )
 
+// What `rules suggest` drafts from.
+const (
+	DraftCalls        = 10 // with an argument, before it gets a rule
+	DraftChoices      = 8  // values or folders in one rule
+	DraftCallsAChoice = 4
+	DraftValues       = 256    // kept of one argument
+	DraftArguments    = 10_000 // of one server's tools
+	DraftDepth        = 5      // of objects and lists
+)
+
 // TOML files.
 const (
 	ConfigBytes = 1 << 20
