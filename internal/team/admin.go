@@ -79,7 +79,7 @@ func identify(server *config.Server) (runs [][]string, named []string) {
 	switch {
 	case slices.ContainsFunc(slices.Collect(maps.Keys(server.Env)), config.Steers): // its name then says nothing
 		return nil, named
-	case err != nil || len(spec.Settings) > 0:
+	case err != nil || len(spec.Settings) > 0 || spec.Program != "" && spec.Program != spec.Name:
 		return [][]string{{commandLine + line}}, named
 	}
 	runs = [][]string{{spec.Name, spec.String()}}

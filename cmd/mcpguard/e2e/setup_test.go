@@ -30,8 +30,7 @@ import (
 // plain is a server that needs no test to play it. It lists one tool, whose description is how it was
 // launched, as a digest so that no mask applies.
 func plain() {
-	given := fmt.Sprint(os.Args[2:], os.Getenv("API_TOKEN"), " ", os.Getenv("DATABASE_URL"), " ", os.Getenv("LEVEL"))
-	launched := fmt.Sprintf("%x", sha256.Sum256([]byte(given)))
+	launched := launchedWith(os.Getenv("API_TOKEN"), slices.Concat(os.Args[2:], strings.Fields(os.Getenv("DATABASE_URL")+" "+os.Getenv("LEVEL")))...)
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
 		switch id := field(lines.Text(), "id"); field(lines.Text(), "method") {
 		case `"initialize"`:
@@ -40,6 +39,10 @@ func plain() {
 			fmt.Println(result(id, `{"tools":[{"name":"t","description":"`+launched+`"}]}`))
 		}
 	}
+}
+
+func launchedWith(token string, rest ...string) string {
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q", token, rest)))
 }
 
 // doomed is a setup or an undo that is killed before the given step.

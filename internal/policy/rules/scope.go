@@ -48,7 +48,7 @@ func (b *Binding) Scope(scope []string, tool string, arguments, inputSchema mcp.
 		c.admit(owner + "/" + repo)
 	}
 	if matchesAny(b.Searches, tool) {
-		c.search()
+		c.search(inputSchema)
 	}
 	c.strays()
 	demand := "it must stay within " + either(scope) + ", "
@@ -92,7 +92,7 @@ func (c *scoped) text(arg string) (text string, given bool) {
 
 // visit judges a place, and reports whether the call names all of it.
 func (c *scoped) visit(place string) (named bool) {
-	parts, missing := strings.Split(place, "/"), 0
+	parts, missing, some := strings.Split(place, "/"), 0, false
 	for i, arg := range parts {
 		if arg == "*" {
 			continue
@@ -106,11 +106,11 @@ func (c *scoped) visit(place string) (named bool) {
 		} else if !plainName().MatchString(text) || climbs(text) || i > 0 && strings.Contains(text, "/") {
 			c.fault = cmp.Or(c.fault, quote(text)+" is not a plain name")
 		}
-		parts[i] = text
+		parts[i], some = text, some || given
 	}
 	if missing == 0 {
 		c.admit(strings.Join(parts, "/"))
-	} else if parts[0] != "" && slices.Contains(c.Others, place) {
+	} else if some && slices.Contains(c.Others, place) {
 		c.doubt = "it names only a part of " + place
 	}
 	return missing == 0
@@ -138,13 +138,8 @@ var (
 )
 
 // search is bound by a qualifier that every hit must meet. The server adds one for owner and repo, if there is none.
-func (c *scoped) search() {
-	q, _ := c.text("q")
-	query, _ := c.text("query")
-	if q != "" && query != "" {
-		c.fault = cmp.Or(c.fault, "it has two queries")
-	}
-	query += q
+func (c *scoped) search(inputSchema mcp.Value) {
+	query, _ := c.text(map[bool]string{true: "q", false: "query"}[declares(inputSchema, "q")])
 	named := qualifier().FindAllStringSubmatch(query, -1)
 	for _, match := range named {
 		for place := range strings.SplitSeq(match[3], ",") {

@@ -17,12 +17,14 @@ import (
 	"github.com/mcpguard/mcpguard/internal/home/audit"
 	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/home/settings"
+	"github.com/mcpguard/mcpguard/internal/policy/known"
 	"github.com/mcpguard/mcpguard/internal/policy/mask"
 	"github.com/mcpguard/mcpguard/internal/policy/pins"
 	"github.com/mcpguard/mcpguard/internal/policy/rules"
 	"github.com/mcpguard/mcpguard/internal/sys/desktop"
 	"github.com/mcpguard/mcpguard/internal/sys/disk"
 	"github.com/mcpguard/mcpguard/internal/sys/textutil"
+	"github.com/mcpguard/mcpguard/internal/team"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -34,6 +36,16 @@ type Replay struct {
 	Asked   []Group `json:"asked"`
 	Unknown []Group `json:"unknown"`
 	Damaged int     `json:"damaged"` // lines of the log that are not records
+
+	Unbound []Unbound `json:"unbound"`
+}
+
+// Unbound is the tools that get around a rule.
+type Unbound struct {
+	Server string   `json:"server"`
+	Tool   string   `json:"tool"` // the rule's
+	Arg    string   `json:"arg"`
+	Tools  []string `json:"tools"`
 }
 
 // Group is the calls of one tool that meet the same verdict for the same cause.
@@ -57,7 +69,7 @@ func RunReplay(h home.Dir, server string) (*Replay, error) {
 	if err != nil {
 		return nil, err
 	}
-	schemas, err := readSchemas(h, cfg, server)
+	definitions, err := readDefinitions(h, cfg, server)
 	if err != nil {
 		return nil, err
 	}
@@ -65,14 +77,20 @@ func RunReplay(h home.Dir, server string) (*Replay, error) {
 	world.Home, _ = os.UserHomeDir() // without one, no path is under ~
 
 	report := &Replay{Refused: []Group{}, Asked: []Group{}, Unknown: []Group{}}
-	groups := map[groupKey]Group{}
+	groups, under := map[groupKey]Group{}, layering(h, cfg)
+	here, _ := os.Getwd()
+	report.Unbound = []Unbound{}
+	for _, name := range slices.Sorted(maps.Keys(definitions)) {
+		report.addUnbound(under(name, here), definitions[name])
+	}
 	reader := audit.Reader{Dir: h.Audit(), Filter: audit.Filter{Server: server}}
 	err = reader.Read(func(r audit.Record) error {
 		if !opensCall(r) {
 			return nil
 		}
 		report.Calls++
-		found := judge(cfg.Named(r.Server), r, schemas[r.Server][r.Tool], world)
+		world.Cwd = r.Folder
+		found := judgeWhole(under(r.Server, r.Folder), r, definitions[r.Server][r.Tool], world)
 		if found.verdict == allowed {
 			report.Allowed++
 			return nil
@@ -95,6 +113,33 @@ func RunReplay(h home.Dir, server string) (*Replay, error) {
 	return report, nil
 }
 
+// layering returns a server as a session in some folder has it now, or nil.
+func layering(h home.Dir, cfg *config.Config) func(name, folder string) *config.Server {
+	servers := map[[2]string]*config.Server{}
+	return func(name, folder string) *config.Server {
+		key := [2]string{name, folder}
+		if servers[key] == nil && cfg.Named(name) != nil {
+			servers[key], _ = team.Here(h, folder).Apply(cfg.Named(name))
+		}
+		return servers[key]
+	}
+}
+
+func (r *Replay) addUnbound(server *config.Server, definitions map[string]mcp.Object) {
+	id, open := known.Identify(server), map[string]mcp.Value{}
+	for tool, definition := range definitions {
+		hides, asks := known.Preset(id, &server.Guards, tool, definition.Get("annotations"))
+		if server.Shows(tool) && !server.Asks(tool) && !hides && !asks {
+			open[tool] = definition.Get("inputSchema")
+		}
+	}
+	for _, rule := range server.Rules {
+		if tools := rules.Unbound(rule, server.Rules, open); tools != nil {
+			r.Unbound = append(r.Unbound, Unbound{server.Name, rule.Tool, rule.Arg, tools})
+		}
+	}
+}
+
 func (r *Replay) file(groups map[groupKey]Group) {
 	lists := map[verdict]*[]Group{refused: &r.Refused, asked: &r.Asked, unknown: &r.Unknown}
 	for _, key := range slices.SortedFunc(maps.Keys(groups), func(a, b groupKey) int {
@@ -111,8 +156,8 @@ func opensCall(r audit.Record) bool {
 		(len(r.Arguments) > 0 || r.Duration == 0)
 }
 
-// readSchemas returns the pinned input schemas, by server and tool.
-func readSchemas(h home.Dir, cfg *config.Config, only string) (map[string]map[string]mcp.Value, error) {
+// readDefinitions returns the pinned ones, by server and tool.
+func readDefinitions(h home.Dir, cfg *config.Config, only string) (map[string]map[string]mcp.Object, error) {
 	names := slices.Sorted(maps.Keys(cfg.Servers))
 	if only != "" {
 		if _, err := cfg.Server(only); err != nil {
@@ -120,20 +165,26 @@ func readSchemas(h home.Dir, cfg *config.Config, only string) (map[string]map[st
 		}
 		names = []string{only}
 	}
-	schemas := map[string]map[string]mcp.Value{}
+	all := map[string]map[string]mcp.Object{}
 	for _, name := range names {
 		book, err := pins.Read(h, name)
 		if err != nil {
 			return nil, err
 		}
-		schemas[name] = maps.Clone(mcp.Fetches)
+		if cfg.Servers[name] == nil {
+			continue
+		}
+		all[name] = map[string]mcp.Object{}
+		for method, schema := range mcp.Fetches {
+			all[name][method] = mcp.Value{Raw: fmt.Appendf(nil, `{"inputSchema":%s}`, schema.Raw)}.Object()
+		}
 		for _, pin := range book.Pinned {
 			if pin.Kind == pins.Tool {
-				schemas[name][pin.Name] = mcp.Value{Raw: pin.Definition}.Object().Get("inputSchema")
+				all[name][pin.Name] = mcp.Value{Raw: pin.Definition}.Object()
 			}
 		}
 	}
-	return schemas, nil
+	return all, nil
 }
 
 type verdict int
@@ -149,6 +200,28 @@ const (
 type finding struct {
 	verdict    verdict
 	cause, why string
+}
+
+// judgeWhole adds the preset and the scopes to judge.
+func judgeWhole(server *config.Server, r audit.Record, definition mcp.Object, w rules.World) finding {
+	schema := definition.Get("inputSchema")
+	found := judge(server, r, schema, w)
+	if found.verdict == refused || !server.Judges() {
+		return found
+	}
+	id, more := known.Identify(server), finding{}
+	hides, asks := known.Preset(id, &server.Guards, r.Tool, definition.Get("annotations"))
+	switch result := known.Implied(id, &server.Guards, r.Tool, mcp.Value{Raw: r.Arguments}, schema); {
+	case hides:
+		more = finding{verdict: refused, cause: "the preset is read-only"}
+	case result.Failed && (r.NamesOnly || r.Cut == audit.CutKeys || !schema.Present()):
+		more = finding{verdict: unknown, cause: "the log or the pins lack what the scope goes by"}
+	case result.Failed:
+		more = finding{map[bool]verdict{true: asked, false: refused}[result.Ask], "scope", result.Text}
+	case asks:
+		more = finding{verdict: asked, cause: "the preset is careful"}
+	}
+	return slices.MaxFunc([]finding{found, more}, func(a, b finding) int { return int(a.verdict - b.verdict) })
 }
 
 func judge(server *config.Server, r audit.Record, schema mcp.Value, w rules.World) finding {
@@ -191,7 +264,7 @@ func judgeRule(rule settings.Rule, r audit.Record, schema mcp.Value, w rules.Wor
 		return doubt(why)
 	}
 	result := try(rule)
-	if result.Failed &&
+	if result.Failed && w.Cwd == "" &&
 		slices.ContainsFunc(rule.Under, func(folder string) bool { return strings.HasPrefix(folder, "${cwd}") }) {
 		anywhere := rule
 		anywhere.Under = []string{filepath.VolumeName(w.Home) + string(filepath.Separator)}
@@ -250,6 +323,10 @@ func (r *Replay) Print(w io.Writer, style desktop.Style) {
 	section(style.Bad("Would be refused"), r.Refused)
 	section(style.Warn("Would ask"), r.Asked)
 	section(style.Bold("Too little in the log to judge"), r.Unknown)
+	for _, u := range r.Unbound {
+		fmt.Fprintf(w, "%s\n  %s\n\n", style.Warn(textutil.Escape(fmt.Sprintf("%s: the rule on %s of %s does not bind",
+			u.Server, u.Arg, u.Tool))), textutil.Escape(strings.Join(u.Tools, ", ")))
+	}
 	if r.Calls == 0 {
 		fmt.Fprint(w, "The audit log has no calls to replay.\n")
 	} else {

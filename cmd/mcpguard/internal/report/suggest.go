@@ -45,7 +45,7 @@ type Draft struct {
 // history is what the calls to one server have shown.
 type history struct {
 	server      *config.Server
-	schemas     map[string]mcp.Value
+	definitions map[string]mcp.Object
 	calls, lost int
 	first, last time.Time
 	habits      map[[2]string]*habit // by argument and tool, which is "*" for all of them
@@ -58,9 +58,9 @@ func Suggest(h home.Dir, server string) (*Suggestion, error) {
 	if err != nil {
 		return nil, err
 	}
-	var schemas map[string]map[string]mcp.Value
+	var definitions map[string]map[string]mcp.Object
 	if server != cfg.Builtin.Name {
-		if schemas, err = readSchemas(h, cfg, server); err != nil {
+		if definitions, err = readDefinitions(h, cfg, server); err != nil {
 			return nil, err
 		}
 	}
@@ -73,7 +73,7 @@ func Suggest(h home.Dir, server string) (*Suggestion, error) {
 			if named := cfg.Named(row.Server); named != nil && teaches(row) {
 				if histories[row.Server] == nil {
 					histories[row.Server] = &history{
-						server: named, schemas: schemas[row.Server], habits: map[[2]string]*habit{}, last: row.Time,
+						server: named, definitions: definitions[row.Server], habits: map[[2]string]*habit{}, last: row.Time,
 					}
 				}
 				world.Cwd = row.Folder
@@ -161,7 +161,7 @@ func (p *history) draft() {
 
 // replay has the daemon's own matchers judge a call, so that no draft stays that would have stopped one.
 func (p *history) replay(call audit.Record, w rules.World) {
-	arguments, schema := mcp.Value{Raw: call.Arguments}, p.schemas[call.Tool]
+	arguments, schema := mcp.Value{Raw: call.Arguments}, p.definitions[call.Tool].Get("inputSchema")
 	for _, d := range p.drafts {
 		if d.misfit || !textutil.Glob(d.Tool, call.Tool) {
 			continue
