@@ -10,7 +10,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mcpguard/mcpguard/daemon/internal/consent"
+	"github.com/mcpguard/mcpguard/daemon/internal/session"
+	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/home/audit"
+	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/home/control"
 	"github.com/mcpguard/mcpguard/internal/home/ledger"
 	"github.com/mcpguard/mcpguard/internal/policy/pins"
@@ -35,8 +39,8 @@ func (d *daemon) revoke(access ledger.Access) error {
 	d.revoked.Store(&list)
 	d.revoking.Unlock()
 	gone := d.reconfigure()
-	d.host.Desk.Clear(func(server, tool string) bool {
-		return list.Server(server) || slices.Contains(list.Tools(server), tool)
+	d.host.Desk.Clear(func(c *consent.Call) bool {
+		return list.Server(c.Server) || slices.Contains(list.Tools(c.Server), c.Tool)
 	})
 	d.wake()
 	record := audit.Record{Server: access.Server, Tool: access.Tool, Event: "revoked", Detail: access.String()}
@@ -118,12 +122,27 @@ func (d *daemon) wake() {
 	}
 }
 
-func (d *daemon) answerTicket(request control.Request) error {
+func (d *daemon) answerTicket(request control.Request) (held bool, err error) {
 	where := cmp.Or(request.Via, "by command")
-	if request.Op == control.OpDeny {
-		return d.host.Desk.Deny(request.Name, where)
+	switch request.Op {
+	case control.OpDeny:
+		return false, d.host.Desk.Deny(request.Name, where)
+	case control.OpEnd:
+		return false, d.host.Desk.End(request.Name, where)
 	}
-	return d.host.Desk.Approve(request.Name, request.TTL, where)
+	held = d.host.Held()[request.Name]
+	return held, d.host.Desk.Approve(request.Name, request.TTL, where)
+}
+
+// Foresee decides as a daemon would that was started now. It starts nothing and writes nothing.
+func Foresee(h home.Dir, cfg *config.Config) []control.Decision {
+	revoked, _ := ledger.LoadRevoked(h) // with an error, everything is
+	flows, _ := ledger.OpenFlows(h)
+	host := session.Host{
+		Home: string(h), Config: func() *config.Config { return cfg }, Pins: pins.NewShelf(h), Flows: flows,
+		Revoked: func() ledger.Revoked { return revoked }, Desk: new(consent.Desk),
+	}
+	return host.Decisions()
 }
 
 func (d *daemon) approvePins(server string, digests []string) error {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcpguard/mcpguard/auth"
@@ -50,6 +51,9 @@ func (d *daemon) handle(ctx context.Context, socket *net.UnixConn) {
 		}
 	case control.OpStatus:
 		reply.Live = d.live()
+		if request.Decide {
+			reply.Live.Access = d.host.Decisions()
+		}
 	case control.OpReload:
 		for _, s := range d.host.Sessions() {
 			go s.Relook()
@@ -69,8 +73,8 @@ func (d *daemon) handle(ctx context.Context, socket *net.UnixConn) {
 		err = d.revoke(request.Access)
 	case control.OpRestore:
 		err = d.restore(request.Access)
-	case control.OpApprove, control.OpDeny:
-		err = d.answerTicket(request)
+	case control.OpApprove, control.OpDeny, control.OpEnd:
+		reply.Held, err = d.answerTicket(request)
 	case control.OpApprovePins:
 		err = d.approvePins(request.Name, request.Digests)
 	case control.OpUpgrade:
@@ -82,7 +86,9 @@ func (d *daemon) handle(ctx context.Context, socket *net.UnixConn) {
 	case control.OpAct:
 		err = control.RecordAct(d.home, *cmp.Or(request.Act, new(ledger.Act)), d.record)
 	case control.OpPage:
-		err = d.holdPage(ctx, conn)
+		err = holdPage(ctx, conn, &d.pages.open)
+	case control.OpClosedPage:
+		err = holdPage(ctx, conn, &d.pages.closed)
 	case control.OpPageEvent:
 		err = d.recordPageEvent(request)
 	case control.OpStop:
@@ -118,9 +124,9 @@ func (d *daemon) connect(ctx context.Context, conn *control.Conn, request contro
 }
 
 // holdPage returns when a page's process or the daemon ends. It fails if there is to be no page.
-func (d *daemon) holdPage(ctx context.Context, conn *control.Conn) error {
-	defer d.pages.Add(-1)
-	if d.pages.Add(1) > limits.Pages {
+func holdPage(ctx context.Context, conn *control.Conn, pages *atomic.Int32) error {
+	defer pages.Add(-1)
+	if pages.Add(1) > limits.Pages {
 		return fmt.Errorf("%d pages are open; sign out of one, or wait %.0f minutes for an unused link to lapse",
 			limits.Pages, limits.PageLink.Minutes())
 	}
@@ -157,7 +163,11 @@ func (d *daemon) live() *control.Live {
 	live.Outdated, live.Unmasked = map[string]*control.Confinement{}, d.host.Secrets.Partial.Load()
 	live.Traces, live.Blocked = d.traces.Problem(), d.launcher.Blocked()
 	live.Waiting, live.Grants = d.host.Desk.List()
-	live.Hooked = d.host.Hooked.All()
+	held := d.host.Held()
+	for i := range live.Waiting {
+		live.Waiting[i].Held = held[live.Waiting[i].ID]
+	}
+	live.Agents = d.host.Agents()
 	if successor := d.successor.Load(); successor != nil {
 		live.Successor = *successor
 	}

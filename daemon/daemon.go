@@ -72,7 +72,7 @@ type daemon struct {
 	logins    *logins.Keeper
 	web       *front.Web
 	problems  problems
-	pages     atomic.Int32
+	pages     struct{ open, closed atomic.Int32 }
 	successor atomic.Pointer[string]
 }
 
@@ -230,7 +230,7 @@ func (d *daemon) reload() {
 	d.audit.Configure(cfg.Audit.KeepDays, cfg.Audit.Hold, cfg.Audit.Arguments == "names")
 	d.recordChanges()
 	d.problems.forget(func(server string) bool { return !cfg.SameLaunch(was, server) })
-	d.host.Desk.Clear(func(server, _ string) bool { return !cfg.SameLaunch(was, server) })
+	d.host.Desk.Clear(func(c *consent.Call) bool { return !cfg.SameLaunch(was, c.Server) })
 	d.web.Rebind()
 	d.leaving.Store(new(slices.Concat(d.reconfigure(), d.enforceSecrets())))
 	d.learnSecrets()

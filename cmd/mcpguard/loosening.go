@@ -121,10 +121,10 @@ func (a *app) callingAgent(ctx context.Context) string {
 		return ""
 	}
 	clients := map[string]string{}
-	for agent, client := range reply.Live.Hooked {
+	for _, agent := range reply.Live.Agents {
 		// Or an event that is piped in by hand would make an agent of the user's terminal.
-		if hasPrefixIn(agentPrograms, agent) {
-			clients[agent] = client
+		if !agent.Hooked.IsZero() && hasPrefixIn(agentPrograms, agent.Name) {
+			clients[agent.Name] = agent.Client
 		}
 	}
 	for _, s := range reply.Live.Sessions {

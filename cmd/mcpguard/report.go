@@ -33,14 +33,14 @@ func (a *app) toolsCommand() *cobra.Command {
 	var unused, hide bool
 	cmd := &cobra.Command{
 		Use:     "tools [SERVER]",
-		Short:   "Show each tool's use and context cost",
+		Short:   "Show each tool's access, use and context cost",
 		Example: "  mcpguard tools\n  mcpguard tools github --unused\n  mcpguard tools --unused --hide",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if hide && !unused {
 				return misusef("--hide needs --unused")
 			}
-			report, err := report.GatherUsage(a.home, cmp.Or(args...))
+			report, err := report.GatherUsage(cmd.Context(), a.home, cmp.Or(args...))
 			if err != nil {
 				return err
 			}
@@ -54,7 +54,7 @@ func (a *app) toolsCommand() *cobra.Command {
 					}
 				}
 			}
-			return show(cmd, shown, false, plain(shown.Text()))
+			return show(cmd, shown, report.Problem != "", plain(shown.Text()))
 		},
 	}
 	cmd.Flags().BoolVar(&unused, "unused", false, "only the tools that were never called")

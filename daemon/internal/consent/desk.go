@@ -3,6 +3,7 @@
 package consent
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -19,8 +20,26 @@ import (
 // Call is what the user is asked about.
 type Call struct {
 	control.Ticket
-	Key        string // equal for the same call by the same agent
-	Definition string // of the tool, and of what its server is pointed at
+	Scope
+	Key string // equal for the same call by the same agent
+}
+
+// Scope is what a word about a call was given for, beside its agent, server and tool.
+type Scope struct {
+	Target     string // what the server is pointed at
+	Definition string // of the tool
+	Exposed    bool   // a word from before the agent had read both kinds of content does not count after
+}
+
+// alike reports whether two calls are of one agent, to one tool, at one target.
+func (c *Call) alike(other *Call) bool {
+	return c.Agent == other.Agent && c.Server == other.Server && c.Tool == other.Tool && c.Target == other.Target
+}
+
+func (c *Call) covers(other *Call) bool { return c.alike(other) && c.Scope == other.Scope }
+
+func (c *Call) grant() control.Grant {
+	return control.Grant{ID: c.ID, Server: c.Server, Tool: c.Tool, Agent: c.Agent, Folder: c.Folder, Until: c.Until}
 }
 
 // Answer is where a call stands.
@@ -40,11 +59,6 @@ type ticket struct {
 	announced bool
 }
 
-type grant struct {
-	control.Grant
-	definition string
-}
-
 // Desk is shared by all sessions. It never waits for one.
 type Desk struct {
 	Record   func(audit.Record) error
@@ -53,7 +67,7 @@ type Desk struct {
 
 	mu      sync.Mutex
 	tickets []*ticket
-	grants  []grant
+	grants  []*Call // no two are alike, so ending one ends the access
 }
 
 var errNoTicket = errors.New("nothing waits under that id; it may have lapsed. `mcpguard review` shows what does")
@@ -63,7 +77,7 @@ func (d *Desk) open() (now time.Time) {
 	d.mu.Lock()
 	now = time.Now().Round(0)
 	d.tickets = slices.DeleteFunc(d.tickets, func(t *ticket) bool { return !now.Before(t.Until) })
-	d.grants = slices.DeleteFunc(d.grants, func(g grant) bool { return !now.Before(g.Until) })
+	d.grants = slices.DeleteFunc(d.grants, func(g *Call) bool { return !now.Before(g.Until) })
 	return now
 }
 
@@ -72,13 +86,8 @@ func (d *Desk) open() (now time.Time) {
 func (d *Desk) Decide(call *Call, later func(func())) (_ Answer, ticketID string) {
 	now := d.open()
 	defer d.mu.Unlock()
-	at := slices.IndexFunc(d.tickets, func(t *ticket) bool {
-		return t.Key == call.Key && t.Definition == call.Definition
-	})
-	granted := slices.ContainsFunc(d.grants, func(g grant) bool {
-		return g.Agent == call.Agent && g.Server == call.Server && g.Tool == call.Tool &&
-			g.definition == call.Definition
-	})
+	at := slices.IndexFunc(d.tickets, func(t *ticket) bool { return t.Key == call.Key && t.Scope == call.Scope })
+	granted := slices.ContainsFunc(d.grants, call.covers)
 	switch {
 	case at >= 0 && d.tickets[at].answer == Declined:
 		return Declined, d.tickets[at].ID
@@ -98,6 +107,19 @@ func (d *Desk) Decide(call *Call, later func(func())) (_ Answer, ticketID string
 	asked := t.Ticket
 	later(func() { _ = d.record(asked, "approval_asked", "") })
 	return Waiting, t.ID
+}
+
+// Granted reports whether Decide would let such a call go, whatever its arguments. A tool whose definition is not
+// known yet is taken to be as it was.
+func (d *Desk) Granted(call Call) bool {
+	d.open()
+	defer d.mu.Unlock()
+	at := slices.IndexFunc(d.grants, call.alike)
+	if at < 0 {
+		return false
+	}
+	call.Definition = cmp.Or(call.Definition, d.grants[at].Definition)
+	return call.covers(d.grants[at])
 }
 
 func (d *Desk) count(agent string) (n int) {
@@ -165,11 +187,12 @@ func (d *Desk) Approve(id string, length time.Duration, where string) error {
 		t.answer, t.Until = Approved, now.Add(limits.ApprovalLife)
 		return nil
 	}
-	d.grants = append(d.grants, grant{
-		control.Grant{ID: newID("grant"), Server: t.Server, Tool: t.Tool, Agent: t.Agent, Until: now.Add(length)},
-		t.Definition,
+	g := t.Call
+	g.ID, g.Until, g.Arguments = newID("grant"), now.Add(length), nil
+	d.grants = append(slices.DeleteFunc(d.grants, g.alike), &g)
+	d.tickets = slices.DeleteFunc(d.tickets, func(other *ticket) bool {
+		return other.answer != Declined && g.covers(&other.Call)
 	})
-	d.tickets = slices.DeleteFunc(d.tickets, func(other *ticket) bool { return other == t })
 	return nil
 }
 
@@ -177,15 +200,9 @@ func (d *Desk) Approve(id string, length time.Duration, where string) error {
 func (d *Desk) Deny(id, where string) error {
 	now := d.open()
 	defer d.mu.Unlock()
-	if at := slices.IndexFunc(d.grants, func(g grant) bool { return g.ID == id }); at >= 0 {
-		g := d.grants[at]
-		d.grants = slices.Delete(d.grants, at, at+1)
-		_ = d.record(control.Ticket{ID: id, Server: g.Server, Tool: g.Tool, Agent: g.Agent}, "grant_ended", where)
-		return nil
-	}
 	at := slices.IndexFunc(d.tickets, func(t *ticket) bool { return t.ID == id })
 	if at < 0 {
-		return errNoTicket
+		return d.end(id, where)
 	}
 	t := d.tickets[at]
 	t.answer, t.Until = Declined, now.Add(limits.ApprovalLife)
@@ -194,27 +211,65 @@ func (d *Desk) Deny(id, where string) error {
 	return nil
 }
 
-// Clear drops the tickets and grants of what has been revoked, so that a restore does not revive them.
-func (d *Desk) Clear(revoked func(server, tool string) bool) {
+// End takes back a grant, or an approval that is not used yet, so that the next call asks.
+func (d *Desk) End(id, where string) error {
 	d.open()
 	defer d.mu.Unlock()
+	return d.end(id, where)
+}
+
+func (d *Desk) end(id, where string) error {
+	named := func(c *Call) bool { return c.ID == id }
+	ended := d.drop(named, Approved)
+	if len(ended) == 0 {
+		return errNoTicket
+	}
+	_ = d.record(ended[0].Ticket, "grant_ended", where)
+	return nil
+}
+
+// drop removes the grants that match, and the tickets that do and have one of these answers.
+func (d *Desk) drop(match func(*Call) bool, answers ...Answer) (dropped []*Call) {
+	takes := func(c *Call) bool {
+		if !match(c) {
+			return false
+		}
+		dropped = append(dropped, c)
+		return true
+	}
+	d.grants = slices.DeleteFunc(d.grants, takes)
 	d.tickets = slices.DeleteFunc(d.tickets, func(t *ticket) bool {
-		return t.answer != Declined && revoked(t.Server, t.Tool)
+		return slices.Contains(answers, t.answer) && takes(&t.Call)
 	})
-	d.grants = slices.DeleteFunc(d.grants, func(g grant) bool { return revoked(g.Server, g.Tool) })
+	return dropped
+}
+
+// Clear drops the tickets and grants of what has been revoked or has changed, so that nothing revives them.
+// A call that still waits is then asked about anew.
+func (d *Desk) Clear(outdated func(*Call) bool) {
+	d.open()
+	defer d.mu.Unlock()
+	if d.drop(outdated, Waiting, Approved) != nil {
+		go d.Answered()
+	}
 }
 
 // List returns what waits and what is granted, oldest first.
 func (d *Desk) List() (waiting []control.Ticket, grants []control.Grant) {
 	d.open()
 	defer d.mu.Unlock()
-	for _, t := range d.tickets {
-		if t.answer == Waiting {
-			waiting = append(waiting, t.Ticket)
-		}
-	}
 	for _, g := range d.grants {
-		grants = append(grants, g.Grant)
+		grants = append(grants, g.grant())
+	}
+	for _, t := range d.tickets {
+		switch t.answer {
+		case Waiting:
+			waiting = append(waiting, t.Ticket)
+		case Approved:
+			once := t.grant()
+			once.Once = t.Arguments
+			grants = append(grants, once)
+		}
 	}
 	return waiting, grants
 }

@@ -89,7 +89,7 @@ func onFakeClock(t *testing.T, delays map[string]time.Duration, test func(*testi
 		journal, _ := retry.OpenJournal(h.State("calls"))
 		defer journal.Close()
 		r.web = NewWeb(h, &session.Host{
-			Journal: journal,
+			Home: string(h), Journal: journal,
 			Records: &lazy.Shelf{Home: h}, Flows: marks, Drift: shapes, Traces: new(telemetry.Exporter),
 			Config: func() *config.Config { return cfg }, Record: func(audit.Record) error { return nil },
 			Revoked: func() ledger.Revoked { return nil }, Pins: pins.NewShelf(home.Dir(t.TempDir())),

@@ -18,6 +18,7 @@ type Facts struct {
 	Headers mirror.Lookup // of a request that came over HTTP and must repeat its body there; else nil
 	Revoked []string      // tools
 	Inspect bool
+	Dry     bool // nobody has made the call, so a refusal need not advise
 
 	// Of the tool or prompt that the message names.
 	Checked  bool   // this process has listed it, where that matters

@@ -145,6 +145,8 @@ func listed(message *mcp.Message, facts Facts) Verdict {
 			"no more", "List the tools again.")
 	case list.Has(name):
 		return allow
+	case facts.Dry:
+		return unlisted(name, notListed, "")
 	}
 	what := notListed
 	if list.Withdrawn[name] {

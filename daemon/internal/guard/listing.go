@@ -6,6 +6,8 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"iter"
+	"maps"
 	"slices"
 
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
@@ -123,6 +125,9 @@ func (l *Listing) Hints(name string) mcp.Value {
 	}
 	return mcp.Value{}
 }
+
+// Names yields each once.
+func (l *Listing) Names() iter.Seq[string] { return maps.Keys(l.index()) }
 
 // Len is the number of names.
 func (l *Listing) Len() int { return len(l.index()) }

@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
-	"maps"
 	"strings"
 	"sync"
 	"time"
@@ -12,7 +11,6 @@ import (
 	"github.com/mcpguard/mcpguard/daemon/internal/guard"
 	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/home/control"
-	"github.com/mcpguard/mcpguard/internal/sys/limits"
 	"github.com/mcpguard/mcpguard/internal/wire"
 	"github.com/mcpguard/mcpguard/mcp"
 )
@@ -79,25 +77,3 @@ var builtinTools = sync.OnceValue(func() string {
 	}
 	return string(wire.List(tools))
 })
-
-// Hooked is the client of each agent whose hook has called lately.
-type Hooked struct {
-	mu      sync.Mutex
-	clients map[string]string
-}
-
-func (h *Hooked) note(agent, client string) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if len(h.clients) >= limits.Sessions { // one that still runs is noted again before its next command
-		clear(h.clients)
-	}
-	put(&h.clients, agent, client)
-}
-
-// All is by agent.
-func (h *Hooked) All() map[string]string {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return maps.Clone(h.clients)
-}

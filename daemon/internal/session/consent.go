@@ -45,12 +45,7 @@ func (s *Session) askUser(p *process, r *request, verdict guard.Verdict) guard.V
 		}
 		r.question = s.ticketFor(r, why)
 	}
-	_, digest := p.visit.Definition(r.tool) // as of now: it may change while the call waits
-	r.question.Definition = digest + s.target(p)
-	isFlow := func(n guard.Note) bool { return n.Event == guard.EventFlow }
-	if s.servedBy.Flow == "ask" && slices.ContainsFunc(verdict.Notes, isFlow) {
-		r.question.Definition += guard.EventFlow // a word that was given before the agent read those does not count
-	}
+	r.question.Scope = s.scope(p, r.tool, verdict) // as of now: the tool may change while the call waits
 	left := limits.ApprovalHold - time.Since(r.began)
 	switch answer, ticket := s.host.Desk.Decide(r.question, s.store); {
 	case answer == consent.Approved:
@@ -69,6 +64,41 @@ func (s *Session) askUser(p *process, r *request, verdict guard.Verdict) guard.V
 		s.showForm(r)
 	}
 	return verdict
+}
+
+func (s *Session) scope(p *process, tool string, verdict guard.Verdict) consent.Scope {
+	_, digest := p.visit.Definition(tool)
+	isFlow := func(n guard.Note) bool { return n.Event == guard.EventFlow }
+	return consent.Scope{
+		Target: s.target(p), Definition: digest,
+		Exposed: s.servedBy.Flow == "ask" && slices.ContainsFunc(verdict.Notes, isFlow),
+	}
+}
+
+// endOutdated drops what the user has said of tools that the process has now listed with another definition.
+func (s *Session) endOutdated(p *process) {
+	s.host.Desk.Clear(func(c *consent.Call) bool {
+		if c.Agent != s.origin.Agent || c.Server != s.origin.Server || c.Target != s.target(p) {
+			return false
+		}
+		_, digest := p.visit.Definition(c.Tool)
+		return digest != "" && digest != c.Definition
+	})
+}
+
+// Held is the set of the tickets whose calls still wait.
+func (h *Host) Held() map[string]bool {
+	held := map[string]bool{}
+	for _, s := range h.Sessions() {
+		s.locked(func() {
+			for _, r := range s.waiting {
+				if r.question != nil {
+					held[r.question.ID] = true
+				}
+			}
+		})
+	}
+	return held
 }
 
 func (s *Session) ticketFor(r *request, why string) *consent.Call {

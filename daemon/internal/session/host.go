@@ -58,8 +58,8 @@ type Host struct {
 	Log           *slog.Logger
 	Rates         guard.Rates
 	Lanes         guard.Lanes
-	Hooked        Hooked
 
+	hooked  hooked
 	mu      sync.Mutex
 	live    map[*Session]bool
 	closing bool
@@ -125,6 +125,12 @@ func (h *Host) Sessions() []*Session {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return slices.Collect(maps.Keys(h.live))
+}
+
+func (h *Host) oldestFirst() []*Session {
+	sessions := h.Sessions()
+	slices.SortFunc(sessions, func(a, b *Session) int { return a.started.Compare(b.started) })
+	return sessions
 }
 
 // PauseAll stops every session from taking messages, or none if any has a request in flight.

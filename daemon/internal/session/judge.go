@@ -38,9 +38,6 @@ func (s *Session) judge(r *request) guard.Verdict {
 	switch {
 	case r.isCall():
 		s.addToolFacts(&facts, server, r.tool)
-		if facts.Outbound {
-			facts.Exposure = s.exposure()
-		}
 		if server.Loop > 0 {
 			facts.Stuck = s.loops.Check(r.key)
 		}
@@ -79,6 +76,9 @@ func (s *Session) addToolFacts(facts *guard.Facts, server *config.Server, tool s
 	// What is pending may come from another version, so it counts only for a call that cannot pass anyway.
 	if seen || list.Known() && !list.Has(tool) {
 		facts.Withheld = visit.Withheld(pins.Tool, tool, policy(server))
+	}
+	if facts.Outbound {
+		facts.Exposure = s.exposure()
 	}
 }
 

@@ -9,8 +9,10 @@ import (
 	"strings"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/guard"
+	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/home/audit"
 	"github.com/mcpguard/mcpguard/internal/home/config"
+	"github.com/mcpguard/mcpguard/internal/home/ledger"
 	"github.com/mcpguard/mcpguard/internal/policy/known"
 	"github.com/mcpguard/mcpguard/internal/policy/pins"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
@@ -222,6 +224,11 @@ func (s *Session) pinFacts(p *process, l *listed, answer *mcp.Message) pins.Fact
 func (s *Session) noteListed(p *process, l *listed) {
 	const recorded = 20
 	p.walked = p.walked || l.walked
+	s.endOutdated(p)
+	if l.walked && !s.origin.Builtin {
+		names := slices.Collect(p.listed.Names())
+		s.store(func() { _ = ledger.NoteTools(home.Dir(s.host.Home), s.origin.Server, names) }) // only reports read it
+	}
 	s.state.Rested = s.state.Rested || p.resting
 	for _, warning := range l.warnings {
 		s.warn(warning)

@@ -123,6 +123,7 @@ func (g *rig) boot() {
 		return nil
 	}
 	h := &Host{
+		Home:   string(g.home),
 		Config: func() (cfg *config.Config) { g.with(func() { cfg = g.cfg }); return cfg }, ConfigProblem: func() error { return nil },
 		Revoked: func() (list ledger.Revoked) { g.with(func() { list = g.revoked }); return list },
 		Start:   g.start, Record: keep, Report: func(string, *control.Problem) {}, Pins: pins.NewShelf(g.home), Secrets: secrets, Log: log,

@@ -98,7 +98,7 @@ func (s *Session) identify(message *mcp.Message) {
 	name, _ := info.Object().Get("name").Text()
 	s.state.Client, s.unsaved = textutil.Line(s.host.Secrets.Text(name), 64), true
 	if s.origin.Builtin {
-		s.host.Hooked.note(s.origin.Agent, s.state.Client)
+		s.host.hooked.note(s.agent())
 	}
 }
 
@@ -309,6 +309,7 @@ func (s *Session) release(p *process, r *request, notes []guard.Note) *outgoing 
 		p.used = time.Now()
 	}
 	s.limitTime(p, r)
+	s.watchGreeting(p, r)
 	return out
 }
 

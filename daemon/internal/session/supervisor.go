@@ -181,10 +181,28 @@ func (s *Session) report(p *process, err error, crash bool) {
 	})
 }
 
+func greets(r *request) bool { return r.message.Method == mcp.MethodInitialize }
+
+// watchGreeting reports a server that leaves its handshake unanswered. Its next word takes that back.
+func (s *Session) watchGreeting(p *process, r *request) {
+	if p.resting || !greets(r) && (p.heard || r.method != mcp.MethodDiscover) {
+		return
+	}
+	key := mcp.Value{Raw: r.wireID}.Key()
+	timer := s.whileAlive(p, limits.SlowStart, func() {
+		if p.inFlight[key] == r && (!p.heard || r.method == mcp.MethodInitialize) {
+			p.troubled = true
+			s.host.Report(s.origin.Server, &control.Problem{Time: time.Now(), Text: fmt.Sprintf(
+				"the server %q has not answered %s in %v. Look for its stderr in the editor's log, check its command "+
+					"or address in the config, and reconnect it", s.origin.Server, r.method, limits.SlowStart)})
+		}
+	})
+	context.AfterFunc(p.ctx, func() { timer.Stop() })
+}
+
 // replay brings a new process to where the last one was, unseen by the client, and then lets the
 // client's messages through. A client that is about to shake hands itself needs none of it.
 func (s *Session) replay(p *process) {
-	greets := func(r *request) bool { return r.message.Method == mcp.MethodInitialize }
 	if p.resting {
 		p.ready = true
 		return

@@ -42,6 +42,7 @@ type Manifest struct {
 
 	Previous string `json:"previous,omitempty"` // the id that an upgrade came from
 	Waiting  string `json:"waiting,omitempty"`  // the version that the last check found
+	Summary  string `json:"summary,omitempty"`  // what comes with that
 
 	Folder string `json:"-"`
 }
@@ -96,6 +97,7 @@ type Info struct {
 	Locked  bool   `json:"locked"`
 	// Upgrade is the version that `upgrade --check` found. It is Version if only dependencies have moved on.
 	Upgrade string `json:"upgrade,omitempty"`
+	Summary string `json:"summary,omitempty"` // of what the upgrade does to its dependencies
 	Problem string `json:"problem,omitempty"` // why a server with a locked key does not start, and the fix
 }
 
@@ -117,7 +119,7 @@ func Of(h home.Dir, server *config.Server) *Info {
 		info.Problem = err.Error()
 		return info
 	}
-	return &Info{Name: s.Name, Version: l.Release, Locked: true, Upgrade: l.Waiting}
+	return &Info{Name: s.Name, Version: l.Release, Locked: true, Upgrade: l.Waiting, Summary: l.Summary}
 }
 
 // Leases is the folder of the files that keep trees from being swept while they are in use.

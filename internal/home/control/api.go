@@ -28,7 +28,7 @@ type Op string
 // The operations.
 const (
 	OpConnect       Op = "connect"        // open a session for Origin, going on from State
-	OpStatus        Op = "status"         // reply with Live
+	OpStatus        Op = "status"         // reply with Live, which has Access if Decide is set
 	OpReload        Op = "reload"         // read the config now
 	OpSecretChanged Op = "secret_changed" // restart the servers that hold the secret Name
 	OpNewToken      Op = "new_token"      // make a token for Origin that lasts TTL
@@ -40,8 +40,10 @@ const (
 	OpUpgrade       Op = "upgrade"        // record that the server Name moves as Via says, and give it these Pins
 	OpApprove       Op = "approve"        // let the ticket Name through: once, or its tool for TTL
 	OpDeny          Op = "deny"           // decline the ticket Name, or end the grant Name
+	OpEnd           Op = "end"            // end the grant Name, or the approval that is not used yet
 	OpClearFlow     Op = "clear_flow"     // forget what the agent Name has read, or every agent
 	OpPage          Op = "page"           // count a page as open while this connection is, which ends with the daemon
+	OpClosedPage    Op = "closed_page"    // likewise, one that only says that it is closed
 	OpPageEvent     Op = "page_event"     // record the event Name about Access, with Via as its detail
 	OpUnlisted      Op = "unlisted"       // record that a hub at Origin has refused a call to the tool Name
 	OpAct           Op = "act"            // record Act
@@ -62,6 +64,7 @@ type Request struct {
 	Pins    json.RawMessage `json:"pins,omitempty"` // a list of pins.Pin
 	State   []byte          `json:"state,omitempty"`
 	Nice    int             `json:"nice,omitempty"`
+	Decide  bool            `json:"decide,omitempty"`
 	Via     string          `json:"via,omitempty"` // how the user said so, for the log; a command leaves it empty
 	TTL     time.Duration   `json:"ttl,omitempty"`
 }
@@ -137,6 +140,7 @@ type Reply struct {
 	Error string    `json:"error,omitempty"`
 	Live  *Live     `json:"live,omitempty"`
 	Token *NewToken `json:"token,omitempty"`
+	Held  bool      `json:"held,omitempty"` // the call that was approved was still waiting
 }
 
 // NewToken is a token as it is shown, once.
@@ -182,8 +186,8 @@ type Live struct {
 	Waiting   []Ticket           `json:"waiting"`
 	Grants    []Grant            `json:"grants"`
 	Blocked   []Destination      `json:"blocked"`
-	// Hooked has the client of each agent whose hook has called lately.
-	Hooked map[string]string `json:"hooked,omitempty"`
+	Access    []Decision         `json:"access,omitempty"`
+	Agents    []Agent            `json:"agents,omitempty"`
 	// Outdated has the sandbox, or nil, of each server that still runs under an earlier definition.
 	Outdated map[string]*Confinement `json:"outdated"`
 	// Unmasked says that stored secrets could not be read, and so cannot be recognised.
@@ -257,6 +261,7 @@ type Ticket struct {
 	Arguments json.RawMessage `json:"arguments"` // whole, with secrets masked
 	Since     time.Time       `json:"since"`
 	Until     time.Time       `json:"until"`
+	Held      bool            `json:"held"` // if not, its agent has stopped waiting, and must call again
 }
 
 // Grant lets one agent call one tool, as it was defined then, without being asked.
@@ -265,5 +270,8 @@ type Grant struct {
 	Server string    `json:"server"`
 	Tool   string    `json:"tool"`
 	Agent  string    `json:"agent"`
+	Folder string    `json:"folder"`
 	Until  time.Time `json:"until"`
+	// Once has the arguments, if only one call with those is approved.
+	Once json.RawMessage `json:"once,omitempty"`
 }

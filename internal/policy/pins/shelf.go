@@ -79,6 +79,21 @@ type ledger struct {
 // Load reads a server's file, unless that has been done and it could be read. Its visits then need no disk to judge.
 func (s *Shelf) Load(server string) { s.ledger(server).load(true) }
 
+// Names lists those of a kind that are pinned or pending, in no order.
+func (s *Shelf) Names(server string, kind Kind) (names []string) {
+	s.Load(server)
+	state, done := s.ledger(server).current()
+	defer done()
+	for _, entries := range []map[key]*entry{state.pinned, state.pending} {
+		for k := range entries {
+			if k.kind == kind {
+				names = append(names, k.name)
+			}
+		}
+	}
+	return names
+}
+
 func (l *ledger) load(again bool) {
 	l.reading.RLock()
 	due := l.state == nil || again && l.state.err != nil

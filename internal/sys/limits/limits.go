@@ -16,6 +16,7 @@ const (
 	ToolName       = 1_024            // bytes
 	Subscriptions  = 10_000           // resources a session
 	AskID          = 1_024            // bytes in the id of a server's request
+	SlowStart      = 10 * time.Second // for a handshake, before status says so
 	OwnRequest     = 60 * time.Second // for a list or a handshake that mcpguard asks for itself
 	DaemonLogBytes = 1 << 20          // in each of two files
 )
@@ -291,9 +292,10 @@ const (
 	PageLink        = 2 * time.Minute  // that its link is good for
 	PageIdle        = 30 * time.Minute // without a request, which an open tab makes by itself
 	PageLife        = 8 * time.Hour
-	Pages           = 32 // open at once
-	PageConnections = 16 // to one
-	PageCards       = 50 // of one kind, and definitions on one card
+	PageClosed      = time.Hour // for which its address still says that it is closed
+	Pages           = 32        // open at once, and as many closed
+	PageConnections = 16        // to one
+	PageCards       = 50        // of one kind, and definitions on one card
 	PageDiffBytes   = 256 << 10
 	PageRecords     = 200 // of the log
 	PageTools       = 200 // of one server

@@ -19,7 +19,7 @@ import (
 
 // addProtection claims only what holds on this machine, and asks about a server that has less than it could.
 func (r *Status) addProtection(s *Server, server *config.Server, last setup.Outcome) {
-	s.Protection, s.Brokered, s.Tools = "none", []string{}, cmp.Or(s.Tools, last.Tools)
+	s.Protection, s.Brokered = "none", []string{}
 	if s.Sandbox != nil {
 		s.Protection, s.Brokered = cmp.Or(s.Sandbox.Level, "none"), append(s.Brokered, s.Sandbox.Brokered...)
 	}
@@ -39,6 +39,32 @@ func (r *Status) addProtection(s *Server, server *config.Server, last setup.Outc
 	default:
 		r.bare = append(r.bare, s.Name)
 	}
+	s.Raise = s.nextStep(server)
+}
+
+// Step is what would raise a level of protection.
+type Step struct {
+	Text    string `json:"text"`
+	Command string `json:"command,omitempty"`
+}
+
+func (s *Server) nextStep(server *config.Server) *Step {
+	harden := "mcpguard harden " + s.Name
+	switch {
+	case server.Remote():
+		return nil
+	case s.Sandbox != nil && len(s.Sandbox.Missing) > 0:
+		return &Step{Text: "This machine lacks " + strings.Join(s.Sandbox.Missing, "; ")}
+	case s.Protection == "none" && suggest.InContainer(server):
+		return &Step{Text: "Start its package or binary directly, and harden it"}
+	case s.Protection == "none":
+		return &Step{"Put walls around it", harden}
+	case s.Package != nil && !s.Package.Locked:
+		return &Step{"Lock its package", harden}
+	case s.Protection == "fenced":
+		return &Step{"Draft a sandbox that grants only what it needs", "mcpguard sandbox suggest " + s.Name}
+	}
+	return nil
 }
 
 func (r *Status) addBareNeed() {

@@ -32,7 +32,9 @@ type Status struct {
 	HTTP     control.HTTP          `json:"http"`
 	Keystore Keystore              `json:"keystore"`
 	Servers  []Server              `json:"servers"`
+	Agents   []Agent               `json:"agents"`
 	Sessions []control.Session     `json:"sessions"`
+	Access   []control.Decision    `json:"access"`
 	Revoked  ledger.Revoked        `json:"revoked"`
 	Waiting  []control.Ticket      `json:"waiting"`
 	Grants   []control.Grant       `json:"grants"`
@@ -48,7 +50,13 @@ type Status struct {
 	// Unreadable is set if the config or some state could not be read.
 	Unreadable bool `json:"-"`
 
-	bare []string // the servers that harden has not been run on
+	// Doubts says why the rest may not be what the user takes it for: a bad config, or a daemon that is silent.
+	Doubts []string `json:"-"`
+	// Builtin is the name of the agents' own tools.
+	Builtin string `json:"-"`
+
+	bare   []string // the servers that harden has not been run on
+	config *config.Config
 }
 
 // Need is something that waits for the user.
@@ -56,6 +64,9 @@ type Need struct {
 	Server string `json:"server,omitempty"`
 	Text   string `json:"text"`
 	Fix    string `json:"fix,omitempty"` // a command, where the text does not name the fix itself
+
+	Stops   bool `json:"-"` // it keeps the server from working
+	Foreign bool `json:"-"` // the text may have the server's own words in it
 }
 
 // Daemon is the background process. With none running, its pid is 0.
@@ -76,13 +87,14 @@ type Keystore struct {
 // Server is a server of the config in force.
 type Server struct {
 	Name       string               `json:"name"`
-	State      string               `json:"state"`      // idle, running, pending (a restart), failing or revoked
+	State      string               `json:"state"`      // idle, starting, running, pending (a restart), failing or revoked
 	Protection string               `json:"protection"` // none, fenced, confined or remote
+	Raise      *Step                `json:"raise,omitempty"`
 	Package    *packages.Info       `json:"package,omitempty"`
 	Secrets    []string             `json:"secrets"`
 	Brokered   []string             `json:"brokered"` // of those
 	Sessions   int                  `json:"sessions"`
-	Tools      int                  `json:"tools"`
+	Tools      int                  `json:"tools"`    // on offer
 	Changed    int                  `json:"changed"`  // definitions that differ from their pins
 	Withheld   int                  `json:"withheld"` // of those
 	Problem    string               `json:"problem,omitempty"`
@@ -110,6 +122,7 @@ const (
 func GatherStatus(ctx context.Context, h home.Dir) *Status {
 	r := GatherHome(ctx, h)
 	r.addExposures(h)
+	r.levelAgents()
 	return r
 }
 
@@ -117,12 +130,10 @@ func GatherStatus(ctx context.Context, h home.Dir) *Status {
 func GatherHome(ctx context.Context, h home.Dir) *Status {
 	r := &Status{Home: string(h), Needs: []Need{}, Servers: []Server{}, Sessions: []control.Session{},
 		Waiting: []control.Ticket{}, Grants: []control.Grant{}, Flows: []Flow{}, Tasks: []Task{},
-		Blocked: []control.Destination{}, Hooks: []hook.Site{}}
-	cfg, err := config.InForce(h)
-	if err != nil && len(cfg.Servers) > 0 {
-		err = fmt.Errorf("%w. Until it is fixed, the last good config stays in force", err)
-	}
-	r.unreadable(err)
+		Blocked: []control.Destination{}, Hooks: []hook.Site{}, Agents: []Agent{}}
+	cfg, err := configInForce(h)
+	r.doubt(err)
+	r.config, r.Builtin, r.Unreadable = cfg, cfg.Builtin.Name, err != nil
 	entries, err := secrets.List(h, cfg)
 	r.unreadable(err)
 	r.Keystore = Keystore{cfg.Keystore, append([]secrets.Entry{}, entries...)}
@@ -131,6 +142,8 @@ func GatherHome(ctx context.Context, h home.Dir) *Status {
 	r.HTTP.Tokens = len(live)
 	daemon := r.askDaemon(ctx, h)
 	r.HTTP.Refused = append([]control.Refused{}, r.HTTP.Refused...)
+	r.Access = decided(h, cfg, daemon)
+	r.addAgents(daemon)
 	r.addDecisions(h, daemon)
 	r.addFlows(h, daemon)
 	r.addTasks(h)
@@ -153,6 +166,7 @@ func GatherHome(ctx context.Context, h home.Dir) *Status {
 		s := &r.Servers[len(r.Servers)-1]
 		s.Package = installed
 		r.addPins(h, cfg, s)
+		r.addTools(s, outcomes[name])
 		if running, outdated := daemon.Outdated[name]; outdated {
 			s.Sandbox = running
 			r.Needs = append(r.Needs,
@@ -163,8 +177,8 @@ func GatherHome(ctx context.Context, h home.Dir) *Status {
 	}
 	for _, session := range r.Sessions {
 		need := Need{
-			session.Server, "an editor asks for this server, which is not in the config",
-			"mcpguard add " + session.Server + " -- COMMAND",
+			Server: session.Server, Text: "an editor asks for this server, which is not in the config",
+			Fix: "mcpguard add " + session.Server + " -- COMMAND",
 		}
 		declared := slices.ContainsFunc(r.Projects, func(p Project) bool { return slices.Contains(p.Waiting, session.Server) })
 		if cfg.Servers[session.Server] == nil && !declared && !r.Unreadable && !slices.Contains(r.Needs, need) {
@@ -185,6 +199,20 @@ func GatherHome(ctx context.Context, h home.Dir) *Status {
 	return r
 }
 
+func configInForce(h home.Dir) (*config.Config, error) {
+	cfg, err := config.InForce(h)
+	if err != nil && len(cfg.Servers) > 0 {
+		err = fmt.Errorf("%w. Until it is fixed, the last good config stays in force", err)
+	}
+	return cfg, err
+}
+
+func (r *Status) doubt(err error) {
+	if err != nil {
+		r.Needs, r.Doubts = append(r.Needs, Need{Text: err.Error()}), append(r.Doubts, err.Error())
+	}
+}
+
 // unreadable notes why a part could not be read, if it could not.
 func (r *Status) unreadable(err error) {
 	if err != nil {
@@ -194,14 +222,14 @@ func (r *Status) unreadable(err error) {
 
 // askDaemon returns what it knows, which is empty if it cannot be asked.
 func (r *Status) askDaemon(ctx context.Context, h home.Dir) *control.Live {
-	greeting, reply, err := control.Ask(ctx, h, control.Request{Op: control.OpStatus})
+	greeting, reply, err := control.Ask(ctx, h, control.Request{Op: control.OpStatus, Decide: true})
 	live := reply.Live
 	if err != nil || live == nil {
 		if silent, is := errors.AsType[control.Silent](err); is {
 			r.Daemon = Daemon{Running: true, PID: silent.PID}
 		}
-		if err != nil && !errors.Is(err, control.ErrNotRunning) {
-			r.Needs = append(r.Needs, Need{Text: err.Error()})
+		if !errors.Is(err, control.ErrNotRunning) {
+			r.doubt(err)
 		}
 		return new(control.Live)
 	}
@@ -244,11 +272,12 @@ func (r *Status) addServer(server *config.Server, problem control.Problem, login
 		if session.Server != s.Name {
 			continue
 		}
-		s.Sessions, s.Tools = s.Sessions+1, max(s.Tools, session.Tools)
-		if session.PendingRestart {
+		s.Sessions++
+		switch {
+		case session.PendingRestart:
 			s.State = "pending"
-		} else if s.State == "idle" && session.State != "stopped" {
-			s.State = "running"
+		case s.State == "idle" && session.State != "stopped", s.State == "starting" && session.State == "running":
+			s.State = session.State
 		}
 	}
 	if problem.Crash && (s.Sessions == 0 || time.Since(problem.Time) > crashShown) {
@@ -258,7 +287,7 @@ func (r *Status) addServer(server *config.Server, problem control.Problem, login
 	for _, secret := range r.Keystore.Secrets {
 		if secret.Source == secrets.SourceMissing && slices.Contains(s.Secrets, secret.Name) {
 			s.Problem = "its secret " + secret.Name + " is not set"
-			r.Needs = append(r.Needs, Need{s.Name, s.Problem, "mcpguard secret set " + secret.Name})
+			r.Needs = append(r.Needs, Need{Server: s.Name, Text: s.Problem, Fix: "mcpguard secret set " + secret.Name})
 		}
 	}
 	if len(r.Needs) == before && unusable != nil {
@@ -267,7 +296,7 @@ func (r *Status) addServer(server *config.Server, problem control.Problem, login
 	}
 	if login != nil && login.Need != "" {
 		s.Problem = login.Need
-		r.Needs = append(r.Needs, Need{s.Name, login.Need, login.Fix})
+		r.Needs = append(r.Needs, Need{Server: s.Name, Text: login.Need, Fix: login.Fix})
 	}
 	if len(r.Needs) == before && problem.Text != "" {
 		text := problem.Text
@@ -277,9 +306,12 @@ func (r *Status) addServer(server *config.Server, problem control.Problem, login
 			text += fmt.Sprintf(" %s ago. The next request starts it again; its stderr is in the editor's log",
 				age(problem.Time))
 		}
-		r.Needs = append(r.Needs, Need{Server: s.Name, Text: text})
+		r.Needs = append(r.Needs, Need{Server: s.Name, Text: text, Foreign: true})
 	}
-	if s.Problem != "" && s.State == "idle" {
+	for i := before; i < len(r.Needs); i++ {
+		r.Needs[i].Stops = true
+	}
+	if s.Problem != "" && (s.State == "idle" || s.State == "starting") {
 		s.State = "failing"
 	}
 	if r.Revoked.Server(s.Name) {

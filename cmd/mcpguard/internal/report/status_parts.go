@@ -94,9 +94,11 @@ func (r *Status) addDecisions(h home.Dir, daemon *control.Live) {
 		})
 	}
 	for _, call := range r.Waiting {
-		r.Needs = append(r.Needs, Need{
-			call.Server, fmt.Sprintf("a call to %q waits for your approval", call.Tool), "mcpguard approve " + call.ID,
-		})
+		text := fmt.Sprintf("a call to %q waits for your approval", call.Tool)
+		if !call.Held {
+			text += ", after which its agent must make it again"
+		}
+		r.Needs = append(r.Needs, Need{Server: call.Server, Text: text, Fix: "mcpguard approve " + call.ID})
 	}
 }
 
@@ -107,13 +109,6 @@ func (r *Status) addPins(h home.Dir, cfg *config.Config, s *Server) {
 	if err != nil {
 		r.unreadable(err)
 		return
-	}
-	if s.Tools == 0 { // no session has listed
-		for _, pin := range book.Pinned {
-			if pin.Kind == pins.Tool && server.Shows(pin.Name) {
-				s.Tools++
-			}
-		}
 	}
 	policy := pins.Policy{Pin: server.Pin, NewTools: server.NewTools}
 	for _, change := range book.Pending {
@@ -127,7 +122,8 @@ func (r *Status) addPins(h home.Dir, cfg *config.Config, s *Server) {
 	}
 	if s.Withheld > 0 {
 		r.Needs = append(r.Needs, Need{
-			s.Name, textutil.Count(s.Withheld, "new or changed definition") + " withheld", "mcpguard review " + s.Name,
+			Server: s.Name, Text: textutil.Count(s.Withheld, "new or changed definition") + " withheld",
+			Fix: "mcpguard review " + s.Name,
 		})
 	}
 	if tools := schemas(book); len(tools) > 0 {
@@ -173,7 +169,7 @@ func KnowsTool(h home.Dir, server, tool string) bool {
 func (r *Status) addSandboxNeeds(cfg *config.Config) {
 	for _, s := range r.Servers {
 		if s.Sandbox != nil && len(s.Sandbox.Missing) > 0 && !cfg.Servers[s.Name].Sandbox.Partial && s.Problem == "" {
-			need := Need{Server: s.Name, Text: "will not start, since its sandbox cannot be enforced: " +
+			need := Need{Server: s.Name, Stops: true, Text: "will not start, since its sandbox cannot be enforced: " +
 				strings.Join(s.Sandbox.Missing, "; ")}
 			if cfg.Servers[s.Name].Sandbox.Profile != "" { // harden then settles for what this machine can do
 				need.Fix = "mcpguard harden " + s.Name
@@ -186,7 +182,7 @@ func (r *Status) addSandboxNeeds(cfg *config.Config) {
 		if d.Caution != "" {
 			text += ". " + d.Caution
 		}
-		r.Needs = append(r.Needs, Need{d.Server, text, d.Fix})
+		r.Needs = append(r.Needs, Need{Server: d.Server, Text: text, Fix: d.Fix})
 	}
 }
 

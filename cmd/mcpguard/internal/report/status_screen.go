@@ -107,7 +107,11 @@ func (r *Status) printDecisions(s screen) {
 		}
 	}
 	for _, g := range r.Grants {
-		grants = append(grants, fmt.Sprintf("%s until %s: %s %s, to %s", g.ID, g.Until.Local().Format("15:04"),
+		id := g.ID
+		if g.Once != nil {
+			id += ", once,"
+		}
+		grants = append(grants, fmt.Sprintf("%s until %s: %s %s, to %s", id, g.Until.Local().Format("15:04"),
 			g.Server, g.Tool, g.Agent))
 	}
 	if revoked != nil {
@@ -160,7 +164,7 @@ func (r *Status) activityLine() string {
 }
 
 func (r *Status) serverRows() [][]string {
-	order := []string{"revoked", "failing", "pending", "running", "idle"}
+	order := []string{"revoked", "failing", "pending", "starting", "running", "idle"}
 	servers := slices.Clone(r.Servers)
 	slices.SortStableFunc(servers, func(a, b Server) int {
 		return slices.Index(order, a.State) - slices.Index(order, b.State)
@@ -288,7 +292,7 @@ func (s screen) paint(isHeader bool, column, cell string) string {
 		return cell
 	case cell == "running":
 		return s.style.Good(cell)
-	case cell == "pending":
+	case cell == "pending" || cell == "starting":
 		return s.style.Warn(cell)
 	}
 	return s.style.Bad(cell)

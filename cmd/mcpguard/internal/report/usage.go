@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/home/audit"
 	"github.com/mcpguard/mcpguard/internal/home/config"
+	"github.com/mcpguard/mcpguard/internal/home/control"
 	"github.com/mcpguard/mcpguard/internal/policy/pins"
 	"github.com/mcpguard/mcpguard/internal/policy/results"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
@@ -20,25 +22,28 @@ type Usage struct {
 	Since        time.Time `json:"since,omitzero"` // the oldest record of the log
 	Tools        []Tool    `json:"tools"`          // by server, and then the most called first
 	Clashes      []Clash   `json:"clashes"`
-	Tokens       int       `json:"tokens"`        // of the tools that are not hidden
-	UnusedTokens int       `json:"unused_tokens"` // of those, the unused ones
-	Unpinned     []string  `json:"unpinned"`      // servers whose tools are known only by their calls
-	Damaged      int       `json:"damaged"`       // lines of the log that are not records
+	Tokens       int       `json:"tokens"`            // of the tools that are not hidden
+	UnusedTokens int       `json:"unused_tokens"`     // of those, the unused ones
+	Unpinned     []string  `json:"unpinned"`          // servers whose tools are known only by their calls
+	Damaged      int       `json:"damaged"`           // lines of the log that are not records
+	Problem      string    `json:"problem,omitempty"` // with the config, whose last good version then counts
 }
 
 // Tool is one tool of one server.
 type Tool struct {
-	Server    string    `json:"server"`
-	Name      string    `json:"name"`
-	Calls     int       `json:"calls"`  // that were sent to the server
-	Errors    int       `json:"errors"` // of those, the ones that failed or were lost
-	Refused   int       `json:"refused"`
-	MedianMS  float64   `json:"median_ms"`
-	SlowestMS float64   `json:"slowest_ms"`
-	LastUsed  time.Time `json:"last_used,omitzero"`
-	Tokens    int       `json:"tokens"` // 0 if the tool is not pinned
-	Hidden    bool      `json:"hidden"`
-	Unused    bool      `json:"unused"` // offered to clients, and none has tried to call it
+	Server    string         `json:"server"`
+	Name      string         `json:"name"`
+	Calls     int            `json:"calls"`  // that were sent to the server
+	Errors    int            `json:"errors"` // of those, the ones that failed or were lost
+	Refused   int            `json:"refused"`
+	MedianMS  float64        `json:"median_ms"`
+	SlowestMS float64        `json:"slowest_ms"`
+	LastUsed  time.Time      `json:"last_used,omitzero"`
+	Tokens    int            `json:"tokens"` // 0 if the tool is not pinned
+	Access    control.Access `json:"access"` // the loosest of any session; empty if only the log knows the tool
+	Varies    bool           `json:"varies"` // by session
+	Hidden    bool           `json:"hidden"`
+	Unused    bool           `json:"unused"` // offered to clients, and none has tried to call it
 
 	pinned time.Time
 	times  times
@@ -52,14 +57,29 @@ type Clash struct {
 }
 
 // GatherUsage reports on one server, or on all if server is empty. It writes nothing and needs no daemon.
-func GatherUsage(h home.Dir, server string) (*Usage, error) {
-	cfg, err := config.Load(h.Config())
-	if err == nil && server != "" {
-		_, err = cfg.Server(server)
+func GatherUsage(ctx context.Context, h home.Dir, server string) (*Usage, error) {
+	cfg, problem := configInForce(h)
+	if problem != nil && len(cfg.Servers) == 0 {
+		return nil, problem
 	}
-	if err != nil {
-		return nil, err
+	if server != "" {
+		if _, err := cfg.Server(server); err != nil {
+			return nil, err
+		}
 	}
+	report, err := gatherUsage(h, cfg, askDecisions(ctx, h, cfg), server)
+	if err == nil && problem != nil {
+		report.Problem = problem.Error()
+	}
+	return report, err
+}
+
+// Usage is GatherUsage of every server, by the config and the decisions of this status.
+func (r *Status) Usage() (*Usage, error) {
+	return gatherUsage(home.Dir(r.Home), r.config, r.Access, "")
+}
+
+func gatherUsage(h home.Dir, cfg *config.Config, decisions []control.Decision, server string) (*Usage, error) {
 	report := &Usage{Tools: []Tool{}, Clashes: []Clash{}, Unpinned: []string{}}
 	servers := map[string]map[string]*Tool{}
 	offered := map[string][]string{}
@@ -68,15 +88,18 @@ func GatherUsage(h home.Dir, server string) (*Usage, error) {
 		if err != nil {
 			return nil, err
 		}
-		for tool := range tools {
-			if cfg.Servers[name].Shows(tool) {
-				offered[tool] = append(offered[tool], name)
-			}
-		}
 		if server == "" || server == name {
 			servers[name] = tools
 			if len(tools) == 0 {
 				report.Unpinned = append(report.Unpinned, name)
+			}
+		}
+		for _, each := range byTool(decisions, name) {
+			d := each[0]
+			tool := cmp.Or(tools[d.Tool], &Tool{Server: name, Name: d.Tool})
+			tool.Access, tool.Varies, tools[d.Tool] = d.Access, each[len(each)-1].Access != d.Access, tool
+			if d.Access.Offered() {
+				offered[d.Tool] = append(offered[d.Tool], name)
 			}
 		}
 	}
@@ -88,9 +111,9 @@ func GatherUsage(h home.Dir, server string) (*Usage, error) {
 	if err := report.readLog(h, servers); err != nil {
 		return nil, err
 	}
-	for name, tools := range servers {
+	for _, tools := range servers {
 		for _, tool := range tools {
-			report.add(*tool, cfg.Servers[name])
+			report.add(*tool)
 		}
 	}
 	slices.SortFunc(report.Tools, func(a, b Tool) int {
@@ -159,10 +182,10 @@ func (t *Tool) count(record *audit.Record) {
 	}
 }
 
-func (r *Usage) add(tool Tool, server *config.Server) {
+func (r *Usage) add(tool Tool) {
 	tool.MedianMS, tool.SlowestMS = millis(tool.times.median()), millis(tool.times.slowest)
 	tool.times = times{}
-	tool.Hidden = !server.Shows(tool.Name)
+	tool.Hidden = !tool.Access.Offered()
 	// The log cuts a long name, so it cannot show that such a tool was never called.
 	tool.Unused = !tool.Hidden && tool.LastUsed.IsZero() && len(tool.Name) <= limits.AuditNameBytes
 	if !tool.Hidden {

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -23,18 +24,23 @@ func (r *Usage) Text() string {
 		if !t.LastUsed.IsZero() {
 			last = minute(t.LastUsed)
 		}
-		if t.Hidden {
-			tokens = "hidden"
-		} else if offered++; t.Tokens > 0 {
+		if !t.Hidden {
+			offered++
+		}
+		if !t.Hidden && t.Tokens > 0 {
 			tokens = strconv.Itoa(t.Tokens)
+		}
+		access := cmp.Or(string(t.Access), "-")
+		if t.Varies {
+			access += ", in part"
 		}
 		if t.Unused {
 			unused++
 		}
-		rows = append(rows, fmt.Sprintf("%s\t%s\t%d\t%d\t%d\t%s\t%s\t%s\t%s", t.Server, textutil.Line(t.Name, 64),
-			t.Calls, t.Errors, t.Refused, Took(t.MedianMS), Took(t.SlowestMS), last, tokens))
+		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%d\t%d\t%d\t%s\t%s\t%s\t%s", t.Server, textutil.Line(t.Name, 64),
+			access, t.Calls, t.Errors, t.Refused, Took(t.MedianMS), Took(t.SlowestMS), last, tokens))
 	}
-	text := table("SERVER\tTOOL\tCALLS\tERRORS\tREFUSED\tMEDIAN\tSLOWEST\tLAST USE\tTOKENS", rows)
+	text := table("SERVER\tTOOL\tACCESS\tCALLS\tERRORS\tREFUSED\tMEDIAN\tSLOWEST\tLAST USE\tTOKENS", rows)
 	text += fmt.Sprintf("%s on offer: about %d tokens of context.\n", textutil.Count(offered, "tool"), r.Tokens)
 	if unused > 0 {
 		text += fmt.Sprintf("%d never called: about %d tokens. See `mcpguard tools --unused`.\n", unused,
@@ -83,6 +89,9 @@ func (r *Usage) basis() string {
 	}
 	if r.Damaged > 0 {
 		text += fmt.Sprintf("Skipped %s; run `mcpguard log verify`.\n", textutil.Count(r.Damaged, "damaged line"))
+	}
+	if r.Problem != "" {
+		text += textutil.Escape(r.Problem) + ".\n"
 	}
 	if len(r.Unpinned) > 0 {
 		text += fmt.Sprintf("No tool list is stored for %s: no client has listed it yet, or pin is off.\n",

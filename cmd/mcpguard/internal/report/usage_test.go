@@ -60,7 +60,7 @@ func (f *fixture) call(server, tool string, outcome audit.Outcome, took time.Dur
 }
 
 func (f *fixture) gather(server string) *Usage {
-	report, err := GatherUsage(f.home, server)
+	report, err := GatherUsage(f.Context(), f.home, server)
 	must(f, err)
 	return report
 }
@@ -103,7 +103,7 @@ func TestGather(t *testing.T) {
 	if want := []Clash{{"search", []string{"a", "b"}}}; !reflect.DeepEqual(one.Clashes, want) || len(one.Tools) != 3 {
 		t.Errorf("b alone: %+v", one)
 	}
-	if _, err := GatherUsage(f.home, "bb"); err == nil || !strings.Contains(err.Error(), "the nearest name is b") {
+	if _, err := GatherUsage(f.Context(), f.home, "bb"); err == nil || !strings.Contains(err.Error(), "the nearest name is b") {
 		t.Errorf("an unknown server: %v", err)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/policy/detect"
 	"github.com/mcpguard/mcpguard/internal/policy/pins"
 	"github.com/mcpguard/mcpguard/internal/policy/results"
 	"github.com/mcpguard/mcpguard/internal/sys/disk"
@@ -182,7 +183,8 @@ func describe(name string, books map[string]pins.Book, policy pins.Policy, looke
 	for _, pin := range books[name].Pinned {
 		text := pins.Canonical(pin.Definition)
 		digest := fmt.Sprintf("%x", sha256.Sum256(append([]byte("pinned "+pin.Kind), text...)))
-		if pin.Via == pins.ViaApproved || looked[digest] {
+		leftOut := len(detect.Controls([]byte(pin.Name)))+len(detect.Tags([]byte(pin.Name))) > 0 // so it is not in use
+		if pin.Via == pins.ViaApproved || looked[digest] || leftOut {
 			continue
 		}
 		if hints := Hints(nil, text, owners); len(hints) > 0 || pin.Via != pins.ViaFirst {

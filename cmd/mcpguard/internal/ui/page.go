@@ -4,6 +4,7 @@ package ui
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"embed"
 	"errors"
@@ -37,7 +38,7 @@ type page struct {
 	mu      sync.Mutex
 	session string // the hash of its credential, once the link is used
 	seen    time.Time
-	ended   bool
+	ended   string // why, if it has
 }
 
 // Start runs Serve in the background, and returns its link.
@@ -65,23 +66,14 @@ func Start(ctx context.Context, h home.Dir) (link string, err error) {
 	return line, nil
 }
 
-// Serve listens on a free loopback port until the page's session or the daemon ends. It writes the link to out,
-// with its secret in the fragment, which a browser sends to nobody.
+// Serve listens on a free loopback port, and writes the link to out, with its secret in the fragment, which a browser
+// sends to nobody. Once the page's session has ended it stays a while to say so. It ends with the daemon.
 func Serve(ctx context.Context, h home.Dir, out io.Writer) error {
-	daemon, err := control.Dial(h)
+	open, release, err := hold(ctx, h, control.OpPage)
 	if err != nil {
 		return err
 	}
-	defer daemon.Close()
-	if _, err := daemon.Do(ctx, control.Request{Op: control.OpPage}); err != nil {
-		return err
-	}
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	go func() {
-		_, _ = daemon.Read()
-		stop()
-	}()
+	defer release()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return fmt.Errorf("cannot listen on loopback: %w", err)
@@ -99,16 +91,43 @@ func Serve(ctx context.Context, h home.Dir, out io.Writer) error {
 	}
 	go func() { _ = server.Serve(netutil.LimitListener(listener, limits.PageConnections)) }()
 	fmt.Fprintf(out, "http://%s/#%s\n", listener.Addr(), secret)
-	for ctx.Err() == nil && p.alive() {
+	for open.Err() == nil && p.alive() {
 		select {
-		case <-ctx.Done():
+		case <-open.Done():
 		case <-time.After(time.Second):
 		}
 	}
-	last, cancel := context.WithTimeout(ctx, time.Second) // for the reply that says why
+	if open.Err() == nil {
+		release()
+		if closed, leave, err := hold(ctx, h, control.OpClosedPage); err == nil {
+			defer time.AfterFunc(limits.PageClosed, leave).Stop()
+			<-closed.Done()
+		}
+	}
+	// An emergency stop may be under way, which replaces a daemon that does not answer.
+	last, cancel := context.WithTimeout(ctx, server.WriteTimeout)
 	defer cancel()
 	_ = server.Shutdown(last)
 	return server.Close()
+}
+
+// hold has the daemon count this page, until release is called or the daemon ends. Either ends the context.
+func hold(ctx context.Context, h home.Dir, as control.Op) (_ context.Context, release func(), err error) {
+	daemon, err := control.Dial(h)
+	if err != nil {
+		return nil, nil, err
+	}
+	release = func() { _ = daemon.Close() }
+	if _, err := daemon.Do(ctx, control.Request{Op: as}); err != nil {
+		release()
+		return nil, nil, err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	go func() {
+		_, _ = daemon.Read()
+		stop()
+	}()
+	return ctx, release, nil
 }
 
 func newPage(h home.Dir, record func(audit.Record) error) (_ *page, secret string) {
@@ -117,7 +136,7 @@ func newPage(h home.Dir, record func(audit.Record) error) (_ *page, secret strin
 }
 
 // now is the wall clock, which counts a laptop's sleep.
-func now() time.Time { return time.Now().Round(0) }
+var now = func() time.Time { return time.Now().Round(0) }
 
 func (p *page) alive() bool {
 	p.mu.Lock()
@@ -132,14 +151,25 @@ func (p *page) lasts() bool {
 		now().Sub(p.seen) >= limits.PageIdle) {
 		p.end("it expired")
 	}
-	return !p.ended
+	return p.ended == ""
 }
 
 func (p *page) end(why string) {
-	if !p.ended && p.session != "" {
-		_ = p.record(audit.Record{Event: "ui_closed", Detail: why})
+	if p.ended == "" && p.session != "" {
+		p.note(audit.Record{Event: "ui_closed", Detail: why})
 	}
-	p.ended = true
+	p.ended = cmp.Or(p.ended, why)
+}
+
+// note records an event. Neither a full disk nor a daemon that does not answer may keep the user from signing out,
+// or from the emergency stop. What loosens has a record of its own.
+func (p *page) note(event audit.Record) {
+	done := make(chan error, 1)
+	go func() { done <- p.record(event) }()
+	select {
+	case <-done:
+	case <-time.After(time.Second):
+	}
 }
 
 // signIn trades the link for the session's credential. If the link comes twice, someone else may
@@ -148,15 +178,16 @@ func (p *page) signIn(w http.ResponseWriter, r *http.Request) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
-	case !p.lasts() || auth.BearerHash(r) != p.link:
-		http.Error(w, "This link is wrong or has expired.", http.StatusUnauthorized)
+	case auth.BearerHash(r) != p.link:
+		http.Error(w, "This link is wrong.", http.StatusUnauthorized)
+	case !p.lasts():
+		http.Error(w, "This link has been used, or has expired.", http.StatusUnauthorized)
 	case p.session != "":
 		p.end("its link was used a second time")
 		http.Error(w, "This link was used before, so the page that it opened has been closed. If that was not you, "+
 			"check `mcpguard log`.", http.StatusUnauthorized)
 	default:
-		// A full disk must not keep the user from the emergency stop. What loosens needs its own record.
-		_ = p.record(audit.Record{Event: "ui_opened"})
+		p.note(audit.Record{Event: "ui_opened"})
 		var credential string
 		credential, p.session = auth.NewToken()
 		p.seen = now()
@@ -170,15 +201,18 @@ func (p *page) signOut(http.ResponseWriter, *http.Request) {
 	p.end("signed out")
 }
 
-// admits looks only at the Authorization header, which no browser sends by itself.
-func (p *page) admits(r *http.Request) bool {
+// refuses says why, or is empty. It looks only at the Authorization header, which no browser sends by itself.
+func (p *page) refuses(r *http.Request) (why string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !p.lasts() || p.session == "" || auth.BearerHash(r) != p.session {
-		return false
+	switch {
+	case p.session == "" || auth.BearerHash(r) != p.session:
+		return "This tab is not signed in."
+	case !p.lasts():
+		return "Its session has ended: " + p.ended + "."
 	}
 	p.seen = now()
-	return true
+	return ""
 }
 
 //go:embed assets
@@ -204,14 +238,15 @@ func (p *page) handler() http.Handler {
 	mux.HandleFunc("POST /sign-in", p.signIn)
 	guarded := func(pattern string, serve http.HandlerFunc) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-			if p.admits(r) {
+			if why := p.refuses(r); why == "" {
 				serve(w, r)
 			} else {
-				http.Error(w, "This page's session has ended.", http.StatusUnauthorized)
+				http.Error(w, why, http.StatusUnauthorized)
 			}
 		})
 	}
 	guarded("POST /sign-out", p.signOut)
+	guarded("GET /alive", func(http.ResponseWriter, *http.Request) {})
 	guarded("GET /view/{name}", p.show)
 	guarded("POST /do/{name}", p.act)
 

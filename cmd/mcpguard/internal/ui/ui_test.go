@@ -97,7 +97,7 @@ func TestRareCards(t *testing.T) {
 	p, _ := newPage(home.Dir(t.TempDir()), unrecorded)
 	v := view{Status: report, Chores: chores(report)}
 	v.Needs, _ = p.needs(t.Context(), report)
-	v.Servers, _ = p.servers(report)
+	v.Servers = []server{{Server: report.Servers[0]}}
 	v.Needs.Arrived = []card{{Server: review.Server{Arrivals: []review.Arrival{{}}, Drift: []review.Drift{{}}}, Digests: []string{"d"}, More: 3}}
 	for name, wanted := range map[string][]string{
 		"needs": {

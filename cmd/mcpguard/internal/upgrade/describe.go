@@ -78,6 +78,29 @@ func aged(version string, date time.Time) string {
 	return version + " (" + textutil.Count(int(age.Hours()/24), "day") + " old)"
 }
 
+func sortChanges(from, to *packages.Manifest) (added, changed, scripts []string) {
+	for _, c := range changes(from, to) {
+		if c.newScript {
+			scripts = append(scripts, c.Name+" "+c.Version)
+		}
+		switch {
+		case c.Name == to.Asked.Name:
+		case c.was == "":
+			added = append(added, c.Name+" "+c.Version)
+		default:
+			changed = append(changed, c.Name+" "+c.was+" -> "+c.Version)
+		}
+	}
+	return added, changed, scripts
+}
+
+// summary is describe in one line, for status.
+func summary(from, to *packages.Manifest) string {
+	added, changed, scripts := sortChanges(from, to)
+	return fmt.Sprintf("Dependencies: %d added, %d changed. New install scripts: %s.", len(added), len(changed),
+		cmp.Or(textutil.Line(strings.Join(scripts, ", "), 200), "none"))
+}
+
 // describe prints what the registry has for a server. found means that the draft is an upgrade.
 func (m move) describe(d *draft, found bool, newest string, dates map[string]time.Time) {
 	at := func(tree *packages.Manifest) string {
@@ -101,19 +124,7 @@ func (m move) describe(d *draft, found bool, newest string, dates map[string]tim
 	if !found {
 		return
 	}
-	var added, changed, scripts []string
-	for _, c := range changes(m.from, &d.Manifest) {
-		if c.newScript {
-			scripts = append(scripts, c.Name+" "+c.Version)
-		}
-		switch {
-		case c.Name == d.Asked.Name:
-		case c.was == "":
-			added = append(added, c.Name+" "+c.Version)
-		default:
-			changed = append(changed, c.Name+" "+c.was+" -> "+c.Version)
-		}
-	}
+	added, changed, scripts := sortChanges(m.from, &d.Manifest)
 	list := func(title string, items []string) {
 		if len(items) > 0 {
 			fmt.Fprintf(m.Out, "  %s (%d): %s\n", title, len(items), textutil.Escape(strings.Join(items, ", ")))

@@ -132,9 +132,9 @@ func (m move) forward(ctx context.Context) error {
 	found := err == nil && m.differs(d)
 	m.describe(d, found, newest, dates)
 	if m.Check || !found {
-		m.from.Waiting = ""
+		m.from.Waiting, m.from.Summary = "", ""
 		if found {
-			m.from.Waiting = d.Release
+			m.from.Waiting, m.from.Summary = d.Release, summary(m.from, &d.Manifest)
 		}
 		return m.from.Save()
 	}
@@ -271,7 +271,7 @@ func (m move) switchTo(ctx context.Context, to *packages.Manifest, approved []pi
 	if server == nil || server.Locked != m.from.ID() {
 		return errors.New("another command has changed it meanwhile; run this one again")
 	}
-	m.from.Waiting = ""
+	m.from.Waiting, m.from.Summary = "", ""
 	_ = m.from.Save() // only a reminder
 	if err := adopt(approved, m.from, to); err != nil {
 		return err
