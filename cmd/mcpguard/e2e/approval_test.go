@@ -72,13 +72,18 @@ func TestAGrantIsForOneAgentAndOneDefinition(t *testing.T) {
 	other.refusal(1, "declined")
 
 	e.served(s, "tools/list", strings.Replace(page("", "merge", "t"), `"merge",`, `"merge","description":"x",`, 1), page("", "merge", "t"))
+	if left := w.status().Grants; len(left) > 0 {
+		t.Errorf("after the change there is still %v", left)
+	}
 	e.send(merge(3, "c"))
 	w.run("deny", w.ticket())
 	e.refusal(3, "declined")
-	e.list(s, "", page("", "merge", "t"))
-	pass(e.peer, s.peer, merge(4, "d"))
+	e.list(s, "", page("", "merge", "t")) // which does not bring the grant back
+	e.send(merge(4, "d"))
+	w.run("approve", w.ticket(), "--for", "30m", "--yes")
+	s.expect(merge(4, "d"))
 
-	w.run("deny", grant)
+	w.run("deny", w.status().Grants[0].ID)
 	e.send(merge(5, "e"))
 	w.ticket()
 	e.works(s, "t")

@@ -128,8 +128,8 @@ func (s *Session) decision(tool string, listed bool) control.Decision {
 	}
 	usable := guard.Visible(params) != nil
 
-	facts := s.facts(server)
-	facts.Dry, facts.Outbound = true, s.labels(server, tool).Outbound
+	facts, labels := s.facts(server), s.labels(server, tool)
+	facts.Dry, facts.Outbound = true, labels.Outbound
 	facts.RateWait = s.host.Rates.Wait(server.Name, server.Rate)
 	s.addToolFacts(&facts, server, tool)
 	if !facts.Listing.Known() || !facts.Checked { // the call would wait for a list, which is taken to be as the last
@@ -141,7 +141,7 @@ func (s *Session) decision(tool string, listed bool) control.Decision {
 	}
 	verdict := guard.Judge(call, facts)
 
-	d := control.Decision{Why: verdict.Why}
+	d := control.Decision{Why: verdict.Why, Labels: labels.Names()}
 	switch reason := verdict.Refusal.Reason; {
 	case verdict.Action == guard.Allow:
 		d.Access = control.Allowed

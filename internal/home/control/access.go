@@ -40,6 +40,7 @@ type Decision struct {
 	Access Access   `json:"access"`
 	Why    string   `json:"why,omitempty"`
 	Bounds []string `json:"bounds,omitempty"` // the rules, rates and times that a call must also keep to
+	Labels []string `json:"labels,omitempty"` // private, untrusted and outbound
 	// Sessions is empty where the server has none. The decision is then for the next.
 	Sessions []string `json:"sessions,omitempty"`
 }
@@ -47,7 +48,8 @@ type Decision struct {
 // Compare orders by server and tool, and puts the loosest first.
 func (d Decision) Compare(other Decision) int {
 	return cmp.Or(cmp.Compare(d.Server, other.Server), cmp.Compare(d.Tool, other.Tool),
-		d.Access.rank()-other.Access.rank(), slices.Compare(d.Bounds, other.Bounds), cmp.Compare(d.Why, other.Why))
+		d.Access.rank()-other.Access.rank(), slices.Compare(d.Bounds, other.Bounds), cmp.Compare(d.Why, other.Why),
+		slices.Compare(d.Labels, other.Labels))
 }
 
 // Agent is one that has a session, or whose hook has called.

@@ -181,6 +181,16 @@ func Label(id string, guards settings.Guards, tool string, annotations mcp.Value
 	}
 }
 
+// Names lists those that are set.
+func (l Labels) Names() (names []string) {
+	for i, set := range []bool{l.Private, l.Untrusted, l.Outbound} {
+		if set {
+			names = append(names, []string{"private", "untrusted", "outbound"}[i])
+		}
+	}
+	return names
+}
+
 func covers(own, builtIn []string, tool string) (covered bool) {
 	for _, pattern := range own {
 		covered = covered || textutil.Glob(pattern, tool)

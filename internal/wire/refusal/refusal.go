@@ -42,6 +42,9 @@ var precedence = []Reason{
 	Declined, NeedsApproval, Login, Unavailable, Timeout, OutcomeUnknown,
 }
 
+// Reasons lists them all.
+func Reasons() []Reason { return slices.Clone(precedence) }
+
 // Before reports whether r is the one to give when both apply.
 func (r Reason) Before(other Reason) bool {
 	return slices.Index(precedence, r) < slices.Index(precedence, other)

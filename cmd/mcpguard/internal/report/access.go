@@ -33,6 +33,19 @@ func askDecisions(ctx context.Context, h home.Dir, cfg *config.Config) []control
 // Tools has, for each tool of a server by name, its decisions from the loosest.
 func (r *Status) Tools(server string) [][]control.Decision { return byTool(r.Access, server) }
 
+// Decisions has those of one tool.
+func (r *Status) Decisions(server, tool string) []control.Decision {
+	order := func(d control.Decision, _ bool) int {
+		return cmp.Or(cmp.Compare(d.Server, server), cmp.Compare(d.Tool, tool))
+	}
+	from, _ := slices.BinarySearchFunc(r.Access, true, order)
+	to := from
+	for to < len(r.Access) && order(r.Access[to], true) == 0 {
+		to++
+	}
+	return r.Access[from:to]
+}
+
 func byTool(all []control.Decision, server string) (tools [][]control.Decision) {
 	at, _ := slices.BinarySearchFunc(all, server, func(d control.Decision, server string) int {
 		return cmp.Compare(d.Server, server)

@@ -111,9 +111,9 @@ func gatherUsage(h home.Dir, cfg *config.Config, decisions []control.Decision, s
 	if err := report.readLog(h, servers); err != nil {
 		return nil, err
 	}
-	for _, tools := range servers {
+	for name, tools := range servers {
 		for _, tool := range tools {
-			report.add(*tool)
+			report.add(*tool, cfg.Servers[name])
 		}
 	}
 	slices.SortFunc(report.Tools, func(a, b Tool) int {
@@ -182,10 +182,10 @@ func (t *Tool) count(record *audit.Record) {
 	}
 }
 
-func (r *Usage) add(tool Tool) {
+func (r *Usage) add(tool Tool, server *config.Server) {
 	tool.MedianMS, tool.SlowestMS = millis(tool.times.median()), millis(tool.times.slowest)
 	tool.times = times{}
-	tool.Hidden = !tool.Access.Offered()
+	tool.Hidden = !tool.Access.Offered() && (tool.Access != "" || !server.Shows(tool.Name))
 	// The log cuts a long name, so it cannot show that such a tool was never called.
 	tool.Unused = !tool.Hidden && tool.LastUsed.IsZero() && len(tool.Name) <= limits.AuditNameBytes
 	if !tool.Hidden {

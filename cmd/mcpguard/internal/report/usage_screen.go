@@ -24,7 +24,7 @@ func (r *Usage) Text() string {
 		if !t.LastUsed.IsZero() {
 			last = minute(t.LastUsed)
 		}
-		if !t.Hidden {
+		if t.Access.Offered() {
 			offered++
 		}
 		if !t.Hidden && t.Tokens > 0 {

@@ -34,9 +34,8 @@ func grants(status *report.Status) (list []grant) {
 	for _, g := range status.Grants {
 		shown := grant{Grant: g}
 		theirs := func(s control.Session) bool { return s.Agent == g.Agent && s.Folder == g.Folder }
-		for _, d := range status.Access {
-			if d.Server != g.Server || d.Tool != g.Tool ||
-				d.Sessions != nil && !slices.ContainsFunc(sessionsOf(status, d), theirs) {
+		for _, d := range status.Decisions(g.Server, g.Tool) {
+			if d.Sessions != nil && !slices.ContainsFunc(sessionsOf(status, d), theirs) {
 				continue
 			}
 			if d.Access == control.Granted || d.Access == control.Allowed ||

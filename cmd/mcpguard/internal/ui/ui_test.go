@@ -18,6 +18,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/home/control"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
 	"github.com/mcpguard/mcpguard/internal/vault/logins"
+	"github.com/mcpguard/mcpguard/internal/wire/refusal"
 )
 
 func unrecorded(audit.Record) error { return nil }
@@ -87,7 +88,7 @@ func TestRareCards(t *testing.T) {
 	login := &logins.Info{LoggedIn: true, Scopes: []string{"read"}, Wider: []string{"write"}}
 	sandbox := &control.Confinement{Enforced: []string{"files"}, Missing: []string{"network"}, Brokered: []string{"key"}}
 	report := &report.Status{
-		Servers:  []report.Server{{Name: "s", Login: login, Sandbox: sandbox, Package: &packages.Info{Name: "n", Version: "1.0.0", Locked: true, Upgrade: "1.1.0"}}},
+		Servers:  []report.Server{{Name: "s", Login: login, Sandbox: sandbox, Package: &packages.Info{Name: "n", Version: "1.0.0", Locked: true, Upgrade: "1.1.0", Summary: "Dependencies: 2 added."}}},
 		Needs:    []report.Need{{Server: "s", Text: "needs a login", Fix: "mcpguard login s"}, {Server: "s", Text: "was kept from a.test:443 (once)", Fix: "mcpguard allow s"}},
 		Blocked:  []control.Destination{{Server: "s", Host: "a.test:443", Fix: "mcpguard allow s"}},
 		Flows:    []report.Flow{{AllThree: true, Exits: []string{"mail"}}, {Exits: []string{"unexposed"}}},
@@ -102,7 +103,7 @@ func TestRareCards(t *testing.T) {
 	for name, wanted := range map[string][]string{
 		"needs": {
 			">Login<", "mcpguard login s", "a.test:443", "mcpguard allow s", "send data out", "(mail)", "its session has ended", "after it was cancelled",
-			"without a question", "its results changed", "3 more did not fit", "Mark as read", `data-count="2"`,
+			"1.0.0 → 1.1.0", "Dependencies: 2 added.", "mcpguard upgrade s", "without a question", "its results changed", "3 more did not fit", "Mark as read", `data-count="2"`,
 		},
 		"servers": {"read; write until", "Enforced: files", "Not enforced: network", "stand-ins for <code>key", "n</code> 1.0.0", ">locked", "1.1.0 waits"},
 	} {
@@ -121,24 +122,40 @@ func TestRareCards(t *testing.T) {
 
 func TestChart(t *testing.T) {
 	now := time.Date(2026, 3, 1, 12, 0, 30, 0, time.UTC)
-	c := newChart("1h", now)
-	for ago, outcome := range map[time.Duration]audit.Outcome{0: audit.Sent, 1: audit.OK, 2: audit.Refused, -time.Hour: audit.Sent, 59 * time.Minute: audit.Refused} {
-		c.add(&audit.Record{Time: now.Add(-ago), Outcome: outcome})
+	c := newChart(now.Add(-time.Hour), now)
+	for ago, row := range map[time.Duration]audit.Record{
+		0: {Outcome: audit.Sent}, 1: {Outcome: audit.Joined, Duration: 1}, 2: {Outcome: audit.Refused}, 3: {Outcome: audit.Cancelled},
+		-time.Hour: {Outcome: audit.OK, Duration: 1}, time.Hour: {Outcome: audit.Refused},
+	} {
+		row.Time = now.Add(-ago)
+		c.add(&row)
 	}
-	if first, last := c.Bars[0], c.Bars[59]; c.Calls != 2 || c.Refused != 2 || first.Refused != 1 || last.Calls != 2 || last.Refused != 1 || c.Top() != 3 || c.Height(3) != 100 {
+	if first, last := c.Bars[0], c.Bars[60]; c.Calls != 2 || c.Refused != 2 || first.Refused != 1 || last.Calls != 2 || last.Refused != 1 || c.Top() != 3 || c.Height(3) != 100 {
 		t.Errorf("%+v", c)
+	}
+	for _, since := range []time.Time{now, now.AddDate(0, 0, -7), {}} {
+		if c := newChart(since, now); len(c.Bars) == 0 || len(c.Bars) > mostBars || len(c.Labels) == 0 {
+			t.Errorf("since %v there are %d bars and %d labels", since, len(c.Bars), len(c.Labels))
+		}
 	}
 }
 
-func TestACallIsOneRow(t *testing.T) {
-	var got []string
-	for _, row := range fold([]audit.Record{
-		{Seq: 1, Session: "a", Call: 1, Outcome: audit.Sent}, {Seq: 2, Session: "b", Call: 1, Outcome: audit.Sent},
-		{Seq: 3, Session: "a", Call: 1, Outcome: audit.Error}, {Seq: 4, Session: "a", Outcome: audit.Refused}, {Seq: 5, Session: "c", Call: 1, Outcome: audit.OK},
-	}) {
-		got = append(got, fmt.Sprint(row.Seq, " ", row.Outcome))
+func TestOnlyOurOwnBackticksMakeCode(t *testing.T) {
+	for text, want := range map[string]string{
+		"run `a <b>` now":                  "run <code>a &lt;b&gt;</code> now",
+		"\"x `y`\" and `z`":                "&#34;x `y`&#34; and <code>z</code>",
+		"\"x\\\" `y`\" has one ` \"open `": "&#34;x\\&#34; `y`&#34; has one ` &#34;open `",
+	} {
+		if got := string(prose(text)); got != want {
+			t.Errorf("%s became %s", text, got)
+		}
 	}
-	if want := []string{"1 error", "2 sent", "4 refused", "5 ok"}; !slices.Equal(got, want) {
-		t.Errorf("got %q", got)
+}
+
+func TestEveryRefusalHasANextStep(t *testing.T) {
+	for _, reason := range refusal.Reasons() {
+		if nextSteps[reason].Text == "" {
+			t.Errorf("%s has none", reason)
+		}
 	}
 }

@@ -29,9 +29,9 @@ func (p *page) show(w http.ResponseWriter, r *http.Request) {
 	case "servers":
 		v.Servers, err = servers(status)
 	case "activity":
-		v.Activity, err = p.activity(r.URL.Query())
+		v.Activity, err = p.activity(r.URL.Query(), status)
 	case "call":
-		v.Call, err = p.call(r.URL.Query())
+		v.Call, err = p.call(r.URL.Query(), status)
 	default:
 		http.Error(w, "There is no such page. Choose one above.", http.StatusNotFound)
 		return
@@ -66,7 +66,7 @@ var templates = sync.OnceValue(func() *template.Template {
 	all := template.New("").Funcs(template.FuncMap{
 		"count": textutil.Count, "title": review.Title, "arguments": review.Arguments, "join": strings.Join,
 		"clock": clock, "took": took, "number": number, "cut": textutil.Cut, "hasPrefix": strings.HasPrefix,
-		"prose": prose, "access": func(server, tool string) ledger.Access { return ledger.Access{Server: server, Tool: tool} },
+		"address": address, "prose": prose, "access": func(server, tool string) ledger.Access { return ledger.Access{Server: server, Tool: tool} },
 		"inOrder": inOrder,
 	})
 	names, _ := fs.Glob(assets, "assets/*.tmpl")
