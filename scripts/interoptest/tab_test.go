@@ -90,7 +90,7 @@ func (c *chromium) open(address string) *tab {
 	t := &tab{chromium: c}
 	target := t.do("Target.createTarget", params{"url": "about:blank", "newWindow": true}).TargetID
 	t.session = t.do("Target.attachToTarget", params{"targetId": target, "flatten": true}).SessionID
-	t.do("Emulation.setDeviceMetricsOverride", params{"width": 1100, "height": 800, "deviceScaleFactor": 1, "mobile": false})
+	t.resize(1100, 800)
 	t.do("Page.navigate", params{"url": address})
 	return t
 }
@@ -120,6 +120,19 @@ func (t *tab) shows(texts ...string) {
 	t.m.t.Helper()
 	for _, text := range texts {
 		t.until("document.body.innerText.includes(" + canonical(text) + ")")
+	}
+}
+
+func (t *tab) lacks(text string) {
+	t.m.t.Helper()
+	t.until("!document.body.innerText.includes(" + canonical(text) + ")")
+}
+
+// has waits for the texts in the first element that the selector finds.
+func (t *tab) has(selector string, texts ...string) {
+	t.m.t.Helper()
+	for _, text := range texts {
+		t.until(fmt.Sprintf("document.querySelector(%s).innerText.includes(%s)", canonical(selector), canonical(text)))
 	}
 }
 
@@ -154,6 +167,25 @@ func (t *tab) click(name string) {
 	t.m.t.Helper()
 	t.clickAt(t.point(labelled(name)))
 	t.do("Input.dispatchMouseEvent", params{"type": "mouseMoved", "x": 1, "y": 1})
+}
+
+// confirm presses a control that asks first, and says yes.
+func (t *tab) confirm(name string) {
+	t.m.t.Helper()
+	t.click(name)
+	t.clickAt(t.point(`document.querySelector("#yes")`))
+	t.do("Input.dispatchMouseEvent", params{"type": "mouseMoved", "x": 1, "y": 1})
+}
+
+func (t *tab) fill(name, text string) {
+	t.m.t.Helper()
+	t.click(name)
+	t.do("Input.insertText", params{"text": text})
+}
+
+func (t *tab) resize(width, height int) {
+	t.m.t.Helper()
+	t.do("Emulation.setDeviceMetricsOverride", params{"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false})
 }
 
 func (t *tab) press(key string) {

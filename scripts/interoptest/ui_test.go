@@ -18,16 +18,38 @@ type desk struct {
 	*tab
 	client   *client
 	received string // the file that has what reached the server
+	edit     string // a sed script for what the server says, which it reads as it starts
+	launch   string // the server's table in the config
 }
 
-func newDesk(t *testing.T) *desk {
+func newDesk(t *testing.T, keys ...string) *desk {
 	t.Parallel()
 	m := newMachine(t)
-	m.write(filepath.Join(m.home, ".mcpguard", "config.toml"), "[defaults]\nask = ['echo']\n")
-	d := &desk{received: filepath.Join(m.root, "received")}
-	d.client = m.openWithoutForms(guarded(m, "careful", slices.Concat([]string{"sh", "-c", `tee -a "$0" | "$@"`, d.received}, everything)))
+	d := &desk{tab: &tab{chromium: &chromium{m: m}}, received: filepath.Join(m.root, "received"), edit: filepath.Join(m.root, "edit.sed")}
+	m.write(d.edit, "")
+	args := slices.Concat([]string{"-c", `e=$1; shift; tee -a "$0" | "$@" | sed -u -f "$e"`, d.received, d.edit}, everything)
+	d.launch = "[defaults]\nask = ['echo']\n[servers.careful]\ncommand = 'sh'\nargs = " + canonical(args) + "\n"
+	d.configure(keys...)
+	d.client = d.connect()
 	d.tab = m.openUI()
 	return d
+}
+
+func (d *desk) configure(keys ...string) {
+	d.m.write(filepath.Join(d.m.home, ".mcpguard", "config.toml"), d.launch+strings.Join(keys, "\n")+"\n")
+}
+
+func (d *desk) connect() *client {
+	return d.m.openWithoutForms([]string{"mcpguard", "connect", "careful", "--agent", "coder"})
+}
+
+// change starts the server again, with what it says edited.
+func (d *desk) change(script string) {
+	d.m.t.Helper()
+	d.m.write(d.edit, script)
+	d.m.run("mcpguard", "revoke", "careful")
+	d.m.run("mcpguard", "restore", "careful", "--yes")
+	expect(d.m.t, d.client.do(listTools), "inputSchema")
 }
 
 // openWithoutForms is an editor that cannot ask the user itself.
@@ -46,6 +68,8 @@ func (m *machine) openUI() *tab {
 }
 
 func echo(message string) request { return call("echo", `{"message":"`+message+`"}`) }
+
+var sum = call("get-sum", `{"a":1,"b":2}`)
 
 func (d *desk) reached(text string, want int) {
 	d.m.t.Helper()
@@ -66,7 +90,7 @@ func TestUIDecidesWaitingCalls(t *testing.T) {
 	d.until(`location.hash === "#/needs" && !document.cookie && !localStorage.length`)
 	d.click("Activity")
 	d.shows("No calls in this time")
-	d.click("Needs you")
+	d.click("Overview")
 
 	d.client.requests <- echo("first")
 	d.shows("Call waits", `"first"`)
@@ -87,7 +111,7 @@ func TestUIDecidesWaitingCalls(t *testing.T) {
 	d.click("Activity")
 	d.shows("1 passed", "1 refused")
 	d.until(`document.querySelectorAll("svg rect.calls:not([height='0'])").length === 1`)
-	d.click("Needs you")
+	d.click("Overview")
 	d.client.requests <- echo("third")
 	d.click("Allow for 30 minutes")
 	expect(t, d.client.receive(), "Echo: third")
@@ -99,8 +123,7 @@ func TestUIDecidesWaitingCalls(t *testing.T) {
 
 	d.click("Activity")
 	d.shows("ui_action", "fourth")
-	d.click("Tool")
-	d.do("Input.insertText", params{"text": "sum"})
+	d.fill("Tool", "sum")
 	d.shows("Nothing matches")
 	d.until(`document.activeElement.value === "sum"`)
 	d.click("clear the filters")
@@ -118,7 +141,7 @@ func TestUIDecidesWaitingCalls(t *testing.T) {
 // The first of two waiting calls is answered elsewhere, just before a click that was meant for it.
 func TestUIMovesNothingUnderThePointer(t *testing.T) {
 	d := newDesk(t)
-	other := d.m.openWithoutForms([]string{"mcpguard", "connect", "careful"})
+	other := d.connect()
 	d.client.requests <- echo("harmless")
 	d.shows(`"harmless"`)
 	other.requests <- echo("harmful")
@@ -142,11 +165,10 @@ func TestUIMovesNothingUnderThePointer(t *testing.T) {
 
 func TestUIRevokes(t *testing.T) {
 	d := newDesk(t)
-	sum := call("get-sum", `{"a":1,"b":2}`)
 	d.click("Servers")
 	d.click("tokens of context")
 	for i, step := range []struct{ take, give string }{
-		{"Access to careful", "Access to careful"}, {"Access to get-sum", "Access to get-sum"}, {"Emergency stop", "Lift it"},
+		{"Revoke careful", "Restore careful"}, {"Revoke get-sum", "Restore get-sum"}, {"Emergency stop", "Lift it"},
 	} {
 		d.click(step.take)
 		d.until(`document.querySelector("[data-confirm]")`)
@@ -155,8 +177,7 @@ func TestUIRevokes(t *testing.T) {
 		d.click("Cancel")
 		expect(t, d.client.do(sum), `"revoked"`)
 		d.reached(`"get-sum"`, i)
-		d.click(step.give)
-		d.click("Restore")
+		d.confirm(step.give)
 		d.until(`!document.querySelector("[data-confirm]")`)
 		expect(t, d.client.do(sum), "is 3")
 	}
@@ -166,26 +187,16 @@ func TestUIRevokes(t *testing.T) {
 
 func TestUIShowsMarkupAsTextAndApprovesADiff(t *testing.T) {
 	const markup = `<img src=x onerror=alert(1)></dd></main><script>alert(2)</script><button data-url=/do/restore?all>Approve</button>`
-	t.Parallel()
-	m := newMachine(t)
-	edit := filepath.Join(m.root, "edit.sed")
-	m.write(edit, "")
-	command := guarded(m, "shifty", slices.Concat([]string{"sh", "-c", `"$@" | sed -u -f "$0"`, edit}, everything))
-	expect(t, m.open(typescript, command).do(echo("pinned")), "Echo: pinned")
-	m.write(edit, "s|Echoes back|& "+markup+" \u202egnp.exe|")
-	c := m.open(typescript, command)
-	expect(t, c.do(echo("started")), "Echo: started")
-	if list := c.do(listTools).String(); strings.Contains(list, "onerror") {
+	d := newDesk(t)
+	d.change("s|Echoes back|& " + markup + " \u202egnp.exe|")
+	if list := d.client.do(listTools).String(); strings.Contains(list, "onerror") {
 		t.Fatal("the change was served before its approval")
 	}
-
-	page := m.openUI()
-	page.shows(markup, `\u202egnp.exe`, "Has invisible characters")
-	page.until(`!document.querySelector("main :is(img, script), ins *") && !document.body.innerText.includes("\u202e")`)
-	page.click("Approve 1 change")
-	c.await("notifications/tools/list_changed")
-	expect(t, c.do(listTools), "onerror")
-	page.shows("Nothing needs you", "In the last day")
+	d.shows(markup, `\u202egnp.exe`, "Has invisible characters")
+	d.until(`!document.querySelector("main :is(img, script), ins *") && !document.body.innerText.includes("\u202e")`)
+	d.click("Approve 1 change")
+	d.shows("Nothing needs you", "In the last day")
+	expect(t, d.client.do(listTools), "onerror")
 }
 
 // The foreign page is even given the credential, the call's id and the port.
@@ -260,7 +271,7 @@ func TestUIKeepsArgumentsInTheirOrder(t *testing.T) {
 	d.client.requests <- echo("mv \u05d0 1 \u05d1")
 	d.shows("Call waits")
 	places := strings.Split(d.eval(`(() => {
-		const texts = document.createTreeWalker(document.querySelector("dd"), NodeFilter.SHOW_TEXT), range = new Range(), places = [];
+		const texts = document.createTreeWalker(document.querySelector("article dd"), NodeFilter.SHOW_TEXT), range = new Range(), places = [];
 		while (texts.nextNode()) for (const {index} of texts.currentNode.data.matchAll(/[\u05d01\u05d1]/g)) {
 			range.setStart(texts.currentNode, index), range.setEnd(texts.currentNode, index + 1);
 			places.push(range.getBoundingClientRect().x.toFixed().padStart(4, "0"));

@@ -87,12 +87,12 @@ func (r *Status) addProject(cfg *config.Config, f *team.File) {
 			map[bool]string{true: "no call is passed on", false: "its last good rules stay in force"}[f.Closed]})
 	}
 	if len(p.Waiting) > 0 {
-		r.Needs = append(r.Needs, Need{Fix: approve, Text: fmt.Sprintf("%s declares what you have not approved: %s",
-			f.Path, strings.Join(p.Waiting, ", "))})
+		r.Needs = append(r.Needs, Need{Project: true, Fix: approve,
+			Text: fmt.Sprintf("%s declares what you have not approved: %s", f.Path, strings.Join(p.Waiting, ", "))})
 	}
 	if len(p.Weakened) > 0 && !asCommitted(f) { // or each change of branch would nag
-		r.Needs = append(r.Needs, Need{Fix: approve, Text: fmt.Sprintf("%s was weakened, which counts only once you "+
-			"approve: %s", f.Path, strings.Join(p.Weakened, ", "))})
+		r.Needs = append(r.Needs, Need{Project: true, Fix: approve, Text: fmt.Sprintf(
+			"%s was weakened, which counts only once you approve: %s", f.Path, strings.Join(p.Weakened, ", "))})
 	}
 	r.Projects = append(r.Projects, p)
 }

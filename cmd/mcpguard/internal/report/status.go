@@ -67,6 +67,7 @@ type Need struct {
 
 	Stops   bool `json:"-"` // it keeps the server from working
 	Foreign bool `json:"-"` // the text may have the server's own words in it
+	Project bool `json:"-"` // a project's file waits for approval
 }
 
 // Daemon is the background process. With none running, its pid is 0.

@@ -125,6 +125,7 @@ func chores(status *report.Status) []report.Need {
 		})
 		return blocked || slices.Contains(status.Doubts, need.Text) ||
 			need.Fix == ledger.Everything.RestoreCommand() ||
-			strings.HasPrefix(need.Fix, "mcpguard approve ") || strings.HasPrefix(need.Fix, "mcpguard review ")
+			!need.Project && strings.HasPrefix(need.Fix, "mcpguard approve ") ||
+			strings.HasPrefix(need.Fix, "mcpguard review ")
 	})
 }

@@ -66,8 +66,8 @@ var templates = sync.OnceValue(func() *template.Template {
 	all := template.New("").Funcs(template.FuncMap{
 		"count": textutil.Count, "title": review.Title, "arguments": review.Arguments, "join": strings.Join,
 		"clock": clock, "took": took, "number": number, "cut": textutil.Cut, "hasPrefix": strings.HasPrefix,
-		"address": address, "prose": prose, "access": func(server, tool string) ledger.Access { return ledger.Access{Server: server, Tool: tool} },
-		"inOrder": inOrder,
+		"address": address, "prose": prose, "inOrder": inOrder,
+		"access": func(server, tool string) ledger.Access { return ledger.Access{Server: server, Tool: tool} },
 	})
 	names, _ := fs.Glob(assets, "assets/*.tmpl")
 	layout := regexp.MustCompile(`\r?\n\t*`)
