@@ -140,8 +140,9 @@ func (p process) running() bool {
 }
 
 type status struct {
-	Daemon   process   `json:"daemon"`
-	Sessions []process `json:"sessions"`
+	Daemon   process               `json:"daemon"`
+	Sessions []process             `json:"sessions"`
+	Waiting  []struct{ ID string } `json:"waiting"`
 	HTTP     struct {
 		Refused []struct {
 			Origin string `json:"origin"`
