@@ -17,6 +17,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/policy/pins"
 	"github.com/mcpguard/mcpguard/internal/policy/rules"
 	"github.com/mcpguard/mcpguard/internal/sys/textutil"
+	"github.com/mcpguard/mcpguard/internal/team"
 	"github.com/mcpguard/mcpguard/internal/wire"
 	"github.com/mcpguard/mcpguard/internal/wire/refusal"
 	"github.com/mcpguard/mcpguard/mcp"
@@ -32,10 +33,11 @@ func (h *Host) Decisions() (all []control.Decision) {
 			open[s.origin.Server] = append(open[s.origin.Server], s)
 		}
 	}
+	admin := team.Here(home.Dir(h.Home), "")
 	for _, server := range append(slices.Collect(maps.Values(cfg.Servers)), cfg.Builtin) {
 		sessions, tools := open[server.Name], h.knownTools(server)
 		if sessions == nil {
-			sessions = []*Session{h.next(server)}
+			sessions = []*Session{h.next(server, &admin)}
 		}
 		for _, s := range sessions {
 			all = append(all, s.decisions(tools)...)
@@ -72,11 +74,13 @@ func (h *Host) knownTools(server *config.Server) ledger.Tools {
 	return tools
 }
 
-// next stands for a session that has yet to come, from a folder that the server serves. It gets no message.
-func (h *Host) next(server *config.Server) *Session {
+// next stands for a session that has yet to come, from a folder that the server serves and that has no project's file.
+// It gets no message.
+func (h *Host) next(server *config.Server, admin *team.View) *Session {
 	s := &Session{host: h, origin: &control.Origin{Server: server.Name, Builtin: server.Builtin}}
 	s.folders = &folderCheck{folders: server.Folders}
 	s.folders.serves.Store(true)
+	s.layers.view.Store(admin)
 	return s
 }
 
