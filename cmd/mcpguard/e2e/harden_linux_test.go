@@ -73,7 +73,7 @@ func TestAConfigWrittenByHandWaitsForHarden(t *testing.T) {
 	d.sameText(d.file(".mcpguard/config.toml"), before)
 	d.contains(d.run("status"), "1 server can do all that you can: s", "mcpguard harden\n", "boxed: has only its container's protection")
 	page := d.uiSignedIn()
-	d.contains(page.ask(http.StatusOK, "GET /view/needs"), "<h1>Needs you", "1 server can do all that you can: s")
+	d.contains(page.ask(http.StatusOK, "GET /view/needs"), "2 things need you", "1 server can do all that you can: s")
 
 	d.contains(d.run("harden", "--yes"), "s: 1 tool, fenced", "own: 1 tool, confined", "harden = false", "in a container")
 	d.sameText(d.server("kept").Protection, "none")

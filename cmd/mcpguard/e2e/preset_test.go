@@ -2,7 +2,10 @@
 
 package e2e
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 const (
 	reading     = `{"name":"look","annotations":{"readOnlyHint":true}}`
@@ -17,6 +20,7 @@ func TestReadOnlyGoesByPinnedAnnotations(t *testing.T) {
 	e.send(call(1, "add"))
 	w.contains(e.refusal(1, "unlisted"), "read-only")
 	e.works(s, "look")
+	w.accessIs("add hidden, look allowed, merge hidden")
 
 	e.served(s, "tools/list", tools(reading, adding, `{"name":"merge","annotations":{"readOnlyHint":true}}`), tools(reading))
 	e.send(call(2, "merge"))
@@ -44,8 +48,23 @@ func TestCarefulAsksAboutWhatIsNotKnown(t *testing.T) {
 	e.list(s, "", tools(reading, adding, unannotated))
 	e.send(merge(1, "main"))
 	id := w.ticket()
+	w.accessIs("add allowed, look allowed, merge asks")
 	e.works(s, "look")
 	e.works(s, "add")
 	w.run("approve", id, "--yes")
 	s.expect(merge(1, "main"))
+	w.run("daemon", "stop")
+	w.accessIs("add allowed, look allowed, merge asks")
+
+	w.configure(`scope = ["acme/shop"]`)
+	w.accessIs("add asks, look asks, merge asks")
+}
+
+func (w *world) accessIs(want string) {
+	w.Helper()
+	var said []string
+	for _, decisions := range new(w.status()).Tools("s") {
+		said = append(said, decisions[0].Tool+" "+string(decisions[0].Access))
+	}
+	w.sameText(strings.Join(said, ", "), want)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/home/control"
 	"github.com/mcpguard/mcpguard/internal/home/ledger"
+	"github.com/mcpguard/mcpguard/internal/policy/known"
 	"github.com/mcpguard/mcpguard/internal/policy/pins"
 	"github.com/mcpguard/mcpguard/internal/policy/rules"
 	"github.com/mcpguard/mcpguard/internal/sys/textutil"
@@ -85,13 +86,13 @@ func (h *Host) next(server *config.Server, admin *team.View) *Session {
 }
 
 // decisions takes the lock for each tool, so that a long list holds up no call.
-func (s *Session) decisions(known ledger.Tools) (all []control.Decision) {
+func (s *Session) decisions(last ledger.Tools) (all []control.Decision) {
 	tools := ledger.Tools{}
 	s.locked(func() {
 		for name := range s.state.Listing.Names() {
 			tools[name] = true
 		}
-		maps.Copy(tools, known)
+		maps.Copy(tools, last)
 		if p := s.realProcess(); p != nil && p.walked {
 			for name := range tools {
 				tools[name] = false
@@ -127,10 +128,12 @@ func (s *Session) decision(tool string, listed bool) control.Decision {
 	if err != nil {
 		return control.Decision{Access: control.Unusable, Why: err.Error()}
 	}
-	if live, _ := s.visit().Definition(tool); live != nil {
-		params = live
+	live, _ := s.visit().Definition(tool)
+	usable := guard.Visible(params) != nil && (live == nil || guard.Visible(live) != nil)
+	definition := mcp.Value{Raw: live}.Object()
+	if pinned := s.host.Pins.Approved(server.Name, tool); pinned != nil {
+		definition = mcp.Value{Raw: pinned}.Object()
 	}
-	usable := guard.Visible(params) != nil
 
 	facts, labels := s.facts(server), s.labels(server, tool)
 	facts.Dry, facts.Outbound = true, labels.Outbound
@@ -143,6 +146,9 @@ func (s *Session) decision(tool string, listed bool) control.Decision {
 	if !facts.Listing.Known() {
 		facts.Listing = &guard.Listing{Pages: []guard.Page{{Tools: []string{tool}}}, Fetched: s.client != nil}
 	}
+	facts.Writes, facts.Final = known.Preset(s.knownAs, &server.Guards, tool, definition.Get("annotations"))
+	var implied []string
+	implied, facts.Ruling = known.Demands(s.knownAs, &server.Guards, tool, definition.Get("inputSchema"))
 	verdict := guard.Judge(call, facts)
 
 	d := control.Decision{Why: verdict.Why, Labels: labels.Names()}
@@ -161,6 +167,8 @@ func (s *Session) decision(tool string, listed bool) control.Decision {
 		d.Access, d.Why = control.NotNow, "it sends data out, and the agent has read "+facts.Exposure
 	case !server.Shows(tool):
 		d.Access, d.Why = control.Hidden, "`allow` or `hide` leaves it out"
+	case facts.Writes && listed:
+		d.Access, d.Why = control.Hidden, "the preset is read-only, and it may change something"
 	case !listed:
 		d.Access, d.Why = control.Dropped, "the server lists it no more"
 	case !usable:
@@ -171,7 +179,7 @@ func (s *Session) decision(tool string, listed bool) control.Decision {
 		d.Access, d.Why = control.Unlisted, "the editor has yet to list the tools again"
 	}
 	if d.Access.Offered() {
-		d.Bounds = bounds(server, tool)
+		d.Bounds = append(implied, bounds(server, tool)...)
 	}
 	return d
 }

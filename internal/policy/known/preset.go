@@ -1,7 +1,9 @@
 package known
 
 import (
+	"cmp"
 	_ "embed"
+	"fmt"
 	"slices"
 
 	"github.com/mcpguard/mcpguard/internal/home/settings"
@@ -38,17 +40,37 @@ func Implied(id string, guards *settings.Guards, tool string, arguments, inputSc
 	if !guards.Judges() {
 		return result
 	}
-	e := servers()[id]
-	if otherwise, set := map[string]string{"read-only": "deny", "careful": "ask"}[guards.Preset]; set && e.SQL[tool] != "" {
-		rule := settings.Rule{Tool: tool, Arg: e.SQL[tool], SQL: "read-only", Else: otherwise}
-		result = rules.Judge([]settings.Rule{rule}, tool, arguments, inputSchema, rules.World{})
-	}
+	result = rules.Judge(presetRules(id, guards, tool), tool, arguments, inputSchema, rules.World{})
 	for file, scope := range guards.Scopes {
-		binding := bindings()[e.Scope]
-		if binding == nil {
-			binding = new(rules.Binding)
-		}
-		result = result.And(binding.Scope(scope, tool, arguments, inputSchema).From(file))
+		result = result.And(bindingOf(id).Scope(scope, tool, arguments, inputSchema).From(file))
 	}
 	return result
+}
+
+// Demands words Implied. The result has failed if no call to the tool could meet them, so that each asks.
+func Demands(id string, guards *settings.Guards, tool string, inputSchema mcp.Value) (all []string, _ rules.Result) {
+	for _, rule := range presetRules(id, guards, tool) {
+		all = append(all, fmt.Sprintf("%q must %s", rule.Arg, rules.Demand(rule)))
+	}
+	for _, scope := range guards.Scopes {
+		demand, binds := bindingOf(id).Describe(scope, tool, inputSchema)
+		if !binds {
+			return all, rules.Result{Failed: true, Ask: true, Text: demand + ", and names no such place"}
+		} else if demand != "" {
+			all = append(all, demand)
+		}
+	}
+	return all, rules.Result{}
+}
+
+func presetRules(id string, guards *settings.Guards, tool string) []settings.Rule {
+	otherwise, set := map[string]string{"read-only": "deny", "careful": "ask"}[guards.Preset]
+	if arg := servers()[id].SQL[tool]; set && arg != "" {
+		return []settings.Rule{{Tool: tool, Arg: arg, SQL: "read-only", Else: otherwise}}
+	}
+	return nil
+}
+
+func bindingOf(id string) *rules.Binding {
+	return cmp.Or(bindings()[servers()[id].Scope], new(rules.Binding))
 }

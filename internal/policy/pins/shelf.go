@@ -94,6 +94,16 @@ func (s *Shelf) Names(server string, kind Kind) (names []string) {
 	return names
 }
 
+// Approved returns a tool's pinned definition, or nil.
+func (s *Shelf) Approved(server, tool string) []byte {
+	state, done := s.ledger(server).current()
+	defer done()
+	if pin := state.pinned[key{Tool, tool}]; pin != nil {
+		return pin.Definition
+	}
+	return nil
+}
+
 func (l *ledger) load(again bool) {
 	l.reading.RLock()
 	due := l.state == nil || again && l.state.err != nil

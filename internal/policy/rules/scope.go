@@ -62,6 +62,22 @@ func (b *Binding) Scope(scope []string, tool string, arguments, inputSchema mcp.
 	return Result{}
 }
 
+// Describe says in a few words what Scope asks of a tool's calls. It cannot bind one that names no place.
+func (b *Binding) Describe(scope []string, tool string, inputSchema mcp.Value) (demand string, binds bool) {
+	if matchesAny(b.Free, tool) {
+		return "", true
+	}
+	places := b.Places
+	if place, makes := b.Makes[tool]; makes {
+		places = []string{place}
+	}
+	binds = matchesAny(b.Searches, tool) || slices.ContainsFunc(places, func(place string) bool {
+		first, _, _ := strings.Cut(place, "/")
+		return declares(inputSchema, first)
+	})
+	return "it must stay within " + either(scope), binds
+}
+
 func matchesAny(patterns []string, name string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool { return textutil.Glob(pattern, name) })
 }
