@@ -9,6 +9,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/home/audit"
 	"github.com/mcpguard/mcpguard/internal/home/control"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/proc"
 	"github.com/mcpguard/mcpguard/internal/vault/logins"
 	"github.com/mcpguard/mcpguard/internal/vault/secrets"
 	"github.com/mcpguard/mcpguard/internal/wire/refusal"
@@ -56,10 +57,14 @@ func (d *daemon) enforceSecrets() (gone []<-chan struct{}) {
 // sleep.
 func (d *daemon) tick(ctx context.Context) {
 	for {
+		wait := proc.UntilBeat()
+		if next := d.expiry.Load(); next != nil {
+			wait = min(wait, time.Until(*next))
+		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(time.Second):
+		case <-time.After(wait):
 		}
 		d.unsaved.retry()
 		if next := d.expiry.Load(); next != nil && !time.Now().Before(*next) {
@@ -95,7 +100,7 @@ func (d *daemon) awaitKeychain(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(limits.StoredWait):
+		case <-time.After(proc.UntilBeat()):
 		}
 		if d.host.Secrets.Partial.Load() {
 			d.readStored(ctx)

@@ -189,7 +189,7 @@ func (d *daemon) watchSocket(ctx context.Context, lock *disk.Lock) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(2 * time.Second):
+		case <-time.After(proc.UntilBeat()):
 		}
 		if !lock.Intact() {
 			d.stop(errors.New("the mcpguard daemon's home was deleted"))

@@ -18,6 +18,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/home/control"
 	"github.com/mcpguard/mcpguard/internal/sys/disk"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/proc"
 )
 
 // Web is the HTTP front. A request travels door.go, endpoint.go, then modern.go or legacy.go, and from
@@ -72,7 +73,7 @@ func (w *Web) Run(ctx context.Context) {
 	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
-		case <-time.After(time.Second):
+		case <-time.After(proc.UntilBeat()):
 			w.sweep()
 		}
 		w.Rebind() // also on the way out: it is the last chance to save a revocation

@@ -17,6 +17,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/sys/disk"
+	"github.com/mcpguard/mcpguard/internal/sys/proc"
 )
 
 // An editor's save may truncate the file, write it in pieces, or rename it away for a moment. So
@@ -163,10 +164,7 @@ func (s *Source) save() (err error) {
 	return nil
 }
 
-const (
-	debounce = 50 * time.Millisecond
-	poll     = 2 * time.Second // for file systems that send no events, and for when watches run out
-)
+const debounce = 50 * time.Millisecond
 
 // Watch calls changed once it is watching, so that no earlier edit is missed, and again after each
 // change to the content at path. It blocks until ctx ends.
@@ -175,11 +173,11 @@ func Watch(ctx context.Context, path string, changed func()) {
 	if err == nil {
 		defer func() { _ = watcher.Close() }()
 	}
-	watch(ctx, path, watcher, poll, changed)
+	watch(ctx, path, watcher, proc.UntilBeat, changed)
 }
 
-// watch only polls if watcher is nil.
-func watch(ctx context.Context, path string, watcher *fsnotify.Watcher, poll time.Duration, changed func()) {
+// watch also polls, for file systems that send no events and for when watches run out. watcher may be nil.
+func watch(ctx context.Context, path string, watcher *fsnotify.Watcher, poll func() time.Duration, changed func()) {
 	var (
 		events   <-chan fsnotify.Event
 		failures <-chan error
@@ -212,7 +210,7 @@ func watch(ctx context.Context, path string, watcher *fsnotify.Watcher, poll tim
 				changed()
 			}
 			last, failed, first, due = data, err != nil, false, false
-			timer.Reset(poll)
+			timer.Reset(poll())
 		}
 	}
 }

@@ -106,7 +106,7 @@ func TestWatch(t *testing.T) {
 		seen := make(chan string, 100)
 		var running sync.WaitGroup
 		running.Go(func() {
-			watch(ctx, link, watcher, poll, func() { data, _ := read(link); seen <- string(data) })
+			watch(ctx, link, watcher, func() time.Duration { return poll }, func() { data, _ := read(link); seen <- string(data) })
 		})
 		await := func(want string) {
 			t.Helper()

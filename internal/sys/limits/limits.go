@@ -36,7 +36,8 @@ const (
 	KeystoreSeconds      = 20 // one read or write, with any wait for another writer
 	SecretCommandSeconds = 60 // long enough to answer a password manager's prompt
 
-	StoredWait = 2 * time.Second // for the keychain to give all secrets for masking, and between two tries
+	StoredWait = 2 * time.Second // for the keychain to give all secrets for masking
+	Beat       = 4 * time.Second // between two rounds of the daemon's chores
 )
 
 // The audit log. What is longer is cut short, not refused.

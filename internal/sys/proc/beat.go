@@ -1,0 +1,12 @@
+package proc
+
+import (
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
+)
+
+var started = time.Now()
+
+// UntilBeat is how long a chore that repeats is to sleep. All wake together, which spares a battery.
+func UntilBeat() time.Duration { return limits.Beat - time.Since(started)%limits.Beat }
