@@ -1,8 +1,11 @@
 package sandbox
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -14,21 +17,32 @@ func exchange(a, b string) error {
 // lend makes an empty folder for a wall to stand on. The last sandbox that needs it takes it away again,
 // and knows it from the user's own by its sticky bit.
 func (b *Box) lend(path string) {
-	for range 3 { // the last may be doing so just now
-		_, _ = os.MkdirAll(filepath.Dir(path), 0o700), os.Mkdir(path, 0o700|os.ModeSticky)
-		if info, err := os.Lstat(path); err != nil || info.Mode()&os.ModeSticky == 0 {
-			return
-		}
-		folder, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
-		if err != nil {
-			return
-		}
-		if unix.Flock(int(folder.Fd()), unix.LOCK_SH|unix.LOCK_NB) == nil && exists(path) {
-			b.held = append(b.held, loan{folder})
-			return
-		}
-		_ = folder.Close()
+	// The last may be doing so just now.
+	for deadline := time.Now().Add(time.Second); !b.borrow(path) && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond)
 	}
+}
+
+// borrow reports whether that is settled: the folder is held, or is the user's own, or cannot be made.
+func (b *Box) borrow(path string) bool {
+	_ = os.MkdirAll(filepath.Dir(path), 0o700)
+	if err := os.Mkdir(path, 0o700|os.ModeSticky); err != nil && !errors.Is(err, fs.ErrExist) {
+		return true
+	}
+	folder, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return !errors.Is(err, fs.ErrNotExist)
+	}
+	opened, err := folder.Stat()
+	own := err != nil || opened.Mode()&os.ModeSticky == 0
+	if !own && unix.Flock(int(folder.Fd()), unix.LOCK_SH|unix.LOCK_NB) == nil {
+		if now, err := os.Lstat(path); err == nil && os.SameFile(now, opened) {
+			b.held = append(b.held, loan{folder})
+			return true
+		}
+	}
+	_ = folder.Close()
+	return own
 }
 
 type loan struct{ *os.File }

@@ -7,8 +7,10 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -210,4 +212,22 @@ func TestProbe(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestALentFolderStaysWhileOthersComeAndGo(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "lent")
+	var boxes sync.WaitGroup
+	for range 4 {
+		boxes.Go(func() {
+			for range 500 {
+				b := new(Box)
+				if b.lend(path); len(b.held) != 1 || !exists(path) {
+					t.Errorf("%d folders are held, and it is there: %v", len(b.held), exists(path))
+					return
+				}
+				_ = b.held[0].Close()
+			}
+		})
+	}
+	boxes.Wait()
 }
