@@ -25,10 +25,10 @@ type desk struct {
 func newDesk(t *testing.T, keys ...string) *desk {
 	t.Parallel()
 	m := newMachine(t)
-	d := &desk{tab: &tab{chromium: &chromium{m: m}}, received: filepath.Join(m.root, "received"), edit: filepath.Join(m.root, "edit.sed")}
+	d := &desk{tab: &tab{chromium: &chromium{m: m}}, received: m.project + "/received", edit: m.project + "/edit.sed"}
 	m.write(d.edit, "")
 	args := slices.Concat([]string{"-c", `e=$1; shift; tee -a "$0" | "$@" | sed -u -f "$e"`, d.received, d.edit}, everything)
-	d.launch = "[defaults]\nask = ['echo']\n[servers.careful]\ncommand = 'sh'\nargs = " + canonical(args) + "\n"
+	d.launch = "[defaults]\nask = ['echo']\n[servers.careful]\nsandbox.base = 'fence'\ncommand = 'sh'\nargs = " + canonical(args) + "\n"
 	d.configure(keys...)
 	d.client = d.connect()
 	d.tab = m.openUI()

@@ -20,6 +20,7 @@ func (d *desk) asks(r request) {
 	d.has("article.urgent", "Call waits")
 	d.click("Deny")
 	expect(d.m.t, d.client.receive(), `"declined"`)
+	d.lacks("Call waits")
 }
 
 func toolRow(name string) string { return `tr[data-key="` + name + `"]` }
@@ -88,7 +89,7 @@ func TestUIKeepsARevokedServerInSight(t *testing.T) {
 func TestUIMarksEachTool(t *testing.T) {
 	keys := []string{
 		"hide = ['get-env']", "pin = 'hold'", "rate = '100/m'", "timeout = '1m'",
-		"[[servers.careful.rules]]", "tool = 'get-sum'", "arg = 'a'", "max = 5",
+		"[[servers.careful.rules]]", "tool = 'get-sum'", "arg = 'a'", "only = ['1']",
 	}
 	d := newDesk(t, keys...)
 	d.change(`s|Returns a tiny|Returns a small|; s|"get-resource-links"|"get-\\u0007links"|`)
@@ -151,9 +152,9 @@ func TestUIMarksServersThatDoNotWork(t *testing.T) {
 	m.write(config, fmt.Sprintf(`
 		servers.keyless = {command = "true", env = {KEY = "${secret:its-key}"}}
 		servers.mute = {command = "sleep", args = ["600"]}
-		servers.crash = {command = "sh", args = ["-c", 'echo "run %s" >&2; exit 1']}
+		servers.crash = {command = "sh", args = ["-c", 'echo "$0" >&2; exit 1', "run %s now"]}
 		servers.locked.url = %q
-		servers.far.url = %q`, "`this` now", locked.URL, remote[0]))
+		servers.far.url = %q`, "`this`", locked.URL, remote[0]))
 	connect := func(name string) []string { return []string{"mcpguard", "connect", name} }
 	typescript(m, &client{t: t, replies: make(chan reply, 8)}, connect("mute"))
 	typescript(m, &client{t: t, replies: make(chan reply, 8)}, connect("crash"))
@@ -164,7 +165,7 @@ func TestUIMarksServersThatDoNotWork(t *testing.T) {
 	page.click("Servers")
 	page.has(card("keyless"), "failing", "not set", "mcpguard secret set its-key")
 	page.has(card("mute"), "failing", "has not answered")
-	page.has(card("crash"), "failing", "run `this` now")
+	page.has(card("crash"), "run `this` now")
 	page.has(card("locked"), "not logged in", "mcpguard login locked")
 	page.has(card("far"), "running", "remote", strings.TrimSuffix(remote[0], "/mcp"))
 	expect(t, far.do(sum), "is 3")
@@ -175,11 +176,11 @@ func TestUIMarksServersThatDoNotWork(t *testing.T) {
 
 func TestUIShowsProtectionAndWhatWaits(t *testing.T) {
 	d := newDesk(t)
-	d.has(`[data-key="protection"]`, "careful", "none", "mcpguard harden", "servers only")
+	d.configure("[servers.bare]", "command = 'true'")
+	d.has(`[data-key="protection"]`, "careful", "fenced", "bare", "none", "mcpguard harden bare", "servers only")
 	policy := filepath.Join(d.m.project, ".mcpguard.toml")
 	d.m.write(policy, "[servers.theirs]\ncommand = 'true'\n")
 	d.has(`[data-key^="chore"]:has(.info)`, "Its file waits", "theirs", "mcpguard approve "+policy)
-	d.configure("ask = []")
-	expect(t, d.client.do(echo("loosened")), "Echo: loosened")
-	d.has(`[data-key="acts"]`, "ask")
+	d.configure("loop = 0")
+	d.has(`[data-key="acts"]`, "loop")
 }

@@ -16,7 +16,7 @@ func (d *desk) rows(n int) {
 func TestUIExplainsARefusal(t *testing.T) {
 	d := newDesk(t)
 	policy := filepath.Join(d.m.project, ".mcpguard.toml")
-	d.m.write(policy, "[[servers.careful.rules]]\ntool = 'get-sum'\narg = 'a'\nmax = 5\n")
+	d.m.write(policy, "[[servers.careful.rules]]\ntool = 'get-sum'\narg = 'a'\nonly = ['1']\n")
 	expect(t, d.client.do(sum), "is 3")
 	expect(t, d.client.do(call("get-sum", `{"a":77,"b":2}`)), `"rule"`)
 	expect(t, d.client.do(call("get-sums", `{}`)), `"unlisted"`)
@@ -37,7 +37,7 @@ func TestUIExplainsARefusal(t *testing.T) {
 	d.until(`[...document.querySelectorAll(".row .what, .row .why strong")].every((e) => e.checkVisibility() && e.scrollWidth <= e.offsetWidth)`)
 	d.has(".row", "careful get-sum", "rule")
 	d.click("get-sum")
-	d.has("article", `"a"`, "at most 5", policy, "77", "What you can do", "mcpguard rules test careful")
+	d.has("article", `"a"`, `"1"`, policy, "77", "What you can do", "mcpguard rules test careful")
 	d.click("← Activity")
 	d.rows(1)
 	d.until(`document.querySelector("[name=outcome]").value === "refused"`)

@@ -207,7 +207,7 @@ func (s *Session) Info() (info control.Session) {
 		}
 		if p := s.realProcess(); p != nil {
 			info.State, info.PID, info.PendingRestart = "starting", p.pid, p.outdated
-			if p.ready && p.find(greets) == nil {
+			if p.ready && p.find(greets) == nil && (p.heard || !p.troubled) {
 				info.State = "running"
 			}
 		}
