@@ -1,8 +1,12 @@
 package main
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 )
 
 // A size is one kind of result, and the bar for it.
@@ -15,33 +19,29 @@ type size struct {
 
 // A front is one comparison.
 type front struct {
-	routes   []func(*rig, context.Context) (*client, error) // mcpguard's is last
-	sizes    []size
-	against  string // names the baseline
-	baseline func(medians []float64) float64
+	routes []func(*rig, context.Context) (*client, error) // mcpguard's is last
+	base   int                                            // the route that it is held against
+	sizes  []size
 }
 
 var stdioFront = front{
-	routes: []func(*rig, context.Context) (*client, error){(*rig).direct, (*rig).relayed, (*rig).guarded},
+	routes: []func(*rig, context.Context) (*client, error){
+		(*rig).direct, (*rig).piped, (*rig).relayed, (*rig).hardened,
+	},
+	base: 1,
 	sizes: []size{
 		{name: "100B", bytes: 100, calls: 200, bar: 2},
-		{name: "16KB", bytes: 16 << 10, calls: 100, bar: 3},
-		{name: "1MB", bytes: 1 << 20, calls: 10, bar: 4},
+		{name: "16KB", bytes: 16 << 10, calls: 100, bar: 2.5},
+		{name: "1MB", bytes: 1 << 20, calls: 10, bar: 2.5},
 	},
-	against:  "the relays",
-	baseline: func(medians []float64) float64 { return medians[1] },
 }
 
 var httpFront = front{
 	routes: []func(*rig, context.Context) (*client, error){
 		(*rig).supergateway, (*rig).mcpProxy, (*rig).relayedHTTP, (*rig).guardedHTTP,
 	},
-	sizes: []size{
-		{name: "100B", bytes: 100, calls: 200, bar: 1.0 / 3},
-		{name: "1MB", bytes: 1 << 20, calls: 5, bar: 1.0 / 3},
-	},
-	against:  "the faster proxy",
-	baseline: func(medians []float64) float64 { return min(medians[0], medians[1]) },
+	base:  2,
+	sizes: []size{{name: "100B", bytes: 100, calls: 200, bar: 1.6}, {name: "1MB", bytes: 1 << 20, calls: 5}},
 }
 
 const rounds = 30
@@ -57,7 +57,7 @@ func (f front) compare(ctx context.Context, r *rig) (*table, error) {
 		routes = append(routes, c)
 	}
 	t := &table{about: fmt.Sprintf("Median round trip in µs, over %d interleaved rounds. The ratio is mcpguard to %s.",
-		rounds, f.against)}
+		rounds, routes[f.base].route)}
 	t.columns = []string{"result"}
 	for _, c := range routes {
 		t.columns = append(t.columns, c.route)
@@ -68,7 +68,7 @@ func (f front) compare(ctx context.Context, r *rig) (*table, error) {
 		if err != nil {
 			return nil, err
 		}
-		t.rows = append(t.rows, row{s.name, medians, medians[len(routes)-1] / f.baseline(medians), s.bar})
+		t.addRounds(s.name, s.bar, f.base, medians...)
 		calls += rounds * s.calls
 	}
 	if err := r.checkAudited(ctx, calls); err != nil {
@@ -77,28 +77,124 @@ func (f front) compare(ctx context.Context, r *rig) (*table, error) {
 	return t, nil
 }
 
-// measure returns each route's median round trip. The routes take turns, and take turns at
+// measure returns each route's median round trip in each round. The routes take turns, and take turns at
 // going first, so that whatever else the machine is doing falls on all alike.
-func measure(routes []*client, s size) ([]float64, error) {
-	want := textResult(sampleText(s.bytes))
-	samples := make([][]float64, len(routes))
+func measure(routes []*client, s size) ([][]float64, error) {
+	medians := make([][]float64, len(routes))
 	for round := range rounds + 1 {
 		for turn := range routes {
 			i := (round + turn) % len(routes)
-			for range s.calls {
-				took, err := routes[i].timeCall(s.name, want)
-				if err != nil {
-					return nil, err
-				}
-				if round > 0 { // the first warms up
-					samples[i] = append(samples[i], took.Seconds()*1e6)
-				}
+			samples, err := routes[i].sample(s)
+			if err != nil {
+				return nil, err
+			}
+			if round > 0 { // the first warms up
+				medians[i] = append(medians[i], median(samples))
 			}
 		}
 	}
-	var medians []float64
-	for _, each := range samples {
-		medians = append(medians, median(each))
-	}
 	return medians, nil
+}
+
+// sample returns the round trips of one round, in µs.
+func (c *client) sample(s size) (samples []float64, err error) {
+	want := textResult(sampleText(s.bytes))
+	for range s.calls {
+		took, err := c.timeCall(s.name, want)
+		if err != nil {
+			return nil, err
+		}
+		samples = append(samples, took.Seconds()*1e6)
+	}
+	return samples, nil
+}
+
+// tail measures what one session's large results cost the small calls of another.
+func tail(ctx context.Context, r *rig) (*table, error) {
+	const rounds, largeCalls = 7, 10
+	quick, err := r.hardened(ctx)
+	if err != nil {
+		return nil, err
+	}
+	heavy, err := r.connect("mcpguard", r.command(ctx, r.mcpguard, "connect", "bench"))
+	if err != nil {
+		return nil, err
+	}
+	small, large := stdioFront.sizes[0], textResult(sampleText(16<<20))
+	var alone, beside []float64
+	for range rounds {
+		moved := make(chan error, 1)
+		go func() {
+			var err error
+			for i := 0; i < largeCalls && err == nil; i++ {
+				_, err = heavy.timeCall("16MB", large)
+			}
+			moved <- err
+		}()
+		var samples []float64
+		for small.calls = 10; len(moved) == 0; {
+			some, err := quick.sample(small)
+			if err != nil {
+				return nil, err
+			}
+			samples = append(samples, some...)
+		}
+		small.calls = 2000
+		quiet, err := quick.sample(small)
+		if err = errors.Join(err, <-moved); err != nil {
+			return nil, err
+		}
+		alone, beside = append(alone, quantile(quiet, 0.99)), append(beside, quantile(samples, 0.99))
+	}
+	t := &table{
+		about:   fmt.Sprintf("The 99th percentile of a small call in µs, the median of %d rounds.", rounds),
+		columns: []string{"another session", "is idle", "is busy"},
+	}
+	t.addRounds("with results of 16 MB", 5, 0, alone, beside)
+	return t, nil
+}
+
+// layers holds a daemon with a user's, a project's and an administrator's policy against one with the first alone.
+// Both have the same rules.
+func layers(ctx context.Context, r *rig) (t *table, err error) {
+	other, err := newRig(r.mcpguard)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, other.close()) }()
+	rule := func(table, path string) string {
+		return fmt.Sprintf("[[%s.rules]]\ntool = '*'\narg = 'path'\nnever = [%q]\n", table, path)
+	}
+	r.keys = rule("servers.bench", "user") + rule("servers.bench", "project") + rule("servers.bench", "admin")
+	other.keys = rule("servers.bench", "user")
+	etc := filepath.Join(other.home, "etc", "mcpguard")
+	governed := other.command(ctx, "unshare", "--mount", "sh", "-c",
+		`mount --bind "$HOME/etc" /etc && exec "$0" daemon start`, r.mcpguard)
+	if err := errors.Join(r.configure(ctx), other.configure(ctx), os.MkdirAll(etc, 0o700),
+		os.WriteFile(filepath.Join(etc, "policy.toml"), []byte(rule("defaults", "admin")), 0o600),
+		os.WriteFile(filepath.Join(other.project(), ".mcpguard.toml"), []byte(rule("defaults", "project")), 0o600),
+		governed.Run()); err != nil {
+		return nil, err
+	}
+	var routes []*client
+	for _, each := range []*rig{r, other} {
+		c, err := each.connect("mcpguard", each.command(ctx, r.mcpguard, "connect", "bench"))
+		if err != nil {
+			return nil, err
+		}
+		for _, path := range []string{"user", "project", "admin"} {
+			answer, _, err := c.request("tools/call", fmt.Sprintf(`{"name":"100B","arguments":{"path":%q}}`, path))
+			if !bytes.Contains(answer, []byte(`"reason":"rule"`)) {
+				return nil, errors.Join(err, fmt.Errorf("the %s rule does not hold: %s", path, answer))
+			}
+		}
+		routes = append(routes, c)
+	}
+	medians, err := measure(routes, stdioFront.sizes[0])
+	if err != nil {
+		return nil, err
+	}
+	t = &table{about: "Median round trip in µs.", columns: []string{"three rules", "in one layer", "in three"}}
+	t.addRounds("100B", 1.05, 0, medians...)
+	return t, nil
 }

@@ -40,20 +40,24 @@ const protocolVersion = "2025-11-25"
 
 func newClient(route string, w wire) (*client, error) {
 	c := &client{route: route, wire: w}
-	answer, _, err := c.request("initialize",
-		`{"protocolVersion":"`+protocolVersion+`","capabilities":{},"clientInfo":{"name":"bench","version":"1"}}`)
-	if err != nil {
+	if err := c.greet(); err != nil {
 		return nil, err
-	}
-	if !bytes.HasPrefix(answer, []byte(answerStart)) {
-		return nil, fmt.Errorf("%s: the handshake failed: %s", route, answer)
 	}
 	if _, _, err := w.send([]byte(`{"jsonrpc":"2.0","method":"notifications/initialized"}`+"\n"), false); err != nil {
 		return nil, fmt.Errorf("%s: %w", route, err)
 	}
-	answer, _, err = c.request("tools/list", `{}`)
+	answer, _, err := c.request("tools/list", `{}`)
 	c.list = string(answer)
 	return c, err
+}
+
+func (c *client) greet() error {
+	answer, _, err := c.request("initialize",
+		`{"protocolVersion":"`+protocolVersion+`","capabilities":{},"clientInfo":{"name":"bench","version":"1"}}`)
+	if err == nil && !bytes.HasPrefix(answer, []byte(answerStart)) {
+		err = fmt.Errorf("%s: the handshake failed: %s", c.route, answer)
+	}
+	return err
 }
 
 // request returns the answer's line, which is valid until the next request.

@@ -20,9 +20,11 @@ const linear = 13
 // A job is done by a new daemon that has one session open, at a scale of 1 or 10.
 type job struct {
 	name  string
-	tools int  // that the server adds to its list
-	page  int  // how many of them go on a page, if not all; what is written then gets a row too
-	ends  bool // the end of its sessions gets a row too
+	tools int    // that the server adds to its list
+	page  int    // how many of them go on a page, if not all; what is written then gets a row too
+	ends  bool   // `status`, and the end of its sessions, get a row too
+	keys  string // for the config, numbered at #
+	each  int    // how often they stand there, at a scale of 1
 	do    func(ctx context.Context, r *rig, c *client, scale int) error
 }
 
@@ -71,9 +73,26 @@ var jobs = []job{
 			}
 			return c.repeat(1, "100B", 100)
 		}},
-	{name: "10 sessions, and 100, with 100 calls each", ends: true,
+	{name: "30 sessions, and 300, with 30 calls each", ends: true,
 		do: func(ctx context.Context, r *rig, _ *client, scale int) error {
-			return r.work(ctx, 10*scale-1, 100)
+			return r.work(ctx, 30*scale-1, 30)
+		}},
+	{name: "100 rules, and 1,000, on 1,000 calls", each: 100,
+		keys: "[[servers.bench.rules]]\ntool = '*'\narg = 'path'\nnever = ['private-#/*']\n",
+		do:   func(_ context.Context, _ *rig, c *client, _ int) error { return c.repeat(1000, "100B", 100) }},
+	{name: "10 servers, and 100, with a session and 30 calls each", each: 10, ends: true,
+		keys: "[servers.s#]\ncommand = 'SELF'\nargs = ['server']\nenv." + secretVariable + " = '${secret:bench}'\n",
+		do: func(ctx context.Context, r *rig, _ *client, scale int) error {
+			for i := range 10 * scale {
+				c, err := r.connect("mcpguard", r.command(ctx, r.mcpguard, "connect", fmt.Sprint("s", i)))
+				if err == nil {
+					err = c.repeat(30, "100B", 100)
+				}
+				if err != nil {
+					return err
+				}
+			}
+			return nil
 		}},
 }
 
@@ -94,15 +113,20 @@ func growth(ctx context.Context, r *rig) (*table, error) {
 			t.add("the same: MB that the daemon writes, to files and sockets", small.written, large.written, linear)
 		}
 		if j.ends {
+			t.add("the same: ms until `status` has answered", small.status, large.status, linear)
 			t.add("the same: processor time in ms to end them all at once", small.ending, large.ending, linear)
 		}
 	}
 	return t, nil
 }
 
-type cost struct{ time, memory, written, ending float64 }
+type cost struct{ time, memory, written, status, ending float64 }
 
 func (r *rig) cost(ctx context.Context, j job, scale int) (spent cost, err error) {
+	r.keys = ""
+	for i := range j.each * scale {
+		r.keys += strings.NewReplacer("#", strconv.Itoa(i), "SELF", r.self).Replace(j.keys)
+	}
 	if err := r.configure(ctx, strconv.Itoa(j.tools*scale), strconv.Itoa(j.page)); err != nil {
 		return spent, err
 	}
@@ -120,7 +144,10 @@ func (r *rig) cost(ctx context.Context, j job, scale int) (spent cost, err error
 	atEnd := processorTime(daemon)
 	spent = cost{time: atEnd - atStart + processorTime(r.pids()...), memory: peak(daemon) - held}
 	spent.written = written(daemon)
-	err = errors.Join(err, r.endSessions(ctx))
+	asked := time.Now()
+	_, statusErr := r.status(ctx)
+	spent.status, atEnd = time.Since(asked).Seconds()*1e3, processorTime(daemon)
+	err = errors.Join(err, statusErr, r.endSessions(ctx))
 	spent.ending = processorTime(daemon) - atEnd
 	return spent, errors.Join(err, r.stop())
 }
@@ -160,7 +187,7 @@ func longLog(ctx context.Context, r *rig) (*table, error) {
 			var samples []float64
 			for range c.runs {
 				cmd := r.command(ctx, r.mcpguard, strings.Fields(c.line)...)
-				if err := cmd.Run(); err != nil {
+				if err := cmd.Run(); err != nil && c.line != "status" { // which minds a server with no sandbox
 					return nil, fmt.Errorf("mcpguard %s: %w", c.line, err)
 				}
 				samples = append(samples, (cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime()).Seconds()*1e3)

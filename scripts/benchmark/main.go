@@ -7,8 +7,10 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"os/signal"
+	"slices"
 	"time"
 )
 
@@ -16,7 +18,8 @@ type part func(context.Context, *rig) (*table, error)
 
 var parts = map[string]part{
 	"stdio": stdioFront.compare, "http": httpFront.compare, "launch": launch, "memory": memory, "growth": growth,
-	"log": longLog, "locked": locked, "agent": agent,
+	"log": longLog, "locked": locked, "agent": agent, "tail": tail, "layers": layers, "start": start,
+	"editor": editor, "idle": idle,
 }
 
 const timeLimit = 10 * time.Minute // of one part
@@ -36,10 +39,12 @@ func main() {
 		err = nearRelay(flag.Arg(1))
 	case role == "far-relay":
 		err = farRelay(flag.Arg(1))
+	case role == "pipe-relay":
+		err = pipeRelay(flag.Args()[1:])
 	case role == "http-relay":
 		err = httpRelay(flag.Arg(1))
 	default:
-		err = fmt.Errorf("unexpected argument %q; say stdio, http, launch, locked, agent, memory, growth or log", role)
+		err = fmt.Errorf("unexpected argument %q; say one of %s", role, slices.Sorted(maps.Keys(parts)))
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)

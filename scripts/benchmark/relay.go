@@ -44,6 +44,19 @@ func farRelay(socket string) error {
 	return errors.Join(relay(conn, stdout, stdin), stdin.Close(), server.Wait())
 }
 
+// pipeRelay copies between its own pipes and those of this program in another role.
+func pipeRelay(role []string) error {
+	next := exec.Command(os.Args[0], role...)
+	stdin, stdout, err := startPiped(next)
+	if err != nil {
+		return err
+	}
+	return errors.Join(relay(struct {
+		io.Reader
+		io.Writer
+	}{stdout, stdin}, os.Stdin, os.Stdout), stdin.Close(), next.Wait())
+}
+
 // httpRelay stands where the HTTP front does, with net/http and nothing else. It serves one request at a time.
 func httpRelay(port string) error {
 	runtime.GOMAXPROCS(1) // as the daemon
@@ -66,7 +79,7 @@ func httpRelay(port string) error {
 }
 
 // relay copies both ways until either ends.
-func relay(conn net.Conn, in io.Reader, out io.Writer) error {
+func relay(conn io.ReadWriter, in io.Reader, out io.Writer) error {
 	done := make(chan error, 2)
 	pump := func(to io.Writer, from io.Reader) {
 		// The wrappers hide splice from io.Copy: a relay that is to judge bytes has to read them.

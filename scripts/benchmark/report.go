@@ -20,11 +20,26 @@ type row struct {
 	name       string
 	figures    []float64
 	ratio, bar float64 // a row with no bar is only shown
+	spread     string  // of the ratio, if there were rounds
 }
 
 // add makes a row that holds got against base.
 func (t *table) add(name string, base, got, bar float64) {
-	t.rows = append(t.rows, row{name, []float64{base, got}, got / base, bar})
+	t.rows = append(t.rows, row{name: name, figures: []float64{base, got}, ratio: got / base, bar: bar})
+}
+
+// addRounds makes a row of routes that took turns. Each round holds the last route against the one at index base.
+func (t *table) addRounds(name string, bar float64, base int, routes ...[]float64) {
+	r := row{name: name, bar: bar}
+	for _, route := range routes {
+		r.figures = append(r.figures, median(route))
+	}
+	var ratios []float64
+	for round, got := range routes[len(routes)-1] {
+		ratios = append(ratios, got/routes[base][round])
+	}
+	r.ratio, r.spread = median(ratios), fmt.Sprintf(" (%.2f to %.2f)", quantile(ratios, 0.1), quantile(ratios, 0.9))
+	t.rows = append(t.rows, r)
 }
 
 // print fails if a bar is missed.
@@ -43,7 +58,7 @@ func (t *table) print() error {
 		} else if met := r.ratio > 0 && r.ratio <= r.bar; !met {
 			missed, verdict = append(missed, r.name), fmt.Sprintf("%.3g, **missed**", r.bar)
 		}
-		fmt.Printf(" %.2f | %s |\n", r.ratio, verdict)
+		fmt.Printf(" %.2f%s | %s |\n", r.ratio, r.spread, verdict)
 	}
 	if len(missed) > 0 {
 		return fmt.Errorf("missed the bar for %s", strings.Join(missed, "; "))
@@ -51,7 +66,11 @@ func (t *table) print() error {
 	return nil
 }
 
-func median(samples []float64) float64 { return slices.Sorted(slices.Values(samples))[len(samples)/2] }
+func median(samples []float64) float64 { return quantile(samples, 0.5) }
+
+func quantile(samples []float64, share float64) float64 {
+	return slices.Sorted(slices.Values(samples))[int(share*float64(len(samples)))]
+}
 
 func machine() string {
 	processor := "unknown processor"

@@ -13,12 +13,15 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 )
 
 // rig starts the routes to the server, in a throw-away home.
 type rig struct {
 	self, mcpguard string
 	home, secret   string
+	keys           string // end the config, in the table of its server
+	starting       sync.Mutex
 	started        []*exec.Cmd
 }
 
@@ -28,8 +31,15 @@ func newRig(mcpguard string) (*rig, error) {
 		return nil, err
 	}
 	home, err := os.MkdirTemp("", "bench")
-	return &rig{self: self, mcpguard: mcpguard, home: home, secret: rand.Text()}, err
+	if err != nil {
+		return nil, err
+	}
+	r := &rig{self: self, mcpguard: mcpguard, home: home, secret: rand.Text()}
+	return r, os.Mkdir(r.project(), 0o700)
 }
+
+// project is where every command runs.
+func (r *rig) project() string { return filepath.Join(r.home, "project") }
 
 func (r *rig) direct(ctx context.Context) (*client, error) {
 	return r.connect("direct", r.withSecret(r.command(ctx, r.self, "server")))
@@ -44,11 +54,20 @@ func (r *rig) relayed(ctx context.Context) (*client, error) {
 	if _, err := bufio.NewReader(stdout).ReadString('\n'); err != nil {
 		return nil, fmt.Errorf("the relay did not start: %w", err)
 	}
-	return r.connect("relays", r.command(ctx, r.self, "near-relay", socket))
+	return r.connect("socket relays", r.command(ctx, r.self, "near-relay", socket))
 }
 
-func (r *rig) guarded(ctx context.Context) (*client, error) {
+func (r *rig) piped(ctx context.Context) (*client, error) {
+	return r.connect("pipe relays", r.withSecret(r.command(ctx, r.self, "pipe-relay", "pipe-relay", "server")))
+}
+
+// hardened has the server confined, with a second secret that is brokered.
+func (r *rig) hardened(ctx context.Context) (*client, error) {
+	r.keys = "env.API_KEY = '${secret:api}'\nsandbox.broker.api = ['api.invalid']\n"
 	if err := r.configure(ctx); err != nil {
+		return nil, err
+	}
+	if _, err := r.run(ctx, rand.Text(), "secret", "set", "api"); err != nil {
 		return nil, err
 	}
 	c, err := r.connect("mcpguard", r.command(ctx, r.mcpguard, "connect", "bench"))
@@ -67,8 +86,8 @@ keystore = "file"
 [servers.bench]
 command = %q
 args = ["server", %q]
-env = { %s = "${secret:bench}" }
-`, r.self, strings.Join(args, " "), secretVariable)
+env.%s = "${secret:bench}"
+%s`, r.self, strings.Join(args, " "), secretVariable, r.keys)
 	folder := filepath.Join(r.home, ".mcpguard")
 	if err := errors.Join(os.RemoveAll(folder), os.Mkdir(folder, 0o700),
 		os.WriteFile(filepath.Join(folder, "config.toml"), []byte(config), 0o600)); err != nil {
@@ -120,13 +139,13 @@ type report struct {
 }
 
 func (r *rig) status(ctx context.Context) (status report, err error) {
-	output, err := r.run(ctx, "", "status", "--json")
-	return status, errors.Join(err, json.Unmarshal(output, &status))
+	output, _ := r.command(ctx, r.mcpguard, "status", "--json").Output() // a server with no sandbox makes it exit 1
+	return status, json.Unmarshal(output, &status)
 }
 
 func (r *rig) command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Dir = r.home
+	cmd.Dir = r.project()
 	cmd.Env = []string{
 		"PATH=" + os.Getenv("PATH"), // for Node
 		"HOME=" + r.home,
@@ -155,6 +174,8 @@ func (r *rig) run(ctx context.Context, input string, args ...string) ([]byte, er
 func (r *rig) start(cmd *exec.Cmd) (io.Writer, io.Reader, error) {
 	stdin, stdout, err := startPiped(cmd)
 	if err == nil {
+		r.starting.Lock()
+		defer r.starting.Unlock()
 		r.started = append(r.started, cmd)
 	}
 	return stdin, stdout, err
@@ -165,5 +186,5 @@ func (r *rig) connect(route string, cmd *exec.Cmd) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newClient(route, pipes{stdin, bufio.NewReaderSize(stdout, 16<<20)})
+	return newClient(route, pipes{stdin, bufio.NewReaderSize(stdout, 24<<20)})
 }

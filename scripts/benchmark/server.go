@@ -15,9 +15,10 @@ import (
 const (
 	secretVariable = "BENCH_SECRET"
 	secretTool     = "secret" // returns the secret, to show that masking is on
-	hugeTool       = "10MB"   // its result is made when it is first called
-	hugeBytes      = 10 << 20
 )
+
+// The results of these are made when they are first called.
+var hugeTools = map[string]int{"10MB": 10 << 20, "16MB": 16 << 20}
 
 // serve is an MCP server that does as little as it can: every result is ready before it is asked for.
 // moreTools is how many it lists beyond those that it needs, and then perhaps how many go on a page.
@@ -38,7 +39,7 @@ func serve(moreTools string) error {
 		tools = append(tools, fmt.Sprintf(`{"name":"tool_%d","description":%q,"inputSchema":{"type":"object",`+
 			`"properties":{"path":{"type":"string"},"limit_%[1]d":{"type":"integer","minimum":1}},"required":["path"]}}`, i, sampleText(400+i%200)))
 	}
-	tools = append(tools, describe(hugeTool))
+	tools = append(tools, describe("10MB"), describe("16MB"))
 	for at, size, cursor := 0, cmp.Or(perPage, len(tools)), ""; at < len(tools); at += size {
 		key, next := "tools/list"+cursor, ""
 		cursor = strconv.Itoa(at + size)
@@ -56,7 +57,7 @@ func serve(moreTools string) error {
 	}
 
 	requests := bufio.NewScanner(os.Stdin)
-	requests.Buffer(nil, 2*hugeBytes)
+	requests.Buffer(nil, 20<<20)
 	for requests.Scan() {
 		var request struct {
 			ID     json.RawMessage
@@ -73,8 +74,8 @@ func serve(moreTools string) error {
 		if key == "tools/call" {
 			key = request.Params.Name
 		}
-		if key == hugeTool && starts[key] == nil {
-			starts[key] = []byte(answerStart + textResult(sampleText(hugeBytes)) + answerMiddle)
+		if size := hugeTools[key]; size > 0 && starts[key] == nil {
+			starts[key] = []byte(answerStart + textResult(sampleText(size)) + answerMiddle)
 		}
 		start, ok := starts[key]
 		if !ok {

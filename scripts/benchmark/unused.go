@@ -106,14 +106,37 @@ func launch(ctx context.Context, r *rig) (*table, error) {
 		about:   fmt.Sprintf("From launch to the tool list of server-everything in ms, the median of %d.", launches),
 		columns: []string{"the daemon", "direct", "mcpguard"},
 	}
-	t.add("is running", median(samples[direct]), median(samples[running]), 0.1)
-	t.add("has to start", median(samples[direct]), median(samples[stopped]), 0)
+	t.addRounds("is running", 0.1, 0, samples[direct], samples[running])
+	t.addRounds("has to start", 0, 0, samples[direct], samples[stopped])
+	return t, nil
+}
+
+// settle is how long processes are left alone before their memory is read.
+const settle = 3 * time.Second
+
+// idle counts the tenths of a second in which any thread of a daemon with an open session ran.
+func idle(ctx context.Context, r *rig) (*table, error) {
+	const seconds, secondsAWake = 60, 3
+	_, openErr := r.hardened(ctx)
+	status, err := r.status(ctx)
+	if err = errors.Join(openErr, err); err != nil {
+		return nil, err
+	}
+	time.Sleep(5 * settle)
+	wakes, last := 0.0, processorTime(status.Daemon.PID)
+	for range 10 * seconds {
+		time.Sleep(100 * time.Millisecond)
+		if now := processorTime(status.Daemon.PID); now != last {
+			wakes, last = wakes+1, now
+		}
+	}
+	t := &table{about: "An idle daemon.", columns: []string{"what", "one in three seconds", "mcpguard"}}
+	t.add("wakes in a minute", seconds/secondsAWake, wakes, 1)
 	return t, nil
 }
 
 func memory(ctx context.Context, r *rig) (*table, error) {
 	const editors, servers, calls, shimBar, daemonBar = 3, 10, 1000, 5, 25
-	const settle = 3 * time.Second
 	openAll := func(guarded bool) (err error) {
 		for i := 0; i < editors*servers && err == nil; i++ {
 			_, err = r.open(ctx, i%servers, guarded, "--agent", fmt.Sprint("editor", i/servers))

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 )
 
@@ -49,6 +50,17 @@ func processorTime(pids ...int) (sum float64) {
 func (r *rig) pids() (pids []int) {
 	for _, cmd := range r.started {
 		pids = append(pids, cmd.Process.Pid)
+	}
+	return pids
+}
+
+// others are all the processes of the benchmark's namespace but its first, and the benchmark.
+func others() (pids []int) {
+	folders, _ := os.ReadDir("/proc")
+	for _, folder := range folders {
+		if pid, _ := strconv.Atoi(folder.Name()); pid > 1 && pid != os.Getpid() {
+			pids = append(pids, pid)
+		}
 	}
 	return pids
 }
