@@ -17,6 +17,8 @@ type itemLocker struct {
 	allowed sync.Map
 	consent atomic.Bool
 	prompts atomic.Int32
+
+	empty, locksAtSearch, shut atomic.Bool
 }
 
 const lockedItem dbus.ObjectPath = secretsPath + "/item"
@@ -28,7 +30,7 @@ func (l *itemLocker) serve(t *testing.T, conn *dbus.Conn) {
 			if api == secretsAPI+"Service" {
 				return dbus.MakeVariant([]dbus.ObjectPath{}), nil
 			}
-			return dbus.MakeVariant(api == secretsAPI+"Item" && locked(who)), nil
+			return dbus.MakeVariant(l.shut.Load() || api == secretsAPI+"Item" && locked(who)), nil
 		}},
 		secretsAPI + "Service": {
 			"OpenSession": func(string, dbus.Variant) (dbus.Variant, dbus.ObjectPath, *dbus.Error) {
@@ -48,6 +50,9 @@ func (l *itemLocker) serve(t *testing.T, conn *dbus.Conn) {
 			return nil
 		}},
 		secretsAPI + "Collection": {"SearchItems": func(map[string]string) ([]dbus.ObjectPath, *dbus.Error) {
+			if l.shut.Store(l.locksAtSearch.Load()); l.empty.Load() {
+				return nil, nil
+			}
 			return []dbus.ObjectPath{lockedItem}, nil
 		}},
 		secretsAPI + "Item": {"GetSecret": func(who dbus.Sender, session dbus.ObjectPath) (ss.Secret, *dbus.Error) {
@@ -87,4 +92,17 @@ func TestItemThatIsLockedByItself(t *testing.T) {
 		t.Errorf("once allowed: %v, %v", all, err)
 	}
 	prompted(2)
+}
+
+func TestAKeychainThatLocksDuringASearchHasLostNothing(t *testing.T) {
+	session, service := keychaintest.New(t), new(itemLocker)
+	session.StartBus()
+	service.serve(t, session.Connect())
+	service.empty.Store(true)
+	s := Open(t.TempDir(), OS)
+	_, err := s.Get(t.Context(), "a")
+	wantError(t, err, ErrNotFound, "not set")
+	service.locksAtSearch.Store(true)
+	_, err = s.Get(t.Context(), "a")
+	wantError(t, err, ErrLocked, "locked")
 }

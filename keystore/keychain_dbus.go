@@ -3,6 +3,7 @@
 package keystore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -177,22 +178,28 @@ func classify(err error) error {
 func openCollection(conn *dbus.Conn) (collection, error) {
 	c := collection{client: &ss.SecretService{Conn: conn}}
 	c.object = c.client.GetLoginCollection()
-	var locked bool
-	if err := c.object.StoreProperty(secretsAPI+"Collection.Locked", &locked); err != nil {
+	if err := c.checkOpen(); err != nil {
 		return c, err
-	}
-	if locked {
-		return c, errKeychainLocked
 	}
 	err := conn.Object(secretsName, secretsPath).
 		Call(secretsAPI+"Service.OpenSession", 0, "plain", dbus.MakeVariant("")).Store(new(dbus.Variant), &c.session)
 	return c, err
 }
 
+func (c collection) checkOpen() error {
+	var locked bool
+	err := c.object.StoreProperty(secretsAPI+"Collection.Locked", &locked)
+	if err == nil && locked {
+		return errKeychainLocked
+	}
+	return err
+}
+
 func (c collection) find(name string) ([]dbus.ObjectPath, error) {
 	items, err := c.client.SearchItems(c.object, attributes(name))
 	if err == nil && len(items) == 0 {
-		return nil, ErrNotFound
+		// One that was locked a moment ago finds nothing, and a login that is not found is given up.
+		return nil, cmp.Or(c.checkOpen(), ErrNotFound)
 	}
 	// In an open collection KeePassXC locks each item until a client asks for it, and may then ask the user.
 	for _, item := range items {

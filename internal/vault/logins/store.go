@@ -143,8 +143,8 @@ func writeLogin(ctx context.Context, h home.Dir, server string, l login, notices
 		return err
 	}
 	// A bad edit of the config must not cost a refresh token. No move of secrets can start during one.
-	if cfg, problem := config.InForce(h); problem != nil && cfg.Keystore != "" {
-		return keystore.Open(h.Keystore(), keystore.Kind(cfg.Keystore)).Set(ctx, secretName(server), string(text))
+	if cfg, problem := config.InForce(h); problem != nil && secrets.Kind(h, cfg) != "" {
+		return keystore.Open(h.Keystore(), secrets.Kind(h, cfg)).Set(ctx, secretName(server), string(text))
 	}
 	return secrets.Set(ctx, h, secretName(server), string(text), notices)
 }

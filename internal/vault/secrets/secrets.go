@@ -70,18 +70,32 @@ func get(ctx context.Context, h home.Dir, cfg *config.Config, name string) (stri
 	return wherever(h, cfg, name, func(store *keystore.Store) (string, error) { return store.Get(ctx, name) })
 }
 
+// Kind is the keystore in use, if any: the config's, or else one that has secrets, as after the config was replaced.
+func Kind(h home.Dir, cfg *config.Config) keystore.Kind {
+	if cfg.Keystore != "" {
+		return keystore.Kind(cfg.Keystore)
+	}
+	for _, kind := range []keystore.Kind{keystore.OS, keystore.File} {
+		// Whoever opens a damaged one is told so.
+		if names, err := storedNames(keystore.Open(h.Keystore(), kind)); err != nil || len(names) > 0 {
+			return kind
+		}
+	}
+	return ""
+}
+
 // wherever looks in the config's keystore, and then in the one that the file names now:
 // the daemon's config lags the file just after a first `secret set` or a move.
 func wherever[T string | keystore.Info](
 	h home.Dir, cfg *config.Config, name string, look func(*keystore.Store) (T, error),
 ) (found T, err error) {
-	err = notSet(name)
-	if cfg.Keystore != "" {
-		found, err = look(keystore.Open(h.Keystore(), keystore.Kind(cfg.Keystore)))
+	kind, err := Kind(h, cfg), notSet(name)
+	if kind != "" {
+		found, err = look(keystore.Open(h.Keystore(), kind))
 	}
 	if errors.Is(err, keystore.ErrNotFound) {
 		if fresh, loadErr := config.Load(h.Config()); loadErr == nil && fresh.Keystore != "" &&
-			fresh.Keystore != cfg.Keystore {
+			fresh.Keystore != string(kind) {
 			return look(keystore.Open(h.Keystore(), keystore.Kind(fresh.Keystore)))
 		}
 	}
@@ -96,15 +110,15 @@ func notSet(name string) error {
 // or wanted by a server. It touches no keychain and runs no command.
 func List(h home.Dir, cfg *config.Config) ([]Entry, error) {
 	found := map[string]Entry{}
-	if cfg.Keystore != "" {
-		stored, err := keystore.Open(h.Keystore(), keystore.Kind(cfg.Keystore)).List()
+	if kind := Kind(h, cfg); kind != "" {
+		stored, err := keystore.Open(h.Keystore(), kind).List()
 		if err != nil {
 			return nil, err
 		}
 		for _, info := range stored {
 			if keystore.ValidName(info.Name) {
 				found[info.Name] = Entry{
-					Source: cfg.Keystore, Updated: info.Updated,
+					Source: string(kind), Updated: info.Updated,
 					Purpose: info.Purpose, Expired: info.Lapsed(), Unfinished: info.Unfinished,
 				}
 			}
@@ -148,15 +162,16 @@ func usedBy(cfg *config.Config) map[string][]string {
 // Each calls found with every stored value, those of logins and those that a move left behind too. It prompts
 // for nothing and runs no command. An error means that some of the config's keystore could not be read.
 func Each(ctx context.Context, h home.Dir, cfg *config.Config, found func(name, value string)) (failed error) {
+	inUse := Kind(h, cfg)
 	for _, kind := range []keystore.Kind{keystore.File, keystore.OS} {
 		var wanted []string // another tool may have made the item
 		for name := range usedBy(cfg) {
-			if string(kind) == cfg.Keystore && !fromCommand(cfg, name) {
+			if kind == inUse && !fromCommand(cfg, name) {
 				wanted = append(wanted, name)
 			}
 		}
 		values, err := keystore.Open(h.Keystore(), kind).All(ctx, wanted...)
-		if err != nil && string(other(kind)) != cfg.Keystore {
+		if err != nil && other(kind) != inUse {
 			failed = err
 		}
 		for name, value := range values {

@@ -172,3 +172,15 @@ func TestRemoveAfterTheKeychainHasGone(t *testing.T) {
 		t.Errorf("said %q", &said)
 	}
 }
+
+func TestSecretsOutliveAReplacedConfig(t *testing.T) {
+	h := newHome(t, `keystore = "file"`)
+	must(t, Set(t.Context(), h, "a", "one", io.Discard))
+	must(t, os.WriteFile(h.Config(), nil, 0o600))
+	if got, err := Read(t.Context(), h, load(t, h), "a", nil); got != "one" {
+		t.Errorf("read %q, %v", got, err)
+	}
+	if list, err := List(h, load(t, h)); len(list) != 1 || list[0].Source != "file" {
+		t.Errorf("listed %v, %v", list, err)
+	}
+}

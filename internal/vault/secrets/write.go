@@ -66,11 +66,7 @@ func writing(ctx context.Context, h home.Dir, name string, notices io.Writer, wr
 		}
 		kind := keystore.Kind(cfg.Keystore)
 		if kind == "" {
-			var err error
-			kind, err = firstChoice(ctx, h, notices)
-			if err != nil {
-				return err
-			}
+			kind = firstChoice(ctx, h, cfg, notices)
 			if err := record(ctx, h, kind, notices); err != nil {
 				return err
 			}
@@ -82,21 +78,21 @@ func writing(ctx context.Context, h home.Dir, name string, notices io.Writer, wr
 // Remove deletes a secret, and any copy that an interrupted move left in the other keystore.
 func Remove(ctx context.Context, h home.Dir, name string, notices io.Writer) error {
 	return exclusively(ctx, h, func(cfg *config.Config) error {
-		removed := false
+		removed, inUse := false, Kind(h, cfg)
 		for _, kind := range []keystore.Kind{keystore.File, keystore.OS} {
 			store := keystore.Open(h.Keystore(), kind)
 			names, err := storedNames(store)
 			if err != nil {
 				return err
 			}
-			if string(kind) != cfg.Keystore && !slices.Contains(names, name) {
+			if kind != inUse && !slices.Contains(names, name) {
 				continue
 			}
 			switch err := store.Delete(ctx, name); {
 			case err == nil:
 				removed = true
 			case errors.Is(err, keystore.ErrNotFound):
-			case string(kind) == cfg.Keystore:
+			case kind == inUse:
 				return err
 			default:
 				_, _ = fmt.Fprintf(notices, "An old copy remains in the %s keystore: %s\n", kind,
@@ -164,18 +160,15 @@ func exclusively(ctx context.Context, h home.Dir, change func(*config.Config) er
 	return change(cfg)
 }
 
-// firstChoice stays with a keystore that already has secrets, as after the config was replaced.
-func firstChoice(ctx context.Context, h home.Dir, notices io.Writer) (keystore.Kind, error) {
-	for _, kind := range []keystore.Kind{keystore.OS, keystore.File} {
-		if names, err := storedNames(keystore.Open(h.Keystore(), kind)); err != nil || len(names) > 0 {
-			return kind, err
-		}
+func firstChoice(ctx context.Context, h home.Dir, cfg *config.Config, notices io.Writer) keystore.Kind {
+	if kind := Kind(h, cfg); kind != "" {
+		return kind
 	}
 	kind := keystore.Detect(ctx)
 	if kind == keystore.File {
 		_, _ = fmt.Fprintln(notices, "No OS keychain was found.")
 	}
-	return kind, nil
+	return kind
 }
 
 // record is the only place that sets the keystore, so that it is never set in silence.

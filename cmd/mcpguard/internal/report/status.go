@@ -137,7 +137,7 @@ func GatherHome(ctx context.Context, h home.Dir) *Status {
 	r.config, r.Builtin, r.Unreadable = cfg, cfg.Builtin.Name, err != nil
 	entries, err := secrets.List(h, cfg)
 	r.unreadable(err)
-	r.Keystore = Keystore{cfg.Keystore, append([]secrets.Entry{}, entries...)}
+	r.Keystore = Keystore{string(secrets.Kind(h, cfg)), append([]secrets.Entry{}, entries...)}
 	live, err := control.LoadTokens(h)
 	r.unreadable(err)
 	r.HTTP.Tokens = len(live)
