@@ -154,7 +154,10 @@ func editProject(path string, server *config.Server) error {
 	case strings.TrimSpace(string(text)) == strings.TrimSpace(config.Blank):
 		return os.Remove(path)
 	case old == nil:
-		return os.WriteFile(path, text, 0o644) //nolint:gosec // it is to be shared, and holds no secret
+		if err := disk.Write(path, text); err != nil {
+			return err
+		}
+		return os.Chmod(path, 0o644) //nolint:gosec // it is to be shared, and holds no secret
 	}
 	return disk.Write(path, text)
 }
