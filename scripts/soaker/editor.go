@@ -46,18 +46,34 @@ var (
 type editor struct {
 	*soak
 	name, server string
-	web, modern  bool
+	front        front
+	modern       bool
 	lastID       atomic.Int64
 
 	using sync.RWMutex // whoever holds it alone has no call in flight, and may replace the wire
 	wire  wire
 }
 
+// A front is how an editor reaches its server.
+type front int
+
+const (
+	byShim front = iota
+	byHTTP
+	byHub
+	behindWall // a shim under `run`
+	fronts
+)
+
 const callsInFlight = 3
 
-// newEditor makes the i-th. Sixteen in a row have every mix of server, front and revision.
+// newEditor makes the i-th. 24 in a row have every mix of server and front, and 48 have each in both revisions.
 func (s *soak) newEditor(i int) *editor {
-	e := &editor{soak: s, name: fmt.Sprint("editor", i), server: servers[i%4], web: i&4 != 0, modern: i&8 != 0}
+	row := i / len(servers)
+	e := &editor{
+		soak: s, name: fmt.Sprint("editor", i), server: servers[i%len(servers)], front: front(row) % fronts,
+		modern: (i+row+row/int(fronts))%2 == 1,
+	}
 	e.open()
 	for worker := range callsInFlight {
 		random := rand.New(rand.NewPCG(s.seed, uint64(i*callsInFlight+worker))) //nolint:gosec // seeded to repeat
@@ -67,7 +83,7 @@ func (s *soak) newEditor(i int) *editor {
 }
 
 func (e *editor) open() {
-	if e.web {
+	if e.front == byHTTP {
 		e.wire = e.newToken()
 	} else {
 		e.wire = e.newShim()
@@ -126,7 +142,7 @@ func (e *editor) succeeds(method, params string) bool {
 
 // mix has each tool as often as it is called. "foreign" is echo with an argument that a rule refuses.
 var mix = strings.Fields(strings.Repeat("echo ", 30) + strings.Repeat("slow revocable editable ", 4) +
-	"large fail secret hidden unlisted foreign")
+	"large fail secret api hidden unlisted foreign")
 
 func (e *editor) work(random *rand.Rand) {
 	for !e.over.Load() {
@@ -136,8 +152,11 @@ func (e *editor) work(random *rand.Rand) {
 		}
 		e.using.RLock()
 		tool := mix[random.IntN(len(mix))]
+		if random.IntN(300) == 0 { // the user is slow
+			tool = "asking"
+		}
 		result := e.call(tool, random.IntN(40) == 0 || tool == "slow" && random.IntN(4) == 0)
-		if random.IntN(200) == 0 || result == "unlisted" && strings.HasSuffix(tool, "able") {
+		if random.IntN(200) == 0 || result == "unlisted" && tool != "hidden" && tool != "unlisted" {
 			e.succeeds("tools/list", "")
 		}
 		e.using.RUnlock()
@@ -158,9 +177,13 @@ func (e *editor) call(tool string, impatient bool) outcome {
 		cancel = time.After(time.Duration(n%8) * 300 * time.Microsecond)
 	}
 	revoked, hidden, gone := e.toolRevoked.Load(), e.toolHidden.Load(), e.serverRevoked.Load()
-	a, err := e.ask(e.request("tools/call", name, fmt.Sprintf(`"name":%q,"arguments":{"n":%d,"owner":%q}`, name, n,
+	listed := name
+	if e.front == byHub {
+		listed = e.server + "__" + name
+	}
+	a, err := e.ask(e.request("tools/call", listed, fmt.Sprintf(`"name":%q,"arguments":{"n":%d,"owner":%q}`, listed, n,
 		owner)), cancel)
-	forbidden := tool == "hidden" || tool == "unlisted" || tool == "foreign" ||
+	forbidden := tool == "hidden" || tool == "unlisted" || tool == "foreign" || tool == "asking" && n%2 == 1 ||
 		err == nil && (tool == "editable" && e.toolHidden.openSince(hidden) ||
 			e.server == eagerServer && (tool == "revocable" && e.toolRevoked.openSince(revoked) ||
 				e.serverRevoked.openSince(gone)))
@@ -183,7 +206,7 @@ func (e *editor) call(tool string, impatient bool) outcome {
 		if got := a.Result.Content; len(got) != 1 || !strings.HasPrefix(got[0].Text, want) ||
 			tool != "secret" && got[0].Text != want {
 			e.ledger.fail("a call got another's answer", "%s: %s %d got %.200s", e.name, tool, n, fmt.Sprint(a))
-		} else if strings.Contains(got[0].Text, e.secret) {
+		} else if e.leaks([]byte(got[0].Text)) {
 			e.ledger.fail("a secret came back", "%s: call %d", e.name, n)
 		}
 	}

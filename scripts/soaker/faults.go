@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 )
 
 // A round is one fault, and the calls that are made around it.
@@ -34,6 +36,11 @@ var faults = []fault{
 	{"server revoked", func(r *round) { r.revoke(&r.serverRevoked, eagerServer) }},
 	{"lazy start", (*round).startLazily},
 	{"idle stop", (*round).goIdle},
+	{"tokens expired", func(r *round) { r.midFlow(); r.remote.Expire(); r.awaitRemote() }},
+	{"connections cut", func(r *round) { r.midFlow(); r.remote.CutConnections(); r.api.CloseClientConnections() }},
+	{"keychain locked", (*round).lockKeychain},
+	{"disk full", (*round).fillDisk},
+	{"daemon paused", (*round).pause},
 }
 
 // breakThings deals the faults like a shuffled deck, again and again. The second half of the calls meets
@@ -120,7 +127,7 @@ func (r *round) pick(fits func(*editor) bool) *editor {
 }
 
 func (r *round) killShim() {
-	e := r.pick(func(e *editor) bool { return !e.web })
+	e := r.pick(func(e *editor) bool { return e.front != byHTTP })
 	r.midFlow()
 	e.wire.(*shim).kill()
 	e.using.Lock()
@@ -146,7 +153,7 @@ func (r *round) revoke(inForce *window, access ...string) {
 
 // startLazily opens a session again until it has its tools and no process. A crash drops the records.
 func (r *round) startLazily() {
-	e := r.pick(func(e *editor) bool { return e.server == lazyServer })
+	e := r.pick(func(e *editor) bool { return e.server == lazyServer && e.front != byHub })
 	e.using.Lock()
 	defer e.using.Unlock()
 	r.await(e.name+" to open with no process", func() bool {
@@ -157,8 +164,43 @@ func (r *round) startLazily() {
 }
 
 func (r *round) goIdle() {
-	e := r.pick(func(e *editor) bool { return e.server == idleServer })
+	e := r.pick(func(e *editor) bool { return e.server == idleServer && e.front != byHub })
 	e.using.Lock()
 	defer e.using.Unlock()
 	r.await("the server of "+e.name+" to stop", func() bool { return !slices.Contains(e.states(), "running") })
+}
+
+// awaitRemote sees a refresh through. A kill between the issuer's answer and its storing would lose any client's login.
+func (r *round) awaitRemote() {
+	e := r.pick(func(e *editor) bool { return e.server == remoteServer })
+	r.await("the remote server to work", func() bool {
+		e.succeeds("tools/list", "")
+		return e.call("echo", false) == answered
+	})
+}
+
+// lockKeychain has the tokens expire meanwhile, so that a refresh token may be spent with nowhere to put the next.
+func (r *round) lockKeychain() {
+	r.keyring.Lock()
+	r.remote.Expire()
+	r.flow()
+	r.keyring.Unlock()
+	r.awaitRemote()
+}
+
+// pause is how a laptop's sleep looks to the daemon: its timers all fall due at once.
+func (r *round) pause() {
+	pid := r.startDaemon()
+	r.midFlow()
+	r.signal(pid, syscall.SIGSTOP)
+	time.Sleep(time.Second)
+	r.signal(pid, syscall.SIGCONT)
+}
+
+// fillDisk has every write of the daemon's to a file fail.
+func (r *round) fillDisk() {
+	pid := fmt.Sprint(r.startDaemon())
+	r.must(exec.Command("prlimit", "--pid", pid, "--fsize=0:").Run())
+	r.flow()
+	r.must(exec.Command("prlimit", "--pid", pid, "--fsize=unlimited:").Run())
 }

@@ -19,30 +19,47 @@ const (
 	eagerServer  = "eager"
 	idleServer   = "idle"
 	parentServer = "parent"
+	brokerServer = "brokered"
+	remoteServer = "remote"
 )
 
-var servers = []string{lazyServer, eagerServer, idleServer, parentServer}
+var servers = []string{lazyServer, eagerServer, idleServer, parentServer, brokerServer, remoteServer}
 
 // settings is the part of the config that faults edit.
 type settings struct {
-	editions [4]int // by server; a new one restarts it
+	editions [6]int // by server; a new one restarts it
 	hide     bool   // the tool "editable"
 }
 
-func (s *soak) arrivals() string { return filepath.Join(s.home, "arrivals") }
+// project is where every command runs, and all that a confined server may write.
+func (s *soak) project() string  { return filepath.Join(s.home, "project") }
+func (s *soak) arrivals() string { return filepath.Join(s.project(), "arrivals") }
 
 func (s *soak) configure(tail string) {
-	text := fmt.Sprintf("version = 1\nkeystore = \"file\"\n[defaults]\nnew_tools = \"allow\"\n"+
-		"hide = [\"hidden\", %q]\n",
-		map[bool]string{true: "editable", false: "nothing"}[s.config.hide])
-	for i, name := range servers {
-		text += fmt.Sprintf(`[servers.%s]
-command = %q
-args = ["server", %q, %[1]q]
-env = { %[4]s = "${secret:soak}", EDITION = "%[5]d", GOMAXPROCS = "1" }
+	text := fmt.Sprintf(`version = 1
+[defaults]
+new_tools = "allow"
+hide = ["hidden", %q]
+ask = ["asking"]
 rules = [{ tool = "*", arg = "owner", only = ["us"] }]
-`, name, s.self, s.arrivals(), secretVariable, s.config.editions[i])
-		text += map[string]string{eagerServer: `start = "eager"`, idleServer: `idle = "500ms"`}[name] + "\n"
+`, map[bool]string{true: "editable", false: "nothing"}[s.config.hide])
+	for i, name := range servers {
+		text += "[servers." + name + "]\n"
+		if name == remoteServer {
+			text += fmt.Sprintf("url = %q\nheaders.Edition = '%d'\n", s.remote.URL, s.config.editions[i])
+			continue
+		}
+		text += fmt.Sprintf(`command = %q
+args = ["server", %q, %q]
+env.%s = "${secret:soak}"
+env.EDITION = "%d"
+env.GOMAXPROCS = "1"
+`, s.self, s.arrivals(), name, secretVariable, s.config.editions[i])
+		text += map[string]string{
+			eagerServer: `start = "eager"`, idleServer: `idle = "500ms"`, parentServer: `sandbox.base = "fence"`,
+			brokerServer: fmt.Sprintf("env.API = %q\nenv.API_KEY = '${secret:api}'\nsandbox.write = [%q]\n"+
+				"sandbox.broker.api = [%q]", s.api.URL, s.project(), s.api.Listener.Addr()),
+		}[name] + "\n"
 	}
 	s.must(os.WriteFile(s.path("new"), []byte(text+tail), 0o600))
 	s.must(os.Rename(s.path("new"), s.path("config.toml")))
@@ -50,8 +67,11 @@ rules = [{ tool = "*", arg = "owner", only = ["us"] }]
 
 func (s *soak) prepare(args ...string) *exec.Cmd {
 	cmd := exec.Command(s.mcpguard, args...)
-	cmd.Dir = s.home
-	cmd.Env = []string{"HOME=" + s.home, "DBUS_SESSION_BUS_ADDRESS=unix:path=" + filepath.Join(s.home, "no-bus")}
+	cmd.Dir = s.project()
+	cmd.Env = []string{
+		"HOME=" + s.home, "SSL_CERT_FILE=" + filepath.Join(s.home, "ca.pem"),
+		"DBUS_SESSION_BUS_ADDRESS=" + os.Getenv("DBUS_SESSION_BUS_ADDRESS"), // the soak's own keyring
+	}
 	return cmd
 }
 
@@ -74,12 +94,19 @@ type statusReport struct {
 		URL string
 	}
 	Sessions []control.Session
+	Waiting  []struct {
+		ID        string
+		Arguments struct{ N int }
+	}
 }
 
 // status also puts an edit of the config in force. It exits 1 while that is a bad one.
 func (s *soak) status() (report statusReport) {
 	output, _ := s.prepare("status", "--json").Output()
 	s.must(json.Unmarshal(output, &report))
+	if s.leaks(output) {
+		s.ledger.fail("status shows a secret", "%s", output)
+	}
 	return report
 }
 

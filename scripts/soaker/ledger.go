@@ -125,7 +125,7 @@ func (s *soak) checkCalls() {
 	}
 	// Refusing everything would pass the checks above.
 	if outcomes[answered] < len(l.calls)/2 || !ran["revocable"] || !ran["editable"] || !barred["revocable"] ||
-		!barred["editable"] {
+		!barred["editable"] || !ran["asking"] || !barred["asking"] {
 		l.fail("the run shows too little", "answered %v, forbidden %v", ran, barred)
 	}
 	var counts []string

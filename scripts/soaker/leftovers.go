@@ -23,7 +23,8 @@ func processes() map[int]string {
 		if len(line) == 0 {
 			line, _ = os.ReadFile(folder + "/comm")
 		}
-		if len(line) > 0 && pid != 1 && pid != os.Getpid() {
+		keyring := bytes.HasPrefix(line, []byte("dbus-daemon")) || bytes.HasPrefix(line, []byte("gnome-keyring"))
+		if len(line) > 0 && pid != 1 && pid != os.Getpid() && !keyring {
 			found[pid] = strings.ReplaceAll(string(line), "\x00", " ")
 		}
 	}

@@ -15,12 +15,14 @@ import (
 )
 
 // patience bounds every wait. It only turns a hang into a failure, so it is generous.
-const patience = 90 * time.Second
+const patience = 60 * time.Second
 
 type soak struct {
 	self, mcpguard string
 	home, secret   string
+	apiKey         string // is brokered
 	seed           uint64
+	world
 
 	editors []*editor
 	ledger  ledger
@@ -32,10 +34,10 @@ type soak struct {
 }
 
 func main() {
-	s := &soak{secret: rand.Text()}
+	s := &soak{secret: rand.Text(), apiKey: rand.Text()}
 	flag.StringVar(&s.mcpguard, "mcpguard", "mcpguard", "the `binary` to test")
 	flag.Uint64Var(&s.seed, "seed", 1, "chooses the calls and the faults")
-	sessions := flag.Int("sessions", 100, "how many, 16 or more")
+	sessions := flag.Int("sessions", 100, "how many, 24 or more")
 	calls := flag.Int("calls", 1_000_000, "how many, 5000 or more")
 	limit := flag.Duration("limit", 30*time.Minute, "fail if not done by then")
 	flag.Parse()
@@ -47,7 +49,7 @@ func main() {
 		time.Sleep(time.Hour)
 		return
 	}
-	if flag.NArg() > 0 || *sessions < 16 || *calls < 5000 {
+	if flag.NArg() > 0 || *sessions < 24 || *calls < 5000 {
 		flag.Usage()
 		os.Exit(2)
 	}
@@ -64,18 +66,27 @@ func (s *soak) run(sessions, calls int) {
 	s.must(err)
 	s.home, err = os.MkdirTemp("", "soak")
 	s.must(err)
-	s.must(os.Mkdir(s.path(), 0o700))
+	s.must(errors.Join(os.Mkdir(s.path(), 0o700), os.Mkdir(s.project(), 0o700)))
+	s.startWorld()
 	s.configure("")
 	s.command(s.secret, "secret", "set", "soak")
+	s.command(s.apiKey, "secret", "set", "api")
+	s.logIn()
 	fresh := s.freshDaemon()
 
 	began := time.Now()
 	for i := range sessions {
 		s.editors = append(s.editors, s.newEditor(i))
 	}
+	var user sync.WaitGroup
+	done := make(chan struct{}, 1)
+	user.Go(func() { s.answerQuestions(done) })
+	s.working.Go(s.runHooks)
 	memory := s.breakThings(calls)
 	s.over.Store(true)
 	s.working.Wait()
+	done <- struct{}{}
+	user.Wait()
 	for _, e := range s.editors {
 		s.await(e.name+" to work again", func() bool { return e.call("echo", false) == answered })
 	}
@@ -88,6 +99,8 @@ func (s *soak) run(sessions, calls int) {
 	}
 	s.checkLeftovers(fresh)
 	s.checkCalls()
+	s.checkWorld()
+	s.keyring.Stop()
 	s.must(s.ledger.faults())
 	s.must(os.RemoveAll(s.home))
 	fmt.Println("Every check passed.")

@@ -22,7 +22,11 @@ type shim struct {
 }
 
 func (e *editor) newShim() *shim {
-	c := &shim{editor: e, cmd: e.prepare("connect", e.server, "--agent", e.name), ended: make(chan struct{})}
+	args := map[front][]string{
+		byShim: {"connect", e.server}, byHub: {"connect", "--all"},
+		behindWall: {"run", "--", e.mcpguard, "connect", e.server},
+	}[e.front]
+	c := &shim{editor: e, cmd: e.prepare(append(args, "--agent", e.name)...), ended: make(chan struct{})}
 	stdout, err := c.cmd.StdoutPipe()
 	e.must(err)
 	c.stdin, err = c.cmd.StdinPipe()

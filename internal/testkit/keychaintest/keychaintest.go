@@ -2,30 +2,41 @@
 package keychaintest
 
 import (
+	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
-	"testing"
 	"time"
 
 	"github.com/godbus/dbus/v5"
+	ss "github.com/zalando/go-keyring/secret_service"
 )
 
 // The bus has no service folders, so it can start nothing that is installed on the machine.
 const busConfig = `<busconfig><type>session</type><listen>ADDRESS</listen><auth>EXTERNAL</auth>
 <policy context="default"><allow send_destination="*"/><allow receive_sender="*"/><allow own="*"/></policy></busconfig>`
 
+// T is the part of a test that a Session needs, so that the soak can have one too.
+type T interface {
+	Helper()
+	Skip(args ...any)
+	Fatal(args ...any)
+	Cleanup(do func())
+	Setenv(key, value string)
+	Context() context.Context
+}
+
 // Session is a desktop session in which nothing runs yet.
 type Session struct {
-	t            *testing.T
+	t            T
 	dir, address string
 	running      []*exec.Cmd
 }
 
 // New points the test at a private bus address, or skips it where the programs are not installed.
-func New(t *testing.T) *Session {
+func New(t T) *Session {
 	t.Helper()
 	for _, program := range []string{"dbus-daemon", "gnome-keyring-daemon"} {
 		if _, err := exec.LookPath(program); err != nil || runtime.GOOS != "linux" {
@@ -58,6 +69,8 @@ func (s *Session) StartKeyring() {
 		"org.freedesktop.Secret.Collection", "Locked")
 }
 
+const password = "test"
+
 const login dbus.ObjectPath = "/org/freedesktop/secrets/collection/login"
 
 // Connect is for a test that plays the keyring itself.
@@ -73,6 +86,18 @@ func (s *Session) Lock() {
 		[]dbus.ObjectPath{login})
 }
 
+// Unlock does what the user's password does.
+func (s *Session) Unlock() {
+	conn := s.Connect()
+	defer conn.Close()
+	service := conn.Object("org.freedesktop.secrets", "/org/freedesktop/secrets")
+	secret := ss.NewSecret("", password)
+	s.check(service.Call("org.freedesktop.Secret.Service.OpenSession", 0, "plain", dbus.MakeVariant("")).
+		Store(new(dbus.Variant), &secret.Session))
+	s.check(service.Call("org.gnome.keyring.InternalUnsupportedGuiltRiddenInterface.UnlockWithMasterPassword", 0,
+		login, secret).Err)
+}
+
 // Stop ends the keyring and the bus.
 func (s *Session) Stop() {
 	for _, cmd := range s.running {
@@ -86,7 +111,7 @@ func (s *Session) Stop() {
 func (s *Session) start(program string, args ...string) {
 	cmd := exec.CommandContext(s.t.Context(), program, args...)
 	cmd.Env = []string{"HOME=" + s.dir, "XDG_RUNTIME_DIR=" + s.dir, "DBUS_SESSION_BUS_ADDRESS=" + s.address}
-	cmd.Stdin = strings.NewReader("test")
+	cmd.Stdin = strings.NewReader(password)
 	s.check(cmd.Start())
 	s.running = append(s.running, cmd)
 }

@@ -57,6 +57,7 @@ type Options struct {
 	EditResource func(metadata map[string]any)
 	EditIssuer   func(metadata map[string]any)
 	EditRedirect func(query url.Values)
+	Answer       func(request []byte) []byte // replaces the server's own answers; its requests are then not kept
 
 	// Before runs ahead of each request and outside the lock, to delay or hold it.
 	Before func(Request)
@@ -127,6 +128,9 @@ func (s *Server) Close() {
 	s.issuer.Close()
 }
 
+// CutConnections closes those that are open to the MCP server.
+func (s *Server) CutConnections() { s.resource.CloseClientConnections() }
+
 func (s *Server) handle(kind Kind, serve func(http.ResponseWriter, Request)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
@@ -142,7 +146,9 @@ func (s *Server) handle(kind Kind, serve func(http.ResponseWriter, Request)) htt
 		var before func(Request)
 		var instead http.HandlerFunc
 		s.locked(func() {
-			s.requests, before = append(s.requests, got), s.options.Before
+			if before = s.options.Before; got.Kind != MCP || s.options.Answer == nil {
+				s.requests = append(s.requests, got)
+			}
 			instead = s.stream(got)
 			if queue := s.failures[got.Kind]; len(queue) > 0 {
 				instead, s.failures[got.Kind] = queue[0], queue[1:]

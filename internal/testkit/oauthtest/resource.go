@@ -51,6 +51,9 @@ func (s *Server) mcp(w http.ResponseWriter, r Request) {
 		w.WriteHeader(http.StatusBadRequest)
 	case message.ID == nil || message.Method == "":
 		w.WriteHeader(http.StatusAccepted)
+	case s.options.Answer != nil:
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = w.Write(s.options.Answer([]byte(r.Body)))
 	case message.Method == "initialize":
 		answer("result", map[string]any{
 			"protocolVersion": "2025-11-25",
