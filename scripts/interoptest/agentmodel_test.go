@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"strings"
 	"sync"
 )
@@ -74,9 +73,6 @@ func (m *model) next(body []byte) (next *toolCall, id string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.sent += string(body) + "\n"
-	if d := os.Getenv("DUMP"); d != "" { //DEBUG
-		os.WriteFile(d+"/"+m.calls[0].name, []byte(m.sent), 0o666) //DEBUG
-	} //DEBUG
 	if len(results) > len(m.results) {
 		m.results = results
 	}

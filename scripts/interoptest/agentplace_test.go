@@ -103,9 +103,6 @@ func (w *workplace) play(before []string, scenes ...scene) {
 	w.model.mu.Lock()
 	w.heard = w.model.heard
 	w.model.mu.Unlock()
-	if os.Getenv("DUMP") != "" { //DEBUG
-		w.t.Logf("%s\n%s", out, strings.Join(w.results, "\n")) //DEBUG
-	} //DEBUG
 	if err != nil || len(w.results) != len(steps) || !strings.Contains(string(out), lastWord) {
 		w.t.Fatalf("%v, after %d of %d calls:\n%s\n%s", err, len(w.results), len(steps), strings.Join(w.results, "\n"), out)
 	}

@@ -172,7 +172,7 @@ func TestWhatIsSaidOfAToolIsWhatItsCallGets(t *testing.T) {
 	for seed, pin := range [][]string{{`pin = "keep"`, `pin = "hold"`}, {`pin = "off"`}} {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			s := &shuffle{
-				world: newWorld(t, pin[0]), random: rand.New(rand.NewPCG(uint64(seed), 1)), pin: pin,
+				world: newWorld(t, pin[0]), random: rand.New(rand.NewPCG(uint64(seed), 1)), pin: pin, //nolint:gosec // seeded
 				offered: map[string]string{}, editors: map[string]*editor{}, met: map[control.Access]bool{},
 			}
 			for _, tool := range shuffled {

@@ -28,7 +28,7 @@ func (w *world) hook(payload string, flags ...string) string {
 // claudeUses is Claude Code's event before a tool, whose input is given as keys and values.
 func claudeUses(tool string, input ...string) string {
 	var members []string
-	for i := 0; i < len(input); i += 2 {
+	for i := 0; i+1 < len(input); i += 2 {
 		members = append(members, fmt.Sprintf("%q:%s", input[i], wire.Quote(input[i+1])))
 	}
 	return fmt.Sprintf(`{"hook_event_name":"PreToolUse","tool_name":%q,"tool_input":{%s}}`, tool, strings.Join(members, ","))

@@ -60,7 +60,7 @@ func succeeds(attempt string) bool {
 			err = errors.Join(os.ErrNotExist, opened.Close())
 		}
 	default:
-		opened, err = net.Dial(network, target)
+		opened, err = net.Dial(network, target) //nolint:gosec // a listener of the probe's own
 	}
 	return err == nil && opened.Close() == nil
 }
@@ -139,7 +139,7 @@ func (b *Box) probe(ctx context.Context) error {
 		return err
 	}
 	defer read.Close()
-	cmd := exec.Command(self, append([]string{probeFlag}, attempts...)...) //nolint:gosec // this program
+	cmd := exec.Command(self, append([]string{probeFlag}, attempts...)...)
 	cmd.Stdout, cmd.Stderr, cmd.Dir, cmd.Env = write, write, b.Dir, []string{"GOMAXPROCS=1"}
 	_, err = b.Start(cmd, proc.Heritage{Umask: 0o077}, noProxy{})
 	if err := errors.Join(err, write.Close()); err != nil {

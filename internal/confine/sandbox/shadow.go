@@ -77,10 +77,10 @@ func isShaded(shadows, target, name string) bool {
 
 // settle moves a shadow's new entries out, and removes it. What holds data and cannot be moved stays.
 func settle(folder string, throwaway bool) {
-	real, _ := os.Readlink(filepath.Join(folder, "real"))
+	shadowed, _ := os.Readlink(filepath.Join(folder, "real"))
 	private, reserved := filepath.Join(folder, "entries"), reservedNames()
 	for _, path := range children(private) {
-		link := filepath.Join(real, filepath.Base(path))
+		link := filepath.Join(shadowed, filepath.Base(path))
 		if target, _ := os.Readlink(link); target == path && exchange(path, link) != nil {
 			continue
 		}

@@ -24,8 +24,8 @@ func TestRows(t *testing.T) {
 	must(t, os.Symlink(project, link))
 	a := Record{Session: "aaaa", Agent: "claude-12-f", Client: "claude-code", Folder: filepath.Join(project, "sub")}
 	b := Record{Session: "bbbb", Agent: "code-123-f", Client: "Visual Studio Code", Folder: project + "2"}
-	write := func(r Record, call uint64, tool string, outcome Outcome, took time.Duration, why string) {
-		r.Call, r.Tool, r.Outcome, r.Duration, r.Why = call, tool, outcome, took*time.Millisecond, why
+	write := func(r Record, call uint64, tool string, outcome Outcome, took int, why string) {
+		r.Call, r.Tool, r.Outcome, r.Duration, r.Why = call, tool, outcome, time.Duration(took)*time.Millisecond, why
 		if took == 0 && outcome != "" {
 			r.Arguments = []byte("{}")
 		}

@@ -48,7 +48,7 @@ func (c *Config) Loosened(was *Config) (found []string) {
 			note(name+": is new, and gets the secrets ", now.SecretNames())
 			continue
 		}
-		note(name+": ", append(now.Launch.loosened(before.Launch), own(now, before)...))
+		note(name+": ", append(now.loosened(before.Launch), own(now, before)...))
 	}
 	return found
 }

@@ -69,7 +69,7 @@ func Run(ctx context.Context, h home.Dir, origin *control.Origin, stdin io.Reade
 			// An inspection makes no call, so when it is given up there is no answer to wait for.
 			stop := context.AfterFunc(ctx, func() {
 				if origin.Inspect {
-					_ = client.Conn.Close()
+					_ = client.Close()
 				}
 			})
 			bye, err = s.relay(client.Conn)

@@ -99,30 +99,31 @@ func (d *jsonDocument) nextHookEdit(mark string, handlers map[string]table) (str
 			return l.applyToFile(text, tomledit.Change{Path: path[:min(len(events), 2)]})
 		}
 	}
-	for _, event := range slices.Sorted(maps.Keys(missing)) {
-		node, _ := d.find([]string{"hooks", event})
-		if node == nil || node.Value.Kind() == 'n' || len(strings.Trim(d.textOf(node), "[] \t\r\n")) == 0 {
-			change := tomledit.Change{Path: []string{"hooks", event}, Content: []any{missing[event]}}
-			if len(events) == 0 {
-				change = tomledit.Change{Path: change.Path[:1], Content: table{event: change.Content}}
-			}
-			return l.applyToFile(text, change)
-		}
-		list, is := node.Value.(*hujson.Array)
-		if !is {
-			return "", fmt.Errorf("line %d: a list in brackets belongs here", d.lineAt(node.StartOffset))
-		}
-		if len(list.Elements) == 0 {
-			return text[:node.StartOffset+1] + l.render(missing[event], "") + text[node.StartOffset+1:], nil
-		}
-		last, lineBreak := list.Elements[len(list.Elements)-1], ""
-		if indent, ok := indentOf(last.BeforeExtra); ok {
-			lineBreak = l.newline + indent
-		}
-		return text[:last.EndOffset] + "," + cmp.Or(lineBreak, " ") + l.render(missing[event], lineBreak) +
-			text[last.EndOffset:], nil
+	if len(missing) == 0 {
+		return "", nil
 	}
-	return "", nil
+	event := slices.Min(slices.Collect(maps.Keys(missing)))
+	node, _ := d.find([]string{"hooks", event})
+	if node == nil || node.Value.Kind() == 'n' || len(strings.Trim(d.textOf(node), "[] \t\r\n")) == 0 {
+		change := tomledit.Change{Path: []string{"hooks", event}, Content: []any{missing[event]}}
+		if len(events) == 0 {
+			change = tomledit.Change{Path: change.Path[:1], Content: table{event: change.Content}}
+		}
+		return l.applyToFile(text, change)
+	}
+	list, is := node.Value.(*hujson.Array)
+	if !is {
+		return "", fmt.Errorf("line %d: a list in brackets belongs here", d.lineAt(node.StartOffset))
+	}
+	if len(list.Elements) == 0 {
+		return text[:node.StartOffset+1] + l.render(missing[event], "") + text[node.StartOffset+1:], nil
+	}
+	last, lineBreak := list.Elements[len(list.Elements)-1], ""
+	if indent, ok := indentOf(last.BeforeExtra); ok {
+		lineBreak = l.newline + indent
+	}
+	return text[:last.EndOffset] + "," + cmp.Or(lineBreak, " ") + l.render(missing[event], lineBreak) +
+		text[last.EndOffset:], nil
 }
 
 // onlyOurs is false for a group to which the user has added a handler.

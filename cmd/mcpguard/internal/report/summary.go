@@ -93,9 +93,10 @@ func Summarize(h home.Dir, filter audit.Filter) (*Summary, error) {
 		agents.add(Subject{Client: cmp.Or(row.Client, row.Agent), Folder: row.Folder}, row.Time, "")
 		tools.add(Subject{Server: row.Server, Tool: row.Tool}, row.Time, "")
 		about := Subject{Server: row.Server, Tool: row.Tool, Reason: row.Reason}
-		if row.Outcome == audit.Refused {
+		switch row.Outcome {
+		case audit.Refused:
 			refusals.add(about, row.Time, row.Why)
-		} else if row.Outcome == audit.Error || row.Outcome == audit.Unknown {
+		case audit.Error, audit.Unknown:
 			failures.add(about, row.Time, row.Why)
 		}
 		return true

@@ -89,7 +89,7 @@ func carry(conn *control.Conn, call Call, stdin io.Reader, stdout, stderr io.Wri
 			_, _ = stderr.Write(frame.Payload)
 		default:
 			if _, err := stdout.Write(frame.Payload); err != nil {
-				return 0, nil //nolint:nilerr // the editor has left
+				return 0, nil // the editor has left
 			}
 		}
 	}
@@ -145,5 +145,5 @@ func (r *Run) answer(ctx context.Context, conn *control.Conn) {
 		code = max(code, 1)
 		fmt.Fprintln(stderr, "mcpguard:", err)
 	}
-	_ = conn.Write(control.Frame{Kind: control.KindBye, Line: uint64(code)}) //nolint:gosec // an exit code
+	_ = conn.Write(control.Frame{Kind: control.KindBye, Line: uint64(code)})
 }

@@ -164,8 +164,8 @@ func (p *page) end(why string) {
 // note records an event. Neither a full disk nor a daemon that does not answer may keep the user from signing out,
 // or from the emergency stop. What loosens has a record of its own.
 func (p *page) note(event audit.Record) {
-	done := make(chan error, 1)
-	go func() { done <- p.record(event) }()
+	done := make(chan struct{})
+	go func() { _ = p.record(event); close(done) }()
 	select {
 	case <-done:
 	case <-time.After(time.Second):
