@@ -6,7 +6,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
 )
 
-var started = time.Now()
+var firstBeat = time.Now()
 
 // UntilBeat is how long a chore that repeats is to sleep. All wake together, which spares a battery.
-func UntilBeat() time.Duration { return limits.Beat - time.Since(started)%limits.Beat }
+func UntilBeat() time.Duration { return limits.Beat - time.Since(firstBeat)%limits.Beat }
