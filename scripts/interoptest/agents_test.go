@@ -195,7 +195,7 @@ func (w *workplace) hosts() scene {
 	}, func() {
 		w.same("what was fetched", w.pages, "/listed\n")
 		w.contains(w.printed, "kept from", "other.test")
-		left, _ := w.run("git", "status", "--porcelain", "--ignored")
+		left, _ := w.run("git", "status", "--porcelain", "--ignored", "--untracked-files=all")
 		w.same("what was left in the project", left, "")
 	}}
 }

@@ -34,7 +34,7 @@ func ranAsUser(t *testing.T) bool {
 	cache := filepath.Dir(npmDir)
 	cmd := exec.CommandContext(t.Context(), "unshare", "--mount", "sh", "-c", becomeUser, "sh", t.TempDir(), cache, self,
 		"-test.run=^"+t.Name()+"$/"+cmp.Or(subtests, "."), "-test.v="+flag.Lookup("test.v").Value.String())
-	for _, name := range []string{"INTEROP_NPM", "INTEROP_PATH", "INTEROP_SSH", "INTEROP_GO", "PATH", "DUMP"} {
+	for _, name := range []string{"INTEROP_NPM", "INTEROP_PATH", "INTEROP_SSH", "INTEROP_GO", "PATH"} {
 		cmd.Env = append(cmd.Env, name+"="+strings.ReplaceAll(os.Getenv(name), cache, "/srv/cache"))
 	}
 	cmd.Stdout, cmd.Stderr = t.Output(), t.Output()

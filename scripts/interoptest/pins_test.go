@@ -42,7 +42,12 @@ func (m *machine) nothingPending() {
 	if changed || len(report.Waiting)+len(report.Problems) > 0 {
 		m.t.Fatalf("pending: %s", stdout)
 	}
-	m.prints([]string{"mcpguard", "status"}, "Nothing needs you")
+	var status struct{ Needs []struct{ Fix string } }
+	stdout, _ = m.run("mcpguard", "status", "--json")
+	must(m.t, json.Unmarshal([]byte(stdout), &status))
+	if len(status.Needs) != 1 || status.Needs[0].Fix != "mcpguard harden" { // these servers have no sandbox
+		m.t.Fatalf("status needs: %v", status.Needs)
+	}
 }
 
 func TestUpgradeKeepsWorkingUntilApproved(t *testing.T) {

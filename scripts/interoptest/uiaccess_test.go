@@ -92,7 +92,7 @@ func TestUIMarksEachTool(t *testing.T) {
 		"[[servers.careful.rules]]", "tool = 'get-sum'", "arg = 'a'", "only = ['1']",
 	}
 	d := newDesk(t, keys...)
-	d.change(`s|Returns a tiny|Returns a small|; s|"get-resource-links"|"get-\\u0007links"|`)
+	d.change(`s|Returns a tiny|Returns a small|; s|"get-resource-links"|"get-\\u200blinks"|`)
 	d.click("Servers")
 	d.has("summary", "1 hidden", "1 withheld", "1 dropped", "1 asks", "1 unusable")
 	d.click("tokens of context")

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 )
 
 // A round is one fault, and the calls that are made around it.
@@ -190,11 +189,9 @@ func (r *round) lockKeychain() {
 
 // pause is how a laptop's sleep looks to the daemon: its timers all fall due at once.
 func (r *round) pause() {
-	pid := r.startDaemon()
+	pause := exec.Command("sh", "-c", `kill -STOP "$0" && sleep 1 && kill -CONT "$0"`, fmt.Sprint(r.startDaemon()))
 	r.midFlow()
-	r.signal(pid, syscall.SIGSTOP)
-	time.Sleep(time.Second)
-	r.signal(pid, syscall.SIGCONT)
+	r.must(pause.Run())
 }
 
 // fillDisk has every write of the daemon's to a file fail.

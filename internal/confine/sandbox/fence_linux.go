@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -49,6 +50,10 @@ type loan struct{ *os.File }
 
 func (l loan) Close() error {
 	if unix.Flock(int(l.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil {
+		// opencode puts one into its folder wherever it finds that.
+		if names, _ := l.Readdirnames(2); slices.Equal(names, []string{".gitignore"}) {
+			_ = unix.Unlinkat(int(l.Fd()), names[0], 0)
+		}
 		_ = unix.Rmdir(l.Name())
 	}
 	return l.File.Close()
