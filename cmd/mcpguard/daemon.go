@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -13,6 +12,7 @@ import (
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/install"
 	"github.com/mcpguard/mcpguard/daemon"
 	"github.com/mcpguard/mcpguard/internal/home/control"
+	"github.com/mcpguard/mcpguard/internal/sys/proc"
 	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
@@ -33,9 +33,7 @@ func (a *app) daemonRun() *cobra.Command {
 				return control.Detach(a.home)
 			}
 			survivePipes()
-			// A call is a little work between waits. A second thread only adds wake-ups to it, and spins
-			// on a core that the server or the editor needs.
-			runtime.GOMAXPROCS(1)
+			proc.OneThread()
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 			defer stop()
 			err := daemon.Run(ctx, daemon.Options{Home: string(a.home), Background: background || service})

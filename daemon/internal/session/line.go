@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/proc"
 	"github.com/mcpguard/mcpguard/internal/wire"
 	"github.com/mcpguard/mcpguard/internal/wire/mirror"
 	"github.com/mcpguard/mcpguard/internal/wire/refusal"
@@ -51,6 +52,7 @@ func (p part) isRPC() bool { return p.message.Kind != mcp.Unknown || p.message.I
 // read parses a line into at least one part. A batch is never passed on whole: each member takes the
 // path on its own.
 func read(raw []byte, readErr error) []part {
+	proc.Large(len(raw))
 	members := mcp.SplitBatch(raw)
 	switch {
 	case len(members) > limits.InFlight:
