@@ -92,7 +92,7 @@ func TestUIMarksEachTool(t *testing.T) {
 		"[[servers.careful.rules]]", "tool = 'get-sum'", "arg = 'a'", "only = ['1']",
 	}
 	d := newDesk(t, keys...)
-	d.change(`s|Returns a tiny|Returns a small|; s|"get-resource-links"|"get-\\u200blinks"|`)
+	d.change(`s|Returns a tiny|Returns a small|; s|"get-resource-links"|"get-\\u202elinks"|`)
 	d.click("Servers")
 	d.has("summary", "1 hidden", "1 withheld", "1 dropped", "1 asks", "1 unusable")
 	d.click("tokens of context")
@@ -112,7 +112,7 @@ func TestUIMarksEachTool(t *testing.T) {
 
 	d.click("Servers")
 	d.configure(append([]string{"tpyo = 1"}, keys...)...)
-	d.has(".banner", "tpyo", "the last good config stays in force")
+	d.has(`.banner[data-key^="doubt"]`, "tpyo", "the last good config stays in force")
 	d.click("tokens of context")
 	d.has(toolRow("get-env"), "hidden")
 	expect(t, d.client.do(call("get-sum", `{"a":6,"b":2}`)), `"rule"`)
