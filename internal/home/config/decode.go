@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/mcpguard/mcpguard/internal/home/tomledit"
 	"github.com/mcpguard/mcpguard/internal/sys/disk"
@@ -208,15 +209,26 @@ func unknownKey(table map[string]any, path, names []string) *keyError {
 	return nil
 }
 
-// keysOf lists the keys of a struct, and the field of each.
+// keysOf lists the keys of a struct, and the field of each. Callers share the lists.
 func keysOf(table reflect.Type) (names []string, fields []reflect.StructField) {
+	type keys struct {
+		names  []string
+		fields []reflect.StructField
+	}
+	if known, is := keysByType.Load(table); is {
+		return known.(keys).names, known.(keys).fields
+	}
 	for _, field := range reflect.VisibleFields(table) {
 		if name := field.Tag.Get("toml"); name != "" {
 			names, fields = append(names, name), append(fields, field)
 		}
 	}
-	return names, fields
+	keysByType.Store(table, keys{slices.Clip(names), fields})
+	return slices.Clip(names), fields
 }
+
+// Listing them anew for each table was half the time of reading a config.
+var keysByType sync.Map
 
 func at(path []string, more ...string) []string { return slices.Concat(path, more) }
 
