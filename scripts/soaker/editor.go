@@ -213,3 +213,6 @@ func (e *editor) call(tool string, impatient bool) outcome {
 	e.ledger.end(n, result, forbidden)
 	return result
 }
+
+// ownsItsServer is false where status cannot show that: a hub has many, and `run` names its agent itself.
+func (e *editor) ownsItsServer() bool { return e.front == byShim || e.front == byHTTP }

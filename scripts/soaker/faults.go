@@ -152,7 +152,7 @@ func (r *round) revoke(inForce *window, access ...string) {
 
 // startLazily opens a session again until it has its tools and no process. A crash drops the records.
 func (r *round) startLazily() {
-	e := r.pick(func(e *editor) bool { return e.server == lazyServer && e.front != byHub })
+	e := r.pick(func(e *editor) bool { return e.server == lazyServer && e.ownsItsServer() })
 	e.using.Lock()
 	defer e.using.Unlock()
 	r.await(e.name+" to open with no process", func() bool {
@@ -163,7 +163,7 @@ func (r *round) startLazily() {
 }
 
 func (r *round) goIdle() {
-	e := r.pick(func(e *editor) bool { return e.server == idleServer && e.front != byHub })
+	e := r.pick(func(e *editor) bool { return e.server == idleServer && e.ownsItsServer() })
 	e.using.Lock()
 	defer e.using.Unlock()
 	r.await("the server of "+e.name+" to stop", func() bool { return !slices.Contains(e.states(), "running") })
