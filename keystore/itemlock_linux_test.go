@@ -103,6 +103,13 @@ func TestAKeychainThatLocksDuringASearchHasLostNothing(t *testing.T) {
 	_, err := s.Get(t.Context(), "a")
 	wantError(t, err, ErrNotFound, "not set")
 	service.locksAtSearch.Store(true)
-	_, err = s.Get(t.Context(), "a")
-	wantError(t, err, ErrLocked, "locked")
+	for _, empty := range []bool{true, false} {
+		service.shut.Store(false)
+		service.empty.Store(empty)
+		_, err = s.Get(t.Context(), "a")
+		wantError(t, err, ErrLocked, "unlock it")
+	}
+	if service.prompts.Load() > 0 {
+		t.Error("the user was asked to unlock it")
+	}
 }

@@ -207,7 +207,13 @@ func (c collection) find(name string) ([]dbus.ObjectPath, error) {
 		if err := c.client.Object(secretsName, item).StoreProperty(secretsAPI+"Item.Locked", &locked); err != nil {
 			return nil, err
 		}
-		if locked && !c.unlock(item) {
+		if !locked {
+			continue
+		}
+		if err := c.checkOpen(); err != nil { // it may be the whole collection, for which nobody is asked
+			return nil, err
+		}
+		if !c.unlock(item) {
 			return nil, fmt.Errorf("%w for this item; try again, and allow mcpguard when the keychain asks", ErrLocked)
 		}
 	}

@@ -94,10 +94,19 @@ func (s *soak) checkCalls() {
 	log := s.prepare("log", "--json", "--outcome", "sent")
 	sent, err := log.StdoutPipe()
 	s.must(errors.Join(err, log.Start()))
+	unnumbered := map[string]int{} // by tool; while the keychain is locked, the log keeps no argument's value
 	s.eachLine(sent, func(line []byte) error {
-		var record struct{ Arguments struct{ N int } }
+		var record struct {
+			Tool      string
+			NamesOnly bool `json:"names_only"`
+			Arguments struct{ N int }
+		}
 		err := json.Unmarshal(line, &record)
-		l.calls[record.Arguments.N].logged = true
+		if record.NamesOnly {
+			unnumbered[record.Tool]++
+		} else {
+			l.calls[record.Arguments.N].logged = true
+		}
 		return err
 	})
 	s.must(log.Wait())
@@ -106,6 +115,10 @@ func (s *soak) checkCalls() {
 	for n, c := range l.calls {
 		outcomes[c.outcome]++
 		arrived += c.arrivals
+		if c.arrivals > 0 && !c.logged && unnumbered[c.tool] > 0 {
+			unnumbered[c.tool]--
+			c.logged = true
+		}
 		ran[c.tool], barred[c.tool] = ran[c.tool] || c.outcome == answered, barred[c.tool] || c.forbidden
 		refused := !slices.Contains([]outcome{answered, cancelled, cut, unknown}, c.outcome)
 		for _, check := range [...]struct {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -50,13 +51,15 @@ func (s *soak) startWorld() {
 		answer, _ := far.respond(request)
 		return []byte(answer)
 	}})
-	s.api = httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	s.api = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") != "Bearer "+s.apiKey {
 			s.ledger.fail("the API did not get its key", "%q", r.Header.Get("Authorization"))
 		}
 		s.brokered.Add(1)
 		_, _ = io.WriteString(w, s.apiKey)
 	}))
+	s.api.Config.ErrorLog = log.New(io.Discard, "", 0) // of the handshakes that a fault cuts
+	s.api.StartTLS()
 	s.must(os.WriteFile(filepath.Join(s.home, "ca.pem"),
 		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.api.Certificate().Raw}), 0o600))
 }
