@@ -85,7 +85,7 @@ func TestTheTransportThatTheConfigNames(t *testing.T) {
 
 func TestCookiesStayWithTheirSession(t *testing.T) {
 	w := newWorld(t)
-	first, f := w.remote("")
+	first, f := w.remote(`start = "eager"`) // or the second session may be answered from the first's record
 	for _, e := range []*editor{first, w.connect()} {
 		cookie := "node=" + rand.Text()
 		e.send(initialize, initialized)
