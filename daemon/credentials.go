@@ -73,7 +73,7 @@ func (d *daemon) tick(ctx context.Context) {
 	}
 }
 
-// learnSecrets masks all that is stored. It leaves a slow keychain to go on in the background.
+// learnSecrets masks all that is stored. For a slow keychain only messages wait, so that `status` and `revoke` work.
 func (d *daemon) learnSecrets() {
 	done := make(chan struct{})
 	go func() {
@@ -84,6 +84,7 @@ func (d *daemon) learnSecrets() {
 	case <-done:
 	case <-time.After(limits.StoredWait):
 		d.host.Secrets.Partial.Store(true)
+		d.host.SlowSecrets.Store(&done)
 	}
 }
 

@@ -115,7 +115,7 @@ func TestTheSecretsOfAnOldHomeAreKnown(t *testing.T) {
 	w.contains(e.next(), "masked secret:")
 }
 
-func TestWhileTheKeychainIsLocked(t *testing.T) {
+func TestWhileTheKeychainIsLockedOrSlow(t *testing.T) {
 	desktop := keychaintest.New(t)
 	desktop.StartBus()
 	desktop.StartKeyring()
@@ -138,6 +138,11 @@ func TestWhileTheKeychainIsLocked(t *testing.T) {
 		desktop.StartBus()
 		desktop.StartKeyring()
 		w.eventually("the mask", func() bool { return e.reads(s, value) != value })
+		e.keeps(s, value)
+
+		w.run("daemon", "stop")
+		desktop.Stall(4)
+		e, s = w.openWith(bus)
 		e.keeps(s, value)
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcpguard/mcpguard/daemon/internal/consent"
@@ -48,6 +49,7 @@ type Host struct {
 	Pins          *pins.Shelf
 	Desk          *consent.Desk
 	Secrets       *mask.Set
+	SlowSecrets   atomic.Pointer[chan struct{}] // is closed once a slow keychain has given them, or has failed
 	Records       *lazy.Shelf
 	Flows         *ledger.Flows
 	Tasks         *ledger.Tasks

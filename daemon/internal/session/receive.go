@@ -95,6 +95,7 @@ type subject struct {
 
 func (s *Session) receive(p *process, in *incoming) {
 	if in.unreadable == nil {
+		s.awaitSecrets()
 		s.locked(func() { s.match(p, in) })
 		var clean *mcp.Message
 		clean, in.found, in.unreadable = s.clean(in.message, in.about)
@@ -107,6 +108,13 @@ func (s *Session) receive(p *process, in *incoming) {
 		s.pin(p, in)
 	}
 	s.do(func() { s.pass(p, in) })
+}
+
+// awaitSecrets holds a message until it can be searched for all that is stored.
+func (s *Session) awaitSecrets() {
+	if read := s.host.SlowSecrets.Load(); read != nil {
+		<-*read
+	}
 }
 
 // match finds what a message is about.

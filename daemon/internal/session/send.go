@@ -25,6 +25,7 @@ import (
 // Receive takes a line from the client. It never waits for the server. If it returns false the
 // session has ended, and the line was not acted on.
 func (s *Session) Receive(line *Line, reply Reply) (taken bool) {
+	s.awaitSecrets()
 	s.host.Pins.Load(s.origin.Server)
 	s.Relook()
 	if line.parts[0].batched {

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strconv"
 	"strings"
 	"time"
 
@@ -96,6 +97,13 @@ func (s *Session) Unlock() {
 		Store(new(dbus.Variant), &secret.Session))
 	s.check(service.Call("org.gnome.keyring.InternalUnsupportedGuiltRiddenInterface.UnlockWithMasterPassword", 0,
 		login, secret).Err)
+}
+
+// Stall keeps the keyring from answering for some seconds from now.
+func (s *Session) Stall(seconds int) {
+	keyring := strconv.Itoa(s.running[len(s.running)-1].Process.Pid)
+	s.check(exec.CommandContext(s.t.Context(), "sh", "-c",
+		`kill -STOP "$0"; (sleep "$1"; kill -CONT "$0") >/dev/null 2>&1 &`, keyring, strconv.Itoa(seconds)).Run())
 }
 
 // Stop ends the keyring and the bus.
