@@ -446,6 +446,7 @@ func TestLockedMemoryKeepsItsGraph(t *testing.T) {
 	remember(live, "when-upgraded")
 	m.says("upgrade --undo s --yes", "again")
 	expect(t, m.session("s").do(graph), "under-npx", "when-locked", "when-upgraded")
+	m.run("npx", "-y", name) // three sessions will start it at once, and npx spoils a package that two of it install
 	m.says("harden --undo --yes", "is not hardened")
 	remember(m.session("s"), "when-undone")
 
