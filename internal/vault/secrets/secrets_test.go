@@ -184,3 +184,13 @@ func TestSecretsOutliveAReplacedConfig(t *testing.T) {
 		t.Errorf("listed %v, %v", list, err)
 	}
 }
+
+func TestADamagedKeystoreIsNotChosen(t *testing.T) {
+	h := newHome(t, "")
+	must(t, os.MkdirAll(h.Keystore(), 0o700))
+	must(t, os.WriteFile(filepath.Join(h.Keystore(), "os-index.json"), []byte("{"), 0o600))
+	says(t, Set(t.Context(), h, "a", "one", io.Discard), "os-index.json")
+	if got := load(t, h).Keystore; got != "" {
+		t.Errorf("the config now has keystore = %q", got)
+	}
+}

@@ -66,7 +66,11 @@ func writing(ctx context.Context, h home.Dir, name string, notices io.Writer, wr
 		}
 		kind := keystore.Kind(cfg.Keystore)
 		if kind == "" {
-			kind = firstChoice(ctx, h, cfg, notices)
+			var err error
+			kind, err = firstChoice(ctx, h, cfg, notices)
+			if err != nil {
+				return err
+			}
 			if err := record(ctx, h, kind, notices); err != nil {
 				return err
 			}
@@ -160,15 +164,17 @@ func exclusively(ctx context.Context, h home.Dir, change func(*config.Config) er
 	return change(cfg)
 }
 
-func firstChoice(ctx context.Context, h home.Dir, cfg *config.Config, notices io.Writer) keystore.Kind {
+// firstChoice fails for a keystore that is damaged, which may not be the one in use and must not be recorded.
+func firstChoice(ctx context.Context, h home.Dir, cfg *config.Config, notices io.Writer) (keystore.Kind, error) {
 	if kind := Kind(h, cfg); kind != "" {
-		return kind
+		_, err := keystore.Open(h.Keystore(), kind).List()
+		return kind, err
 	}
 	kind := keystore.Detect(ctx)
 	if kind == keystore.File {
 		_, _ = fmt.Fprintln(notices, "No OS keychain was found.")
 	}
-	return kind
+	return kind, nil
 }
 
 // record is the only place that sets the keystore, so that it is never set in silence.
