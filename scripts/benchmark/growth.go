@@ -187,7 +187,7 @@ func longLog(ctx context.Context, r *rig) (*table, error) {
 			var samples []float64
 			for range c.runs {
 				cmd := r.command(ctx, r.mcpguard, strings.Fields(c.line)...)
-				if err := cmd.Run(); err != nil && c.line != "status" { // which minds a server with no sandbox
+				if err := cmd.Run(); err != nil {
 					return nil, fmt.Errorf("mcpguard %s: %w", c.line, err)
 				}
 				samples = append(samples, (cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime()).Seconds()*1e3)

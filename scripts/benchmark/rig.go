@@ -139,8 +139,8 @@ type report struct {
 }
 
 func (r *rig) status(ctx context.Context) (status report, err error) {
-	output, _ := r.command(ctx, r.mcpguard, "status", "--json").Output() // a server with no sandbox makes it exit 1
-	return status, json.Unmarshal(output, &status)
+	output, err := r.run(ctx, "", "status", "--json")
+	return status, errors.Join(err, json.Unmarshal(output, &status))
 }
 
 func (r *rig) command(ctx context.Context, program string, args ...string) *exec.Cmd {

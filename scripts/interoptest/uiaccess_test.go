@@ -165,7 +165,7 @@ func TestUIMarksServersThatDoNotWork(t *testing.T) {
 	page.click("Servers")
 	page.has(card("keyless"), "failing", "not set", "mcpguard secret set its-key")
 	page.has(card("mute"), "failing", "has not answered")
-	page.has(card("crash"), "run `this` now")
+	page.has(card("crash"), "failing", "run `this` now")
 	page.has(card("locked"), "not logged in", "mcpguard login locked")
 	page.has(card("far"), "running", "remote", strings.TrimSuffix(remote[0], "/mcp"))
 	expect(t, far.do(sum), "is 3")
