@@ -196,10 +196,7 @@ func (r *rig) work(ctx context.Context, sessions, calls int) error {
 	return nil
 }
 
-func (c *client) repeat(calls int, tool string, bytes int) (err error) {
-	want := textResult(sampleText(bytes))
-	for i := 0; i < calls && err == nil; i++ {
-		_, err = c.timeCall(tool, want)
-	}
+func (c *client) repeat(calls int, tool string, bytes int) error {
+	_, err := c.sample(size{name: tool, bytes: bytes, calls: calls})
 	return err
 }

@@ -15,6 +15,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -115,14 +116,14 @@ func (s *soak) leaks(text []byte) bool {
 
 // checkWorld searches every file of the home for what was planted or issued, and sees that each part was used.
 func (s *soak) checkWorld() {
-	issued := regexp.MustCompile(`(access|refresh)-[A-Z2-7]{26}`)
-	home := os.DirFS(s.home)
+	issued, home := s.remote.Secrets(), os.DirFS(s.home)
 	s.must(fs.WalkDir(home, ".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.Type().IsRegular() {
 			return err
 		}
 		text, err := fs.ReadFile(home, path)
-		if s.leaks(text) || issued.Match(text) {
+		holds := func(secret string) bool { return bytes.Contains(text, []byte(secret)) }
+		if s.leaks(text) || slices.ContainsFunc(issued, holds) {
 			s.ledger.fail("a secret is in a file", "%s", path)
 		}
 		return err
