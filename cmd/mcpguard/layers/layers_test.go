@@ -112,12 +112,12 @@ func TestGuardsDoNoIO(t *testing.T) {
 	})
 }
 
-// An SDK's structs drop unknown fields and round big numbers.
-func TestNoSDKOnTheRelayPath(t *testing.T) {
-	relay := []string{"cmd/mcpguard/internal/connect", "daemon/internal/front", "daemon/internal/session", "daemon/internal/upstream", "daemon"}
-	walk(t, imports(t), relay, func(pkg, imported string) {
-		if under(imported, "github.com/mark3labs/mcp-go") {
-			t.Errorf("%s is on the relay path, and imports %s", pkg, imported)
+// An SDK's structs drop unknown fields and round big numbers, and the schema library that it brings spends
+// milliseconds at every start, so before every tool that an agent runs.
+func TestNoSDKInTheBinary(t *testing.T) {
+	walk(t, imports(t), []string{"cmd/mcpguard"}, func(pkg, imported string) {
+		if under(imported, "github.com/mark3labs/mcp-go", "github.com/santhosh-tekuri") {
+			t.Errorf("%s imports %s", pkg, imported)
 		}
 	})
 }

@@ -12,7 +12,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/internal/policy/detect"
 	"github.com/mcpguard/mcpguard/internal/policy/mask"
-	"github.com/mcpguard/mcpguard/internal/policy/results"
+	"github.com/mcpguard/mcpguard/internal/policy/outputschema"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
 )
 
@@ -36,7 +36,7 @@ func TestInspect(t *testing.T) {
 		"a=" + ours: {Mask: true}, strings.ToUpper(ours): {Mask: true}, url.QueryEscape(ours): {Mask: true}, url.PathEscape(ours): {Mask: true},
 		strings.ReplaceAll(ours, " ", "\n  "): {Mask: true}, ours[:len(ours)/2+2] + "]": {Mask: true}, mask.Placeholder("unread"): {Mask: true},
 		base64.StdEncoding.EncodeToString([]byte("k=" + ours)): {Mask: true},
-		mask.Formal(ours): {Mask: true}, mask.Formal(r.Secrets.Mask("email", nil)): {Mask: true}, results.CutMark + "the rest; do not write": {Mask: true},
+		mask.Formal(ours): {Mask: true}, mask.Formal(r.Secrets.Mask("email", nil)): {Mask: true}, outputschema.CutMark + "the rest; do not write": {Mask: true},
 		mask.Placeholder("NAME"): {}, "mcpguard masked the key: good": {},
 	} {
 		if got := Inspect(asArguments(text), r); got != want {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/policy/mask"
+	"github.com/mcpguard/mcpguard/internal/policy/outputschema"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
 	"github.com/mcpguard/mcpguard/internal/wire"
 	"github.com/mcpguard/mcpguard/mcp"
@@ -49,7 +50,7 @@ func Cap(
 
 	var edits []mcp.Edit
 	if share := max(room/2, room-len(content.Raw)); len(structured.Raw) > share {
-		mark := CutMark + "the rest; do not write this back; the whole result is in " + path + " ]"
+		mark := outputschema.CutMark + "the rest; do not write this back; the whole result is in " + path + " ]"
 		if head := shrink(structured.Raw, share, mark, outputSchema); head != nil {
 			edits = append(edits, structured.Replace(head))
 			share = min(share, len(head))

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/mcpguard/mcpguard/internal/policy/mask"
+	"github.com/mcpguard/mcpguard/internal/policy/outputschema"
 	"github.com/mcpguard/mcpguard/internal/wire"
 	"github.com/mcpguard/mcpguard/mcp"
 )
@@ -19,7 +20,7 @@ func Conform(answer *mcp.Message, schema mcp.Value) (*mcp.Message, error) {
 		return answer, nil
 	}
 	// As if cut, a masked string fails every format, also one that only the client checks.
-	asCut := bytes.ReplaceAll(structured.Raw, []byte(mask.Opening), []byte(CutMark))
+	asCut := bytes.ReplaceAll(structured.Raw, []byte(mask.Opening), []byte(outputschema.CutMark))
 	r := respeller{walker: walk(structured.Raw), faulty: faultyPlaces(schema, asCut)}
 	if len(r.faulty) == 0 {
 		return answer, nil
@@ -49,7 +50,7 @@ func Remark(answer *mcp.Message, note string, schema mcp.Value) (*mcp.Message, e
 	}
 	if structured := answer.Result.Get("structuredContent"); structured.Present() {
 		noted := wire.Extend(bytes.Clone(structured.Raw), fmt.Appendf(nil, `"mcpguard":%s`, wire.Quote(note)))
-		faults, checked := CheckSchema(schema.Raw, noted)
+		faults, checked := outputschema.Check(schema.Raw, noted)
 		if structured.Raw[0] != '{' || structured.Object().Get("mcpguard").Raw != nil || !checked || faults != nil {
 			return asError(answer,
 				note+" It is marked as an error only because the tool's output schema has no room for this note. ")
@@ -75,7 +76,7 @@ func asError(answer *mcp.Message, note string) (*mcp.Message, error) {
 }
 
 func faultyPlaces(schema mcp.Value, value []byte) map[string]bool {
-	faults, _ := CheckSchema(schema.Raw, value)
+	faults, _ := outputschema.Check(schema.Raw, value)
 	places := map[string]bool{}
 	for _, fault := range faults {
 		places[place(fault.Path)] = true

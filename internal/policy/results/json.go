@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/mcpguard/mcpguard/internal/policy/outputschema"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -74,16 +75,16 @@ func place(path []string) string {
 
 // judge returns a function that finds the faults which an edit of original has added. Those that were
 // there before are the server's, or ours for being stricter than the client.
-func judge(schema mcp.Value, original []byte) func(edited []byte) (added []Fault, checked bool) {
+func judge(schema mcp.Value, original []byte) func(edited []byte) (added []outputschema.Fault, checked bool) {
 	var before map[[3]string]bool
-	return func(edited []byte) (added []Fault, checked bool) {
+	return func(edited []byte) (added []outputschema.Fault, checked bool) {
 		if !schema.Present() {
 			return nil, true
 		}
-		faults, checked := CheckSchema(schema.Raw, edited)
+		faults, checked := outputschema.Check(schema.Raw, edited)
 		if faults != nil && before == nil {
 			before = map[[3]string]bool{}
-			old, _ := CheckSchema(schema.Raw, original)
+			old, _ := outputschema.Check(schema.Raw, original)
 			for _, fault := range old {
 				before[[3]string{place(fault.Path), fault.Keyword, fault.Missing}] = true
 			}

@@ -12,6 +12,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/mcpguard/mcpguard/internal/policy/outputschema"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
 	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 	"github.com/mcpguard/mcpguard/mcp"
@@ -302,13 +303,13 @@ func breach(schema, structured []byte) []DriftFinding {
 			Kind: Schema, Detail: "the result has no structuredContent, which its output schema promises",
 		}}
 	}
-	faults, checked := CheckSchema(schema, structured)
+	faults, checked := outputschema.Check(schema, structured)
 	// A mask in place of an address is our doing.
 	if !checked || faults == nil || bytes.Contains(structured, []byte("[mcpguard masked")) &&
 		slices.ContainsFunc(faults, ofText) {
 		return nil
 	}
-	fault := slices.MinFunc(faults, func(a, b Fault) int {
+	fault := slices.MinFunc(faults, func(a, b outputschema.Fault) int {
 		return cmp.Or(len(b.Path)-len(a.Path), slices.Compare(a.Path, b.Path), cmp.Compare(a.Keyword, b.Keyword),
 			cmp.Compare(a.Missing, b.Missing))
 	})
@@ -332,6 +333,6 @@ func breach(schema, structured []byte) []DriftFinding {
 	}}
 }
 
-func ofText(fault Fault) bool {
+func ofText(fault outputschema.Fault) bool {
 	return slices.Contains([]string{"format", "pattern", "minLength", "maxLength", "enum", "const"}, fault.Keyword)
 }

@@ -15,6 +15,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/mcpguard/mcpguard/internal/home"
+	"github.com/mcpguard/mcpguard/internal/policy/outputschema"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
 	"github.com/mcpguard/mcpguard/internal/wire"
 	"github.com/mcpguard/mcpguard/mcp"
@@ -76,7 +77,7 @@ func TestCapShrinksARepeatedText(t *testing.T) {
 		blocks := out.Result.Get("content").Items()
 		head, whole := textOf(blocks[0]).Text()
 		copied, _ := out.Result.Get("structuredContent").Object().Get("content").Text()
-		copied, mark, _ := strings.Cut(copied, CutMark)
+		copied, mark, _ := strings.Cut(copied, outputschema.CutMark)
 		for _, head := range []string{head, copied} {
 			if !whole || len(head) < 300 || !strings.HasPrefix(text, head) || !utf8.ValidString(head) || strings.Count(head, "[") != strings.Count(head, aMask) {
 				t.Fatalf("at %d the head is %q", most, head)
@@ -105,7 +106,7 @@ func TestCapKeepsToTheSchema(t *testing.T) {
 		for _, content := range []string{"", texts(string(wire.Quote(c.value))) + ","} {
 			out, file := capped(t, answer(t, `{`+content+`"structuredContent":`+c.value+`}`), 2000, c.schema)
 			got := out.Result.Get("structuredContent").Raw
-			if faults, _ := CheckSchema([]byte(c.schema), got); faults != nil || !bytes.Contains(got, []byte(c.holds)) || len(got) > c.atMost {
+			if faults, _ := outputschema.Check([]byte(c.schema), got); faults != nil || !bytes.Contains(got, []byte(c.holds)) || len(got) > c.atMost {
 				t.Errorf("%s: %v in %d bytes: %.3000s", c.schema, faults, len(got), got)
 			}
 			if !bytes.Equal(inLines([]byte(file)), inLines([]byte(c.value))) {
@@ -177,7 +178,7 @@ func TestEditsKeepToRandomSchemas(t *testing.T) {
 		dropped, err := Drop(in, []string{"x*"}, schemaOf(schema))
 		cut, _ := capped(t, in, 1500, schema)
 		for _, out := range []*mcp.Message{in, dropped, cut} {
-			if faults, checked := CheckSchema([]byte(schema), out.Result.Get("structuredContent").Raw); faults != nil || !checked || err != nil {
+			if faults, checked := outputschema.Check([]byte(schema), out.Result.Get("structuredContent").Raw); faults != nil || !checked || err != nil {
 				t.Fatalf("%v %v: %s\nunder %s", faults, err, out.Raw, schema)
 			}
 		}

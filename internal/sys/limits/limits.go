@@ -212,8 +212,10 @@ const Hits = 250_000
 const (
 	SchemaBytes       = 256 << 10
 	SchemaResultBytes = 8 << 20
-	SchemaSteps       = 500_000 // subschemas, items and members visited in one result
+	SchemaSteps       = 500_000 // subschemas applied, and faults found, in one result
 	SchemaTime        = 2 * time.Second
+	SchemaDepth       = 512     // subschemas inside each other, references included
+	SchemaAddress     = 2 << 10 // bytes in the $id of one
 	SchemaPatterns    = 100_000 // instructions, in all of a schema's patterns
 	SchemaCacheBytes  = 2 << 20 // of the schemas that stay compiled
 )

@@ -6,27 +6,50 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 
-	"github.com/mark3labs/mcp-go/client"
-	"github.com/mark3labs/mcp-go/client/transport"
-	"github.com/mark3labs/mcp-go/mcp"
-
+	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/connect"
+	"github.com/mcpguard/mcpguard/internal/wire"
 	"github.com/mcpguard/mcpguard/internal/wire/refusal"
+	"github.com/mcpguard/mcpguard/mcp"
 )
 
-// editor is an ordinary MCP client. It is also its own transport, to see the error data that mcp-go drops.
+// editor is an MCP client that makes one request at a time.
 type editor struct {
-	*transport.Stdio
-	client *client.Client
-	last   *transport.JSONRPCResponse
+	in     io.Writer
+	out    *mcp.Reader
+	lastID int
 }
 
-func (e *editor) SendRequest(
-	ctx context.Context, request transport.JSONRPCRequest,
-) (_ *transport.JSONRPCResponse, err error) {
-	e.last, err = e.Stdio.SendRequest(ctx, request)
-	return e.last, err
+// ask returns the answer, which is valid until the next.
+func (e *editor) ask(method string, params []byte) (*mcp.Message, error) {
+	e.lastID++
+	err := e.send(wire.Request([]byte(strconv.Itoa(e.lastID)), method, params))
+	for err == nil {
+		var line []byte
+		line, err = e.out.Read()
+		if message, unreadable := mcp.Parse(line); message.Kind == mcp.Response {
+			return message, unreadable
+		}
+	}
+	return nil, fmt.Errorf("%s got no answer: %w", method, err)
+}
+
+// must is ask for a request that has to succeed.
+func (e *editor) must(method string, params []byte) (result mcp.Object, err error) {
+	reply, err := e.ask(method, params)
+	if err != nil {
+		return result, err
+	} else if reply.Failed() {
+		return result, errors.New(text(reply.Error.Value, "message"))
+	}
+	return reply.Result, nil
+}
+
+func (e *editor) send(message []byte) error {
+	_, err := e.in.Write(append(message, '\n'))
+	return err
 }
 
 // args are the arguments of a call.
@@ -39,30 +62,29 @@ type answer struct {
 	failed bool
 }
 
-func (e *editor) call(ctx context.Context, tool string, arguments args) (answer, error) {
-	e.last = nil
-	result, err := e.client.CallTool(ctx, mcp.CallToolRequest{Params: mcp.CallToolParams{
-		Name: tool, Arguments: arguments,
-	}})
-	if e.last != nil && e.last.Error != nil {
-		return answer{e.last.Error.Message, reasonIn(e.last.Error.Data), true}, nil
-	}
+func (e *editor) call(tool string, arguments args) (answer, error) {
+	encoded, _ := json.Marshal(arguments) // strings cannot fail
+	reply, err := e.ask(mcp.MethodCallTool, fmt.Appendf(nil, `{"name":%q,"arguments":%s}`, tool, encoded))
 	if err != nil {
 		return answer{}, err
+	} else if reply.Failed() {
+		return answer{text(reply.Error.Value, "message"), reasonIn(reply.Error.Get("data")), true}, nil
 	}
-	a := answer{reason: reasonIn(result.Meta), failed: result.IsError}
-	for _, content := range result.Content {
-		a.text += mcp.GetTextFromContent(content)
+	a := answer{reason: reasonIn(reply.Result.Get("_meta")), failed: reply.Result.Get("isError").True()}
+	for _, block := range reply.Result.Get("content").Items() {
+		a.text += text(block, "text")
 	}
 	return a, nil
 }
 
+func text(object mcp.Value, name string) string {
+	text, _ := object.Object().Get(name).Text()
+	return text
+}
+
 // reasonIn reads an error's data or a result's _meta. Whatever else they hold is no refusal.
-func reasonIn(holder any) refusal.Reason {
-	raw, _ := json.Marshal(holder)
-	var fields map[string]refusal.Refusal
-	_ = json.Unmarshal(raw, &fields)
-	return fields[refusal.Key].Reason
+func reasonIn(holder mcp.Value) refusal.Reason {
+	return refusal.Reason(text(holder.Object().Get(refusal.Key), "reason"))
 }
 
 // connect runs `mcpguard connect`, as an editor would.
@@ -72,43 +94,39 @@ func (s *stage) connect() error {
 	if err != nil {
 		return err
 	}
-	// Not StdoutPipe: Wait would close that under the client, which logs it as an error.
-	stdout, shimOut := io.Pipe()
-	cmd.Stdout = shimOut
+	stdout, err := cmd.StdoutPipe()
+	if err != nil {
+		return err
+	}
 	s.shim, err = start(cmd)
 	if err != nil {
 		return err
 	}
-	go func() {
-		<-s.shim.exited
-		_ = shimOut.Close()
-	}()
-	s.editor = &editor{Stdio: transport.NewIO(stdout, stdin, nil)}
-	s.editor.client = client.NewClient(s.editor)
-	if err := s.editor.client.Start(s.ctx); err != nil {
+	context.AfterFunc(s.ctx, s.shim.kill)
+	s.editor = &editor{in: stdin, out: mcp.NewReader(stdout)}
+	_, err = s.editor.must(mcp.MethodInitialize, fmt.Appendf(nil,
+		`{"protocolVersion":%q,"capabilities":{},"clientInfo":{"name":"demo","version":"1"}}`, connect.LegacyRevision))
+	if err != nil {
 		return err
 	}
-	_, err = s.editor.client.Initialize(s.ctx, mcp.InitializeRequest{
-		Params: mcp.InitializeParams{ClientInfo: mcp.Implementation{Name: "demo", Version: "1"}},
-	})
-	return err
+	return s.editor.send(wire.Notification(mcp.MethodInitialized, nil))
 }
 
 func (s *stage) list() {
-	listing, err := s.editor.client.ListTools(s.ctx, mcp.ListToolsRequest{})
+	listing, err := s.editor.must(mcp.MethodListTools, nil)
 	if !s.must(err) {
 		return
 	}
 	var names []string
-	for _, tool := range listing.Tools {
-		names = append(names, tool.Name)
+	for _, tool := range listing.Get("tools").Items() {
+		names = append(names, text(tool, "name"))
 	}
 	s.show(s.style.Dim, "listed", strings.Join(names, ", "))
 }
 
 // call prints how a call ended, whatever the scene expects.
 func (s *stage) call(tool string, arguments args) answer {
-	a, err := s.editor.call(s.ctx, tool, arguments)
+	a, err := s.editor.call(tool, arguments)
 	switch {
 	case !s.must(err):
 		a.failed = true

@@ -188,9 +188,6 @@ func (s *stage) startDaemon() (err error) {
 // close ends the shim first, because a shim replaces a daemon that has gone.
 func (s *stage) close() error {
 	s.shim.kill()
-	if s.editor != nil {
-		_ = s.editor.client.Close()
-	}
 	_ = control.Stop(context.WithoutCancel(s.ctx), s.home, func() {}) // one that does not listen yet has no servers
 	s.daemon.kill()
 	return os.RemoveAll(s.folder)

@@ -1,4 +1,4 @@
-package results
+package outputschema
 
 import (
 	"fmt"
@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/mcpguard/mcpguard/internal/policy/mask"
 )
 
 func TestCheck(t *testing.T) {
@@ -21,16 +23,26 @@ func TestCheck(t *testing.T) {
 		{`{` + zod + `}`, `"a@b"`, "[] true"},
 		{`{` + zod + `}`, `"a@` + CutMark + `]"`, "[{[] format  0}] true"},
 		{`{` + draft7 + `"format":"byte"}`, `"` + CutMark + `]"`, "[{[] format  0}] true"},
-		{`{"not":{` + zod + `}}`, `"a"`, "[{[] schema  0}] false"},
+		{`{"not":{` + zod + `}}`, `"a"`, "[{[] not  0}] false"},
 		{`{"items":{"enum":[1,"a"]}}`, `[1.0,"a",2]`, "[{[2] enum  0}] true"},
 		{`{` + draft7 + `"items":{"const":1}}`, `[1,2]`, "[{[1] const  0}] true"},
 		{`{` + draft7 + `"format":"date"}`, `"soon"`, "[{[] format  0}] true"},
 		{`{"uniqueItems":true}`, `[{"a":1,"b":2},{"a":1}]`, "[] true"},
 		{`{"uniqueItems":true}`, `[{"a":1,"b":2},{"b":2,"a":1}]`, "[{[] uniqueItems  0}] true"},
+		{`{"format":"date"}`, `"soon"`, "[] true"},
+		{`{"format":"duration"}`, `"` + mask.Formal(mask.Placeholder("a")) + `"`, "[{[] format  0}] true"},
+		{`{"format":"uri"}`, `"https://example.com/` + mask.Formal(mask.Placeholder("a")) + `"`, "[] true"},
+		{`{"additionalProperties":false}`, `{"mcpguard":1}`, "[{[] additionalProperties  0}] true"},
+		{`{"multipleOf":0.01}`, `19.99`, "[] true"},
+		{`{"$id":"Node","required":["n"],"properties":{"kid":{"$ref":"Node"}}}`, `{"n":1,"kid":{}}`, "[{[kid] required n 0}] true"},
+		{`{"$defs":{"a":{"$anchor":"x","type":"null"}},"$ref":"#x"}`, `1`, "[{[] type  0}] true"},
+		{`{"$ref":"#"}`, `1`, "[] false"},
+		{`{"$ref":"#/$defs/none"}`, `1`, "[] false"},
+		{`{"$dynamicRef":"#a"}`, `1`, "[] false"},
 		{`{"type":7}`, `1`, "[] false"},
 		{`{"uniqueItems":true}`, `[1e999999,2e999999]`, "[] false"},
 	} {
-		if faults, checked := CheckSchema([]byte(c.schema), []byte(c.value)); fmt.Sprint(faults, checked) != c.want {
+		if faults, checked := Check([]byte(c.schema), []byte(c.value)); fmt.Sprint(faults, checked) != c.want {
 			t.Errorf("%s on %s: %v %v, want %s", c.schema, c.value, faults, checked, c.want)
 		}
 	}
@@ -45,7 +57,7 @@ func TestNothingIsLoaded(t *testing.T) {
 	}
 	for _, address := range []string{server.URL, "file://" + filepath.ToSlash(file), file} {
 		for _, keyword := range []string{"$ref", "$schema"} {
-			if _, checked := CheckSchema(fmt.Appendf(nil, `{%q:%q}`, keyword, address), []byte("1")); checked {
+			if _, checked := Check(fmt.Appendf(nil, `{%q:%q}`, keyword, address), []byte("1")); checked {
 				t.Errorf("%s %s was read", keyword, address)
 			}
 		}
@@ -61,32 +73,32 @@ func TestCostIsBounded(t *testing.T) {
 				fmt.Fprintf(&levels, `"d%d":{"allOf":[{"$ref":"#/definitions/d%d"},{"$ref":"#/definitions/d%[2]d"}]},`, i, i+1)
 			}
 			schema := fmt.Appendf(nil, `{%s"definitions":{%s"d%d":true},"allOf":[{"$ref":"#/definitions/d0"}]}`, draft, &levels, depth)
-			if _, checked := CheckSchema(schema, []byte("1")); checked != want {
+			if _, checked := Check(schema, []byte("1")); checked != want {
 				t.Errorf("%s depth %d: checked is %v", draft, depth, checked)
 			}
 		}
 	}
 }
 
-// Each of these is 10^7 or more steps that end at an enum, a type or a false.
+// Each of these is 10^7 or more steps that end at a missing key, a type or a false.
 func TestNoKeywordEscapesTheMeter(t *testing.T) {
 	list := func(item string, n int) string { return "[" + strings.Repeat(item+",", n) + item + "]" }
 	for schema, value := range map[string]string{
-		`{"items":{"enum":` + list("1", 30_000) + `}}`:                        list("2", 2000),
+		`{"items":{"required":` + list(`"a"`, 30_000) + `}}`:                  list("{}", 2000),
 		`{"not":{"anyOf":` + list(`{"items":{"type":"string"}}`, 1000) + `}}`: list("2", 100_000),
 		`{"items":{"anyOf":` + list(`false`, 1000) + `}}`:                     list("2", 100_000),
 	} {
-		if _, checked := CheckSchema([]byte(schema), []byte(value)); checked {
+		if _, checked := Check([]byte(schema), []byte(value)); checked {
 			t.Errorf("%.40s ran to its end", schema)
 		}
 	}
 }
 
-func TestCompiledOnce(t *testing.T) {
-	schema := []byte(`{"title":"once"}`)
-	CheckSchema(schema, []byte("1"))
-	first := cached(schema).schema
-	if CheckSchema(schema, []byte("2")); first == nil || cached(schema).schema != first {
-		t.Error("the schema was compiled again")
+func TestReadOnce(t *testing.T) {
+	schema := []byte(`{"pattern":"once"}`)
+	Check(schema, []byte(`"a"`))
+	first := cached(schema).patterns["once"]
+	if Check(schema, []byte(`"b"`)); first == nil || cached(schema).patterns["once"] != first {
+		t.Error("the schema was read again")
 	}
 }

@@ -1,0 +1,186 @@
+// Package outputschema tells where a tool's result breaks its output schema. It reads JSON Schema from draft 4 to 2020-12,
+// less dynamic references, and numbers as floats, as clients do.
+//
+// A library would have to name each faulty place, stop at a budget, and cost a hook nothing at its start. None does
+// all three, so the tests hold this code against one.
+package outputschema
+
+import (
+	"encoding/json"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
+)
+
+// CutMark is in every string that mcpguard has cut short. Such a string fails any pattern, format or
+// encoding, since a client may know one that we do not.
+const CutMark = "[mcpguard cut "
+
+// Fault is one way in which a value breaks a schema. Only Path quotes the value.
+type Fault struct {
+	Path     []string // keys and indexes
+	Keyword  string
+	Missing  string // the key that is required there
+	MinItems int
+}
+
+// Check returns the faults of a JSON value. It is not checked if it passes a limit, or meets a part of the schema
+// that is invalid or refers to another document.
+func Check(schema, value []byte) (faults []Fault, checked bool) {
+	if len(schema) > limits.SchemaBytes || len(value) > limits.SchemaResultBytes {
+		return nil, false
+	}
+	d := cached(schema)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	var instance any
+	if !d.read(schema) || json.Unmarshal(value, &instance) != nil {
+		return nil, false
+	}
+	r := run{document: d, deadline: time.Now().Add(limits.SchemaTime)}
+	faults = r.check(d.root, instance, new(url.URL)).faults
+	if r.gaveUp {
+		return nil, false
+	}
+	return faults, faults == nil || !r.guessed || !r.branched
+}
+
+type object = map[string]any
+
+// document is a schema that has been read.
+type document struct {
+	mu      sync.Mutex
+	tried   bool
+	root    any
+	old     bool              // draft 7 or earlier
+	idKey   string            // "$id", but in draft 4
+	targets map[string]target // by URL, with an anchor or none
+
+	patterns     map[string]*regexp.Regexp // nil for one that Go cannot read
+	instructions int                       // in them all
+	enums        map[*any]map[string]bool  // by the first item
+}
+
+// target is a subschema, and the URL that is in force around it.
+type target struct {
+	schema any
+	base   *url.URL
+}
+
+var cache struct {
+	sync.Mutex
+	documents map[string]*document
+	bytes     int
+}
+
+func cached(schema []byte) *document {
+	cache.Lock()
+	defer cache.Unlock()
+	d := cache.documents[string(schema)]
+	if d == nil {
+		cache.bytes += len(schema)
+		if cache.documents == nil || cache.bytes > limits.SchemaCacheBytes {
+			cache.documents, cache.bytes = map[string]*document{}, len(schema)
+		}
+		d = new(document)
+		cache.documents[string(schema)] = d
+	}
+	return d
+}
+
+func (d *document) read(schema []byte) (usable bool) {
+	if d.tried {
+		return d.targets != nil
+	}
+	if d.tried = true; json.Unmarshal(schema, &d.root) != nil {
+		return false
+	}
+	keywords, _ := d.root.(object)
+	dialect, _ := keywords["$schema"].(string)
+	dialect = strings.TrimPrefix(strings.TrimPrefix(strings.TrimSuffix(dialect, "#"), "https://"), "http://")
+	d.idKey = "$id"
+	switch strings.TrimPrefix(dialect, "json-schema.org/") {
+	case "draft-04/schema":
+		d.old, d.idKey = true, "id"
+	case "draft-06/schema", "draft-07/schema":
+		d.old = true
+	case "", "schema", "draft/2019-09/schema", "draft/2020-12/schema":
+	default:
+		return false
+	}
+	d.patterns, d.enums = map[string]*regexp.Regexp{}, map[*any]map[string]bool{}
+	d.targets = map[string]target{"": {d.root, new(url.URL)}}
+	d.index(d.root, new(url.URL))
+	return true
+}
+
+// index finds the subschemas that have a name.
+func (d *document) index(schema any, base *url.URL) {
+	items, _ := schema.([]any)
+	for _, item := range items {
+		d.index(item, base)
+	}
+	keywords, _ := schema.(object)
+	inner := d.rebase(keywords, base)
+	if inner != base {
+		d.targets[inner.String()] = target{schema, base}
+	}
+	if anchor, named := keywords["$anchor"].(string); named {
+		d.targets[inner.ResolveReference(&url.URL{Fragment: anchor}).String()] = target{schema, base}
+	}
+	for keyword, value := range keywords {
+		switch named, _ := value.(object); keyword {
+		case "enum", "const", "default", "examples":
+		case "properties", "patternProperties", "$defs", "definitions", "dependentSchemas", "dependencies":
+			for _, subschema := range named {
+				d.index(subschema, inner)
+			}
+		default:
+			d.index(value, inner)
+		}
+	}
+}
+
+// rebase is the URL that is in force inside a subschema.
+func (d *document) rebase(keywords object, base *url.URL) *url.URL {
+	id, _ := keywords[d.idKey].(string)
+	if id == "" || d.old && keywords["$ref"] != nil || len(id)+len(base.Path) > limits.SchemaAddress {
+		return base
+	}
+	if inner, err := base.Parse(id); err == nil {
+		return inner
+	}
+	return base
+}
+
+var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
+
+// follow finds what a reference points at. Its schema is nil if that is not in the document.
+func (d *document) follow(ref string, base *url.URL) target {
+	address, err := base.Parse(ref)
+	if err != nil {
+		return target{}
+	}
+	pointer, isPointer := strings.CutPrefix(address.Fragment, "/")
+	if isPointer || strings.HasSuffix(ref, "#") {
+		address.Fragment = ""
+	}
+	t := d.targets[address.String()]
+	if !isPointer || t.schema == nil {
+		return t
+	}
+	for key := range strings.SplitSeq(pointer, "/") {
+		items, _ := t.schema.([]any)
+		members, _ := t.schema.(object)
+		t = target{members[pointerEscapes.Replace(key)], d.rebase(members, t.base)}
+		if i, err := strconv.Atoi(key); err == nil && i >= 0 && i < len(items) {
+			t.schema = items[i]
+		}
+	}
+	return t
+}
