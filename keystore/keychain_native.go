@@ -6,11 +6,12 @@ import (
 	"context"
 	"errors"
 	"os/exec"
-	"regexp"
 	"runtime"
 	"slices"
 
 	"github.com/zalando/go-keyring"
+
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 func platformKeychain() backend { return chunked{native{}} }
@@ -52,12 +53,12 @@ func (native) remove(ctx context.Context, name string) error {
 	return err
 }
 
-var capital = regexp.MustCompile(`[A-Z]`)
+var capital = textutil.LazyRegexp(`[A-Z]`)
 
 // account marks capitals on Windows, which would take "API" and "api" for one item.
 func account(name string) string {
 	if runtime.GOOS == "windows" {
-		return capital.ReplaceAllString(name, "^$0")
+		return capital().ReplaceAllString(name, "^$0")
 	}
 	return name
 }

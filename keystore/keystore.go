@@ -8,13 +8,13 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/sys/disk"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 // Kind says where a Store keeps its values.
@@ -74,12 +74,12 @@ func Open(dir string, kind Kind) *Store {
 	return s
 }
 
-var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+var namePattern = textutil.LazyRegexp(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 
 // ValidName reports whether a user may give a secret this name. A Store also takes two such names
 // joined by a slash, which keeps mcpguard's own secrets out of a user's reach.
 func ValidName(name string) bool {
-	return len(name) <= limits.SecretNameBytes && namePattern.MatchString(name)
+	return len(name) <= limits.SecretNameBytes && namePattern().MatchString(name)
 }
 
 // Get returns a secret's value, whether or not List knows of it.

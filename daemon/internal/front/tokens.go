@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -18,6 +17,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/home/audit"
 	"github.com/mcpguard/mcpguard/internal/home/control"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 	"github.com/mcpguard/mcpguard/internal/wire/refusal"
 )
 
@@ -107,7 +107,7 @@ func (w *Web) endToken(token control.Token, how string) {
 }
 
 // proxyLogin finds the user and password in a proxy variable, whose URL may lack its scheme.
-var proxyLogin = regexp.MustCompile(`(?is)^(\w+_proxy=(?:\w+://)?).*@`)
+var proxyLogin = textutil.LazyRegexp(`(?is)^(\w+_proxy=(?:\w+://)?).*@`)
 
 // NewToken makes a token whose sessions start in the origin's folder.
 func (w *Web) NewToken(origin *control.Origin, ttl time.Duration) (*control.NewToken, error) {
@@ -142,7 +142,7 @@ func (w *Web) NewToken(origin *control.Origin, ttl time.Duration) (*control.NewT
 	// Variables beyond the basic ones may hold credentials, so they are not written down.
 	basic, named := server.SplitEnvironment(origin.Env.Strings())
 	for i, entry := range basic {
-		basic[i] = proxyLogin.ReplaceAllString(entry, "$1")
+		basic[i] = proxyLogin().ReplaceAllString(entry, "$1")
 		if basic[i] != entry {
 			named = append(named, entry)
 		}

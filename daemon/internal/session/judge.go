@@ -160,12 +160,17 @@ func (s *Session) rule(r *request, server *config.Server) (_ rules.Result, waits
 	if !server.Judges() && !server.Builtin {
 		return rules.Result{}, false
 	}
+	_, definition := s.visit().Definition(r.tool)
+	if r.textRuling.is(server, r.message, definition) {
+		return r.textRuling.result, false
+	}
 	if !server.Builtin && !slices.ContainsFunc(server.Rules, func(rule settings.Rule) bool {
 		return rule.Under != nil && textutil.Glob(rule.Tool, r.tool)
 	}) {
-		return s.judgeRules(r, server)(), false
+		r.textRuling = &ruling{server: server, message: r.message, definition: definition, result: s.judgeRules(r, server)()}
+		return r.textRuling.result, false
 	}
-	if _, definition := s.visit().Definition(r.tool); !r.ruling.is(server, r.message, definition) || !r.ruling.done {
+	if !r.ruling.is(server, r.message, definition) || !r.ruling.done {
 		return rules.Result{}, true
 	}
 	return r.ruling.result, false

@@ -38,11 +38,11 @@ type request struct {
 	key  string // equal for the same call
 	span *telemetry.Span
 
-	source    string // the tool whose words its answer has
-	labels    known.Labels
-	cargo     guard.Cargo
-	inspected inspected
-	ruling    *ruling
+	source             string // the tool whose words its answer has
+	labels             known.Labels
+	cargo              guard.Cargo
+	inspected          inspected
+	ruling, textRuling *ruling // one that follows paths, and one that the disk has no say in
 
 	retry     retry.Call
 	joined    []*request // its retries

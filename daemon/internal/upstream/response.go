@@ -8,7 +8,6 @@ import (
 	"mime"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -148,7 +147,7 @@ func mayHaveActed(status int) bool {
 	return status >= 500 && status != http.StatusNotImplemented || slices.Contains([]int{302, 303, 408, 499}, status)
 }
 
-var unknownSession = regexp.MustCompile(
+var unknownSession = textutil.LazyRegexp(
 	`(?i)no valid session|session not found|invalid (or missing )?session id|server not initialized`)
 
 // forgotten is 404 by the specification. Servers copied from the SDKs' examples say it with a 400. An
@@ -158,7 +157,7 @@ func forgotten(status int, body []byte, own bool, code int) bool {
 		return false
 	}
 	return status == http.StatusNotFound && !own ||
-		(status == http.StatusNotFound || status == http.StatusBadRequest) && unknownSession.Match(body)
+		(status == http.StatusNotFound || status == http.StatusBadRequest) && unknownSession().Match(body)
 }
 
 // deliver hands on a message, and closes the call that it answers.

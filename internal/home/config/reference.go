@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 	"github.com/mcpguard/mcpguard/keystore"
 )
 
@@ -100,11 +100,11 @@ func expand(text string, fill func(part) (string, error)) (string, error) {
 }
 
 var (
-	reference = regexp.MustCompile(`^\{(?:cwd|(secret|env|arg):([^{}]*))\}`)
+	reference = textutil.LazyRegexp(`^\{(?:cwd|(secret|env|arg):([^{}]*))\}`)
 	// opening is how a reference starts, however misspelt. A shell's ${env:-x} does not match.
-	opening   = regexp.MustCompile(`^\{\s*(?:([A-Za-z]+)\s*(?::(?:[^-=+?]|$)|\.|\s\w)|cwd(?:\s|$)|\scwd\})`)
-	argNumber = regexp.MustCompile(`^[1-9][0-9]{0,2}$`)
-	envName   = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_()]*$`)
+	opening   = textutil.LazyRegexp(`^\{\s*(?:([A-Za-z]+)\s*(?::(?:[^-=+?]|$)|\.|\s\w)|cwd(?:\s|$)|\scwd\})`)
+	argNumber = textutil.LazyRegexp(`^[1-9][0-9]{0,2}$`)
+	envName   = textutil.LazyRegexp(`^[A-Za-z_][A-Za-z0-9_()]*$`)
 )
 
 // parseTemplate splits text into parts. Before a brace, each pair of dollar signs stands for one.
@@ -132,7 +132,7 @@ func parseTemplate(text string) ([]part, error) {
 
 // parseReference reads what follows a dollar sign. What is none of ours leaves the sign as text.
 func parseReference(text string) (found part, length int, err error) {
-	match := reference.FindStringSubmatch(text)
+	match := reference().FindStringSubmatch(text)
 	if match != nil {
 		kind, name := match[1], match[2]
 		if kind == "" {
@@ -142,7 +142,7 @@ func parseReference(text string) (found part, length int, err error) {
 			return part{kind, name}, len(match[0]), nil
 		}
 	}
-	match = opening.FindStringSubmatch(text)
+	match = opening().FindStringSubmatch(text)
 	if match != nil {
 		word := strings.ToLower(cmp.Or(match[1], cwdRef))
 		for _, form := range forms {
@@ -155,7 +155,9 @@ func parseReference(text string) (found part, length int, err error) {
 }
 
 var validName = map[string]func(string) bool{
-	secretRef: keystore.ValidName, envRef: envName.MatchString, argRef: argNumber.MatchString,
+	secretRef: keystore.ValidName,
+	envRef:    func(name string) bool { return envName().MatchString(name) },
+	argRef:    func(name string) bool { return argNumber().MatchString(name) },
 }
 
 var forms = []struct{ kind, usage string }{
@@ -179,10 +181,10 @@ func resembles(word, kind string) bool {
 	return max(len(word), len(kind)) <= 1 || len(word) == 2 && kind == word[1:]+word[:1]
 }
 
-var dollarsAndBrace = regexp.MustCompile(`(\$+)\{`)
+var dollarsAndBrace = textutil.LazyRegexp(`(\$+)\{`)
 
 // Literal escapes text so that nothing in it is read as a reference.
-func Literal(text string) string { return dollarsAndBrace.ReplaceAllString(text, "$1$1{") }
+func Literal(text string) string { return dollarsAndBrace().ReplaceAllString(text, "$1$1{") }
 
 // HasReference reports whether a value takes anything from a secret or from the shim.
 func HasReference(text string) bool {

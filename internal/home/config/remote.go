@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/mcpguard/mcpguard/internal/sys/hosts"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 // OAuth is how to log in to a remote server. Most servers need none of it.
@@ -27,13 +27,13 @@ type OAuth struct {
 }
 
 var (
-	headerName = regexp.MustCompile("^[-!#$%&'*+.^_`|~0-9A-Za-z]+$")
+	headerName = textutil.LazyRegexp("^[-!#$%&'*+.^_`|~0-9A-Za-z]+$")
 	// With an Idempotency-Key, Go's HTTP client would send a call again by itself.
-	ownHeader = regexp.MustCompile(
+	ownHeader = textutil.LazyRegexp(
 		`(?i)^(host|accept|connection|upgrade|te|transfer-encoding|content-.*|mcp-.*|last-event-id|(x-)?idempotency-key)$`)
-	scopeName = regexp.MustCompile(`^[!#-\[\]-~]+$`)
+	scopeName = textutil.LazyRegexp(`^[!#-\[\]-~]+$`)
 	// origin is a URL's start, up to its path or query.
-	origin = regexp.MustCompile(`^[^/?#]*//[^/?#]*`)
+	origin = textutil.LazyRegexp(`^[^/?#]*//[^/?#]*`)
 )
 
 // Remote reports whether the server is a URL, and not a command.
@@ -47,7 +47,7 @@ func (s *Server) HasAuthorization() bool {
 }
 
 // Origin is a remote server's scheme, host and port: the part of its URL that can hold no secret.
-func (s *Server) Origin() string { return origin.FindString(s.URL) }
+func (s *Server) Origin() string { return origin().FindString(s.URL) }
 
 // validateKind keeps each kind of server to its own keys, since one that is ignored would mislead.
 func (s *Server) validateKind(path []string) *keyError {
@@ -95,16 +95,16 @@ func (s *Server) validateRemote(path []string) *keyError {
 	seen := map[string]bool{}
 	for _, name := range slices.Sorted(maps.Keys(s.Headers)) {
 		switch {
-		case !headerName.MatchString(name) || seen[strings.ToLower(name)]:
+		case !headerName().MatchString(name) || seen[strings.ToLower(name)]:
 			return badKey(at(path, "headers"), "each key must be a header's name, given once")
-		case ownHeader.MatchString(name):
+		case ownHeader().MatchString(name):
 			return badKey(at(path, "headers", name), "is mcpguard's to set; remove it")
 		}
 		seen[strings.ToLower(name)] = true
 	}
 	path = at(path, "oauth")
 	for i, scope := range s.OAuth.Scopes {
-		if !scopeName.MatchString(scope) {
+		if !scopeName().MatchString(scope) {
 			return badKey(at(path, "scopes", strconv.Itoa(i)), `must be one scope, as in ["read", "write"]`)
 		}
 	}
@@ -119,7 +119,7 @@ func (s *Server) validateRemote(path []string) *keyError {
 		return badKey(at(path, "client_metadata_url"), "must be an https URL with a path")
 	case s.OAuth.Redirect != "" && !localRedirect(s.OAuth.Redirect):
 		return badKey(at(path, "redirect"), `must be an http URL on loopback, as in "http://localhost:3118/callback"`)
-	case s.OAuth.Issuer != "" && !origin.MatchString(s.OAuth.Issuer):
+	case s.OAuth.Issuer != "" && !origin().MatchString(s.OAuth.Issuer):
 		return badKey(at(path, "issuer"), `must be the issuer's URL, as in "https://id.example.com"`)
 	}
 	return nil

@@ -89,7 +89,7 @@ func (s *Server) validateSandbox(path []string) *keyError {
 		}
 	}
 	for _, t := range listed(b.PassEnv, "sandbox", "pass_env") {
-		if !variableName.MatchString(strings.TrimSuffix(t.text, "*")) {
+		if !variableName().MatchString(strings.TrimSuffix(t.text, "*")) {
 			return badKey(at(path, t.path...), variableNameRule)
 		}
 	}

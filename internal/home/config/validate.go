@@ -9,7 +9,6 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,9 +23,9 @@ import (
 const maxKeepDays = 36_500
 
 var (
-	serverName    = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9_-])?$`)
-	windowsDevice = regexp.MustCompile(`(?i)^(con|prn|aux|nul|com\d|lpt\d)(\.|$)`)
-	variableName  = regexp.MustCompile(`^[^=\s\pC${}*]+$`)
+	serverName    = textutil.LazyRegexp(`^[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9_-])?$`)
+	windowsDevice = textutil.LazyRegexp(`(?i)^(con|prn|aux|nul|com\d|lpt\d)(\.|$)`)
+	variableName  = textutil.LazyRegexp(`^[^=\s\pC${}*]+$`)
 )
 
 const (
@@ -37,11 +36,11 @@ const (
 
 // ValidName accepts a server name that is safe in a URL's path, a file name and a terminal.
 func ValidName(name string) error {
-	if len(name) > 64 || !serverName.MatchString(name) {
+	if len(name) > 64 || !serverName().MatchString(name) {
 		return errors.New("a server's name is up to 64 letters, digits, '.', '_' and '-', starts with a letter or " +
 			"digit, and does not end with '.'")
 	}
-	if windowsDevice.MatchString(name) {
+	if windowsDevice().MatchString(name) {
 		return errors.New("that name is a device on Windows; choose another")
 	}
 	return nil
@@ -126,12 +125,12 @@ func (s *Server) validate() *keyError {
 		return badKey(at(path, "command"), "%v", err)
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
-		if !variableName.MatchString(name) {
+		if !variableName().MatchString(name) {
 			return badKey(at(path, "env"), "each key %s", variableNameRule)
 		}
 	}
 	for i, name := range s.PassEnv {
-		if !variableName.MatchString(name) {
+		if !variableName().MatchString(name) {
 			return badKey(at(path, "pass_env", strconv.Itoa(i)), variableNameRule)
 		}
 	}

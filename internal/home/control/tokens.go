@@ -3,18 +3,18 @@ package control
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/sys/disk"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 var tokensFormat = disk.Format{Version: 1, Repair: "delete it, and make new tokens"}
 
 // An id also names the folder of the token's sessions.
-var validID = regexp.MustCompile(`^[a-z0-9]+$`)
+var validID = textutil.LazyRegexp(`^[a-z0-9]+$`)
 
 // Token is the right to use one server over HTTP, from where it was made.
 type Token struct {
@@ -34,7 +34,7 @@ type tokensFile struct {
 }
 
 func (f *tokensFile) Sound() bool {
-	return !slices.ContainsFunc(f.Tokens, func(t Token) bool { return !validID.MatchString(t.ID) || t.Hash == "" })
+	return !slices.ContainsFunc(f.Tokens, func(t Token) bool { return !validID().MatchString(t.ID) || t.Hash == "" })
 }
 
 func tokensPath(h home.Dir) string { return h.State("tokens.json") }

@@ -3,12 +3,13 @@ package tomledit
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 // Value is a value written as TOML, on one line.
@@ -92,13 +93,13 @@ func assignments(pairs []Pair) []string {
 
 func assignment(path []string, value Value) string { return Key(path...) + " = " + string(value) }
 
-var bareKey = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
+var bareKey = textutil.LazyRegexp(`^[A-Za-z0-9_-]+$`)
 
 // Key writes a dotted key, quoting the parts that need it.
 func Key(path ...string) string {
 	parts := slices.Clone(path)
 	for i, part := range parts {
-		if !bareKey.MatchString(part) {
+		if !bareKey().MatchString(part) {
 			parts[i] = string(String(part))
 		}
 	}

@@ -46,12 +46,16 @@ func (r Result) And(other Result) Result {
 // Judge applies the rules for tool. A failed rule that denies beats one that asks.
 func Judge(all []settings.Rule, tool string, arguments, inputSchema mcp.Value, w World) Result {
 	var result Result
+	found := map[string]Found{}
 	for _, rule := range all {
 		asks := rule.Else == "ask"
 		if result.Failed && asks || !textutil.Glob(rule.Tool, tool) {
 			continue
 		}
-		fault := apply(rule, arguments, inputSchema, w)
+		if _, sought := found[rule.Arg]; !sought {
+			found[rule.Arg] = seek(rule.Arg, arguments, inputSchema)
+		}
+		fault := apply(rule, found[rule.Arg], w)
 		if fault == "" {
 			continue
 		}
@@ -77,14 +81,18 @@ func Demand(rule settings.Rule) string {
 	return "be one SQL statement that only reads"
 }
 
-// apply returns why the arguments fail the rule, or "". So does every function here that returns a fault.
-func apply(rule settings.Rule, arguments, inputSchema mcp.Value, w World) (fault string) {
-	found := Find(rule.Arg, arguments)
+func seek(arg string, arguments, inputSchema mcp.Value) Found {
+	found := Find(arg, arguments)
+	if found.fault == "" && found.Absent && declares(inputSchema, arg) {
+		found.fault = "it is missing" // the server would choose a value, unjudged
+	}
+	return found
+}
+
+// apply returns why an argument fails the rule, or "". So does every function here that returns a fault.
+func apply(rule settings.Rule, found Found, w World) (fault string) {
 	if found.fault != "" {
 		return found.fault
-	}
-	if found.Absent && declares(inputSchema, rule.Arg) {
-		return "it is missing" // the server would choose a value, unjudged
 	}
 	match := matcher(rule, w)
 	for _, value := range found.Values {

@@ -2,11 +2,11 @@ package rules
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 var (
@@ -166,8 +166,8 @@ const (
 const unclosed = -1
 
 var (
-	number    = regexp.MustCompile(`^[0-9][0-9_]*(\.[0-9_]*)?([eE][+-]?[0-9]+)?`)
-	dollarTag = regexp.MustCompile(`^\$([A-Za-z_[:^ascii:]][\w[:^ascii:]]*)?\$`)
+	number    = textutil.LazyRegexp(`^[0-9][0-9_]*(\.[0-9_]*)?([eE][+-]?[0-9]+)?`)
+	dollarTag = textutil.LazyRegexp(`^\$([A-Za-z_[:^ascii:]][\w[:^ascii:]]*)?\$`)
 )
 
 // tokens leaves out space and comments. closed is false if the text ends inside a quote or comment.
@@ -228,7 +228,7 @@ func (d dialect) next(sql, last string) (token string, size int) {
 	case strings.IndexByte(d.variables, c) >= 0:
 		return literal, variable(sql)
 	case '0' <= c && c <= '9': // 1e0into is a number and a keyword
-		return literal, len(number.FindString(sql))
+		return literal, len(number().FindString(sql))
 	case wordByte(c):
 		for size < len(sql) && wordByte(sql[size]) {
 			size++
@@ -279,7 +279,7 @@ func quoted(sql string, from int, end byte, backslash bool) int {
 }
 
 func dollarQuoted(sql string) (token string, size int) {
-	tag := dollarTag.FindString(sql)
+	tag := dollarTag().FindString(sql)
 	if tag == "" {
 		return "$", 1
 	}

@@ -8,11 +8,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 // Getenv reads a variable from a list of NAME=value.
@@ -89,7 +90,7 @@ func Start(cmd *exec.Cmd) error {
 }
 
 // The program behind the batch file halves the backslashes that come before a quote.
-var beforeQuote = regexp.MustCompile(`(\\*)("|$)`)
+var beforeQuote = textutil.LazyRegexp(`(\\*)("|$)`)
 
 // BatchLine is the cmd.exe command line that runs a batch file, such as npx.cmd. A doubled quote leaves
 // cmd.exe inside the quotes. It expands % even there, so each is followed by an empty piece of %cd%,
@@ -101,7 +102,7 @@ func BatchLine(path string, args []string) (string, error) {
 			return "", fmt.Errorf("argument %d has a line break, which a batch file cannot receive; "+
 				"pass it in the environment, or run the program that the batch file starts", i)
 		}
-		arg = beforeQuote.ReplaceAllString(arg, "$1$1$2$2")
+		arg = beforeQuote().ReplaceAllString(arg, "$1$1$2$2")
 		words = append(words, `"`+strings.ReplaceAll(arg, "%", "%%cd:~,%")+`"`)
 	}
 	return `cmd.exe /d /e:on /v:off /s /c "` + strings.Join(words, " ") + `"`, nil

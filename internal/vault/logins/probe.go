@@ -10,12 +10,12 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/mcpguard/mcpguard/auth/oauth"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 // challenge asks the server how to log in. The one that the daemon met stands in for what it leaves out.
@@ -101,20 +101,20 @@ func command(server string, scopes []string) string {
 }
 
 var (
-	scopeToken = regexp.MustCompile(`^[!#-\[\]-~]+$`) // RFC 6749, section 3.3
-	plainScope = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.:/@+=-]*$`)
+	scopeToken = textutil.LazyRegexp(`^[!#-\[\]-~]+$`) // RFC 6749, section 3.3
+	plainScope = textutil.LazyRegexp(`^[A-Za-z0-9_][A-Za-z0-9_.:/@+=-]*$`)
 )
 
 // ValidScope reports whether text is one scope.
 func ValidScope(text string) bool {
-	return len(text) <= limits.ScopeBytes && scopeToken.MatchString(text)
+	return len(text) <= limits.ScopeBytes && scopeToken().MatchString(text)
 }
 
 // pasteable reports whether scopes can stand unquoted in a command in any shell. No one way of
 // quoting is safe in them all, and a model may run what it is shown.
 func pasteable(scopes []string) bool {
 	return len(scopes) <= limits.DemandedScopes &&
-		!slices.ContainsFunc(scopes, func(s string) bool { return !ValidScope(s) || !plainScope.MatchString(s) })
+		!slices.ContainsFunc(scopes, func(s string) bool { return !ValidScope(s) || !plainScope().MatchString(s) })
 }
 
 // union keeps the order of first appearance, and is never nil.

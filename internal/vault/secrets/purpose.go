@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/home/settings"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 	"github.com/mcpguard/mcpguard/keystore"
 )
 
@@ -33,11 +33,11 @@ func ParseLifetime(text string) (time.Duration, error) {
 	return lifetime, nil
 }
 
-var stagedFormat = regexp.MustCompile(`^(?:Bearer )?(?:sk|rk|pk|rzp)_(live|test)_`)
+var stagedFormat = textutil.LazyRegexp(`^(?:Bearer )?(?:sk|rk|pk|rzp)_(live|test)_`)
 
 // inferStage returns the stage that a value's format shows, if any.
 func inferStage(value string) string {
-	switch match := stagedFormat.FindStringSubmatch(value); {
+	switch match := stagedFormat().FindStringSubmatch(value); {
 	case match == nil:
 		return ""
 	case match[1] == "live":

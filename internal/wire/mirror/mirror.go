@@ -7,11 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 	"github.com/mcpguard/mcpguard/mcp"
 )
 
@@ -157,7 +157,7 @@ const (
 	maxBound   = 64
 )
 
-var headerToken = regexp.MustCompile("^[-!#$%&'*+.^_`|~0-9A-Za-z]+$")
+var headerToken = textutil.LazyRegexp("^[-!#$%&'*+.^_`|~0-9A-Za-z]+$")
 
 // Binding says that the argument at Path is repeated in the header Mcp-Param-NAME.
 type Binding struct {
@@ -217,7 +217,7 @@ func (b *bindings) add(header, types mcp.Value, path []string) error {
 	switch {
 	case len(path) == 0:
 		return errors.New(annotation + " is not on a property that `properties` alone leads to")
-	case len(name) > 128 || !headerToken.MatchString(name):
+	case len(name) > 128 || !headerToken().MatchString(name):
 		return errors.New(annotation + " is not a valid header name")
 	case !primitive(types):
 		return errors.New(annotation + " is on a property that is not a string, an integer or a boolean")

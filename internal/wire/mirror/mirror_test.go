@@ -66,7 +66,7 @@ func FuzzBindings(f *testing.F) {
 	f.Fuzz(func(t *testing.T, schema string) {
 		found, _ := Bindings(mcp.Value{Raw: []byte(schema)})
 		for _, binding := range found {
-			if len(binding.Path) == 0 || !headerToken.MatchString(binding.Name) {
+			if len(binding.Path) == 0 || !headerToken().MatchString(binding.Name) {
 				t.Errorf("accepted %+v", binding)
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/mcpguard/mcpguard/internal/sys/proc"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 // editor is what differs from one editor to the next.
@@ -18,12 +19,12 @@ type editor struct {
 	name         string
 	userFiles    func(Place) []string
 	projectFiles []string
-	key          string         // of the table of servers
-	placeholders *regexp.Regexp // nil if it has none
-	stdioType    string         // what "type" says of a local server; empty if the key must go
-	remoteKeys   []string       // beside commonRemoteKeys
-	locks        bool           // by making the folder FILE.lock
-	merges       bool           // entries of one name, across files
+	key          string                // of the table of servers
+	placeholders func() *regexp.Regexp // nil if it has none
+	stdioType    string                // what "type" says of a local server; empty if the key must go
+	remoteKeys   []string              // beside commonRemoteKeys
+	locks        bool                  // by making the folder FILE.lock
+	merges       bool                  // entries of one name, across files
 }
 
 var (
@@ -32,7 +33,7 @@ var (
 	claudeCode = &editor{
 		name: "Claude Code", key: "mcpServers", stdioType: "stdio", locks: true,
 		// The second form is VS Code's, which reads .mcp.json too.
-		placeholders: regexp.MustCompile(`\$\{(?:(?P<variable>[^}:]+)(?P<default>:-[^}]*)?|(?:env|input):[^}]+)\}`),
+		placeholders: textutil.LazyRegexp(`\$\{(?:(?P<variable>[^}:]+)(?P<default>:-[^}]*)?|(?:env|input):[^}]+)\}`),
 		projectFiles: []string{".mcp.json"},
 		userFiles: func(p Place) []string {
 			return []string{filepath.Join(p.folder("CLAUDE_CONFIG_DIR"), ".claude.json")}
@@ -73,7 +74,7 @@ var (
 		name: "Windsurf", key: "mcpServers",
 		remoteKeys:   []string{"serverUrl", "transport", "oauthClientId", "oauthClientSecret", "oauthResource"},
 		projectFiles: under(".devin", "mcp_config.json", "mcp_config.local.json", "config.json", "config.local.json"),
-		placeholders: regexp.MustCompile(`\$\{(?:env:(?P<variable>[^}]+)|file:[^}]+)\}`),
+		placeholders: textutil.LazyRegexp(`\$\{(?:env:(?P<variable>[^}]+)|file:[^}]+)\}`),
 		userFiles: func(p Place) []string {
 			settings := p.xdg()
 			if p.GOOS == "windows" {
@@ -109,7 +110,7 @@ var (
 	}
 	gemini = &editor{
 		name: "Gemini CLI", key: "mcpServers", remoteKeys: []string{"httpUrl"},
-		placeholders: regexp.MustCompile(`\$(?:(?P<variable>\w+)|\{(?P<variable>[^}:]+)(?P<default>:-[^}]*)?\})`),
+		placeholders: textutil.LazyRegexp(`\$(?:(?P<variable>\w+)|\{(?P<variable>[^}:]+)(?P<default>:-[^}]*)?\})`),
 		projectFiles: []string{".gemini/settings.json"},
 		userFiles: func(p Place) []string {
 			return []string{filepath.Join(p.folder("GEMINI_CLI_HOME"), ".gemini/settings.json")}
@@ -117,7 +118,7 @@ var (
 	}
 	opencode = &editor{
 		name: "opencode", key: "mcp", stdioType: "local", merges: true,
-		placeholders: regexp.MustCompile(`\{(?:env:(?P<variable>[^}]+)|file:[^}]+)\}`),
+		placeholders: textutil.LazyRegexp(`\{(?:env:(?P<variable>[^}]+)|file:[^}]+)\}`),
 		projectFiles: slices.Concat(opencodeFiles, under(".opencode", opencodeFiles...)),
 		userFiles: func(p Place) []string {
 			own := filepath.Join(p.xdg(), "opencode")
@@ -130,7 +131,7 @@ var (
 	}
 	cline = &editor{
 		name: "Cline", key: "mcpServers", stdioType: "stdio", locks: true,
-		placeholders: regexp.MustCompile(`\$\{env:(?P<variable>[^}]+)\}`),
+		placeholders: textutil.LazyRegexp(`\$\{env:(?P<variable>[^}]+)\}`),
 		userFiles: func(p Place) []string {
 			const file = "settings/cline_mcp_settings.json"
 			folders := append(p.named("CLINE_DATA_DIR"), filepath.Join(p.folder("CLINE_DIR", ".cline"), "data"))
@@ -149,7 +150,7 @@ var (
 
 	all = []*editor{claudeCode, claudeDesktop, cursor, vsCode, windsurf, zed, codex, gemini, opencode, cline}
 
-	workbenchPlaceholders = regexp.MustCompile(`\$\{(?:env:(?P<variable>[^}]+)|(?P<builtin>[^}]+))\}`)
+	workbenchPlaceholders = textutil.LazyRegexp(`\$\{(?:env:(?P<variable>[^}]+)|(?P<builtin>[^}]+))\}`)
 )
 
 // copilotFile is the one file of VS Code's that keeps its servers under mcpServers.

@@ -6,13 +6,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/mcpguard/mcpguard/internal/home/tomledit"
 	"github.com/mcpguard/mcpguard/internal/sys/disk"
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 // File is one of an editor's files, as it was when read.
@@ -234,7 +234,7 @@ func (s *fileSet) add(p Place, ed *editor, path, project string) {
 	s.files, s.seen = append(s.files, Open(p, ed.name, path, project)), append(s.seen, info)
 }
 
-var backupSuffix = regexp.MustCompile(`(?i)^(~|[._ -](bak|backup|old|orig|save|copy|corrupted|tmp)([^a-z].*)?)$`)
+var backupSuffix = textutil.LazyRegexp(`(?i)^(~|[._ -](bak|backup|old|orig|save|copy|corrupted|tmp)([^a-z].*)?)$`)
 
 // Backups reads the copies of f that the editor or the user has left.
 func (f *File) Backups() []*File {
@@ -258,7 +258,7 @@ func (f *File) Backups() []*File {
 		for _, other := range inEach(filepath.Dir(path), stem, "") {
 			// Both mcp.json.bak and mcp.bak.json.
 			suffix := strings.Replace(filepath.Base(other)[len(stem):], extension, "", 1)
-			if strings.Contains(filepath.Base(other), extension) && backupSuffix.MatchString(suffix) {
+			if strings.Contains(filepath.Base(other), extension) && backupSuffix().MatchString(suffix) {
 				found.add(f.place, f.editor, other, f.Project)
 			}
 		}

@@ -75,10 +75,10 @@ func (p Place) variable(name string) Piece {
 
 // split reads text by the syntax of the file's editor.
 func (f *File) split(text string) Value {
-	syntax := f.editor.placeholders
-	if syntax == nil {
+	if f.editor.placeholders == nil {
 		return plain(text)
 	}
+	syntax := f.editor.placeholders()
 	var value Value
 	at := 0
 	for _, match := range syntax.FindAllStringSubmatchIndex(text, -1) {

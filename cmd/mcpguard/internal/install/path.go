@@ -9,15 +9,16 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
+
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 var (
 	// goRun matches the two places that `go run` starts a program from: its work folder and its cache.
-	goRun = regexp.MustCompile(`/(go-build\d+/b\d+/exe|[0-9a-f]{2}/[0-9a-f]{64}-d)/[^/]+$`)
+	goRun = textutil.LazyRegexp(`/(go-build\d+/b\d+/exe|[0-9a-f]{2}/[0-9a-f]{64}-d)/[^/]+$`)
 	// cellar splits Homebrew's PREFIX/Cellar/FORMULA/VERSION/REST.
-	cellar = regexp.MustCompile(`^(.*)/Cellar/([^/]+)/[^/]+/(.+)$`)
+	cellar = textutil.LazyRegexp(`^(.*)/Cellar/([^/]+)/[^/]+/(.+)$`)
 )
 
 // StablePath is the absolute path for editors and services to run this binary by. Package managers
@@ -30,13 +31,13 @@ func StablePath() (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("cannot find the mcpguard binary: %w; reinstall it", err)
 	}
-	if goRun.MatchString(filepath.ToSlash(binary)) {
+	if goRun().MatchString(filepath.ToSlash(binary)) {
 		return "", errors.New("this binary was built by `go run`, and Go will delete it; run " +
 			"`go install ./cmd/mcpguard` in the checkout, and use that one")
 	}
-	if cellar.MatchString(binary) {
+	if cellar().MatchString(binary) {
 		// Unlike the link in bin, this one is there even after `brew unlink`.
-		opt := cellar.ReplaceAllString(binary, "$1/opt/$2/$3")
+		opt := cellar().ReplaceAllString(binary, "$1/opt/$2/$3")
 		if _, err := os.Stat(opt); err == nil {
 			return opt, nil
 		}
@@ -64,7 +65,7 @@ func pathsTo(binary string) (paths []string) {
 		if err == nil {
 			path, err = filepath.Abs(path)
 		}
-		if err == nil && sameFile(path, binary) && !cellar.MatchString(path) {
+		if err == nil && sameFile(path, binary) && !cellar().MatchString(path) {
 			paths = append(paths, path)
 		}
 	}

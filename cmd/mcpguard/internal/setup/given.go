@@ -13,13 +13,8 @@ import (
 // against those that a shim merely inherits. Only a sandbox needs that, so without one no editor's file is read.
 // A project's file counts only if the user had setup wrap that entry: its author is anyone.
 func Given(h home.Dir, server string) map[string][]string {
-	if cfg, err := config.Load(h.Config()); err == nil { // else the daemon goes by an earlier one
-		confined := func(s *config.Server) bool {
-			return s.Sandbox != nil && (server == "" || s.Name == server || s.Declared.Name == server)
-		}
-		if !slices.ContainsFunc(slices.Collect(maps.Values(cfg.Servers)), confined) {
-			return nil
-		}
+	if !config.MayHave(h.Config(), "sandbox") {
+		return nil
 	}
 	place, err := editors.Here()
 	if err != nil {

@@ -23,6 +23,9 @@ import (
 
 // Localize turns the name in a project's entry into that of the user's copy.
 func Localize(h home.Dir, origin *control.Origin) {
+	if !config.MayHave(h.Config(), "declared") {
+		return
+	}
 	cfg, err := config.Load(h.Config())
 	if err != nil {
 		cfg, _ = config.InForce(h)

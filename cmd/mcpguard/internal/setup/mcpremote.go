@@ -6,18 +6,18 @@ import (
 	"maps"
 	"net"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/editors"
 	"github.com/mcpguard/mcpguard/internal/policy/detect"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 var (
-	mcpRemote    = regexp.MustCompile(`^mcp-remote(@[^/]*|\.cmd)?$`)
-	ownReference = regexp.MustCompile(`\$\{(\w+)\}`)
+	mcpRemote    = textutil.LazyRegexp(`^mcp-remote(@[^/]*|\.cmd)?$`)
+	ownReference = textutil.LazyRegexp(`\$\{(\w+)\}`)
 )
 
 // unwrapRemote returns the remote server that an mcp-remote entry stands for, so that mcpguard reaches
@@ -25,7 +25,7 @@ var (
 // that one is wrapped as the command that it is.
 func unwrapRemote(entry *editors.Entry) *editors.Entry {
 	words := append([]editors.Value{entry.Command}, entry.Args...)
-	at := slices.IndexFunc(words, func(word editors.Value) bool { return mcpRemote.MatchString(path.Base(word.Raw())) })
+	at := slices.IndexFunc(words, func(word editors.Value) bool { return mcpRemote().MatchString(path.Base(word.Raw())) })
 	if at < 0 || at > 3 || at+1 == len(words) || !strings.HasPrefix(words[at+1].Raw(), "http") || entry.EnvFile != "" ||
 		inContainer(entry) {
 		return nil
@@ -118,7 +118,7 @@ func header(flag editors.Value, env, unused map[string]editors.Value) (name stri
 			continue
 		}
 		from := 0
-		for _, match := range ownReference.FindAllStringSubmatchIndex(piece.Text, -1) {
+		for _, match := range ownReference().FindAllStringSubmatchIndex(piece.Text, -1) {
 			variable := piece.Text[match[2]:match[3]]
 			if env[variable] == nil {
 				return "", nil

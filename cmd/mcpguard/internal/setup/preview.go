@@ -4,7 +4,6 @@ import (
 	"maps"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,7 +28,7 @@ func (r *Run) preview(p *plan) {
 			r.say(nil, "  %s", r.where(u))
 		}
 		for _, line := range describe(m.server) {
-			r.say(desktop.Style.Bad, "  - %s", secretReference.ReplaceAllString(line, hidden))
+			r.say(desktop.Style.Bad, "  - %s", secretReference().ReplaceAllString(line, hidden))
 		}
 		var shown []string
 		for _, u := range m.uses {
@@ -162,7 +161,7 @@ func (t *translation) secretDefaults() (found []editors.Piece) {
 	return found
 }
 
-var secretReference = regexp.MustCompile(`\$\{secret:[^}]*\}`)
+var secretReference = textutil.LazyRegexp(`\$\{secret:[^}]*\}`)
 
 func describe(s *config.Server) []string {
 	if s.Remote() {

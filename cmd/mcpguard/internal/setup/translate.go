@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -286,11 +285,11 @@ func (t *translation) byNewVariable(placeholder editors.Piece) string {
 	return "${env:" + name + "}"
 }
 
-var notInName = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
+var notInName = textutil.LazyRegexp(`[^A-Za-z0-9_-]+`)
 
 // slug is what of a text can be in a name of ours. It may be empty.
 func slug(text string, most int) string {
-	text = strings.Trim(notInName.ReplaceAllString(text, "-"), "-_")
+	text = strings.Trim(notInName().ReplaceAllString(text, "-"), "-_")
 	return strings.TrimRight(text[:min(len(text), most)], "-")
 }
 
