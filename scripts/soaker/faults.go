@@ -1,13 +1,18 @@
 package main
 
 import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 )
 
 // A round is one fault, and the calls that are made around it.
@@ -40,6 +45,7 @@ var faults = []fault{
 	{"keychain locked", (*round).lockKeychain},
 	{"disk full", (*round).fillDisk},
 	{"daemon paused", (*round).pause},
+	{"clock moved", (*round).moveClock},
 }
 
 // breakThings deals the faults like a shuffled deck, again and again. The second half of the calls meets
@@ -192,6 +198,29 @@ func (r *round) pause() {
 	pause := exec.Command("sh", "-c", `kill -STOP "$0" && sleep 1 && kill -CONT "$0"`, fmt.Sprint(r.startDaemon()))
 	r.midFlow()
 	r.must(pause.Run())
+}
+
+// clockFile is read by the package time, as scripts/soak has built it.
+func (s *soak) clockFile() string { return filepath.Join(filepath.Dir(s.self), "clock") }
+
+// moveClock sets the wall clock of every process to another day, ahead and behind in turn.
+func (r *round) moveClock() {
+	const hour, day = 60 * 60, 24 * 60 * 60
+	shift := day + hour + r.random.Int64N(day)
+	if r.shift > 0 {
+		shift = -shift
+	}
+	file, err := os.OpenFile(r.clockFile(), os.O_WRONLY, 0)
+	r.must(err)
+	r.midFlow()
+	r.must(errors.Join(binary.Write(file, binary.NativeEndian, shift), file.Close()))
+	r.shift = shift
+	r.awaitRemote()
+	var last struct{ Time time.Time }
+	r.must(json.Unmarshal(r.command("", "log", "--json", "-n", "1"), &last))
+	if info, err := os.Stat(file.Name()); err != nil || last.Time.Sub(info.ModTime()).Abs() < 24*time.Hour {
+		r.ledger.fail("the run shows too little", "the daemon's clock has not moved: %v", err)
+	}
 }
 
 // fillDisk has every write of the daemon's to a file fail.

@@ -58,7 +58,7 @@ env.GOMAXPROCS = "1"
 		text += map[string]string{
 			eagerServer: `start = "eager"`, idleServer: `idle = "500ms"`, parentServer: `sandbox.base = "fence"`,
 			brokerServer: fmt.Sprintf("env.API = %q\nenv.API_KEY = '${secret:api}'\nsandbox.write = [%q]\n"+
-				"sandbox.broker.api = [%q]", s.api.URL, s.project(), s.api.Listener.Addr()),
+				"sandbox.read = [%q]\nsandbox.broker.api = [%q]", s.api.URL, s.project(), s.clockFile(), s.api.Listener.Addr()),
 		}[name] + "\n"
 	}
 	s.must(os.WriteFile(s.path("new"), []byte(text+tail), 0o600))

@@ -27,6 +27,7 @@ type soak struct {
 	editors []*editor
 	ledger  ledger
 	config  settings
+	shift   int64 // of the wall clock, in seconds
 	working sync.WaitGroup
 	over    atomic.Bool
 

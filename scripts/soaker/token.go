@@ -29,7 +29,7 @@ type connection struct {
 
 func (e *editor) newToken() *token {
 	t := &token{editor: e, unused: make(chan connection, 4*callsInFlight)}
-	e.must(json.Unmarshal(e.command("", "token", "new", e.server, "--agent", e.name, "--json"), &t.issued))
+	e.must(json.Unmarshal(e.command("", "token", "new", e.server, "--agent", e.name, "--ttl", "30d", "--json"), &t.issued))
 	return t
 }
 
@@ -53,7 +53,7 @@ func (t *token) ask(m message, cancel <-chan time.Time) ([]byte, error) {
 	defer hangUp()
 	var answer []byte
 	done := make(chan error, 1)
-	c := t.take()
+	c, began := t.take(), time.Now()
 	go func() {
 		var err error
 		answer, err = t.post(ctx, c.Transport, m)
@@ -63,6 +63,8 @@ func (t *token) ask(m message, cancel <-chan time.Time) ([]byte, error) {
 	case err := <-done:
 		if err != nil && t.daemonDown.touchedSince(c.daemon) {
 			err = errCut
+		} else if err != nil {
+			err = fmt.Errorf("%w, after %v", err, time.Since(began)) // the door waits only so long for a header
 		}
 		t.unused <- c
 		return answer, err

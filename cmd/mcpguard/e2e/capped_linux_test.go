@@ -19,11 +19,15 @@ import (
 // memoryCap is less than the floods below would fill. A process that asks for more ends, and so fails its test.
 const memoryCap = 6 * limits.MessageBytes
 
+func skipUnderRace(t *testing.T, why string) {
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip(why)
+	}
+}
+
 // capped is a session whose shim and daemon are under the cap.
 func capped(t *testing.T) (*world, *editor, *server) {
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		t.Skip("the race detector takes more memory than the cap")
-	}
+	skipUnderRace(t, "the race detector takes more memory than the cap")
 	w := newWorld(t)
 	e, s := w.open("t")
 	daemon := w.status().Daemon.PID

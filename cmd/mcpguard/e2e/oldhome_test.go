@@ -54,11 +54,15 @@ func inherit(t *testing.T, fixture string) (*world, oldHome) {
 			old.Files[name] = old.Scrambled[name]
 		}
 	}
-	for name, text := range old.Files {
-		must(t, os.MkdirAll(filepath.Dir(filepath.Join(w.user, name)), 0o700))
-		must(t, os.WriteFile(filepath.Join(w.user, name), []byte(text), 0o600))
-	}
+	w.writeFiles(old.Files)
 	return w, old
+}
+
+func (w *world) writeFiles(files map[string]string) {
+	for name, text := range files {
+		must(w.T, os.MkdirAll(filepath.Dir(filepath.Join(w.user, name)), 0o700))
+		must(w.T, os.WriteFile(filepath.Join(w.user, name), []byte(text), 0o600))
+	}
 }
 
 // unusedLowPort is below those that daemons choose, and those of outgoing connections.

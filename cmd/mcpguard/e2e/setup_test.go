@@ -37,6 +37,8 @@ func plain() {
 			fmt.Println(result(id, welcome))
 		case `"tools/list"`:
 			fmt.Println(result(id, `{"tools":[{"name":"t","description":"`+launched+`"}]}`))
+		case `"tools/call"`:
+			fmt.Println(result(id, done))
 		}
 	}
 }

@@ -72,12 +72,12 @@ type Desk struct {
 
 var errNoTicket = errors.New("nothing waits under that id; it may have lapsed. `mcpguard review` shows what does")
 
-// open locks the desk, and clears it of what has lapsed. The wall clock counts a laptop's sleep.
+// open locks the desk, and clears it of what has lapsed.
 func (d *Desk) open() (now time.Time) {
 	d.mu.Lock()
-	now = time.Now().Round(0)
-	d.tickets = slices.DeleteFunc(d.tickets, func(t *ticket) bool { return !now.Before(t.Until) })
-	d.grants = slices.DeleteFunc(d.grants, func(g *Call) bool { return !now.Before(g.Until) })
+	now = time.Now()
+	d.tickets = slices.DeleteFunc(d.tickets, func(t *ticket) bool { return limits.Passed(t.Until) })
+	d.grants = slices.DeleteFunc(d.grants, func(g *Call) bool { return limits.Passed(g.Until) })
 	return now
 }
 

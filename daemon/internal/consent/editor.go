@@ -146,7 +146,7 @@ type voucher struct {
 }
 
 func (v *vouchers) put(key, value string) {
-	until := time.Now().Round(0).Add(limits.ApprovalLife)
+	until := time.Now().Add(limits.ApprovalLife)
 	*v = append((*v)[max(len(*v)+1-limits.Tickets, 0):], voucher{key, value, until})
 }
 
@@ -157,7 +157,7 @@ func (v *vouchers) take(key string) (value string, good bool) {
 	}
 	found := (*v)[at]
 	*v = slices.Delete(*v, at, at+1)
-	if !time.Now().Before(found.until) {
+	if limits.Passed(found.until) {
 		return "", false
 	}
 	return found.value, true

@@ -12,8 +12,8 @@ import (
 // window is the times of recent events, the oldest first.
 type window []time.Time
 
-func (w window) since(start time.Time) window {
-	for len(w) > 0 && !w[0].After(start) {
+func (w window) within(length time.Duration, now time.Time) window {
+	for len(w) > 0 && limits.Elapsed(w[0], now) >= length {
 		w = w[1:]
 	}
 	return w
@@ -41,16 +41,16 @@ func (r *Rates) wait(server string, rate settings.Rate, take bool) time.Duration
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	start := time.Now().Round(0).Add(-rate.Per) // the wall clock counts a laptop's sleep
-	sent := r.sent[server].since(start)
+	now := time.Now()
+	sent := r.sent[server].within(rate.Per, now)
 	if over := len(sent) - rate.Calls; over >= 0 {
-		return sent[over].Sub(start)
+		return max(rate.Per-limits.Elapsed(sent[over], now), 1)
 	}
 	if r.sent == nil {
 		r.sent = map[string]window{}
 	}
 	if take {
-		r.sent[server] = append(sent, start.Add(rate.Per))
+		r.sent[server] = append(sent, now)
 	}
 	return 0
 }
@@ -110,8 +110,7 @@ func (l *Loops) Note(call string, answer Answer, allowed int) {
 		l.newer, l.older = make(map[string]*streak), l.newer
 	}
 	l.newer[call] = s
-	start := now.Add(-limits.LoopWindow)
-	s.answers = append(s.answers.since(start), now)
+	s.answers = append(s.answers.within(limits.LoopWindow, now), now)
 	switch {
 	case answer.Wrote:
 		l.changes++
@@ -119,7 +118,7 @@ func (l *Loops) Note(call string, answer Answer, allowed int) {
 		if s.changes != l.changes { // a test that fails after each edit is work, not a loop
 			s.changes, s.failures = l.changes, nil
 		}
-		s.failures = append(s.failures.since(start), now)
+		s.failures = append(s.failures.within(limits.LoopWindow, now), now)
 	}
 	switch {
 	case len(s.failures) >= allowed:

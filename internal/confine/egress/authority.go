@@ -22,7 +22,7 @@ type authority struct {
 func newAuthority(brokered []hosts.Pattern) (a *authority, err error) {
 	template := &x509.Certificate{
 		Subject:   pkix.Name{Organization: []string{"mcpguard broker"}, SerialNumber: rand.Text()},
-		NotBefore: time.Now().AddDate(0, 0, -1), NotAfter: time.Now().AddDate(10, 0, 0),
+		NotBefore: time.Now().AddDate(-10, 0, 0), NotAfter: time.Now().AddDate(10, 0, 0), // the clock may be put right
 		IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign,
 		PermittedDNSDomainsCritical: true,
 	}

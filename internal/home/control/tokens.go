@@ -60,11 +60,18 @@ func SaveTokens(h home.Dir, all []Token) error {
 // RetireTokens returns once a server that has left the config is out of use. If it has tokens, the daemon is
 // started to end them, or they would open whatever is given that name next.
 func RetireTokens(ctx context.Context, h home.Dir, server string) error {
-	live, _ := LoadTokens(h) // no token of an unreadable file works
-	if !slices.ContainsFunc(live, func(t Token) bool { return t.Origin.Server == server }) {
+	stored := func() bool {
+		live, _ := LoadTokens(h) // no token of an unreadable file works
+		return slices.ContainsFunc(live, func(t Token) bool { return t.Origin.Server == server })
+	}
+	if !stored() {
 		return Reload(ctx, h)
 	}
 	_, err := Call(ctx, h, Request{Op: OpReload})
+	if err == nil && stored() {
+		err = fmt.Errorf("its HTTP tokens have ended, but are still in %s; check that the disk has room, and that "+
+			"`mcpguard token list` has none of them before you use the name again", tokensPath(h))
+	}
 	return err
 }
 

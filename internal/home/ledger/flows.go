@@ -146,7 +146,7 @@ func (l *Flows) Clear(agent string) error {
 	l.mu.Lock()
 	maps.DeleteFunc(l.marks, func(name string, _ Mark) bool { return agent == "" || name == agent })
 	l.mu.Unlock()
-	return l.Save()
+	return l.save(false)
 }
 
 // All lists the marks that have not lapsed.
@@ -161,11 +161,16 @@ func (l *Flows) All() []Mark {
 }
 
 // Save writes them.
-func (l *Flows) Save() error {
+func (l *Flows) Save() error { return l.save(true) }
+
+// save notes that the file lags only if marks were added. One that has too many is safe as it is.
+func (l *Flows) save(added bool) error {
 	l.saving.Lock()
 	defer l.saving.Unlock()
 	if err := disk.WriteState(flowsPath(l.home), flowsVersion, l.All()); err != nil {
-		_ = os.WriteFile(lagPath(l.home), nil, 0o600)
+		if added {
+			_ = os.WriteFile(lagPath(l.home), nil, 0o600)
+		}
 		return err
 	}
 	return os.RemoveAll(lagPath(l.home))

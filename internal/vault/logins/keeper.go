@@ -96,7 +96,7 @@ func (h *held) fresh() bool {
 	case g == nil:
 		return true
 	}
-	return !g.expired() && (!g.due() || g.Token.Refresh == "" || !passed(h.retry) || h.flight != nil && h.flight.late)
+	return !g.expired() && (!g.due() || g.Token.Refresh == "" || !limits.Passed(h.retry) || h.flight != nil && h.flight.late)
 }
 
 // login returns the server's login, fit for use. With rejected set it reads the keystore again,
@@ -114,7 +114,7 @@ func (k *Keeper) login(ctx context.Context, c *Credential, rejected *string) (lo
 			return h.login, nil
 		}
 		if g := h.login.current(); rejected != nil && g != nil && h.fresh() &&
-			(g.Token.Access != *rejected || !passed(h.forced.Add(pause))) {
+			(g.Token.Access != *rejected || !limits.Passed(h.forced.Add(pause))) {
 			return h.login, nil
 		}
 		if k.closed {

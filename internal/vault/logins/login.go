@@ -100,7 +100,7 @@ func (f *flow) join(ctx context.Context) error {
 	}
 	s := all.of(keyOf(f.server))
 	held, in := s.Scopes, s.Base
-	if f.For > 0 && !passed(s.WiderUntil) {
+	if f.For > 0 && !limits.Passed(s.WiderUntil) {
 		held, in = s.Wider, true
 	}
 	if !in || s.Wanted || len(without(f.Scopes, held)) > 0 {
@@ -242,7 +242,7 @@ func (f *flow) scopes(issuer *oauth.Issuer, challenge oauth.Challenge) []string 
 	if len(scopes) == 0 {
 		scopes = issuer.ResourceScopes
 	}
-	if f.For > 0 && !passed(f.was.WiderUntil) {
+	if f.For > 0 && !limits.Passed(f.was.WiderUntil) {
 		scopes = union(scopes, f.was.Wider)
 	}
 	return union(scopes, f.Scopes)

@@ -11,6 +11,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/confine/outbound"
 	"github.com/mcpguard/mcpguard/internal/home/audit"
 	"github.com/mcpguard/mcpguard/internal/home/config"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 )
 
 // EventLapsed is the audit event of a wider grant whose time is up.
@@ -200,7 +201,7 @@ func (k *Keeper) lapseAll() {
 	ctx, least := context.Background(), time.Duration(0)
 	all, _ := loadState(k.home)
 	for _, s := range all.Logins {
-		if s.WiderUntil.IsZero() || !passed(s.WiderUntil) {
+		if s.WiderUntil.IsZero() || !limits.Passed(s.WiderUntil) {
 			continue
 		}
 		cfg, _ := config.InForce(k.home)
@@ -230,7 +231,7 @@ func (c *Credential) exchange(ctx context.Context, l login, rejected string) (st
 	own, subject := c.own, c.subject
 	k.mu.Unlock()
 	good := own != nil && subject == user.Token.Access && !own.expired() && own.Token.Access != rejected
-	if good && (!own.due() || !passed(c.retry)) {
+	if good && (!own.due() || !limits.Passed(c.retry)) {
 		return own.Token.Access, nil
 	}
 	if good {

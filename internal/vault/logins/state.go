@@ -48,9 +48,6 @@ type demand struct {
 // stored reports whether the keystore has a login that may be used. Logout clears it first.
 func (s *summary) stored() bool { return s.Base || !s.WiderUntil.IsZero() }
 
-// passed goes by the wall clock, which counts the time that a laptop slept.
-func passed(t time.Time) bool { return !time.Now().Round(0).Before(t) }
-
 // key has the binding, so that sessions from before and after a change of url share nothing.
 type key struct{ server, binding string }
 
@@ -157,7 +154,7 @@ func Status(h home.Dir, cfg *config.Config) ([]Info, error) {
 		if s.Base {
 			info.Scopes, info.Unasked = union(s.Scopes, s.Unasked), s.Unasked
 		}
-		if !passed(s.WiderUntil) {
+		if !limits.Passed(s.WiderUntil) {
 			info.LoggedIn, info.Wider, info.WiderUntil = true, without(union(s.Wider, s.WiderUnasked), info.Scopes),
 				s.WiderUntil
 			info.Unasked = union(info.Unasked, s.WiderUnasked)

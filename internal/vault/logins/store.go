@@ -56,9 +56,9 @@ func (g grant) with(token oauth.Token) *grant {
 	return &g
 }
 
-func (g *grant) due() bool     { return !g.Renew.IsZero() && passed(g.Renew) }
-func (g *grant) expired() bool { return !g.Token.Expires.IsZero() && passed(g.Token.Expires) }
-func (l *login) lapsed() bool  { return l.Wider != nil && passed(l.Until) }
+func (g *grant) due() bool     { return !g.Renew.IsZero() && limits.Passed(g.Renew) }
+func (g *grant) expired() bool { return !g.Token.Expires.IsZero() && limits.Passed(g.Token.Expires) }
+func (l *login) lapsed() bool  { return l.Wider != nil && limits.Passed(l.Until) }
 
 // patience is how long a request waits for the next token, such that this one is still good afterwards.
 func (g *grant) patience() time.Duration {

@@ -135,8 +135,7 @@ func newPage(h home.Dir, record func(audit.Record) error) (_ *page, secret strin
 	return &page{home: h, record: record, link: hash, made: now()}, secret
 }
 
-// now is the wall clock, which counts a laptop's sleep.
-var now = func() time.Time { return time.Now().Round(0) }
+var now = time.Now
 
 func (p *page) alive() bool {
 	p.mu.Lock()
@@ -146,9 +145,9 @@ func (p *page) alive() bool {
 
 // lasts ends a page whose time is up.
 func (p *page) lasts() bool {
-	age := now().Sub(p.made)
+	age := limits.Elapsed(p.made, now())
 	if p.session == "" && age >= limits.PageLink || p.session != "" && (age >= limits.PageLife ||
-		now().Sub(p.seen) >= limits.PageIdle) {
+		limits.Elapsed(p.seen, now()) >= limits.PageIdle) {
 		p.end("it expired")
 	}
 	return p.ended == ""
