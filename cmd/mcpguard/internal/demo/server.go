@@ -58,6 +58,8 @@ func (s sample) answer(request *mcp.Message) []byte {
 	case request.Method == mcp.MethodInitialize:
 		result = fmt.Appendf(nil, `{"protocolVersion":%q,"capabilities":{"tools":{"listChanged":true}},`+
 			`"serverInfo":{"name":%q,"version":"1"}}`, connect.LegacyRevision, serverName)
+	case request.Method == mcp.MethodDiscover:
+		result = fmt.Appendf(nil, `{"supportedVersions":[%q],"capabilities":{"tools":{}}}`, connect.ModernRevision)
 	case request.Method == mcp.MethodPing:
 		result = []byte("{}")
 	case request.Method == mcp.MethodListTools:
@@ -67,6 +69,9 @@ func (s sample) answer(request *mcp.Message) []byte {
 		result = fmt.Appendf(nil, `{"content":[%s]}`, wire.TextBlock(reply))
 	default:
 		return wire.Error(request.ID.Raw, mcp.CodeMethodNotFound, "not found")
+	}
+	if request.Modern() {
+		result = wire.Extend(result, []byte(`"resultType":"complete"`))
 	}
 	return wire.Result(request.ID.Raw, result)
 }
