@@ -1,8 +1,10 @@
 package e2e
 
 import (
+	"crypto/rand"
 	"fmt"
 	"io"
+	"os"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -198,4 +200,51 @@ func TestAServerThatFloodsHarmsNoOther(t *testing.T) {
 			})
 		}
 	}
+}
+
+// underCap runs a command with little memory and processor time.
+func (w *world) underCap(folder string, input io.Reader, args ...string) string {
+	cmd := w.command(args...)
+	cmd.Path, cmd.Dir, cmd.Stdin = "/usr/bin/prlimit", folder, input
+	cmd.Args = append([]string{"prlimit", fmt.Sprint("--data=", memoryCap), "--cpu=10"}, cmd.Args...)
+	out, _ := cmd.CombinedOutput()
+	return string(out)
+}
+
+func TestAHookRefusesPastItsLimitsUnderACap(t *testing.T) {
+	w, _, _ := capped(t)
+	event := func(command string) io.Reader {
+		return strings.NewReader(`{"hook_event_name":"PreToolUse","tool_name":"Bash","tool_input":{"command":` + command + `}}`)
+	}
+	items := func(n int) string { return "[" + strings.Repeat(`"a",`, n) + `"a"]` }
+	for said, input := range map[string]io.Reader{
+		"over 64 MiB":     rand.Reader,
+		"levels":          event(strings.Repeat("[", 1<<22)),
+		"keys and values": event(items(limits.MessageBytes / 5)),
+	} {
+		w.contains(w.underCap(w.user, input, "hook"), said, "did not run")
+	}
+	w.sameText(w.underCap(w.user, event(items(limits.HookParts-100)), "hook"), "")
+	const levels = limits.Nesting/2 - 2
+	long := `"` + strings.Repeat("a", limits.MessageBytes/2) + `"`
+	w.sameText(w.underCap(w.user, event(`["ls",`+strings.Repeat(`{"command":[`, levels)+long+strings.Repeat("]}", levels)+"]"), "hook"), "")
+}
+
+// An administrator's file has the same reader.
+func TestAProjectsFileIsRefusedPastItsLimitsUnderACap(t *testing.T) {
+	w, _, _ := capped(t)
+	p := w.newProject("project", "[defaults]\nhide = [\"ours\"]\n")
+	shown := func() string { return w.underCap(p.folder, nil, "rules", "show", "--json") }
+	w.contains(shown(), "ours")
+	const room = limits.PolicyBytes - 100
+	for said, text := range map[string]string{
+		"not valid TOML":      "a=" + strings.Repeat("[", room/2) + strings.Repeat("]", room/2),
+		"nested more than":    "a" + strings.Repeat(".a", room/2) + "=1",
+		"keys and list items": "a=[" + strings.Repeat("1,", room/2) + "]",
+	} {
+		p.policy(text)
+		w.contains(shown(), said)
+	}
+	must(t, os.Truncate(p.folder+"/.mcpguard.toml", 10*memoryCap))
+	w.contains(shown(), "256 KiB at most")
 }

@@ -107,6 +107,7 @@ func (l *Launcher) remember(running leftover) (forget func()) {
 		err = os.WriteFile(path, data, 0o600)
 	}
 	if err != nil {
+		_ = os.Remove(path) // a full disk leaves it empty
 		l.Log.Warn("a server's processes would outlive a crash of the daemon", "error", err)
 	}
 	return func() { _ = os.Remove(path) }

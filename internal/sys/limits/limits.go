@@ -85,6 +85,7 @@ const (
 const (
 	ApprovalHold = 45 * time.Second // under the shortest timeout of the editors
 	HookWait     = ApprovalHold + 10*time.Second
+	HookParts    = 500_000          // keys, values and brackets in an event
 	ApprovalLife = 10 * time.Minute // of a question, and of its answer
 	GrantLife    = 24 * time.Hour
 	Tickets      = 32        // an agent, and 16 times that in all

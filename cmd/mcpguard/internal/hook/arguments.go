@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 	"github.com/mcpguard/mcpguard/internal/wire"
 	"github.com/mcpguard/mcpguard/mcp"
@@ -79,7 +80,9 @@ func (e *event) arguments(project string) ([]byte, error) {
 }
 
 // texts gathers what the keys hold, through lists and their objects.
-func texts(o mcp.Object, keys string) (found []string) {
+func texts(o mcp.Object, keys string) []string { return textsWithin(o, keys, limits.RuleLists) }
+
+func textsWithin(o mcp.Object, keys string, lists int) (found []string) {
 	for key := range strings.FieldsSeq(keys) {
 		if text, isText := o.Get(key).Text(); isText && (key != "include" || o.Get("pattern").Raw == nil) {
 			found = append(found, text)
@@ -87,8 +90,8 @@ func texts(o mcp.Object, keys string) (found []string) {
 		for _, item := range o.Get(key).Items() {
 			if text, isText := item.Text(); isText {
 				found = append(found, text)
-			} else {
-				found = append(found, texts(item.Object(), strings.TrimSuffix(keys, " edits replacements"))...)
+			} else if lists > 1 { // each level reads all below it again, and no tool has more than one
+				found = append(found, textsWithin(item.Object(), strings.TrimSuffix(keys, " edits replacements"), lists-1)...)
 			}
 		}
 	}

@@ -66,10 +66,27 @@ func readEvent(stdin io.Reader) (*event, error) {
 		return nil, fmt.Errorf("it is over %d MiB", limits.MessageBytes>>20)
 	}
 	text = bytes.TrimSpace(disk.Text(text))
-	if err != nil || !jsontext.Value(text).IsValid(jsontext.AllowInvalidUTF8(true)) || text[0] != '{' {
-		return nil, cmp.Or(err, errors.New("it is not one JSON object, with each key once"))
+	if err := cmp.Or(err, check(text)); err != nil {
+		return nil, err
 	}
 	return recognise(mcp.Value{Raw: text}.Object())
+}
+
+// check stops at a limit, since an agent that has waited too long runs the tool.
+func check(event []byte) error {
+	tokens := jsontext.NewDecoder(bytes.NewBuffer(event), jsontext.AllowInvalidUTF8(true))
+	for range limits.HookParts {
+		_, err := tokens.ReadToken()
+		switch depth := tokens.StackDepth(); {
+		case err != nil || event[0] != '{' || depth == 0 && int(tokens.InputOffset()) < len(event):
+			return errors.New("it is not one JSON object, with each key once")
+		case depth > limits.Nesting:
+			return fmt.Errorf("it has over %d levels of nesting", limits.Nesting)
+		case depth == 0:
+			return nil
+		}
+	}
+	return fmt.Errorf("it has over %d keys and values", limits.HookParts)
 }
 
 func (h Hook) before(ctx context.Context, e *event) ([]byte, error) {
