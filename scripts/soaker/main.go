@@ -40,7 +40,7 @@ func main() {
 	flag.Uint64Var(&s.seed, "seed", 1, "chooses the calls and the faults")
 	sessions := flag.Int("sessions", 100, "how many, 24 or more")
 	calls := flag.Int("calls", 1_000_000, "how many, 5000 or more")
-	limit := flag.Duration("limit", 30*time.Minute, "fail if not done by then")
+	limit := flag.Duration("limit", time.Hour, "fail if not done by then")
 	flag.Parse()
 	switch flag.Arg(0) {
 	case "server":

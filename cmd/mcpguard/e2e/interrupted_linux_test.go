@@ -170,7 +170,10 @@ func TestEveryWriteSurvivesAFaultAtEachStep(t *testing.T) {
 					var err error
 					struck := s.strike(step, kills, func() { err = c.do(w, s) })
 					if stop(); !struck {
-						t.Logf("%s at each of %d steps", fault, step)
+						const ofOneFile = 4 // create, write, sync, rename
+						if t.Logf("%s at each of %d steps", fault, step); step < ofOneFile {
+							t.Error("too few")
+						}
 						break
 					}
 					now := w.stored()

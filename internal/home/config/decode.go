@@ -1,7 +1,6 @@
 package config
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -28,15 +27,6 @@ func Load(path string) (*Config, error) {
 	}
 	cfg, _, err := parse(path, data)
 	return cfg, err
-}
-
-// MayHave is false only if the config can be read, and no key in it is this one. It spares a shim the parsing of
-// every other server's table.
-func MayHave(path, key string) bool {
-	data, err := read(path)
-	return err != nil || slices.ContainsFunc([]string{key, `\u00`, `\U0`, `\x`, "\x00"}, func(spelling string) bool {
-		return bytes.Contains(data, []byte(spelling)) // a key may be escaped, and a file UTF-16
-	})
 }
 
 // read returns nil for a missing file, and stops one byte past the limit, for parse to refuse.

@@ -56,6 +56,19 @@ func InForce(h home.Dir) (cfg *Config, problem error) {
 	return cfg, problem
 }
 
+// MayHave is false only if neither the config nor the last good one has this key anywhere. It spares a shim the
+// parsing of every other server's table.
+func MayHave(h home.Dir, key string) bool {
+	spells := func(file []byte) bool { // a key may be escaped, and a file UTF-16
+		return slices.ContainsFunc([]string{key, `\u00`, `\U0`, `\x`, "\x00"}, func(spelling string) bool {
+			return bytes.Contains(file, []byte(spelling))
+		})
+	}
+	var good goodCopy
+	file, err := read(h.Config())
+	return err != nil || spells(file) || copyFormat.Read(NewSource(h).copyPath, &good) != nil || spells(good.File)
+}
+
 // Refresh returns the config in force, which is never nil, and what is wrong with the file, if
 // anything. changed is true on the first call and whenever cfg is a new value. It compares content,
 // since size and time miss edits, and it waits up to a second for a save that is under way.

@@ -40,6 +40,9 @@ type meeting struct {
 }
 
 func (r *run) check(schema, value any, base *url.URL) (m meeting) {
+	if r.gaveUp {
+		return m
+	}
 	keywords, isObject := schema.(object)
 	m = meeting{run: r, keywords: keywords, value: value, base: r.rebase(keywords, base)}
 	r.depth++

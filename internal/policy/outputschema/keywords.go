@@ -41,6 +41,8 @@ func (m *meeting) typeFits() bool {
 func (r *run) canonical(value any) string {
 	if !r.spend(0) {
 		return ""
+	} else if value == 0.0 {
+		return "0" // also for -0
 	}
 	text, _ := json.Marshal(value) // it came from JSON
 	return string(text)
@@ -73,8 +75,8 @@ func (r *run) set(values []any) map[string]bool {
 
 func (m *meeting) combines() {
 	all, _ := keyword[[]any](m, "allOf")
-	for _, schema := range all {
-		m.take(m.try(schema))
+	for i := 0; i < len(all) && !m.gaveUp; i++ {
+		m.take(m.try(all[i]))
 	}
 	m.choose("anyOf")
 	m.choose("oneOf")
@@ -101,8 +103,9 @@ func (m *meeting) choose(name string) {
 	m.branched = m.branched || has && name == "oneOf"
 	var faults []Fault
 	fitting := 0
-	for _, schema := range branches {
-		if tried := m.try(schema); tried.faults == nil {
+	m.gaveUp = m.gaveUp || has && len(branches) == 0
+	for i := 0; i < len(branches) && !m.gaveUp; i++ {
+		if tried := m.try(branches[i]); tried.faults == nil {
 			m.take(tried)
 			fitting++
 		} else {
@@ -140,9 +143,11 @@ func (m *meeting) number(value float64) {
 			"exclusiveMaximum")
 	}
 	if step, has := keyword[float64](m, "multipleOf"); has {
-		const rounding = 1e-14
+		const rounding = 1e-14 // of a step such as 0.01, which no float is
 		times := value / step
-		m.need(math.Abs(times-math.Round(times)) <= rounding*math.Abs(times), "multipleOf")
+		m.gaveUp = m.gaveUp || step <= 0
+		m.need(math.Mod(value, step) == 0 ||
+			step != math.Trunc(step) && math.Abs(times-math.Round(times)) <= rounding*math.Abs(times), "multipleOf")
 	}
 }
 
@@ -162,11 +167,12 @@ func (m *meeting) list(items []any) {
 		first, _ = keyword[[]any](m, "prefixItems")
 		others = "items"
 	}
-	for i := range min(len(first), len(items)) {
+	for i := 0; i < min(len(first), len(items)) && !m.gaveUp; i++ {
 		m.evaluate(strconv.Itoa(i), first[i], items[i])
 	}
 	m.rest(others, own, all)
 	if schema, has := m.keywords["contains"]; has {
+		m.branched = m.branched || m.keywords["maxContains"] != nil
 		before := len(m.evaluated)
 		for key, item := range all {
 			if !m.gaveUp && m.inside(key, schema, item) == nil {

@@ -138,7 +138,7 @@ func lacks(failure *jsonschema.ValidationError) (places []string) {
 
 func TestAgreesWithALibrary(t *testing.T) {
 	const schemas, values = 3000, 20
-	random, valid := rand.New(rand.NewPCG(1, 2)), 0
+	random, valid := rand.New(rand.NewPCG(1, 2)), 0 //nolint:gosec // seeded to repeat
 	for i := range schemas {
 		g, dialect := maker{random, i%2 == 0}, "https://json-schema.org/draft/2020-12/schema"
 		if g.old {
@@ -175,7 +175,7 @@ func TestAgreesWithALibrary(t *testing.T) {
 }
 
 func FuzzCheck(f *testing.F) {
-	g := maker{Rand: rand.New(rand.NewPCG(3, 4))}
+	g := maker{Rand: rand.New(rand.NewPCG(3, 4))} //nolint:gosec // likewise
 	for range 20 {
 		f.Add(g.schema(3), g.value(3))
 	}

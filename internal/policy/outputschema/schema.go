@@ -8,6 +8,7 @@ package outputschema
 import (
 	"encoding/json"
 	"net/url"
+	"reflect"
 	"regexp"
 	"strconv"
 	"strings"
@@ -60,6 +61,7 @@ type document struct {
 	old     bool              // draft 7 or earlier
 	idKey   string            // "$id", but in draft 4
 	targets map[string]target // by URL, with an anchor or none
+	names   int
 
 	patterns     map[string]*regexp.Regexp // nil for one that Go cannot read
 	instructions int                       // in them all
@@ -93,9 +95,16 @@ func cached(schema []byte) *document {
 	return d
 }
 
+// charge counts what a document keeps beside its text.
+func charge(bytes int) {
+	cache.Lock()
+	defer cache.Unlock()
+	cache.bytes += bytes
+}
+
 func (d *document) read(schema []byte) (usable bool) {
 	if d.tried {
-		return d.targets != nil
+		return d.targets != nil && d.names <= limits.SchemaNames
 	}
 	if d.tried = true; json.Unmarshal(schema, &d.root) != nil {
 		return false
@@ -116,22 +125,34 @@ func (d *document) read(schema []byte) (usable bool) {
 	d.patterns, d.enums = map[string]*regexp.Regexp{}, map[*any]map[string]bool{}
 	d.targets = map[string]target{"": {d.root, new(url.URL)}}
 	d.index(d.root, new(url.URL))
-	return true
+	return d.names <= limits.SchemaNames
+}
+
+// laterKeywords mean nothing in the old drafts.
+var laterKeywords = []string{
+	"prefixItems", "unevaluatedItems", "unevaluatedProperties", "dependentRequired", "dependentSchemas", "minContains",
+	"maxContains",
 }
 
 // index finds the subschemas that have a name.
 func (d *document) index(schema any, base *url.URL) {
+	if d.names > limits.SchemaNames {
+		return
+	}
 	items, _ := schema.([]any)
 	for _, item := range items {
 		d.index(item, base)
 	}
 	keywords, _ := schema.(object)
 	inner := d.rebase(keywords, base)
-	if inner != base {
-		d.targets[inner.String()] = target{schema, base}
+	if id, named := keywords[d.idKey].(string); named && strings.Trim(id, "#") != "" && (!d.old || keywords["$ref"] == nil) {
+		d.name(inner, target{schema, base})
 	}
 	if anchor, named := keywords["$anchor"].(string); named {
-		d.targets[inner.ResolveReference(&url.URL{Fragment: anchor}).String()] = target{schema, base}
+		d.name(inner.ResolveReference(&url.URL{Fragment: anchor}), target{schema, base})
+	}
+	for i := 0; d.old && i < len(laterKeywords); i++ {
+		delete(keywords, laterKeywords[i])
 	}
 	for keyword, value := range keywords {
 		switch named, _ := value.(object); keyword {
@@ -146,13 +167,23 @@ func (d *document) index(schema any, base *url.URL) {
 	}
 }
 
+// name makes nothing of an address that two subschemas claim, unless they are alike.
+func (d *document) name(address *url.URL, t target) {
+	key := address.String()
+	if other, taken := d.targets[key]; taken && !reflect.DeepEqual(other.schema, t.schema) {
+		t = target{}
+	}
+	d.targets[key], d.names = t, d.names+1
+	charge(len(key))
+}
+
 // rebase is the URL that is in force inside a subschema.
 func (d *document) rebase(keywords object, base *url.URL) *url.URL {
 	id, _ := keywords[d.idKey].(string)
-	if id == "" || d.old && keywords["$ref"] != nil || len(id)+len(base.Path) > limits.SchemaAddress {
+	if id == "" || d.old && keywords["$ref"] != nil || len(id) > limits.SchemaAddress {
 		return base
 	}
-	if inner, err := base.Parse(id); err == nil {
+	if inner, err := base.Parse(id); err == nil && len(inner.String()) <= limits.SchemaAddress {
 		return inner
 	}
 	return base

@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -36,6 +37,14 @@ func TestCheck(t *testing.T) {
 		{`{"multipleOf":0.01}`, `19.99`, "[] true"},
 		{`{"$id":"Node","required":["n"],"properties":{"kid":{"$ref":"Node"}}}`, `{"n":1,"kid":{}}`, "[{[kid] required n 0}] true"},
 		{`{"$defs":{"a":{"$anchor":"x","type":"null"}},"$ref":"#x"}`, `1`, "[{[] type  0}] true"},
+		{`{"const":0}`, `-0.0`, "[] true"},
+		{`{` + draft7 + `"prefixItems":[false]}`, `[1]`, "[] true"},
+		{`{"multipleOf":2}`, `100000000000001`, "[{[] multipleOf  0}] true"},
+		{`{` + draft7 + `"format":"date-time"}`, `"2016-12-31T23:59:60Z"`, "[] true"},
+		{`{"$defs":{"a":{"$id":"#"},"b":false},"$ref":"#/$defs/b"}`, `1`, "[{[] schema  0}] true"},
+		{`{"$defs":{"a":{"$id":"x"},"b":{"$id":"x"}},"$ref":"x"}`, `1`, "[] true"},
+		{`{"$defs":{"a":{"$id":"x"},"b":{"$id":"x","not":{}}},"$ref":"x"}`, `1`, "[] false"},
+		{`{"anyOf":[]}`, `1`, "[] false"},
 		{`{"$ref":"#"}`, `1`, "[] false"},
 		{`{"$ref":"#/$defs/none"}`, `1`, "[] false"},
 		{`{"$dynamicRef":"#a"}`, `1`, "[] false"},
@@ -90,6 +99,30 @@ func TestNoKeywordEscapesTheMeter(t *testing.T) {
 	} {
 		if _, checked := Check([]byte(schema), []byte(value)); checked {
 			t.Errorf("%.40s ran to its end", schema)
+		}
+	}
+}
+
+// What is allocated stands for the time, which a test cannot hold to a bar.
+func TestAHostileSchemaCostsLittle(t *testing.T) {
+	long := strings.Repeat("a/", 200)
+	var named strings.Builder
+	for i := range 15_000 {
+		fmt.Fprintf(&named, `{"$id":"%d"},`, i)
+	}
+	for name, schema := range map[string]string{
+		"branches after the end": `{"$id":"http://h/` + long + `","allOf":[{"$ref":"#"}` + strings.Repeat(`,{"$id":"b"}`, 900) + `]}`,
+		"many names":             `{"$id":"http://h/` + long + `","x":[` + named.String() + `{}]}`,
+		"long names":             `{"$id":"http://` + strings.Repeat("é", 1000) + `/","x":[` + named.String() + `{}]}`,
+		"folded ranges":          `{"pattern":"(?i)` + strings.Repeat(`[B-\\x{1E942}]`, 250) + `"}`,
+		"wide classes":           `{"pattern":"` + strings.Repeat(`\\pL`, 60_000) + `"}`,
+	} {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		faults, _ := Check([]byte(schema), []byte(`"a"`))
+		runtime.ReadMemStats(&after)
+		if spent := (after.TotalAlloc - before.TotalAlloc) >> 20; spent > 20 || faults != nil {
+			t.Errorf("%s: %d MiB, and %v", name, spent, faults)
 		}
 	}
 }

@@ -36,13 +36,14 @@ var uuid = textutil.LazyRegexp(`^[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:
 
 func fitsFormat(format, text string) (fits, known bool) {
 	var err error
+	stamp := func() string { return strings.Replace(strings.ToUpper(text), ":60", ":59", 1) } // a leap second
 	switch format {
 	case "date-time":
-		_, err = time.Parse(time.RFC3339, strings.ToUpper(text))
+		_, err = time.Parse(time.RFC3339, stamp())
 	case "date":
 		_, err = time.Parse(time.DateOnly, text)
 	case "time":
-		_, err = time.Parse("15:04:05Z07:00", strings.ToUpper(text))
+		_, err = time.Parse("15:04:05Z07:00", stamp())
 	case "email":
 		_, err = mail.ParseAddress("<" + text + ">")
 	case "uuid":
@@ -50,9 +51,10 @@ func fitsFormat(format, text string) (fits, known bool) {
 	case "ipv4", "ipv6":
 		address, err := netip.ParseAddr(text)
 		return err == nil && address.Is4() == (format == "ipv4"), true
-	case "uri", "url", "iri", "uri-reference", "iri-reference", "uri-template":
+	case "uri-template":
+	case "uri", "url", "iri", "uri-reference", "iri-reference":
 		address, err := url.Parse(text)
-		return err == nil && (address.IsAbs() || strings.Contains(format, "-")), true
+		return err == nil && (address.IsAbs() || format != "uri" && format != "iri"), true
 	default:
 		return false, false
 	}
@@ -76,16 +78,20 @@ func (r *run) matches(pattern, text string) bool {
 	return compiled.MatchReader(metered{strings.NewReader(text), r})
 }
 
+// JavaScript has no such flag, and Go spends milliseconds on each wide range under it.
+var ignoresCase = textutil.LazyRegexp(`\(\?[a-zA-Z-]*i`)
+
 func (d *document) compile(pattern string) *regexp.Regexp {
+	if len(pattern) > limits.SchemaPattern || ignoresCase().MatchString(pattern) { // parsing cannot be stopped
+		return nil
+	}
 	tree, err := syntax.Parse(pattern, syntax.Perl)
 	if err != nil || d.instructions+size(tree) > limits.SchemaPatterns {
 		return nil
 	}
 	d.instructions += size(tree)
 	compiled, _ := regexp.Compile(pattern)
-	cache.Lock()
-	defer cache.Unlock()
-	cache.bytes += size(tree)
+	charge(size(tree))
 	return compiled
 }
 

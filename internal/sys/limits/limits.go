@@ -216,7 +216,9 @@ const (
 	SchemaSteps       = 500_000 // subschemas applied, and faults found, in one result
 	SchemaTime        = 2 * time.Second
 	SchemaDepth       = 512     // subschemas inside each other, references included
-	SchemaAddress     = 2 << 10 // bytes in the $id of one
+	SchemaNames       = 1_000   // subschemas with an $id or an anchor
+	SchemaAddress     = 512     // bytes in the URL of one
+	SchemaPattern     = 4 << 10 // bytes in one pattern
 	SchemaPatterns    = 100_000 // instructions, in all of a schema's patterns
 	SchemaCacheBytes  = 2 << 20 // of the schemas that stay compiled
 )

@@ -13,7 +13,7 @@ import (
 // against those that a shim merely inherits. Only a sandbox needs that, so without one no editor's file is read.
 // A project's file counts only if the user had setup wrap that entry: its author is anyone.
 func Given(h home.Dir, server string) map[string][]string {
-	if !config.MayHave(h.Config(), "sandbox") {
+	if !config.MayHave(h, "sandbox") {
 		return nil
 	}
 	place, err := editors.Here()

@@ -23,7 +23,7 @@ import (
 
 // Localize turns the name in a project's entry into that of the user's copy.
 func Localize(h home.Dir, origin *control.Origin) {
-	if !config.MayHave(h.Config(), "declared") {
+	if !config.MayHave(h, "declared") {
 		return
 	}
 	cfg, err := config.Load(h.Config())
