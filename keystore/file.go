@@ -3,6 +3,7 @@ package keystore
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 
 	"filippo.io/age"
 )
@@ -59,20 +61,48 @@ func (f fileStore) remove(_ context.Context, name string) error {
 
 // correct makes an index tell what the file really holds, since either can be lost without the other.
 func (f fileStore) correct(known entries) error {
-	values, err := f.load()
+	held, err := f.names()
 	if err != nil {
 		return err
 	}
-	maps.DeleteFunc(known, func(name string, e entry) bool {
-		_, held := values[name]
-		return !held && !e.Lapsed() && !e.Unfinished
-	})
-	for name := range values {
+	maps.DeleteFunc(known, func(name string, e entry) bool { return !held[name] && !e.Lapsed() && !e.Unfinished })
+	for name := range held {
 		if _, listed := known[name]; !listed {
 			known[name] = entry{Unfinished: ValidName(name)} // mcpguard's own have no Purpose to lose
 		}
 	}
 	return nil
+}
+
+// listing is the names in the file that was decrypted last. Each session's start asks for them several times.
+type listing struct {
+	digest [sha256.Size]byte
+	names  map[string]bool
+}
+
+var lastListing atomic.Pointer[listing]
+
+func (f fileStore) names() (map[string]bool, error) {
+	digest := f.digest()
+	if last := lastListing.Load(); last != nil && last.digest == digest {
+		return last.names, nil
+	}
+	values, err := f.load()
+	names := map[string]bool{}
+	for name := range values {
+		names[name] = true
+	}
+	if len(names) > 0 && f.digest() == digest { // or it was replaced meanwhile
+		lastListing.Store(&listing{digest, names})
+	}
+	return names, err
+}
+
+// digest is of the file and its key. If either cannot be read, it is that of no listing.
+func (f fileStore) digest() [sha256.Size]byte {
+	sealed, _ := os.ReadFile(f.dataPath())
+	key, _ := os.ReadFile(f.keyPath())
+	return sha256.Sum256(append(sealed, key...))
 }
 
 // load returns values as bytes, which JSON carries unchanged even when they are not UTF-8.

@@ -160,7 +160,7 @@ func longLog(ctx context.Context, r *rig) (*table, error) {
 		runs int
 		bar  float64
 	}{
-		{"status", 15, flat}, {"log", 15, flat}, {"log --outcome refused", 3, linear}, {"log --json", 1, linear},
+		{"status", 15, flat}, {"log", 15, flat}, {"log --outcome refused", 3, linear}, {"log --json", 3, linear},
 		{"log summary --since 1d", 3, linear}, {"log verify", 3, linear},
 	}
 	if err := r.configure(ctx); err != nil {
