@@ -190,6 +190,8 @@ exec fixture
 			m.run(add...)
 			started := func() string {
 				must(t, os.RemoveAll(launch))
+				// It exits in the midst of an install of its own, and with a plugin waits a minute for that lock.
+				must(t, os.RemoveAll(filepath.Join(m.home, ".local", "state", "opencode", "locks")))
 				m.run("nice", "-n", "2", w.command, "mcp", "list")
 				return m.read(launch)
 			}

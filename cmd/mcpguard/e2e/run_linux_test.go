@@ -258,7 +258,7 @@ func TestRunKeepsTheTerminal(t *testing.T) {
 	must(t, unix.IoctlSetWinsize(int(master.Fd()), unix.TIOCSWINSZ, &unix.Winsize{Row: 31, Col: 97}))
 	types("", "size 31 97")
 	types("\x1a", "Stopped")
-	types("echo back-$((1+1))\n", "back-2")
+	types(" echo back-$((1+1))\n", "back-2") // the agent may read one byte before it stops too
 	types("fg\none\n", "got-one")
 	types("self\n", "Stopped")
 	types("fg\ntwo\n", "got-two")
