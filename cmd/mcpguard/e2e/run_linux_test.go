@@ -221,6 +221,19 @@ func (s *screen) Write(p []byte) (int, error) {
 	return s.Buffer.Write(p)
 }
 
+// atRest reports that every thread of a terminal's session sleeps or is stopped.
+func atRest(session int) bool {
+	threads, _ := filepath.Glob("/proc/[0-9]*/task/*/stat")
+	for _, path := range threads {
+		stat, _ := os.ReadFile(path)
+		fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:])) // state, parent, group, session
+		if len(fields) > 3 && fields[3] == fmt.Sprint(session) && strings.Contains("RD", fields[0]) {
+			return false
+		}
+	}
+	return true
+}
+
 func TestRunKeepsTheTerminal(t *testing.T) {
 	d := newJailer(t)
 	master, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
@@ -250,6 +263,7 @@ func TestRunKeepsTheTerminal(t *testing.T) {
 			}
 			return found
 		})
+		d.eventually("rest", func() bool { return atRest(shell.Process.Pid) }) // no person types faster than a signal arrives
 	}
 	d.put("project/agent", `trap 'echo size $(stty size)' WINCH; trap 'echo interrupted; exit 5' INT; echo ready
 		while :; do read line && echo got-$line && case $line in self) kill -TSTP $$;; esac; done`)
@@ -258,7 +272,7 @@ func TestRunKeepsTheTerminal(t *testing.T) {
 	must(t, unix.IoctlSetWinsize(int(master.Fd()), unix.TIOCSWINSZ, &unix.Winsize{Row: 31, Col: 97}))
 	types("", "size 31 97")
 	types("\x1a", "Stopped")
-	types(" echo back-$((1+1))\n", "back-2") // the agent may read one byte before it stops too
+	types("echo back-$((1+1))\n", "back-2")
 	types("fg\none\n", "got-one")
 	types("self\n", "Stopped")
 	types("fg\ntwo\n", "got-two")
