@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/sys/disk"
+	"github.com/mcpguard/mcpguard/internal/sys/limits"
 	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
@@ -26,7 +27,7 @@ type Token struct {
 }
 
 // Expired goes by the wall clock, which counts the time that a laptop slept.
-func (t *Token) Expired() bool { return !time.Now().Round(0).Before(t.Expires) }
+func (t *Token) Expired() bool { return limits.Passed(t.Expires) }
 
 type tokensFile struct {
 	disk.Versioned

@@ -138,7 +138,6 @@ var (
 	webTail    = textutil.LazyRegexp(`^[\w.%:\[\]\x00-]*([/?]|$)`)
 	driverTail = textutil.LazyRegexp(`^[\w.%:,\[\]\x00-]*(/[^@?#;]*)?([?;][\w .-]+=|$)`)
 	segment    = textutil.LazyRegexp(`[^/\x00]+`)
-	uuid       = textutil.LazyRegexp(`^[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}$`)
 )
 
 const longestLink = 256 // before a document's id
@@ -156,7 +155,7 @@ func inURL(p piece) (spans []Span) {
 		// Hosted servers hand out URLs in which a UUID is all that lets the caller in.
 		part := path.cut(m[0], m[1])
 		before := p.text[:part.at-p.at]
-		if (random(unescaped(part.text)) || uuid().MatchString(part.text)) &&
+		if (random(unescaped(part.text)) || textutil.IsUUID(part.text)) &&
 			(len(before) > longestLink || !documentLink().MatchString(before)) {
 			spans = append(spans, part.span("token"))
 		}

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/mcpguard/mcpguard/internal/sys/limits"
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 // CutMark is in every string that mcpguard has cut short. Such a string fails any pattern, format or
@@ -39,8 +40,11 @@ func Check(schema, value []byte) (faults []Fault, checked bool) {
 	d := cached(schema)
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if !d.tried {
+		d.tried, d.usable = true, d.read(schema)
+	}
 	var instance any
-	if !d.read(schema) || json.Unmarshal(value, &instance) != nil {
+	if !d.usable || json.Unmarshal(value, &instance) != nil {
 		return nil, false
 	}
 	r := run{document: d, deadline: time.Now().Add(limits.SchemaTime)}
@@ -55,13 +59,13 @@ type object = map[string]any
 
 // document is a schema that has been read.
 type document struct {
-	mu      sync.Mutex
-	tried   bool
-	root    any
-	old     bool              // draft 7 or earlier
-	idKey   string            // "$id", but in draft 4
-	targets map[string]target // by URL, with an anchor or none
-	names   int
+	mu            sync.Mutex
+	tried, usable bool
+	root          any
+	old           bool              // draft 7 or earlier
+	idKey         string            // "$id", but in draft 4
+	targets       map[string]target // by URL, with an anchor or none
+	names         int
 
 	patterns     map[string]*regexp.Regexp // nil for one that Go cannot read
 	instructions int                       // in them all
@@ -103,10 +107,7 @@ func charge(bytes int) {
 }
 
 func (d *document) read(schema []byte) (usable bool) {
-	if d.tried {
-		return d.targets != nil && d.names <= limits.SchemaNames
-	}
-	if d.tried = true; json.Unmarshal(schema, &d.root) != nil {
+	if json.Unmarshal(schema, &d.root) != nil {
 		return false
 	}
 	keywords, _ := d.root.(object)
@@ -189,8 +190,6 @@ func (d *document) rebase(keywords object, base *url.URL) *url.URL {
 	return base
 }
 
-var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
-
 // follow finds what a reference points at. Its schema is nil if that is not in the document.
 func (d *document) follow(ref string, base *url.URL) target {
 	address, err := base.Parse(ref)
@@ -208,7 +207,7 @@ func (d *document) follow(ref string, base *url.URL) target {
 	for key := range strings.SplitSeq(pointer, "/") {
 		items, _ := t.schema.([]any)
 		members, _ := t.schema.(object)
-		t = target{members[pointerEscapes.Replace(key)], d.rebase(members, t.base)}
+		t = target{members[textutil.PointerKey(key)], d.rebase(members, t.base)}
 		if i, err := strconv.Atoi(key); err == nil && i >= 0 && i < len(items) {
 			t.schema = items[i]
 		}

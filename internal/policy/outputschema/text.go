@@ -32,8 +32,6 @@ func (m *meeting) text(value string) {
 	m.need(!patterned || m.matches(pattern, value), "pattern")
 }
 
-var uuid = textutil.LazyRegexp(`^[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}$`)
-
 func fitsFormat(format, text string) (fits, known bool) {
 	var err error
 	stamp := func() string { return strings.Replace(strings.ToUpper(text), ":60", ":59", 1) } // a leap second
@@ -47,7 +45,7 @@ func fitsFormat(format, text string) (fits, known bool) {
 	case "email":
 		_, err = mail.ParseAddress("<" + text + ">")
 	case "uuid":
-		return uuid().MatchString(text), true
+		return textutil.IsUUID(text), true
 	case "ipv4", "ipv6":
 		address, err := netip.ParseAddr(text)
 		return err == nil && address.Is4() == (format == "ipv4"), true
@@ -86,12 +84,16 @@ func (d *document) compile(pattern string) *regexp.Regexp {
 		return nil
 	}
 	tree, err := syntax.Parse(pattern, syntax.Perl)
-	if err != nil || d.instructions+size(tree) > limits.SchemaPatterns {
+	if err != nil {
 		return nil
 	}
-	d.instructions += size(tree)
+	instructions := size(tree)
+	if d.instructions+instructions > limits.SchemaPatterns {
+		return nil
+	}
+	d.instructions += instructions
+	charge(instructions)
 	compiled, _ := regexp.Compile(pattern)
-	charge(size(tree))
 	return compiled
 }
 

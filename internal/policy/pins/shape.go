@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
 
 // types is a set of JSON types. A schema's "number" is an integer or a fraction.
@@ -187,8 +189,6 @@ func union[V any](a, b map[string]V) map[string]V {
 	return all
 }
 
-var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
-
 // resolve follows a JSON pointer into the schema itself. Any other gives nil, which takes anything.
 func resolve(root *node, ref string) *node {
 	ref, _ = url.PathUnescape(ref)
@@ -200,7 +200,7 @@ func resolve(root *node, ref string) *node {
 		if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(root.list()) {
 			root = root.items[i]
 		} else {
-			root = root.get(pointerEscapes.Replace(step))
+			root = root.get(textutil.PointerKey(step))
 		}
 	}
 	return root

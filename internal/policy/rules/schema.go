@@ -102,8 +102,6 @@ func (s *search) has(schema mcp.Value, path string) bool {
 	return !target.Present() || s.has(target, path) // what cannot be seen may declare it
 }
 
-var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
-
 // follow finds what a reference within the schema points at.
 func (s *search) follow(ref string) mcp.Value {
 	ref, _ = url.PathUnescape(ref)
@@ -117,7 +115,7 @@ func (s *search) follow(ref string) mcp.Value {
 		if index, err := strconv.Atoi(key); err == nil && index >= 0 && index < len(items) {
 			value = items[index]
 		} else {
-			value = s.charge(value).Object().Get(pointerEscapes.Replace(key))
+			value = s.charge(value).Object().Get(textutil.PointerKey(key))
 		}
 	}
 	return value

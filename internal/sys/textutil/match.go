@@ -131,3 +131,13 @@ func distance(a, b []rune) int {
 func LazyRegexp(pattern string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
 }
+
+var uuid = LazyRegexp(`^[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}$`)
+
+// IsUUID reports whether the whole text is one.
+func IsUUID(text string) bool { return uuid().MatchString(text) }
+
+var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
+
+// PointerKey is the key that one step of a JSON pointer stands for.
+func PointerKey(step string) string { return pointerEscapes.Replace(step) }
