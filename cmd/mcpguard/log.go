@@ -149,11 +149,6 @@ func (f *logFlags) filter(day string, now time.Time) (filter audit.Filter, err e
 }
 
 func (f *logFlags) showRecords(cmd *cobra.Command, reader *audit.Reader) error {
-	if cmd.Flags().Changed("limit") {
-		if err := reader.SeekLast(f.limit); err != nil {
-			return err
-		}
-	}
 	out := bufio.NewWriter(cmd.OutOrStdout())
 	emit := func(r audit.Record) error {
 		line, err := r.MarshalJSON()
@@ -163,10 +158,17 @@ func (f *logFlags) showRecords(cmd *cobra.Command, reader *audit.Reader) error {
 		return err
 	}
 	flush := func() error { return reportDamage(cmd, reader, out.Flush()) }
-	if f.follow {
-		return reader.Follow(cmd.Context(), emit, flush)
+	switch limited := cmd.Flags().Changed("limit"); {
+	case !f.follow && limited:
+		return errors.Join(reader.ReadLast(f.limit, emit), flush())
+	case !f.follow:
+		return errors.Join(reader.Read(emit), flush())
+	case limited:
+		if err := reader.SeekLast(f.limit); err != nil {
+			return err
+		}
 	}
-	return errors.Join(reader.Read(emit), flush())
+	return reader.Follow(cmd.Context(), emit, flush)
 }
 
 func (f *logFlags) showRows(cmd *cobra.Command, reader *audit.Reader) error {

@@ -80,3 +80,26 @@ func TestLogFollowsBeforeAnyLog(t *testing.T) {
 		t.Fatalf("%s: %v", rest, err)
 	}
 }
+
+// writeFunc lets a test act in the middle of a command's output.
+type writeFunc func([]byte)
+
+func (w writeFunc) Write(p []byte) (int, error) { w(p); return len(p), nil }
+
+func TestLogLimitHoldsWhileCallsArrive(t *testing.T) {
+	for _, args := range []string{"--json -n 100", "-n 100"} {
+		a, record := logFixture(t)
+		for range 120 {
+			record(audit.Record{Tool: "early", Outcome: audit.OK})
+		}
+		var out strings.Builder
+		err := runLog(t.Context(), a, writeFunc(func(p []byte) {
+			out.Write(p)
+			record(audit.Record{Tool: "late", Outcome: audit.OK})
+		}), args)
+		early, late := strings.Count(out.String(), "early"), strings.Count(out.String(), "late")
+		if err != nil || early != 100 || late != 0 {
+			t.Errorf("log %s: %d early and %d late records, %v", args, early, late, err)
+		}
+	}
+}

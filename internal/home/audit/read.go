@@ -28,17 +28,26 @@ type Reader struct {
 }
 
 // Recent returns the newest records from since on, at most limit of them, oldest first.
-func Recent(dir string, since time.Time, limit int) ([]Record, error) {
+func Recent(dir string, since time.Time, limit int) (records []Record, err error) {
 	reader := Reader{Dir: dir, Filter: Filter{Since: since}}
-	if err := reader.SeekLast(limit); err != nil {
-		return nil, err
-	}
-	var records []Record
-	err := reader.Read(func(r Record) error {
+	err = reader.ReadLast(limit, func(r Record) error {
 		records = append(records, r)
 		return nil
 	})
-	return records[max(0, len(records)-max(0, limit)):], err // more may have come since the seek
+	return records, err
+}
+
+// ReadLast calls emit for the last count matching records, and for no more if others are written meanwhile.
+func (r *Reader) ReadLast(count int, emit func(Record) error) error {
+	if err := r.SeekLast(count); err != nil {
+		return err
+	}
+	return r.Read(func(record Record) error {
+		if count--; count < 0 {
+			return nil
+		}
+		return emit(record)
+	})
 }
 
 // files leaves out what has expired but is not deleted yet, because Verify does not vouch for it.
