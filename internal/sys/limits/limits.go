@@ -157,6 +157,9 @@ const (
 	LockNesting   = 64 // in one definition, since each level is indented
 )
 
+// PackageListBytes bounds a lock file of npm's or uv's, and what either prints.
+const PackageListBytes = 8 << 20
+
 // Desktop notifications.
 const (
 	NotificationsPerMinute = 6

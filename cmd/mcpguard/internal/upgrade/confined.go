@@ -141,7 +141,17 @@ func (d *draft) wait(ctx context.Context, box *sandbox.Box, proxy *egress.Proxy,
 		said, _ := disk.Head(stderr.Name(), 1<<20)
 		return nil, cmp.Or(context.Cause(ctx), errors.New(cmp.Or(gist(string(said)), err.Error())))
 	}
-	return disk.Head(stdout.Name(), limits.MessageBytes)
+	return readList(stdout.Name(), "its output")
+}
+
+// readList reads what npm or uv has written. Packages' authors decide how much that is.
+func readList(file, what string) ([]byte, error) {
+	text, err := disk.Head(file, limits.PackageListBytes+1)
+	if len(text) > limits.PackageListBytes {
+		return nil, fmt.Errorf("%s is over %d MiB, which is too much to lock; name another version of the package", what,
+			limits.PackageListBytes>>20)
+	}
+	return text, err
 }
 
 var (

@@ -18,7 +18,6 @@ import (
 	"github.com/mcpguard/mcpguard/internal/confine/packages"
 	"github.com/mcpguard/mcpguard/internal/home/config"
 	"github.com/mcpguard/mcpguard/internal/sys/disk"
-	"github.com/mcpguard/mcpguard/internal/sys/limits"
 	"github.com/mcpguard/mcpguard/internal/sys/proc"
 	"github.com/mcpguard/mcpguard/internal/sys/textutil"
 )
@@ -35,7 +34,7 @@ type npmPackage struct {
 }
 
 func readJSON[T any](file string) (value T, err error) {
-	text, err := disk.Head(file, limits.MessageBytes)
+	text, err := readList(file, file)
 	if err == nil {
 		err = json.Unmarshal(disk.Text(text), &value)
 	}
@@ -182,7 +181,7 @@ func (n npm) run(ctx context.Context, kind stepKind, args ...string) ([]byte, er
 }
 
 func (n npm) install(ctx context.Context, g goal) error {
-	if lock, err := disk.Head(g.seed.lockFile, limits.MessageBytes); err == nil {
+	if lock, err := readList(g.seed.lockFile, "its lock file"); err == nil {
 		if err := disk.Write(filepath.Join(n.tree(), npmLock), lock); err != nil {
 			return err
 		}
@@ -244,7 +243,7 @@ var ownRule = textutil.LazyRegexp(`(?m)^\s*(before|min-release-age)\s*=`)
 
 // read takes in the lock file, and keeps a copy where no script can change it.
 func (n npm) read(dry bool) error {
-	text, err := disk.Head(filepath.Join(n.tree(), npmLock), limits.MessageBytes)
+	text, err := readList(filepath.Join(n.tree(), npmLock), "npm's lock file")
 	if err != nil {
 		return err
 	}

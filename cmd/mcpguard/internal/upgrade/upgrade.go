@@ -196,7 +196,7 @@ func (m move) offer(ctx context.Context, to *packages.Manifest) error {
 	if err != nil {
 		return fmt.Errorf("it stays at %s, since the new version does not work: %w", m.from.Release, err)
 	}
-	if err := disk.WriteState(pinsFile(m.from), 1, append([]pins.Pin{}, m.book.Pinned...)); err != nil {
+	if err := m.keepPins(); err != nil {
 		return err
 	}
 	if len(m.book.Pinned) == 0 { // its first session pins all that it lists
@@ -231,6 +231,14 @@ func (m move) withScripts(ctx context.Context, plain *packages.Manifest) (*packa
 // pinsFile has a server's pins as they were when it left a tree.
 func pinsFile(m *packages.Manifest) string { return filepath.Join(m.Folder, "pins.json") }
 
+// keepPins leaves a file that is there: the run that wrote it was cut off, perhaps with the new pins in force.
+func (m move) keepPins() error {
+	if _, err := os.Stat(pinsFile(m.from)); err == nil {
+		return nil
+	}
+	return disk.WriteState(pinsFile(m.from), 1, append([]pins.Pin{}, m.book.Pinned...))
+}
+
 func (m move) back(ctx context.Context) error {
 	earlier := m.server.With(config.Hardening{Sandbox: m.server.Sandbox, Locked: m.from.Previous})
 	to, err := packages.Find(m.Home, earlier)
@@ -249,6 +257,7 @@ func (m move) back(ctx context.Context) error {
 	if err := m.switchTo(ctx, to.Manifest, saved); err != nil {
 		return err
 	}
+	_ = os.Remove(pinsFile(to.Manifest)) // so that the next upgrade keeps what has been approved by then
 	fmt.Fprintf(m.Out, "%s runs %s again.\n", m.server.Name, to.Release)
 	return nil
 }
