@@ -132,25 +132,6 @@ func TestTheCallerCannotChangeAHardenedLaunch(t *testing.T) {
 	}
 }
 
-func TestAKillOfHardenLeavesEveryServerWorking(t *testing.T) {
-	d := newKeyHolder(t)
-	d.usual()
-	before := d.launches()
-	d.run("setup", "--yes", "--no-harden")
-	self, _ := os.Executable()
-	for step := range 3 {
-		cmd := d.command("doomed", "harden", fmt.Sprint(step))
-		cmd.Path = self
-		if cmd.Run() == nil {
-			t.Fatal("it was not killed")
-		}
-		d.worksAs(before)
-	}
-	d.contains(d.run("setup", "--yes"), "1 tool, fenced") // it finishes the job
-	d.worksAs(before)
-	d.contains(d.run("status"), "Nothing needs you")
-}
-
 func TestUninstall(t *testing.T) {
 	d := newKeyHolder(t)
 	d.usual()

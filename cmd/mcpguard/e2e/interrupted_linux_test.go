@@ -164,23 +164,14 @@ func TestEveryWriteSurvivesAFaultAtEachStep(t *testing.T) {
 			if maps.Equal(before, after) {
 				t.Fatal("it changed nothing")
 			}
-			for fault, kills := range map[string]bool{"a kill": true, "a full disk": false} {
-				for step := 0; !t.Failed(); step++ {
-					reset()
-					var err error
-					struck := s.strike(step, kills, func() { err = c.do(w, s) })
-					if stop(); !struck {
-						const ofOneFile = 4 // create, write, sync, rename
-						if t.Logf("%s at each of %d steps", fault, step); step < ofOneFile {
-							t.Error("too few")
-						}
-						break
-					}
+			for _, f := range faults {
+				s.atEachStep(t, f, func() { stop(); reset() }, func() error { return c.do(w, s) }, func(step int, err error) {
+					stop()
 					now := w.stored()
 					for _, parts := range []map[string]string{before, now, after} {
 						for part := range parts {
 							if now[part] != after[part] && (now[part] != before[part] || err == nil && !c.loose) {
-								t.Errorf("%s at step %d ended in %v, and left %s as %q, between %q and %q", fault, step, err, part,
+								t.Errorf("%s at step %d ended in %v, and left %s as %q, between %q and %q", f.name, step, err, part,
 									now[part], before[part], after[part])
 							}
 						}
@@ -189,10 +180,10 @@ func TestEveryWriteSurvivesAFaultAtEachStep(t *testing.T) {
 						must(t, s.run(w.command("daemon", "start"))) // which ends the tokens of a server that is gone
 						err = c.do(w, s)
 						if stop(); !maps.Equal(w.stored(), after) {
-							t.Errorf("after %s at step %d, a second try ended in %v, with\n%q and not\n%q", fault, step, err, w.stored(), after)
+							t.Errorf("after %s at step %d, a second try ended in %v, with\n%q and not\n%q", f.name, step, err, w.stored(), after)
 						}
 					}
-				}
+				})
 			}
 		})
 	}

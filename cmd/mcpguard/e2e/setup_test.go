@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"bufio"
-	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
@@ -16,15 +15,14 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/editors"
 	"github.com/mcpguard/mcpguard/cmd/mcpguard/internal/setup"
 	"github.com/mcpguard/mcpguard/internal/home"
 	"github.com/mcpguard/mcpguard/internal/testkit/oauthtest"
+	"github.com/mcpguard/mcpguard/internal/vault/secrets"
 )
 
 // plain is a server that needs no test to play it. It lists one tool, whose description is how it was
@@ -45,23 +43,6 @@ func plain() {
 
 func launchedWith(token string, rest ...string) string {
 	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q", token, rest)))
-}
-
-// doomed is a setup or an undo that is killed before the given step.
-func doomed(action, step string) {
-	left, _ := strconv.Atoi(step)
-	place, _ := editors.Here()
-	run := setup.Run{
-		Home: home.Dir(os.Getenv("MCPGUARD_HOME")), Place: place, Program: os.Getenv("PROGRAM"), Out: io.Discard,
-		Confirm: func(string) (bool, error) { return true, nil },
-		Step: func() {
-			if left--; left < 0 {
-				_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
-				select {}
-			}
-		},
-	}
-	_ = map[string]func(context.Context) error{"setup": run.Setup, "undo": run.Undo, "harden": run.Harden}[action](context.Background())
 }
 
 const (
@@ -493,43 +474,27 @@ func TestASetupLeftAtItsQuestionSparesALaterOne(t *testing.T) {
 	waiting := setup.Run{
 		Home: home.Dir(d.home), Place: editors.Place{Home: d.user, Cwd: d.user, GOOS: "linux"}, Program: d.binary, Out: io.Discard,
 		Confirm: func(string) (bool, error) { return d.run("setup", "--yes") != "", nil },
-		Step:    func() { t.Fatal("the stale plan was begun") },
 	}
 	d.contains(fmt.Sprint(waiting.Setup(t.Context())), "has run meanwhile")
 	d.run("setup", "--undo", "--yes")
 	d.asWritten()
 }
 
-func TestAKillAtEachStepLosesNothing(t *testing.T) {
-	for _, action := range []string{"setup", "undo"} {
-		t.Run(action, func(t *testing.T) {
-			d := newDesk(t)
-			d.usual()
-			before := d.launches()
-			d.run("daemon", "start")
-			for step := 0; ; step++ {
-				if action == "undo" {
-					d.run("setup", "--yes")
-				}
-				cmd := d.command("doomed", action, strconv.Itoa(step))
-				cmd.Path, _ = os.Executable()
-				cmd.Env = append(cmd.Env, "PROGRAM="+d.binary)
-				finished := cmd.Run() == nil
-				d.worksAs(before)
-				if action == "setup" && step%2 == 0 { // otherwise, straight to an undo
-					d.run("setup", "--yes")
-					d.inNoFile(d.token)
-					d.worksAs(before)
-				}
-				d.run("setup", "--undo", "--yes")
-				if d.asWritten(); finished {
-					if step < 10 {
-						t.Errorf("there were only %d steps", step)
-					}
-					return
-				}
-			}
-		})
+func TestAnExpiredSecretOfTheSameNameDoesNotStopSetup(t *testing.T) {
+	d := newDesk(t)
+	d.put(cursor, `{"mcpServers": {"s": {"command": "SELF", "args": ["plain"], "env": {"API_TOKEN": "<TOKEN>"}}}}`)
+	before := d.launches()
+	set := d.command("secret", "set", "s-api-token", "--expires", "1s")
+	set.Stdin = strings.NewReader("an-older-value")
+	must(t, set.Run())
+	expired := func() bool {
+		return slices.ContainsFunc(d.status().Keystore.Secrets, func(e secrets.Entry) bool { return e.Name == "s-api-token" && e.Expired })
+	}
+	d.eventually("its expiry", expired)
+	d.run("setup", "--yes", "--no-harden")
+	d.inNoFile(d.token)
+	if d.worksAs(before); !expired() {
+		t.Error("the expired secret was replaced")
 	}
 }
 

@@ -1,13 +1,18 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
+	"testing"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -20,6 +25,13 @@ var (
 	stepsThatFill     = []uint32{unix.SYS_WRITE, unix.SYS_WRITEV, unix.SYS_PWRITE64, unix.SYS_MKDIRAT}
 )
 
+type fault struct {
+	name  string
+	kills bool // or else the disk is full from then on
+}
+
+var faults = []fault{{"a kill", true}, {"a full disk", false}}
+
 // stepper holds each step of the processes that it starts, and of theirs, so that a fault can strike at any one.
 type stepper struct {
 	root   string
@@ -27,8 +39,8 @@ type stepper struct {
 
 	mu     sync.Mutex
 	armed  bool
-	left   int  // steps before the fault
-	kills  bool // or else the disk is full from then on
+	left   int // steps before the fault
+	kills  bool
 	struck bool
 }
 
@@ -107,6 +119,10 @@ func (s *stepper) serve(listener uintptr) {
 }
 
 func (s *stepper) isStep(call heldCall) bool {
+	ours, _ := os.Readlink("/proc/self/ns/mnt")
+	if theirs, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/mnt", call.thread)); theirs != ours {
+		return false // a sandbox's, which stores nothing of mcpguard's
+	}
 	if slices.Contains(stepsByDescriptor, call.number) {
 		path, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/%d", call.thread, call.arguments[0]))
 		return strings.HasPrefix(path, s.root)
@@ -145,14 +161,46 @@ func (s *stepper) run(cmd *exec.Cmd) error {
 	return cmd.Wait()
 }
 
-// strike has a fault meet work at a step, counted from zero. It reports whether the work had so many.
-func (s *stepper) strike(step int, kills bool, work func()) (struck bool) {
+// strike has a fault meet work at a step, counted from zero, and returns how many steps came before.
+func (s *stepper) strike(step int, f fault, work func()) int {
 	s.mu.Lock()
-	s.armed, s.left, s.kills, s.struck = true, step, kills, false
+	s.armed, s.left, s.kills, s.struck = true, step, f.kills, false
 	s.mu.Unlock()
 	work()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.armed = false
-	return s.struck
+	return step - s.left
+}
+
+// atEachStep does work again and again from a fresh start, with the fault at a later step each time, and checks what
+// is left. Of more steps than $MCPGUARD_TEST_STEPS, or ten, it takes so many, evenly spread.
+func (s *stepper) atEachStep(t *testing.T, f fault, reset func(), work func() error, check func(step int, err error)) {
+	tries, err := strconv.Atoi(cmp.Or(os.Getenv("MCPGUARD_TEST_STEPS"), "10"))
+	must(t, err)
+	reset()
+	steps, step := s.strike(math.MaxInt, f, func() { err = work() }), 0
+	const ofOneFile = 4 // create, write, sync, rename
+	if must(t, err); steps < ofOneFile {
+		t.Fatalf("it takes only %d steps", steps)
+	}
+	defer func() { t.Logf("%s at step %d of %d ended in %v", f.name, step, steps, err) }()
+	for try := 0; try < min(tries, steps) && !t.Failed(); try++ {
+		step = try * steps / min(tries, steps)
+		reset()
+		s.strike(step, f, func() { err = work() })
+		check(step, err)
+	}
+}
+
+// snapshot returns what puts the user's folder back as it is now, with no daemon.
+func (w *world) snapshot() (rewind func()) {
+	kept := filepath.Join(w.TempDir(), "user")
+	mirror := func(from, to string) {
+		_ = w.command("daemon", "stop").Run()
+		must(w.T, os.RemoveAll(to))
+		must(w.T, exec.Command("cp", "-a", from, to).Run())
+	}
+	mirror(w.user, kept)
+	return func() { mirror(kept, w.user) }
 }

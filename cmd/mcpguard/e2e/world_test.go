@@ -41,8 +41,6 @@ func TestMain(m *testing.M) {
 		knock(os.Args[2])
 	case len(os.Args) > 1 && os.Args[1] == "plain":
 		plain()
-	case len(os.Args) > 3 && os.Args[1] == "doomed":
-		doomed(os.Args[2], os.Args[3])
 	case len(os.Args) > 1 && os.Args[1] == "stubborn":
 		stubborn()
 	default:

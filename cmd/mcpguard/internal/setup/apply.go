@@ -58,7 +58,6 @@ func (r *Run) apply(ctx context.Context, j *journal, p *plan) error {
 // install stores the secrets, each read back by the keystore, and then adds the server.
 func (r *Run) install(ctx context.Context, m *move) error {
 	for _, name := range slices.Sorted(maps.Keys(m.secrets)) {
-		r.step()
 		if slices.Contains(m.fetched, name) {
 			continue
 		}
@@ -66,7 +65,6 @@ func (r *Run) install(ctx context.Context, m *move) error {
 			return err
 		}
 	}
-	r.step()
 	if m.exists {
 		return nil
 	}
@@ -105,20 +103,17 @@ func (r *Run) rewrite(ctx context.Context, j *journal, file *editors.File, moves
 				}
 				continue
 			}
-			r.step()
 			name := j.Wrapped[j.find(spotOf(file, u.entry))].undoName()
 			if err := secrets.Set(ctx, r.Home, name, string(sealed), r.Out); err != nil {
 				return err
 			}
 		}
-		r.step()
 		return nil
 	})
 	if err != nil {
 		r.fail("%s was not changed: %v", r.short(file.Path), err)
 		return nil
 	}
-	r.step()
 	return slices.DeleteFunc(uses, func(u *use) bool {
 		if problems[u] != nil {
 			r.fail("%s was left as it was: %v", r.where(u), problems[u])

@@ -19,7 +19,6 @@ import (
 
 // checkAll has each server list its tools through the daemon, and marks those that fail.
 func (r *Run) checkAll(ctx context.Context, moves []*move) {
-	r.step()
 	r.say(nil, "Checking that each server lists its tools. A first download can take a minute.")
 	inTurns(moves, func(m *move) {
 		if m.failed {

@@ -101,7 +101,6 @@ func (r *Run) portable(name string, local *config.Server, entry *editors.Entry, 
 
 func (r *Run) declare(ctx context.Context, j *journal) {
 	for _, d := range r.declarations(j) {
-		r.step()
 		err := team.Shareable(d.portable)
 		if err == nil { // first, so that its own author is never asked to approve it
 			local := *d.local

@@ -191,7 +191,6 @@ func (r *Run) commit(ctx context.Context, t *trial, h config.Hardening, tools in
 	} else if now := cfg.Servers[name]; now == nil || !now.Equal(t.server.Launch) {
 		return errors.New("it was edited meanwhile; run this again")
 	}
-	r.step()
 	if err := config.SetHardening(ctx, r.Home.Config(), name, h); err != nil {
 		return err
 	}

@@ -39,7 +39,6 @@ func (r *Run) planHooks() (due []hook.Site) {
 
 func (r *Run) registerHooks(ctx context.Context, j *journal, due []hook.Site) {
 	for _, site := range due {
-		r.step()
 		var err error
 		if !site.Exists() && !slices.Contains(j.HookFiles, site.Path) {
 			j.HookFiles = append(j.HookFiles, site.Path)
@@ -69,7 +68,6 @@ func (r *Run) hooked() []hook.Site {
 
 func (r *Run) removeHooks(ctx context.Context, j *journal, sites []hook.Site) {
 	for _, site := range sites {
-		r.step()
 		made := slices.Index(j.HookFiles, site.Path)
 		err := site.Remove(ctx, made >= 0)
 		if err == nil && made >= 0 {

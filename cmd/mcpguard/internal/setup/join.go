@@ -143,7 +143,6 @@ func (r *Run) join(ctx context.Context, all []joiner) {
 				err, given = r.askSecret(ctx, name), append(given, name)
 			}
 		}
-		r.step()
 		if failure := config.Put(ctx, r.Home.Config(), j.server); failure != nil {
 			r.fail("%s: %v", j.server.Name, failure)
 		} else if _ = note(r.Home, j.server.Name, Outcome{}); err != nil {

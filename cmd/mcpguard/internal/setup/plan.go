@@ -16,6 +16,7 @@ import (
 	"github.com/mcpguard/mcpguard/internal/home/settings"
 	"github.com/mcpguard/mcpguard/internal/team"
 	"github.com/mcpguard/mcpguard/internal/vault/secrets"
+	"github.com/mcpguard/mcpguard/keystore"
 )
 
 // plan is what a setup will do.
@@ -308,12 +309,8 @@ func (n *namer) claim(ctx context.Context, m *move) (bool, error) {
 		case n.secrets[name], at >= 0 && n.stored[at].Source == secrets.SourceCommand:
 			return false, nil
 		case at < 0:
-		case n.stored[at].Source == secrets.SourceMissing:
-			if !m.exists { // another server refers to it, and must not be handed this value
-				return false, nil
-			}
 		default:
-			if held, err := secrets.Read(ctx, n.run.Home, n.cfg, name, nil); err != nil || held != value {
+			if free, err := n.mayHold(ctx, n.stored[at], value, m.exists); !free {
 				return false, err
 			}
 		}
@@ -323,6 +320,18 @@ func (n *namer) claim(ctx context.Context, m *move) (bool, error) {
 		n.secrets[name] = true
 	}
 	return true, nil
+}
+
+// mayHold reports whether a known secret can be given a value. It may be one that an earlier run was cut off storing.
+func (n *namer) mayHold(ctx context.Context, secret secrets.Entry, value string, ours bool) (bool, error) {
+	if secret.Source == secrets.SourceMissing {
+		return ours, nil // or another server refers to it, and must not be handed this value
+	}
+	held, err := secrets.Reclaim(ctx, n.run.Home, n.cfg, secret.Name, nil)
+	if errors.Is(err, keystore.ErrNotFound) {
+		return secret.Unfinished && (ours || len(secret.UsedBy) == 0), nil
+	}
+	return err == nil && held == value, err
 }
 
 func covers(has, needs []string) bool {

@@ -42,9 +42,6 @@ type Run struct {
 	Asks    bool // Confirm puts its question to a person
 	Out     io.Writer
 
-	// Step is called between the steps that change something. Tests stop the run there.
-	Step func()
-
 	incomplete bool
 	moved      []string // the secrets' values
 	talking    sync.Mutex
@@ -69,12 +66,6 @@ func (r *Run) result() error {
 		return ErrIncomplete
 	}
 	return nil
-}
-
-func (r *Run) step() {
-	if r.Step != nil {
-		r.Step()
-	}
 }
 
 func (r *Run) short(path string) string {

@@ -124,7 +124,6 @@ func (r *Run) restore(ctx context.Context, j *journal, done record) (*editors.En
 	if err != nil {
 		return nil, fmt.Errorf("its old text cannot be had: %w", err)
 	}
-	r.step()
 	if err := file.Edit(ctx, func(draft *editors.Draft) error {
 		entry := draft.Entry(done.Folder, done.Name)
 		if !runs(entry, done.Server) {
@@ -159,7 +158,6 @@ func (r *Run) keepData(draft *editors.Draft, entry *editors.Entry, server *confi
 }
 
 func (r *Run) removeSecret(ctx context.Context, name string) error {
-	r.step()
 	if err := secrets.Remove(ctx, r.Home, name, r.Out); !errors.Is(err, keystore.ErrNotFound) {
 		return err
 	}
@@ -194,7 +192,6 @@ func (r *Run) forget(ctx context.Context, j *journal, done record, entry *editor
 		t, _ := translate(entry, done.Server)
 		j.Kept = append(j.Kept, kept{done.spot, done.Server, t.digest()})
 	}
-	r.step()
 	j.Wrapped = slices.DeleteFunc(j.Wrapped, func(other record) bool { return other.spot == done.spot })
 	j.see(done.spot)
 	return j.save()
@@ -236,7 +233,8 @@ func (r *Run) takeBack(ctx context.Context, name string, entry *editors.Entry) e
 		}
 		var value string
 		value, err = secrets.Reclaim(ctx, r.Home, cfg, secret.Name, r.Place.Env)
-		if err == nil && value == inEditor.secrets[secret.Name] {
+		neverStored := secret.Unfinished && errors.Is(err, keystore.ErrNotFound)
+		if neverStored || err == nil && value == inEditor.secrets[secret.Name] {
 			err = r.removeSecret(ctx, secret.Name)
 		} else if err == nil {
 			r.say(desktop.Style.Warn,
@@ -253,7 +251,6 @@ func (r *Run) removeServer(ctx context.Context, cfg *config.Config, name string)
 		slices.ContainsFunc(held, func(info logins.Info) bool { return info.Server == name && info.LoggedIn }) {
 		err = logins.Logout(ctx, r.Home, name, r.Place.Env, io.Discard)
 	}
-	r.step()
 	if err == nil {
 		err = config.RemoveServer(ctx, r.Home.Config(), name)
 	}
