@@ -24,18 +24,21 @@ func TestSetupSurvivesAFaultAtEachStep(t *testing.T) {
 				d.put(codex, "[mcp_servers.s] # kept\ncommand = 'SELF'\nargs = ['plain', '--api-key="+staged+"']\nenv.API_TOKEN = '<TOKEN>'\n")
 				before := d.launches()
 				d.run(strings.Fields(c.prepare)...)
-				rewind := d.snapshot()
+				rewind, retry := d.snapshot(), false
 				s.atEachStep(t, f, func() {
 					rewind()
 					must(t, s.run(d.command("daemon", "start")))
-				}, func() error { return commandChange(line).do(d.world, s) }, func(step int, _ error) {
+				}, func() error { return commandChange(line).do(d.world, s) }, func(int, error) {
 					d.worksAs(before)
-					if c.again != "" && step%2 == 0 { // otherwise, straight to an undo
+					if retry = !retry; retry && c.again != "" { // otherwise, straight to an undo
 						d.run(strings.Fields(c.again)...)
 						d.inNoFile(d.token)
 						d.inNoFile(staged)
 						d.sameText(d.server("s").Protection, c.leaves)
 						d.worksAs(before)
+						if c.leaves == "fenced" {
+							d.contains(d.run("status"), "Nothing needs you")
+						}
 					}
 					d.run(strings.Fields(undo)...)
 					d.asWritten()

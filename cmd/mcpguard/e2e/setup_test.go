@@ -471,11 +471,23 @@ func TestSetupKeepsVariablesWorking(t *testing.T) {
 func TestASetupLeftAtItsQuestionSparesALaterOne(t *testing.T) {
 	d := newDesk(t)
 	d.usual()
+	stored := func() (all string) {
+		for _, name := range []string{cursor, codex, ".mcpguard/config.toml", ".mcpguard/state/setup.json", ".mcpguard/keystore/file-index.json"} {
+			all += d.file(name)
+		}
+		return all
+	}
+	var byTheLater string
 	waiting := setup.Run{
 		Home: home.Dir(d.home), Place: editors.Place{Home: d.user, Cwd: d.user, GOOS: "linux"}, Program: d.binary, Out: io.Discard,
-		Confirm: func(string) (bool, error) { return d.run("setup", "--yes") != "", nil },
+		Confirm: func(string) (bool, error) {
+			d.run("setup", "--yes")
+			byTheLater = stored()
+			return true, nil
+		},
 	}
 	d.contains(fmt.Sprint(waiting.Setup(t.Context())), "has run meanwhile")
+	d.sameText(stored(), byTheLater) // the stale plan was not begun
 	d.run("setup", "--undo", "--yes")
 	d.asWritten()
 }

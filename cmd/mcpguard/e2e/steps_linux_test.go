@@ -161,8 +161,8 @@ func (s *stepper) run(cmd *exec.Cmd) error {
 	return cmd.Wait()
 }
 
-// strike has a fault meet work at a step, counted from zero, and returns how many steps came before.
-func (s *stepper) strike(step int, f fault, work func()) int {
+// strike has a fault meet work at a step, counted from zero. It says how many came before, and whether it struck.
+func (s *stepper) strike(step int, f fault, work func()) (before int, struck bool) {
 	s.mu.Lock()
 	s.armed, s.left, s.kills, s.struck = true, step, f.kills, false
 	s.mu.Unlock()
@@ -170,7 +170,7 @@ func (s *stepper) strike(step int, f fault, work func()) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.armed = false
-	return step - s.left
+	return step - s.left, s.struck
 }
 
 // atEachStep does work again and again from a fresh start, with the fault at a later step each time, and checks what
@@ -179,17 +179,24 @@ func (s *stepper) atEachStep(t *testing.T, f fault, reset func(), work func() er
 	tries, err := strconv.Atoi(cmp.Or(os.Getenv("MCPGUARD_TEST_STEPS"), "10"))
 	must(t, err)
 	reset()
-	steps, step := s.strike(math.MaxInt, f, func() { err = work() }), 0
+	steps, _ := s.strike(math.MaxInt, f, func() { err = work() })
 	const ofOneFile = 4 // create, write, sync, rename
 	if must(t, err); steps < ofOneFile {
 		t.Fatalf("it takes only %d steps", steps)
 	}
+	tries = min(tries, steps)
+	var step, hits int
 	defer func() { t.Logf("%s at step %d of %d ended in %v", f.name, step, steps, err) }()
-	for try := 0; try < min(tries, steps) && !t.Failed(); try++ {
-		step = try * steps / min(tries, steps)
+	for try := 0; try < tries && !t.Failed(); try++ {
+		step = try * steps / tries
 		reset()
-		s.strike(step, f, func() { err = work() })
+		if _, struck := s.strike(step, f, func() { err = work() }); struck {
+			hits++
+		}
 		check(step, err)
+	}
+	if !t.Failed() && hits <= tries/2 { // a late one may miss, since the count of steps varies a little
+		t.Errorf("%s struck in only %d of %d tries", f.name, hits, tries)
 	}
 }
 
